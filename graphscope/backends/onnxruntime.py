@@ -1,0 +1,179 @@
+"""The `onnxruntime` backend: one session for each island, with its own optimisations off."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import ROOT, Op, Value
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import Type, dtype_name, is_tensor, numpy_dtype
+from graphscope.ops.interpret import Runner
+from graphscope.plugin import Backend
+
+_NEWEST_IR_VERSION = 13  # every release that we support reads this one
+
+
+@cache
+def runtime() -> Any:
+    # The switch is read at import. The API's own switch may come after the first event.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def open_session(model: bytes | Path, *, threads: int = 0) -> Any:
+    ort = runtime()
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4  # errors reach us as exceptions
+    options.intra_op_num_threads = threads
+    # Idle islands would otherwise spin, and take the cores from the one that is running.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def check(graph: Graph, op: Op) -> Refusal | None:
+    """Asks the runtime to load the op alone: its kernel table is neither complete nor exact."""
+    from onnx import helper
+
+    from graphscope.ops import proto
+
+    types = {n: graph.value(v).type for n, v in enumerate(op.operands) if v is not None}
+    missing = Refusal("unsupported-op", f"onnxruntime has no {op.qualified_kind} kernel")
+    if op.bodies or any(type_.dtype is None for type_ in types.values()):
+        return None if (op.domain, op.kind) in _known_kinds() else missing
+    try:
+        node = proto.lone_node(graph, replace(op, name=""))
+    except WeightsError:
+        return None
+    inputs = [
+        helper.make_value_info(f"i{n}", proto.type_to_proto(*_rank_only(type_)))
+        for n, type_ in types.items()
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+    model = helper.make_model(
+        helper.make_graph([node], "probe", inputs, outputs),
+        opset_imports=proto.opset_protos(graph),
+        ir_version=_NEWEST_IR_VERSION,
+    )
+    problem = _load_problem(model.SerializeToString())
+    if problem is None:
+        return None
+    if (op.domain, op.kind) not in _known_kinds():
+        return missing
+    if "Could not find an implementation" in problem:
+        dtypes = ", ".join(dict.fromkeys(str(type_.dtype) for type_ in types.values()))
+        return Refusal("unsupported-dtype", f"{missing.text} for {dtypes} at this opset")
+    return Refusal("does-not-load", f"onnxruntime does not load this {op.kind}: {problem}")
+
+
+@cache
+def _known_kinds() -> frozenset[tuple[str, str]]:
+    schemas = runtime().capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    return frozenset((schema.domain, schema.name) for schema in schemas)
+
+
+@lru_cache(maxsize=4096)
+def _load_problem(model: bytes) -> str | None:
+    try:
+        open_session(model, threads=1)
+    except Exception as error:  # its exception types share no base of their own
+        return _message(error)
+    return None
+
+
+def _message(error: Exception) -> str:
+    """The runtime's message without its status code and its C++ locations."""
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+    return one_line(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
+
+
+def _rank_only(type_: Type) -> Type:
+    return Type(type_.dtype, None if type_.shape is None else (None,) * len(type_.shape))
+
+
+def build(island: Graph) -> Runner:
+    """Sessions are told ranks but no sizes, so one serves every input shape."""
+    sessions: dict[Hashable, Any] = {}
+    inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
+    names = [op.name for op in island.outputs()]
+
+    def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
+        types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
+        signature = tuple(types.values())
+        try:
+            if signature not in sessions:
+                sessions[signature] = _open_island(island, types)
+            return dict(zip(names, _run(sessions[signature], names, feeds), strict=True))
+        except GraphscopeError:
+            raise
+        except Exception as error:
+            raise GraphscopeError(f"onnxruntime failed: {_message(error)}.") from None
+
+    return run
+
+
+def _fed_type(declared: Type, data: Any) -> Type:
+    if isinstance(data, np.ndarray) and (declared.dtype is None or is_tensor(declared.dtype)):
+        return Type(dtype_name(data), (None,) * data.ndim)
+    return Type(declared.dtype)
+
+
+def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
+    from graphscope.formats.onnx_writer import model_from_graph, needs_external_data, save_model
+
+    graph = island._copy()
+    version = min(graph._model.ir_version, _NEWEST_IR_VERSION)
+    graph._write("model", ROOT, replace(graph._model, ir_version=version))
+    results = (graph.value(v) for op in graph.ops(ROOT) for v in op.outputs if v is not None)
+    for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **input_types}.items():
+        graph._write("value", key, Value(key, graph.value(key).name, *type_))
+    if not needs_external_data(graph):
+        return open_session(model_from_graph(graph).SerializeToString())
+    with tempfile.TemporaryDirectory(prefix="graphscope-", ignore_cleanup_errors=True) as folder:
+        save_model(graph, Path(folder, "island.onnx"))
+        return open_session(Path(folder, "island.onnx"))
+
+
+def _run(session: Any, names: list[str], feeds: Mapping[str, Any]) -> list[Any]:
+    """The plain call takes and returns only numpy's own dtypes."""
+    from graphscope.ops.proto import DTYPE_CODES
+
+    ports = (*session.get_inputs(), *session.get_outputs())
+    if not any(re.match(r"tensor\((bfloat16|float8)", port.type) for port in ports):
+        return list(session.run(names, dict(feeds)))
+    make = runtime().OrtValue.ortvalue_from_numpy_with_onnx_type
+    arrays = {name: np.array(data, order="C") for name, data in feeds.items()}
+    values = {name: make(data, DTYPE_CODES[dtype_name(data)]) for name, data in arrays.items()}
+    return [_to_array(value) for value in session.run_with_ort_values(names, values)]
+
+
+def _to_array(value: Any) -> Any:
+    import ctypes
+
+    from graphscope.ops.proto import DTYPE_NAMES
+
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    dtype = numpy_dtype(DTYPE_NAMES[value.element_type()])
+    return np.frombuffer(data, dtype).reshape(value.shape())
+
+
+ONNXRUNTIME = Backend(
+    name="onnxruntime",
+    description="ONNX Runtime's CPU kernels, with its own optimisations off.",
+    check=check,
+    build=build,
+)

@@ -1,0 +1,153 @@
+"""Device profiles: a TOML file says which ops a device takes, and a host computes them."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from graphscope.backends.hosts import HOSTS, build_on_host
+from graphscope.ir.errors import GraphscopeError, one_line, suggestion
+from graphscope.ir.facts import UNSUPPORTED
+from graphscope.ir.files import decode_text
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import numpy_dtype
+from graphscope.ops.schema import attribute_names, effective_attribute, standard_kinds
+from graphscope.plugin import Backend
+
+_KEYS = {
+    "name": (str, "a string"),
+    "description": (str, "a string"),
+    "runs_on": (str, "a string"),
+    "dtypes": (list, "a list of names"),
+    "max_island_ops": (int, "a whole number"),
+    "ops": (dict, "a table"),
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    dtypes: tuple[str, ...] | None
+    ops: Mapping[str, Mapping[str, Any]]
+
+    def __call__(self, graph: Graph, op: Op) -> Refusal | None:
+        limits = self.ops.get(op.qualified_kind)
+        if limits is None:
+            return Refusal("unsupported-op", f"{self.name} has no {op.qualified_kind} kernel")
+        # Constant integer operands are settings (axes, shapes), not data on the device.
+        values = [graph.value(v) for v in (*op.inputs, *op.outputs) if v is not None]
+        data = [v for v in values if not (v.dtype == "int64" and graph.constant(v))]
+        for value in data:
+            if self.dtypes is not None and value.dtype not in (*self.dtypes, None):
+                text = f"{self.name} does not compute in {value.dtype}"
+                return Refusal("unsupported-dtype", text, dtype=value.dtype)
+        for key, limit in limits.items():
+            if key == "max_rank":
+                rank = max((len(value.shape or ()) for value in data), default=0)
+                if rank > limit:
+                    text = f"{self.name} takes {op.kind} up to rank {limit}, not {rank}"
+                    return Refusal("unsupported-rank", text, rank=rank)
+            elif (setting := effective_attribute(graph, op, key)) is not None:
+                if wanted := _violated(limit, setting):
+                    shown = list(setting) if isinstance(setting, tuple) else setting
+                    text = f"{self.name} takes {op.kind} with {key} {wanted}, not {shown}"
+                    return Refusal("unsupported-attribute", text, attribute=key)
+        return None
+
+
+def _violated(limit: Any, setting: Any) -> str | None:
+    """What the limit asks for, if the setting does not meet it."""
+    items = setting if isinstance(setting, tuple) else (setting,)
+    if isinstance(limit, list):
+        fits = list(items) in limit or all(_among(item, limit) for item in items)
+        return None if fits else " or ".join(map(str, limit))
+    numbers = [item for item in items if isinstance(item, int | float)]
+    if any(item > limit.get("max", item) for item in numbers):
+        return f"at most {limit['max']}"
+    if any(item < limit.get("min", item) for item in numbers):
+        return f"at least {limit['min']}"
+    return None
+
+
+def _among(item: Any, choices: list[Any]) -> bool:
+    if isinstance(item, float):  # ONNX holds float32, and TOML float64
+        return any(isinstance(c, int | float) and abs(c - item) <= 1e-6 * abs(c) for c in choices)
+    return item in choices
+
+
+def parse_profile(data: bytes, where: str) -> Backend:
+    try:
+        table = tomllib.loads(decode_text(data))
+        _validate(table)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise GraphscopeError(f"{where}: this is not valid TOML ({one_line(error)}).") from None
+    except ValueError as error:
+        raise GraphscopeError(f"{where}: {error}") from None
+    dtypes = tuple(table["dtypes"]) if "dtypes" in table else None
+    return Backend(
+        name=table["name"],
+        description=table.get("description", "A device profile."),
+        check=Profile(table["name"], dtypes, table["ops"]),
+        build=partial(build_on_host, host=table.get("runs_on")),
+        runs_on=table.get("runs_on", HOSTS[0].name),
+        max_island_ops=table.get("max_island_ops"),
+    )
+
+
+def _validate(table: dict[str, Any]) -> None:
+    for key, value in table.items():
+        if key not in _KEYS:
+            raise ValueError(f"{key!r} is not a profile key; {suggestion(key, _KEYS)}")
+        if type(value) is not _KEYS[key][0]:
+            raise ValueError(f"{key} must be {_KEYS[key][1]}.")
+    if not table.get("name") or "ops" not in table:
+        raise ValueError("a profile needs a name and an [ops] table.")
+    hosts = [host.name for host in HOSTS]
+    if table["name"] in (*hosts, UNSUPPORTED):
+        raise ValueError(f"the name {table['name']!r} is taken, so choose another.")
+    if (host := table.get("runs_on", hosts[0])) not in hosts:
+        raise ValueError(f"runs_on cannot be {host!r}; {suggestion(host, hosts)}")
+    if table.get("max_island_ops", 1) < 1:
+        raise ValueError("max_island_ops must be at least 1.")
+    for dtype in table.get("dtypes", ()):
+        if not _is_dtype(dtype):
+            raise ValueError(f"{dtype!r} is not a dtype; write float32, int8 and the like.")
+    for kind, limits in table["ops"].items():
+        _validate_op(kind, limits)
+
+
+def _is_dtype(name: Any) -> bool:
+    try:
+        return bool(name == "string" or numpy_dtype(name).name == name)
+    except (TypeError, AttributeError, ValueError):
+        return False
+
+
+def _validate_op(kind: str, limits: Any) -> None:
+    if not isinstance(limits, dict):
+        raise ValueError(f"write `{kind} = {{}}`, with any limits between the braces.")
+    standard = "::" not in kind
+    if standard and kind not in standard_kinds():
+        raise ValueError(
+            f'{kind!r} is not an ONNX op (write another domain\'s as "domain::{kind}"); '
+            f"{suggestion(kind, sorted(standard_kinds()))}"
+        )
+    for key, limit in limits.items():
+        if key == "max_rank":
+            if type(limit) is not int:
+                raise ValueError(f"{kind}.max_rank must be a whole number.")
+            continue
+        if standard and key not in attribute_names(kind):
+            hint = suggestion(key, [*sorted(attribute_names(kind)), "max_rank"])
+            raise ValueError(f"{kind} has no attribute {key!r}; {hint}")
+        is_range = isinstance(limit, dict) and all(
+            bound in ("min", "max") and type(number) in (int, float)
+            for bound, number in limit.items()
+        )
+        if not (is_range or isinstance(limit, list)):
+            raise ValueError(f"{kind}.{key} must be a list of values or {{ min = …, max = … }}.")

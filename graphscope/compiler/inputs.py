@@ -1,0 +1,55 @@
+"""Checking a caller's inputs against a graph's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphscope.ir.errors import GraphscopeError, one_line, suggestion
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Value
+from graphscope.ir.types import dtype_name, format_shape, is_tensor, numpy_dtype
+
+
+def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
+    """The data of each graph input, by value id."""
+    where, nodes = graph._source.name, {op.name: op for op in graph.inputs()}
+    for name in inputs:
+        if name not in nodes:
+            raise GraphscopeError(f"{where} has no input named {name!r}; {suggestion(name, nodes)}")
+    bound = {}
+    for name, op in nodes.items():
+        value = graph.value(op.outputs[0])
+        if name in inputs:
+            bound[value.id] = _checked(f"{where}: input {name!r}", value, inputs[name])
+        elif "default" in op.attrs:
+            if graph.is_used(value):
+                bound[value.id] = op.attrs["default"].array()
+        elif (value.dtype or "").startswith("optional("):
+            bound[value.id] = None
+        else:
+            raise GraphscopeError(f"{where}: input {name!r} was not given.")
+    return bound
+
+
+def _checked(what: str, value: Value, data: Any) -> Any:
+    if value.dtype is None or not is_tensor(value.dtype):
+        return data
+    typed = isinstance(data, np.ndarray | np.generic)
+    try:
+        array = np.asarray(data, None if typed else numpy_dtype(value.dtype))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise GraphscopeError(
+            f"{what} is not an array of {value.dtype}: {one_line(error)}."
+        ) from None
+    if dtype_name(array) != value.dtype:
+        raise GraphscopeError(f"{what} must be {value.dtype}, not {dtype_name(array)}.")
+    if value.shape is not None and (
+        len(value.shape) != array.ndim
+        or any(isinstance(a, int) and a != b for a, b in zip(value.shape, array.shape, strict=True))
+    ):
+        wanted, given = format_shape(value.shape), format_shape(array.shape)
+        raise GraphscopeError(f"{what} must have shape {wanted}, not {given}.")
+    return array.astype(numpy_dtype(value.dtype), copy=False)  # native byte order; str objects

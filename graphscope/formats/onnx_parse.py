@@ -1,0 +1,52 @@
+"""Bytes to an ONNX message: the binary form, or onnx's text syntax."""
+
+from __future__ import annotations
+
+import re
+
+import onnx
+import onnx.parser
+
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.files import decode_text
+
+_TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*\()")
+_BARE_HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
+
+
+def parse_model(data: bytes, where: str) -> onnx.ModelProto:
+    binary = data[0] == 0x08  # the tag of ir_version, with which exporters begin
+    text = None if binary else _as_text(data)
+    if text is not None and _TEXT_START.match(text):
+        return parse_text(text, where)
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except Exception:  # protobuf's DecodeError, or a UnicodeDecodeError
+        model = None
+    if model is not None and model.HasField("graph"):
+        return model
+    if binary:
+        raise GraphscopeError(
+            f"{where}: the ONNX model is truncated or corrupt ({len(data):,} bytes were read)."
+        )
+    raise GraphscopeError(f"{where}: this is not an ONNX model or a graphscope trace.")
+
+
+def parse_text(text: str, where: str) -> onnx.ModelProto:
+    """A graph with no `<ir_version: ..., opset_import: ...>` header is taken to be opset 21."""
+    start = _TEXT_START.match(text)
+    try:
+        return onnx.parser.parse_model(text if start and start[2] == "<" else _BARE_HEADER + text)
+    except Exception as error:  # ParseError, or what C++ throws at a malformed number
+        message = error.args[0] if error.args else error
+        text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
+        raise GraphscopeError(
+            f"{where}: the ONNX text is truncated or malformed ({one_line(text, 200)})."
+        ) from None
+
+
+def _as_text(data: bytes) -> str | None:
+    try:
+        return decode_text(data)
+    except UnicodeDecodeError:
+        return None

@@ -1,0 +1,317 @@
+"""An ONNX model to a Graph.
+
+Local functions are inlined here. onnx's own inliner drops a function's default attributes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
+
+from graphscope.formats.onnx_tensors import TensorReader
+from graphscope.ir.errors import GraphscopeError, InvariantError
+from graphscope.ir.graph import Graph, Source
+from graphscope.ir.invariants import check_acyclic
+from graphscope.ir.names import Namer
+from graphscope.ir.records import (
+    CONSTANT,
+    INPUT,
+    OUTPUT,
+    OWN_DOMAIN,
+    ROOT,
+    Body,
+    Model,
+    Op,
+    RawAttr,
+    Value,
+)
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type
+from graphscope.ops.proto import type_from_proto
+
+OLDEST_OPSET = 7
+MAX_NESTING = 64
+_LITERAL_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+
+
+def graph_from_model(model: ModelProto, source: Source, weights: Path | None = None) -> Graph:
+    return _Reader(model, source, weights).read()
+
+
+@dataclass
+class _Scope:
+    """The names that nodes can see: those of one graph, or of one call of a function."""
+
+    body: int
+    outer: _Scope | None = None
+    captured: dict[int, None] = field(default_factory=dict)  # shared by the bodies of one op
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+    prefix: str = ""
+    depth: int = 0
+    names: dict[str, int | None] = field(default_factory=dict)
+    declared: dict[str, Type] = field(default_factory=dict)
+
+
+class _Reader:
+    def __init__(self, model: ModelProto, source: Source, weights: Path | None) -> None:
+        self.model = model
+        path = source.files[0] if source.files else None
+        self.where = str(path or source.name)
+        self.graph = Graph(source)
+        self.tensors = TensorReader(self.where, path, weights)
+        self.ids = itertools.count(ROOT + 1)
+        self.opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        # Derived names must not take one that the model uses further on.
+        self.unclaimed = {_text(node.name) for node in _all_nodes(model.graph)} - {""}
+        self.namer = Namer(self.unclaimed)
+
+    def error(self, text: str) -> GraphscopeError:
+        return GraphscopeError(f"{self.where}: {text}.")
+
+    def read(self) -> Graph:
+        if not self.opsets:
+            raise self.error("the model names no opset, so it is truncated or very old")
+        self.read_graph(self.model.graph, _Scope(ROOT))
+        if not self.model.graph.output:
+            raise self.error("the model has no outputs")
+        metadata = tuple((_text(p.key), _text(p.value)) for p in self.model.metadata_props)
+        model = Model(tuple(sorted(self.opsets.items())), self.model.ir_version, metadata)
+        self.graph._write("model", ROOT, model)
+        source = self.graph._source
+        self.graph._source = replace(source, files=(*source.files, *self.tensors.data_files))
+        try:
+            check_acyclic(self.graph)
+        except InvariantError as error:
+            raise self.error(str(error)) from None
+        return self.graph
+
+    def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
+        self.graph._write("body", scope.body, Body(scope.body, _text(proto.name)))
+        for info in (*proto.value_info, *proto.output, *proto.input):
+            scope.declared[_text(info.name)] = type_from_proto(info.type)
+        weights = {_text(t.name): self.tensors.dense(t, t.name) for t in proto.initializer}
+        for sparse in proto.sparse_initializer:
+            weights[_text(sparse.values.name)] = self.tensors.sparse(sparse, sparse.values.name)
+        for name in (_text(info.name) for info in proto.input):
+            # Before IR version 4 every initializer had to be listed as an input.
+            if name in weights and self.model.ir_version < 4:
+                continue
+            attrs = {"default": weights.pop(name)} if name in weights else {}
+            if attrs and scope.declared[name].dtype is None:
+                scope.declared[name] = attrs["default"].type
+            self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], attrs)
+        for name, tensor in weights.items():
+            self.add_constant(scope, self.define(scope, name), tensor)
+        self.read_nodes(proto.node, scope)
+        for name in (_text(info.name) for info in proto.output):
+            value = self.resolve(scope, name, "a graph output")
+            if value is None:
+                raise self.error("a graph output has no name")
+            declared = {k: v for k, v in scope.declared[name]._asdict().items() if v is not None}
+            self.add(scope, name, OUTPUT, OWN_DOMAIN, [value], (), declared)
+
+    def read_nodes(
+        self, nodes: Sequence[NodeProto], scope: _Scope, given: Mapping[str, int] | None = None
+    ) -> None:
+        """`given` holds values that exist already: a function's results, made by its caller."""
+        if scope.depth > MAX_NESTING:
+            raise self.error(f"functions or bodies are recursive, or over {MAX_NESTING} deep")
+        # Every result is defined first, since not every exporter sorts its nodes.
+        results = [
+            [self.define(scope, name, given) if name else None for name in map(_text, node.output)]
+            for node in nodes
+        ]
+        for node, outputs in zip(nodes, results, strict=True):
+            self.read_node(node, scope, outputs)
+
+    def read_node(self, node: NodeProto, scope: _Scope, outputs: list[int | None]) -> None:
+        kind, domain = _text(node.op_type), _domain(node.domain)
+        protos = dict(_bound_attributes(node, scope))
+        if (kind, domain) == (CONSTANT, "") and len(outputs) == 1 and outputs[0] is not None:
+            return self.add_constant(scope, outputs[0], self.literal(protos, node.output[0]))
+        name = self.name_of(node, scope)
+        inputs = [self.resolve(scope, _text(operand), name) for operand in node.input]
+        if function := self.functions.get((domain, kind, node.overload)):
+            return self.inline(function, name, scope, inputs, outputs, protos)
+        self.require_opset(domain, kind)
+        if domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT):
+            raise self.error(f"{name} has the kind {domain}::{kind}, which is reserved")
+        attrs, bodies = {}, []
+        captured: dict[int, None] = {}
+        for key, proto in sorted(protos.items()):
+            if proto.type not in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+                attrs[key] = self.attribute(proto, name)
+                continue
+            graphs = {f"{key}[{n}]": g for n, g in enumerate(proto.graphs)} or {key: proto.g}
+            for label, body in graphs.items():
+                inner = _Scope(
+                    next(self.ids), scope, captured, scope.arguments, scope.prefix, scope.depth + 1
+                )
+                self.read_graph(body, inner)
+                bodies.append((label, inner.body))
+        control = {"bodies": tuple(bodies), "captures": tuple(captured)}
+        self.add(scope, name, kind, domain, [*inputs, *captured], outputs, attrs, **control)
+
+    def inline(
+        self,
+        function: FunctionProto,
+        name: str,
+        caller: _Scope,
+        inputs: list[int | None],
+        outputs: list[int | None],
+        arguments: Mapping[str, AttributeProto],
+    ) -> None:
+        for entry in function.opset_import:
+            self.opsets.setdefault(_domain(entry.domain), entry.version)
+        defaults = {attribute.name: attribute for attribute in function.attribute_proto}
+        scope = _Scope(
+            caller.body, None, {}, defaults | dict(arguments), f"{name}/", caller.depth + 1
+        )
+        scope.names = dict(
+            zip(function.input, itertools.chain(inputs, itertools.repeat(None)), strict=False)
+        )
+        if len(outputs) > len(function.output) or len(inputs) > len(function.input):
+            raise self.error(f"{name} has more operands or results than function {function.name}")
+        wanted = [(f, v) for f, v in zip(function.output, outputs, strict=False) if v is not None]
+        given = {formal: value for formal, value in wanted if formal not in scope.names}
+        self.read_nodes(function.node, scope, given)
+        for formal, value in wanted:
+            source = self.resolve(scope, formal, name)
+            if source != value:  # an operand handed straight back, or one result returned twice
+                self.add(
+                    scope, self.namer.unique(f"{name}/out"), "Identity", "", [source], [value], {}
+                )
+
+    def define(self, scope: _Scope, name: str, given: Mapping[str, int] | None = None) -> int:
+        if name in scope.names:
+            raise self.error(f"the value {name!r} is written twice")
+        key = given[name] if given and name in given else next(self.ids)
+        if key not in self.graph._tables["value"]:
+            value = Value(key, scope.prefix + name, *scope.declared.get(name, Type()))
+            self.graph._write("value", key, value)
+        scope.names[name] = key
+        return key
+
+    def resolve(self, scope: _Scope, name: str, reader: str) -> int | None:
+        if not name:
+            return None
+        if name in scope.names:
+            return scope.names[name]
+        if scope.outer is None:
+            raise self.error(f"{reader} reads {name!r}, which nothing writes")
+        outer = self.resolve(scope.outer, name, reader)
+        if outer is None:
+            return None
+        scope.captured[outer] = None
+        scope.declared[name] = self.graph.value(outer).type
+        self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], {"capture": outer})
+        return scope.names[name]
+
+    def require_opset(self, domain: str, kind: str) -> None:
+        if domain:
+            self.opsets.setdefault(domain, 1)
+        elif "" not in self.opsets:
+            raise self.error(f"the model uses {kind} but names no ONNX opset")
+        elif self.opsets[""] < OLDEST_OPSET:
+            raise self.error(
+                f"opset {self.opsets['']} is older than {OLDEST_OPSET}, the oldest that graphscope "
+                "reads; upgrade the model with onnx.version_converter"
+            )
+
+    def name_of(self, node: NodeProto, scope: _Scope) -> str:
+        name = _text(node.name)
+        if not scope.prefix and name in self.unclaimed:
+            self.unclaimed.remove(name)
+            return name
+        if not name and not scope.prefix:
+            return self.namer.for_kind(_text(node.op_type))
+        return self.namer.unique(scope.prefix + (name or _text(node.op_type).lower()))
+
+    def attribute(self, proto: AttributeProto, op: str) -> Any:
+        match proto.type:
+            case AttributeProto.TENSOR:
+                return self.tensors.dense(proto.t, f"{op}.{proto.name}")
+            case AttributeProto.INT | AttributeProto.FLOAT:
+                return helper.get_attribute_value(proto)
+            case AttributeProto.INTS:
+                return tuple(proto.ints)
+            case AttributeProto.FLOATS if proto.floats:
+                return tuple(proto.floats)
+            case AttributeProto.STRING if _is_utf8([proto.s]):
+                return proto.s.decode()
+            case AttributeProto.STRINGS if proto.strings and _is_utf8(proto.strings):
+                return tuple(item.decode() for item in proto.strings)
+        return RawAttr(proto.SerializeToString())
+
+    def literal(self, protos: Mapping[str, AttributeProto], name: str) -> Tensor:
+        for key, proto in protos.items():
+            if key == "value":
+                return self.tensors.dense(proto.t, name)
+            if key == "sparse_value":
+                return self.tensors.sparse(proto.sparse_tensor, name)
+            dtype = _LITERAL_DTYPES.get(key.removesuffix("s"))
+            if dtype is not None:
+                value = self.attribute(proto, name)
+                return Tensor.of(np.array(() if isinstance(value, RawAttr) else value, dtype))
+        raise self.error(f"the constant {name!r} has no value")
+
+    def add_constant(self, scope: _Scope, value: int, tensor: Tensor) -> None:
+        name = self.graph.value(value).name
+        self.graph._write("value", value, Value(value, name, *tensor.type))
+        self.add(scope, name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor})
+
+    def add(
+        self,
+        scope: _Scope,
+        name: str,
+        kind: str,
+        domain: str,
+        inputs: Iterable[int | None],
+        outputs: Iterable[int | None],
+        attrs: dict[str, Any],
+        **control: Any,
+    ) -> None:
+        key = next(self.ids)
+        frozen = MappingProxyType(attrs)
+        op = Op(
+            key, name, kind, domain, (*inputs,), (*outputs,), frozen, scope.body, key, **control
+        )
+        self.graph._write("op", key, op)
+
+
+def _bound_attributes(node: NodeProto, scope: _Scope) -> Iterator[tuple[str, AttributeProto]]:
+    for proto in node.attribute:
+        if not proto.ref_attr_name:
+            yield _text(proto.name), proto
+        elif proto.ref_attr_name in scope.arguments:
+            yield _text(proto.name), scope.arguments[proto.ref_attr_name]
+
+
+def _all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    graphs = [graph]
+    for each in graphs:
+        for node in each.node:
+            yield node
+            for proto in node.attribute:
+                graphs += [proto.g] if proto.type == AttributeProto.GRAPH else proto.graphs
+
+
+def _domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else _text(domain)
+
+
+def _text(text: str | bytes) -> str:
+    """protobuf hands over a string that is not UTF-8 as bytes."""
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def _is_utf8(items: Iterable[bytes]) -> bool:
+    return all(item.decode(errors="ignore").encode() == item for item in items)

@@ -1,0 +1,148 @@
+"""A Graph to an ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
+
+from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.graph import Graph
+from graphscope.ir.names import Namer
+from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type, byte_size
+from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, type_to_proto
+
+EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
+_SMALL_BYTES = 1024  # these stay in the model, where shape inference can read them
+_PAGE = 4096
+
+
+def save_model(graph: Graph, path: Path) -> None:
+    """Weights that do not fit in the file go to `<path>.data`."""
+    refuse_overwrite(path, graph._source.files)
+    with ExitStack() as files:
+        model_file = files.enter_context(whole_file(path))
+        writer = _Writer(graph)
+        if needs_external_data(graph):
+            data_path = path.with_name(f"{path.name}.data")
+            refuse_overwrite(data_path, graph._source.files)
+            writer.external = (data_path.name, files.enter_context(whole_file(data_path)))
+        model_file.write(writer.model().SerializeToString())
+
+
+def model_from_graph(graph: Graph) -> ModelProto:
+    return _Writer(graph).model()
+
+
+def needs_external_data(graph: Graph) -> bool:
+    attrs = (value for op in graph._tables["op"].values() for value in op.attrs.values())
+    return sum(byte_size(t.type) or 0 for t in attrs if isinstance(t, Tensor)) > EMBED_LIMIT
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.external: tuple[str, BinaryIO] | None = None
+        self.names: dict[int | None, str] = {None: ""}
+        self.namer = Namer(op.name for op in (*graph.inputs(), *graph.outputs()))
+
+    def model(self) -> ModelProto:
+        record = self.graph._model
+        model = ModelProto(producer_name="graphscope", opset_import=opset_protos(self.graph))
+        model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
+        helper.set_model_props(model, dict(record.metadata))
+        self.write_body(ROOT, model.graph, {})
+        return model
+
+    def write_body(self, body: int, proto: GraphProto, captured: Mapping[int, str]) -> None:
+        graph = self.graph
+        proto.name = graph._tables["body"][body].name or "graph"
+        for node in graph.inputs(body):
+            value = graph.value(node.outputs[0])
+            if "capture" in node.attrs:
+                self.names[value.id] = captured[node.attrs["capture"]]
+                continue
+            self.names[value.id] = node.name if body == ROOT else self.namer.unique(node.name)
+            proto.input.append(_info(self.names[value.id], value.type))
+            if "default" in node.attrs:
+                self.write_tensor(proto, node.attrs["default"], self.names[value.id])
+        copies = self.name_outputs(body, proto)
+        boundary = {info.name for info in proto.output}
+        for op in graph._nodes(body):
+            if op.is_a(CONSTANT):
+                self.write_tensor(proto, op.attrs["value"], self.name(op.outputs[0]))
+            elif op.computes:
+                self.write_op(proto, op)
+                for result in (graph.value(v) for v in op.outputs if v is not None):
+                    if result.dtype is not None and self.name(result.id) not in boundary:
+                        proto.value_info.append(_info(self.name(result.id), result.type))
+        for name, source in copies.items():
+            proto.node.append(helper.make_node("Identity", [self.name(source)], [name]))
+
+    def name_outputs(self, body: int, proto: GraphProto) -> dict[str, int]:
+        """Give each output's value its name. Returns those that need an Identity to carry it."""
+        copies = {}
+        for node in self.graph.outputs(body):
+            value = self.graph.value(node.inputs[0])
+            name = node.name if body == ROOT else self.namer.unique(node.name)
+            if value.id not in self.names and self.graph.producer(value).computes:
+                self.names[value.id] = name
+            elif self.names.get(value.id) != name:
+                copies[name] = value.id
+            proto.output.append(_info(name, _output_type(node, value.type)))
+        return copies
+
+    def name(self, value: int | None) -> str:
+        if value not in self.names:
+            self.names[value] = self.namer.unique(self.graph.value(value).name or "value")
+        return self.names[value]
+
+    def write_op(self, proto: GraphProto, op: Op) -> None:
+        inputs = [self.name(value) for value in op.inputs]
+        count = len(op.operands)
+        node = node_to_proto(self.graph, op, inputs[:count], [self.name(v) for v in op.outputs])
+        captured = dict(zip(op.captures, inputs[count:], strict=True))
+        for label, body in op.bodies:
+            name, listed, _ = label.partition("[")
+            if not listed:
+                inner = node.attribute.add(name=name, type=AttributeProto.GRAPH).g
+            else:
+                if label.endswith("[0]"):
+                    node.attribute.add(name=name, type=AttributeProto.GRAPHS)
+                inner = node.attribute[-1].graphs.add()
+            self.write_body(body, inner, captured)
+        proto.node.append(node)
+
+    def write_tensor(self, proto: GraphProto, tensor: Tensor, name: str) -> None:
+        message = tensor_to_proto(tensor, name)
+        if self.external and len(data := message.raw_data) > _SMALL_BYTES:
+            location, file = self.external
+            file.write(bytes(-file.tell() % _PAGE))  # aligned, so that runtimes can map it
+            fields = {"location": location, "offset": file.tell(), "length": len(data)}
+            file.write(data)
+            message = TensorProto(name=name, dims=message.dims, data_type=message.data_type)
+            message.data_location = TensorProto.EXTERNAL
+            for key, value in fields.items():
+                message.external_data.add(key=key, value=str(value))
+        proto.initializer.append(message)
+
+
+def _info(name: str, type_: Type) -> ValueInfoProto:
+    if type_.dtype is None:
+        return ValueInfoProto(name=name)
+    return helper.make_value_info(name, type_to_proto(*type_))
+
+
+def _output_type(node: Op, known: Type) -> Type:
+    """What we know, with the gaps filled from what the model declared."""
+    shape, declared = known.shape, node.attr("shape")
+    if shape is None:
+        shape = declared
+    elif declared is not None and len(declared) == len(shape):
+        shape = tuple(b if a is None else a for a, b in zip(shape, declared, strict=True))
+    return Type(known.dtype or node.attr("dtype"), shape)

@@ -1,0 +1,1 @@
+"""The graph: frozen records in tables, and the views derived from them."""

@@ -1,0 +1,40 @@
+"""The errors that users see. Each message is one sentence: the place, the cause, what to do."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class GraphscopeError(Exception):
+    """Bad input or usage, and the base of every error that graphscope raises on purpose."""
+
+
+class WeightsError(GraphscopeError):
+    """A tensor's data cannot be read. The graph can still be viewed and partitioned."""
+
+
+class InvariantError(GraphscopeError):
+    """An edit left the graph invalid."""
+
+
+class CompileError(GraphscopeError):
+    """A pass raised, broke the graph or ran out of steps."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of an "unknown name" sentence: the nearest choice, or else the first few."""
+    options = list(choices)
+    if near := difflib.get_close_matches(word, options, n=1):
+        return f"did you mean {near[0]!r}?"
+    if not options:
+        return "there are none."
+    return f"choose from {', '.join(options[:12])}{', ...' if len(options) > 12 else '.'}"
+
+
+def one_line(error: BaseException | str, limit: int = 300) -> str:
+    """Another library's message, made fit to stand inside one of our sentences."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror[0].lower() + error.strerror[1:]
+    text = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,43 @@
+"""Typed metadata: frozen dataclasses of plain fields, looked up by their class."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+UNSUPPORTED = "unsupported"  # the backend of an op that nobody takes
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """Where an op runs, and why each backend that was asked before said no."""
+
+    backend: str
+    tag: str | None = None  # a user island; only ops with the same tag merge
+    declined: tuple[tuple[str, str, str], ...] = ()  # backend, code, sentence
+
+
+def fact_fields(fact: Any) -> Mapping[str, Any]:
+    """A fact as the graph stores it, which a trace can hold without the fact's class."""
+    fields = dataclasses.fields(fact)
+    return MappingProxyType({field.name: plain(getattr(fact, field.name)) for field in fields})
+
+
+def plain(data: Any) -> Any:
+    """`data` as immutable built-in types, so that it reads back from a trace unchanged."""
+    if data is None or type(data) in (str, int, bool, float):
+        return data
+    if isinstance(data, tuple | list):
+        return tuple([plain(item) for item in data])
+    if isinstance(data, np.generic | np.ndarray):
+        return plain(data.tolist())
+    if isinstance(data, Mapping):
+        return MappingProxyType({str(key): plain(item) for key, item in data.items()})
+    if isinstance(data, set | frozenset):
+        return tuple(sorted((plain(item) for item in data), key=repr))
+    return str(data)

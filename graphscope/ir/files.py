@@ -1,0 +1,53 @@
+"""Reading and writing files with errors that name them, and without losing anything."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from graphscope.ir.errors import GraphscopeError, one_line
+
+_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limit)
+    except FileNotFoundError:
+        raise GraphscopeError(f"{path}: there is no such file.") from None
+    except OSError as error:
+        raise GraphscopeError(f"{path}: cannot read it ({one_line(error)}).") from None
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, or what a byte-order mark says. Raises UnicodeDecodeError."""
+    return data.decode(_BOMS.get(data[:2], "utf-8-sig"))
+
+
+def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise GraphscopeError(f"{path}: this is one of the inputs, so choose another output file.")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears at `path` only once it is complete."""
+    # Renaming over a device, a pipe or a link would replace it instead of writing to it.
+    direct = path.exists() and not path.is_file()
+    target = path if direct else path.resolve()
+    partial = target if direct else target.with_name(f".{target.name[:200]}.{os.getpid()}.part")
+    try:
+        try:
+            with partial.open("wb") as file:
+                yield file
+            if not direct:
+                partial.replace(target)
+        finally:
+            if not direct:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None

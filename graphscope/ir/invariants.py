@@ -1,0 +1,53 @@
+"""What makes a graph valid, checked near each edit and in full where a graph comes in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from graphscope.ir.errors import InvariantError
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Change, Op
+
+
+def check_graph(graph: Graph) -> None:
+    for op in graph._tables["op"].values():
+        _check_op(graph, op)
+    check_acyclic(graph)
+
+
+def check_acyclic(graph: Graph) -> None:
+    for body in graph._tables["body"]:
+        graph._nodes(body)
+
+
+def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
+    """Everything but acyclicity, in time proportional to the changes."""
+    for change in changes:
+        if change.table != "op":
+            continue
+        if isinstance(change.after, Op) and change.after in graph:
+            _check_op(graph, graph.op(change.after.id))
+        if isinstance(change.before, Op):
+            for value in change.before.outputs:
+                if graph.is_used(value) and value not in graph._links.producer:
+                    reader = graph.readers(value)[0]
+                    raise InvariantError(
+                        f"{change.before.name} is gone, but {reader.name} still reads its result"
+                    )
+
+
+def _check_op(graph: Graph, op: Op) -> None:
+    values, producers = graph._tables["value"], graph._links.producer
+    for value in op.inputs:
+        if value is None:
+            continue
+        if value not in values or value not in producers:
+            raise InvariantError(f"{op.name} reads a value that nothing writes")
+        if graph.producer(value).body != op.body:
+            raise InvariantError(f"{op.name} reads {values[value].name} from another body")
+    for value in op.outputs:
+        if value is not None and (value not in values or producers.get(value) != op.id):
+            raise InvariantError(f"{op.name} does not own one of its results")
+    for body in (op.body, *(body for _, body in op.bodies)):
+        if body not in graph._tables["body"]:
+            raise InvariantError(f"{op.name} refers to a body that does not exist")

@@ -1,0 +1,157 @@
+"""The island model: islands and the slots between them, derived from the stored merges.
+
+An op that has a backend and is part of no merge is an island of its own, with the op's id. Only
+ops of the root body form islands; a body runs wherever its owner does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from graphscope.ir.errors import InvariantError
+from graphscope.ir.facts import Affinity
+from graphscope.ir.graph import Graph
+from graphscope.ir.order import CycleError, topological
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Island, Op
+
+
+@dataclass(eq=False)
+class LiveIsland:
+    """An island as it stands, with its ops in topological order."""
+
+    id: int
+    number: int
+    backend: str
+    tag: str | None
+    ops: list[Op] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return island_label(self.number)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A value that exists outside any one island. Constants go with their readers instead."""
+
+    value: int
+    writer: int | None  # an island id; None for a graph input
+    readers: tuple[int, ...]  # island ids, one for each operand that reads it
+    is_output: bool
+
+
+def island_label(number: int) -> str:
+    return f"I{number}"
+
+
+class IslandModel:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.islands: dict[int, LiveIsland] = {}
+        self.of_op: dict[int, LiveIsland] = {}
+        merges: dict[int, Island] = graph._tables["island"]
+        roots: dict[int, Island] = {}
+        for key in sorted(merges, reverse=True):  # a merge is younger than its parts
+            for part in merges[key].parts:
+                roots[part] = roots.get(key, merges[key])
+        for position, op in enumerate(graph.ops(ROOT), start=1):
+            affinity = graph.fact(op, Affinity)
+            if affinity is None:
+                continue
+            root = roots.get(op.id)
+            key, number = (root.id, root.number) if root else (op.id, position)
+            if key not in self.islands:
+                self.islands[key] = LiveIsland(key, number, affinity.backend, affinity.tag)
+            self.islands[key].ops.append(op)
+            self.of_op[op.id] = self.islands[key]
+
+    @cached_property
+    def slots(self) -> dict[int, Slot]:
+        """A value keeps its slot unless it is read, and only read, inside its writer's island."""
+        graph, slots = self.graph, {}
+        for op in graph._nodes(ROOT):
+            island = self.of_op.get(op.id)
+            if island is None and not op.is_a(INPUT):
+                continue
+            for value in op.outputs:
+                if value is None:
+                    continue
+                readers = graph.readers(value)
+                outside = [r for r in readers if not island or self.of_op.get(r.id) is not island]
+                if outside or not readers:
+                    reads = tuple(
+                        self.of_op[reader.id].id
+                        for reader in outside
+                        if reader.id in self.of_op
+                        for operand in reader.inputs
+                        if operand == value
+                    )
+                    is_output = any(reader.is_a(OUTPUT) for reader in readers)
+                    slots[value] = Slot(value, island.id if island else None, reads, is_output)
+        return slots
+
+    def reads(self, island: LiveIsland) -> list[int]:
+        """The values that an island needs from outside, in order of first use."""
+        values = (value for op in island.ops for value in op.inputs if value in self.slots)
+        unique = dict.fromkeys(value for value in values if value is not None)
+        return [value for value in unique if self.slots[value].writer != island.id]
+
+    def writes(self, island: LiveIsland) -> list[int]:
+        """The values of an island that something outside it reads."""
+        slots = (self.slots.get(v) for op in island.ops for v in op.outputs if v is not None)
+        return [slot.value for slot in slots if slot and (slot.readers or slot.is_output)]
+
+    def in_execution_order(self) -> list[LiveIsland]:
+        feeders: dict[int, list[int]] = {key: [] for key in self.islands}
+        for slot in self.slots.values():
+            if slot.writer is not None:
+                for reader in slot.readers:
+                    feeders[reader].append(slot.writer)
+        position = {key: index for index, key in enumerate(self.islands)}
+        try:
+            return [self.islands[key] for key in topological(feeders, position.__getitem__)]
+        except CycleError as error:
+            labels = [self.islands[key].label for key in error.cycle]
+            path = " → ".join([*labels, labels[0]])
+            raise InvariantError(f"the islands form a cycle: {path}") from None
+
+    def extract(self, island: LiveIsland) -> Graph:
+        """One island as an ordinary graph, whose inputs and outputs are named by `slot_name`."""
+        return extract(self.graph, island.ops, self.reads(island), self.writes(island))
+
+
+def slot_name(value: int) -> str:
+    return f"slot{value}"
+
+
+def extract(graph: Graph, ops: Iterable[Op], inputs: list[int], outputs: list[int]) -> Graph:
+    """A graph of these ops and their bodies. Constants that are not among `inputs` come along."""
+    part = Graph(graph._source)
+    part._write("model", ROOT, graph._model)
+    part._write("body", ROOT, graph._tables["body"][ROOT])
+
+    def put(op: Op) -> None:
+        part._write("op", op.id, op)
+        for value in op.outputs:
+            if value is not None:
+                part._write("value", value, graph.value(value))
+
+    # Negative ids cannot meet the whole graph's.
+    for rank, value in enumerate(inputs):
+        put(Op(-2 * value, slot_name(value), INPUT, OWN_DOMAIN, outputs=(value,), rank=rank))
+    for rank, value in enumerate(outputs):
+        put(Op(-2 * value - 1, slot_name(value), OUTPUT, OWN_DOMAIN, inputs=(value,), rank=rank))
+    pending = list(ops)
+    while pending:
+        op = pending.pop()
+        put(op)
+        for operand in op.inputs:
+            if operand is not None and operand not in part._tables["value"]:
+                if (source := graph.producer(operand)).is_a(CONSTANT):
+                    put(source)
+        for _, body in op.bodies:
+            part._write("body", body, graph._tables["body"][body])
+            pending += graph._members(body)
+    return part

@@ -1,0 +1,39 @@
+"""Decisions: what a pass did, or why it did not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from graphscope.ir.facts import plain
+from graphscope.ir.records import NO_ATTRS, Change
+
+Outcome: TypeAlias = Literal["applied", "refused", "failed"]
+
+
+@dataclass(frozen=True, init=False)
+class Refusal:
+    """Why a rule, a backend or a merge said no: a code, a sentence and details."""
+
+    code: str
+    text: str
+    details: Mapping[str, Any]
+
+    def __init__(self, code: str, text: str, /, **details: Any) -> None:
+        object.__setattr__(self, "code", code)
+        object.__setattr__(self, "text", text)
+        object.__setattr__(self, "details", plain(details))
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One decision. Steps are numbered from 1 through the whole compilation."""
+
+    number: int
+    name: str
+    outcome: Outcome
+    about: tuple[int, ...] = ()  # the ops or islands that it concerns
+    changes: tuple[Change, ...] = ()
+    reason: Refusal | None = None
+    details: Mapping[str, Any] = field(default_factory=lambda: NO_ATTRS)

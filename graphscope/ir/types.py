@@ -1,0 +1,84 @@
+"""Element types and shapes.
+
+A dtype is numpy's name for it (`float32`, `bfloat16`), or `string`. Containers wrap it:
+`seq(float32)`, `optional(seq(int64))`, `map(int64,float32)`. A container's shape is that of the
+tensors inside it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+class Type(NamedTuple):
+    """What is known of a value before it is computed. None means unknown."""
+
+    dtype: str | None = None
+    shape: Shape | None = None
+
+
+def is_tensor(dtype: str | None) -> bool:
+    return dtype is not None and "(" not in dtype
+
+
+def dtype_name(array: Array) -> str:
+    return "string" if array.dtype.kind in "OUS" else array.dtype.name
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "string":
+        return np.dtype(object)
+    try:
+        return np.dtype(name)
+    except TypeError:
+        import ml_dtypes  # slow to import, and only the narrow formats need it
+
+        return np.dtype(getattr(ml_dtypes, name))
+
+
+def static_shape(shape: Shape | None) -> tuple[int, ...] | None:
+    """The shape, if every dimension is a number."""
+    if shape is None:
+        return None
+    sizes = tuple(dim for dim in shape if isinstance(dim, int))
+    return sizes if len(sizes) == len(shape) else None
+
+
+def byte_size(type_: Type) -> int | None:
+    shape = static_shape(type_.shape)
+    if shape is None or type_.dtype is None or not is_tensor(type_.dtype):
+        return None
+    return math.prod(shape) * numpy_dtype(type_.dtype).itemsize
+
+
+def format_shape(shape: Shape | None) -> str:
+    if shape is None:
+        return ""
+    return "×".join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+
+
+def format_type(type_: Type) -> str:
+    """For people: `f32 1×64×56×56`."""
+    dtype = type_.dtype or "?"
+    for long, short in (("float", "f"), ("uint", "u"), ("int", "i")):
+        dtype = dtype.replace(long, short)
+    return f"{dtype} {format_shape(type_.shape)}".strip()
+
+
+def format_bytes(count: int) -> str:
+    for unit, size in (("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10)):
+        if count >= size:
+            return f"{count / size:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{count} B"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

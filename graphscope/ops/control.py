@@ -1,0 +1,91 @@
+"""If, Loop, Scan and SequenceMap, given functions that run their bodies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from graphscope.ir.records import Op
+from graphscope.ir.types import Array, Type, numpy_dtype
+
+
+class BoundBody(NamedTuple):
+    run: Callable[[Sequence[Any]], list[Any]]
+    result_types: list[Type]
+
+
+Bodies: TypeAlias = Mapping[str, BoundBody]
+Flow: TypeAlias = Callable[[Op, Sequence[Any], Bodies], list[Any]]
+
+
+def flow_of(op: Op, version: int) -> Flow | None:
+    if op.domain or (op.kind == "Scan" and version < 9):  # Scan-8 has a batch axis and lengths
+        return None
+    return {"If": _if, "Loop": _loop, "Scan": _scan, "SequenceMap": _sequence_map}.get(op.kind)
+
+
+def _if(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
+    return bodies["then_branch" if operands[0].item() else "else_branch"].run([])
+
+
+def _loop(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
+    limit, condition, *state = [*operands, *[None] * (2 - len(operands))]
+    body, carried = bodies["body"], len(state)
+    turns = math.inf if limit is None else limit.item()
+    going = np.array(True) if condition is None else condition
+    scans: list[list[Array]] = [[] for _ in body.result_types[1 + carried :]]
+    turn = 0
+    while turn < turns and going.item():
+        going, *results = body.run([np.array(turn, np.int64), going, *state])
+        state = results[:carried]
+        for items, result in zip(scans, results[carried:], strict=True):
+            items.append(result)
+        turn += 1
+    types = body.result_types[1 + carried :]
+    return state + [_stack(items, type_, 0) for items, type_ in zip(scans, types, strict=True)]
+
+
+def _scan(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
+    body = bodies["body"]
+    carried = len(operands) - op.attr("num_scan_inputs")
+    state, types = list(operands[:carried]), body.result_types[carried:]
+
+    def setting(name: str, index: int) -> int:
+        return int(op.attrs[name][index]) if op.attr(name) else 0
+
+    sequences = [
+        np.moveaxis(operand, setting("scan_input_axes", n), 0)[
+            :: -1 if setting("scan_input_directions", n) else 1
+        ]
+        for n, operand in enumerate(operands[carried:])
+    ]
+    scans: list[list[Array]] = [[] for _ in types]
+    for items in zip(*sequences, strict=True):
+        results = body.run([*state, *map(np.asarray, items)])
+        state = results[:carried]
+        for scan, result in zip(scans, results[carried:], strict=True):
+            scan.append(result)
+    for n, (scan, type_) in enumerate(zip(scans, types, strict=True)):
+        ordered = scan[::-1] if setting("scan_output_directions", n) else scan
+        state.append(_stack(ordered, type_, setting("scan_output_axes", n)))
+    return state
+
+
+def _sequence_map(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
+    body = bodies["body"]
+    rows = [
+        body.run([operand[n] if isinstance(operand, list) else operand for operand in operands])
+        for n in range(len(operands[0]))
+    ]
+    return [[row[n] for row in rows] for n in range(len(body.result_types))]
+
+
+def _stack(items: list[Array], item_type: Type, axis: int) -> Array:
+    if items:
+        return np.stack(items, axis)
+    sizes = [dim if isinstance(dim, int) else 0 for dim in item_type.shape or ()]
+    empty = np.empty((0, *sizes), numpy_dtype(item_type.dtype or "float32"))
+    return np.moveaxis(empty, 0, axis)

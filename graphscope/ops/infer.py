@@ -1,0 +1,87 @@
+"""The types of an op's results, from the types of its operands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import Array, Type
+from graphscope.ops.schema import schema_of
+
+if TYPE_CHECKING:
+    from onnx import NodeProto, TypeProto
+
+SMALL = 64  # elements. Operands that decide a shape (axes, pads, scales) are no larger.
+
+
+class InferenceError(GraphscopeError):
+    """The op does not accept these operands."""
+
+
+def small_constants(graph: Graph, op: Op) -> dict[int, Array]:
+    """The operands whose data may decide the shape of a result, by position."""
+    found = {}
+    for index, value in enumerate(op.operands):
+        tensor = graph.constant(value)
+        if tensor is not None and tensor.size <= SMALL and len(tensor.shape) <= 1:
+            try:
+                found[index] = tensor.array()
+            except WeightsError:
+                continue
+    return found
+
+
+def infer_op(
+    graph: Graph, op: Op, types: Sequence[Type], data: Mapping[int, Array]
+) -> list[Type] | None:
+    """One type for each output of an op without bodies, or None if nothing can be said."""
+    import onnx
+    from onnx import numpy_helper
+
+    from graphscope.ops import proto
+
+    schema = schema_of(graph, op)
+    known = all(t.dtype for t, value in zip(types, op.operands, strict=True) if value is not None)
+    if schema is None or not known:
+        return None
+    node = proto.lone_node(graph, op)
+    operands = {name: proto.type_to_proto(*t) for name, t in zip(node.input, types, strict=True)}
+    operands.pop("", None)
+    constants = {f"i{index}": numpy_helper.from_array(array) for index, array in data.items()}
+    try:
+        if schema.has_type_and_shape_inference_function:
+            results = onnx.shape_inference.infer_node_outputs(
+                schema, node, operands, constants, opset_imports=proto.opset_protos(graph)
+            )
+        else:  # defined by a function, which only whole-model inference expands
+            results = _infer_as_model(graph, node, operands)
+    except Exception as error:  # onnx raises several unrelated types for a malformed node
+        raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
+    found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
+    return [_without_invented_symbols(type_) for type_ in found]
+
+
+def _infer_as_model(
+    graph: Graph, node: NodeProto, operands: Mapping[str, TypeProto]
+) -> dict[str, TypeProto]:
+    from onnx import helper, shape_inference
+
+    from graphscope.ops import proto
+
+    inputs = [helper.make_value_info(name, type_) for name, type_ in operands.items()]
+    body = helper.make_graph([node], "op", inputs, [])
+    model = helper.make_model(body, opset_imports=proto.opset_protos(graph))
+    return {info.name: info.type for info in shape_inference.infer_shapes(model).graph.value_info}
+
+
+def _without_invented_symbols(type_: Type) -> Type:
+    """onnx numbers unknown sizes unk__0, unk__1, ... afresh in each call, so they would clash."""
+    if type_.shape is None:
+        return type_
+    invented = [isinstance(dim, str) and dim.startswith("unk__") for dim in type_.shape]
+    shape = tuple(None if drop else dim for dim, drop in zip(type_.shape, invented, strict=True))
+    return Type(type_.dtype, shape)

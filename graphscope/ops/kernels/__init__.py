@@ -1,0 +1,6 @@
+"""Our own numpy kernels: for ops that carry the time, or that onnx's reference gets wrong."""
+
+from graphscope.ops.kernels import convolution, normalization, pooling, quantization, shape
+from graphscope.ops.kernels.table import KernelTable
+
+own_kernel = KernelTable([convolution, normalization, pooling, quantization, shape]).bind

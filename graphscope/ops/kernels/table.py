@@ -1,0 +1,74 @@
+"""How a kernel is declared and found."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphscope.ir.records import Op
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class _Declaration:
+    kind: str
+    since: int
+
+
+def kernel(kind: str, *, since: int = 1) -> Callable[[Function], Function]:
+    """Mark a function as the kernel of `kind`, from op version `since` until the next kernel's.
+
+    Operands are positional, with None for an omitted one. Attributes are keywords, with the
+    specification's names and defaults. The keyword `outputs` receives the number of results.
+    """
+
+    def mark(function: Function) -> Function:
+        function.__dict__.setdefault("declarations", []).append(_Declaration(kind, since))
+        return function
+
+    return mark
+
+
+def widened(x: Array) -> Array:
+    """Narrow floats as float32, in which numpy is faster and sums do not overflow."""
+    return x.astype(np.float32) if x.dtype.name in ("float16", "bfloat16") else x
+
+
+class KernelTable:
+    def __init__(self, modules: Iterable[ModuleType]) -> None:
+        self._kernels: dict[str, dict[int, Callable[..., Any]]] = {}
+        self._keywords: dict[Callable[..., Any], frozenset[str]] = {}
+        for module in modules:
+            for _, function in inspect.getmembers(module, inspect.isfunction):
+                for declared in getattr(function, "declarations", ()):
+                    self._kernels.setdefault(declared.kind, {})[declared.since] = function
+                    self._keywords[function] = frozenset(
+                        inspect.getfullargspec(function).kwonlyargs
+                    )
+
+    def bind(self, op: Op, version: int) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
+        """None if there is no kernel, or the op has an attribute that the kernel does not know."""
+        versions = {} if op.domain else self._kernels.get(op.kind, {})
+        since = max((since for since in versions if since <= version), default=None)
+        if since is None:
+            return None
+        function = versions[since]
+        if not op.attrs.keys() <= self._keywords[function]:
+            return None
+        keywords = {k: v.array() if isinstance(v, Tensor) else v for k, v in op.attrs.items()}
+        if "outputs" in self._keywords[function]:
+            keywords["outputs"] = len(op.outputs)
+
+        def run(operands: Sequence[Any]) -> Sequence[Any]:
+            results = function(*operands, **keywords)
+            return results if isinstance(results, tuple) else (results,)
+
+        return run

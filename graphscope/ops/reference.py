@@ -1,0 +1,65 @@
+"""onnx's reference kernels, for the long tail of ops that have no kernel of ours."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TypeProto, helper
+from onnx.reference import ReferenceEvaluator
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import Type, dtype_name, is_tensor, numpy_dtype
+from graphscope.ops import proto
+from graphscope.ops.infer import InferenceError, infer_op
+
+
+def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
+    node = proto.lone_node(graph, op)
+    wanted = [name for name in node.output if name]
+    types = [Type() if value is None else graph.value(value).type for value in op.inputs]
+    inputs = [
+        helper.make_value_info(name, proto.type_to_proto(*type_))
+        for name, type_ in zip(node.input, types, strict=True)
+        if name
+    ]
+    outputs = [helper.make_value_info(name, TypeProto()) for name in wanted]
+    try:
+        evaluator = ReferenceEvaluator(
+            helper.make_graph([node], op.kind, inputs, outputs), opsets=dict(graph._model.opsets)
+        )
+    except (NotImplementedError, RuntimeError):
+        return None
+    result_dtypes: dict[tuple[str | None, ...], list[str | None]] = {}
+
+    def run(operands: Sequence[Any]) -> Sequence[Any]:
+        feeds = {name: operand for name, operand in zip(node.input, operands, strict=True) if name}
+        with warnings.catch_warnings(action="ignore"):
+            named = dict(zip(wanted, evaluator.run(None, feeds), strict=True))
+        dtypes = tuple(dtype_name(x) if isinstance(x, np.ndarray) else None for x in operands)
+        if dtypes not in result_dtypes:
+            result_dtypes[dtypes] = _specified_dtypes(graph, op, dtypes)
+        return [
+            _cast(named.get(name), dtype)
+            for name, dtype in zip(node.output, result_dtypes[dtypes], strict=True)
+        ]
+
+    return run
+
+
+def _specified_dtypes(graph: Graph, op: Op, operands: Sequence[str | None]) -> list[str | None]:
+    try:
+        types = infer_op(graph, op, [Type(dtype) for dtype in operands], {})
+    except InferenceError:
+        types = None
+    return [type_.dtype for type_ in types] if types else [None] * len(op.outputs)
+
+
+def _cast(result: Any, dtype: str | None) -> Any:
+    """Some reference kernels let numpy widen their result."""
+    if dtype and is_tensor(dtype) and isinstance(result, np.ndarray | np.generic):
+        return np.asarray(result).astype(numpy_dtype(dtype), copy=False)
+    return result

@@ -1,0 +1,85 @@
+"""What the ONNX specification says about an op."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+
+if TYPE_CHECKING:
+    from onnx.defs import OpSchema
+
+COMMUTATIVE = frozenset(
+    {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul"}
+    | {"Or", "Sum", "Xor"}
+)
+_RANDOM = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}
+    | {"RandomUniformLike"}
+)
+_IMPLIED = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}  # on every axis
+
+
+def schema_of(graph: Graph, op: Op) -> OpSchema | None:
+    """None for an unknown op, which is kept, drawn and partitioned but never rewritten."""
+    version = graph.opset(op.domain)
+    return None if version is None else find_schema(op.domain, op.kind, version)
+
+
+@cache
+def find_schema(domain: str, kind: str, version: int) -> OpSchema | None:
+    import onnx.defs
+
+    try:
+        return onnx.defs.get_schema(kind, version, domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def is_random(graph: Graph, op: Op) -> bool:
+    """Whether two runs of the op on the same inputs may differ."""
+    if op.domain:
+        return False
+    if op.kind == "Dropout" and len(op.inputs) > 2 and op.inputs[2] is not None:
+        training = graph.constant(op.inputs[2])
+        return training is None or bool(training.array().any())
+    return op.kind in _RANDOM
+
+
+@cache
+def standard_kinds() -> frozenset[str]:
+    import onnx.defs
+
+    return frozenset(s.name for s in onnx.defs.get_all_schemas_with_history() if not s.domain)
+
+
+@cache
+def attribute_names(kind: str) -> frozenset[str]:
+    """Of a standard op, in any of its versions."""
+    import onnx.defs
+
+    versions = (s for s in onnx.defs.get_all_schemas_with_history() if s.name == kind)
+    return frozenset(name for schema in versions for name in schema.attributes)
+
+
+def effective_attribute(graph: Graph, op: Op, name: str) -> Any:
+    """The attribute as written, or else as the specification implies it. None if unknown."""
+    from onnx import helper
+
+    if name in op.attrs:
+        return op.attrs[name]
+    schema = schema_of(graph, op)
+    if schema is None or name not in schema.attributes:
+        return None
+    if name == "kernel_shape" and len(op.inputs) > 1:  # a convolution takes it from its weights
+        shape = graph.value(op.inputs[3 if op.kind == "QLinearConv" else 1]).shape
+        return shape and shape[2:]
+    if name in _IMPLIED:
+        return _IMPLIED[name]
+    default = schema.attributes[name].default_value
+    value = helper.get_attribute_value(default) if default.type else None
+    if isinstance(value, list):
+        return tuple(item.decode() if isinstance(item, bytes) else item for item in value)
+    return value.decode() if isinstance(value, bytes) else value

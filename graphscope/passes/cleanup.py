@@ -1,0 +1,63 @@
+"""Removing what computes nothing."""
+
+from __future__ import annotations
+
+from graphscope.ir.records import CONSTANT, INPUT, ROOT, Op
+from graphscope.ir.steps import Refusal
+from graphscope.ops.schema import schema_of
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import graph_pass
+
+
+@graph_pass("drop-identities", stage="simplify")
+def drop_identities(ed: Editor) -> None:
+    """Make the readers of each Identity read its operand."""
+    for op in ed.graph.ops():
+        if op.qualified_kind == "Identity" and len(op.inputs) == len(op.outputs) == 1:
+            op = ed.graph.op(op.id)
+            if op.inputs[0] is not None and op.outputs[0] is not None:
+                with ed.step("bypass", op):
+                    ed.replace(op.outputs[0], op.inputs[0])
+                    ed.remove(op)
+
+
+@graph_pass("drop-dead-ops", stage="simplify")
+def drop_dead_ops(ed: Editor) -> None:
+    """Remove ops whose results nobody reads."""
+    _drop_dead_in(ed, ROOT)
+    nodes = ed.graph._all_nodes()
+    if unread := [op for op in nodes if op.is_a(CONSTANT) and not ed.graph.is_used(op.outputs[0])]:
+        with ed.step("remove-constants", *unread):
+            for op in unread:
+                ed.remove(op)
+
+
+def _drop_dead_in(ed: Editor, body: int) -> None:
+    for op in reversed(ed.graph.ops(body)):  # readers first, so dead chains go in one sweep
+        if any(ed.graph.is_used(value) for value in op.outputs):
+            for _, inner in op.bodies:
+                _drop_dead_in(ed, inner)
+            _drop_unread_captures(ed, op)
+            continue
+        with ed.step("remove", op):
+            if schema_of(ed.graph, op):
+                ed.remove(op)
+            else:
+                text = f"nothing reads {op.name}, but an unknown op may have other effects"
+                ed.refuse(Refusal("unknown-op", text))
+
+
+def _drop_unread_captures(ed: Editor, op: Op) -> None:
+    graph = ed.graph
+    members = [member for _, body in op.bodies for member in graph._members(body)]
+    captures = [node for node in members if node.is_a(INPUT) and "capture" in node.attrs]
+    unread = [node for node in captures if not graph.is_used(node.outputs[0])]
+    if not unread:
+        return
+    needed = {node.attrs["capture"] for node in captures if graph.is_used(node.outputs[0])}
+    pairs = zip(op.captures, op.inputs[len(op.operands) :], strict=True)
+    kept = {key: value for key, value in pairs if key in needed}
+    with ed.step("release", op):
+        for node in unread:
+            ed.remove(node)
+        ed._update(op, inputs=(*op.operands, *kept.values()), captures=tuple(kept))

@@ -1,0 +1,81 @@
+"""Constant folding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import Array, Type, byte_size, format_bytes, is_tensor
+from graphscope.ops.infer import infer_op, small_constants
+from graphscope.ops.interpret import run_op
+from graphscope.ops.schema import is_random, schema_of
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import graph_pass
+from graphscope.rewrite.rules import no_weights, overridable
+
+MAX_RESULT_BYTES = 64 << 20
+
+
+@graph_pass("fold-constants", stage="simplify")
+def fold_constants(ed: Editor) -> None:
+    """Compute ahead of time each op whose operands are all constant, up to 64 MB a result."""
+    graph = ed.graph
+    for op in graph.ops():
+        op = graph.op(op.id)
+        operands = [value for value in op.inputs if value is not None]
+        if op.bodies or not any(map(graph.is_used, op.outputs)):
+            continue
+        if not all(graph.constant(value) or graph._is_overridable(value) for value in operands):
+            continue
+        with ed.step("fold", op):
+            results = _evaluate(graph, op)
+            if isinstance(results, Refusal):
+                ed.refuse(results)
+                continue
+            for value, array in zip(op.outputs, results, strict=True):
+                if graph.is_used(value):
+                    ed.replace(value, ed.builder(op).const(array, graph.value(value).name))
+            ed.remove(op)
+
+
+def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
+    if schema_of(graph, op) is None:
+        return Refusal("unknown-op", f"{op.qualified_kind} is not an op that we know")
+    for value in op.inputs:
+        if value is not None and graph.constant(value) is None:
+            return overridable(graph, value)
+    tensors = [graph.constant(value) for value in op.inputs]
+    try:
+        if is_random(graph, op):
+            return Refusal("random", f"{op.kind} gives new values on every run")
+        operand_types = [tensor.type if tensor else Type() for tensor in tensors]
+        types = infer_op(graph, op, operand_types, small_constants(graph, op)) or []
+        if any(type_.dtype and not is_tensor(type_.dtype) for type_ in types):
+            return _NOT_A_TENSOR
+        if refusal := _too_large(byte_size(type_) or 0 for type_ in types):
+            return refusal
+        results = run_op(graph, op, [tensor and tensor.array() for tensor in tensors])
+    except WeightsError as error:
+        return no_weights(error)
+    except GraphscopeError as error:
+        return Refusal("cannot-compute", one_line(error))
+    wanted = [r for r, value in zip(results, op.outputs, strict=True) if graph.is_used(value)]
+    if not all(isinstance(result, np.ndarray) for result in wanted):
+        return _NOT_A_TENSOR
+    return _too_large(result.nbytes for result in wanted) or results
+
+
+_NOT_A_TENSOR = Refusal("not-a-tensor", "only a tensor can be a constant")
+
+
+def _too_large(sizes: Iterable[int]) -> Refusal | None:
+    size = max(sizes, default=0)
+    if size <= MAX_RESULT_BYTES:
+        return None
+    limit = format_bytes(MAX_RESULT_BYTES)
+    return Refusal("too-large", f"the result takes {format_bytes(size)}, over {limit}", bytes=size)

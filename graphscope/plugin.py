@@ -1,0 +1,45 @@
+"""What extends the compiler: backends, and plugins that bring passes, rules and backends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ops.interpret import Runner
+from graphscope.rewrite.passes import GraphPass
+from graphscope.rewrite.rules import Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    """Somewhere to run ops.
+
+    `check` is cheap and pure, and returns None for an op that it takes. `build` receives one
+    island as an ordinary graph, on the island's first run, and returns a function from inputs
+    by name to outputs by name.
+    """
+
+    name: str
+    check: Callable[[Graph, Op], Refusal | None]
+    build: Callable[[Graph], Runner]
+    description: str = ""
+    runs_on: str | None = None  # for a modelled device: whose kernels really compute
+    max_island_ops: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    """Passes, rules and backends. A pass runs after the built-in ones of its stage."""
+
+    api: int
+    passes: Sequence[GraphPass] = ()
+    rules: Sequence[Rule] = ()
+    backends: Sequence[Backend] = ()
+
+    def __post_init__(self) -> None:
+        if self.api != 1:
+            raise GraphscopeError(f"this graphscope has plugin api 1, not {self.api!r}.")

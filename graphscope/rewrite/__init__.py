@@ -1,0 +1,1 @@
+"""Changing a graph: the editor, passes, patterns and rules."""

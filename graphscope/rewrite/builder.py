@@ -1,0 +1,90 @@
+"""Making new ops inside a step."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphscope.ir.errors import InvariantError
+from graphscope.ir.facts import plain
+from graphscope.ir.records import CONSTANT, OWN_DOMAIN, Op, RawAttr, Value
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type
+from graphscope.ops.infer import InferenceError, infer_op, small_constants
+
+if TYPE_CHECKING:
+    from graphscope.rewrite.editor import Editor
+
+
+class Builder:
+    """Given to each rule, and made by `Editor.builder`."""
+
+    def __init__(self, editor: Editor, near: Op) -> None:
+        self._editor = editor
+        self._near = near
+
+    def const(self, array: ArrayLike, name: str | None = None) -> Value:
+        """A new constant. Do not write to the array afterwards."""
+        return self._constant(Tensor.of(np.asarray(array)), name or f"{self._near.name}_const")
+
+    def op(
+        self, kind: str, /, *operands: Value | int | None, name: str | None = None, **attrs: Any
+    ) -> Value:
+        """A new op with one result, whose type is inferred. None omits an operand or attribute."""
+        editor, graph = self._editor, self._editor.graph
+        domain, _, kind = kind.rpartition("::")
+        inputs = [None if operand is None else graph.value(operand).id for operand in operands]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        label = editor._names.unique(name or f"{self._near.name}_{kind.lower()}")
+        result = editor._new_id()
+        op = self._placed(label, kind, domain, tuple(inputs), result, attrs)
+        operand_types = [Type() if v is None else graph.value(v).type for v in inputs]
+        try:
+            types = infer_op(graph, op, operand_types, small_constants(graph, op))
+        except InferenceError as error:
+            raise InvariantError(f"the new {kind} op is invalid: {error}") from None
+        return self._add(op, Value(result, label, *(types[0] if types else Type())))
+
+    def _constant(self, tensor: Tensor, name: str) -> Value:
+        result = self._editor._new_id()
+        op = self._placed(name, CONSTANT, OWN_DOMAIN, (), result, {"value": tensor})
+        return self._add(op, Value(result, name, *tensor.type))
+
+    def _placed(
+        self,
+        name: str,
+        kind: str,
+        domain: str,
+        inputs: tuple[int | None, ...],
+        result: int,
+        attrs: dict[str, Any],
+    ) -> Op:
+        frozen = {key: _attr(value) for key, value in sorted(attrs.items()) if value is not None}
+        return Op(
+            self._editor._new_id(),
+            name,
+            kind,
+            domain,
+            inputs,
+            (result,),
+            MappingProxyType(frozen),
+            self._near.body,
+            self._near.rank,
+        )
+
+    def _add(self, op: Op, result: Value) -> Value:
+        self._editor._put(result)
+        self._editor._put(op)
+        return result
+
+
+def _attr(value: Any) -> Any:
+    if isinstance(value, Tensor | RawAttr):
+        return value
+    if isinstance(value, np.ndarray):
+        return Tensor.of(value)
+    return int(value) if isinstance(value, bool) else plain(value)

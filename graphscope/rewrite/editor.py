@@ -1,0 +1,224 @@
+"""The only writer of a graph. Every write belongs to a step, and is kept as a change."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from graphscope.ir.errors import InvariantError, one_line
+from graphscope.ir.facts import fact_fields, plain
+from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import check_changes
+from graphscope.ir.names import Namer
+from graphscope.ir.records import CONSTANT, Change, Island, Key, Op, Record, Value
+from graphscope.ir.steps import Outcome, Refusal, Step
+from graphscope.ir.types import Shape
+from graphscope.ops.schema import schema_of
+from graphscope.rewrite.builder import Builder
+
+
+@dataclass
+class _OpenStep:
+    first_id: int  # ids from here on were made in this step
+    changes: dict[tuple[str, Key], Change] = field(default_factory=dict)
+    refusal: Refusal | None = None
+    cancelled: bool = False
+
+
+class Editor:
+    """Given to each pass. Read through `graph`; write inside `with editor.step(...)`."""
+
+    def __init__(self, graph: Graph, emit: Callable[[Step], None]) -> None:
+        self.graph = graph
+        self._emit = emit
+        self._open: _OpenStep | None = None
+        self._steps = 0
+        self._failure: BaseException | None = None
+        tables = graph._tables
+        self._next_id = 1 + max(
+            max(tables[t], default=0) for t in ("op", "value", "body", "island")
+        )
+        self._names = Namer(op.name for op in tables["op"].values() if op.computes)
+        self._fact_kinds = dict.fromkeys(kind for _, kind in sorted(tables["fact"]))
+
+    @contextmanager
+    def step(self, name: str, /, *about: Op | int, **details: Any) -> Iterator[None]:
+        """One decision about some ops. If the block raises, its writes are undone."""
+        if self._open is not None:
+            raise InvariantError(f"step {name!r} was opened inside another step")
+        ids = tuple([subject if isinstance(subject, int) else subject.id for subject in about])
+        step = self._open = _OpenStep(self._next_id)
+        try:
+            yield
+            check_changes(self.graph, step.changes.values())
+        except BaseException as error:
+            self._undo(step)
+            self._open = None
+            if isinstance(error, Exception):
+                self._fail(name, ids, error)
+            raise
+        self._open = None
+        if step.refusal is not None or step.cancelled:
+            self._undo(step)
+        if not step.cancelled:
+            changes = tuple([c for c in step.changes.values() if c.before is not c.after])
+            outcome: Outcome = "applied" if step.refusal is None else "refused"
+            self._publish(name, outcome, ids, changes, step.refusal, details)
+
+    def refuse(self, reason: Refusal) -> None:
+        """Make the open step a refused one. Whatever it wrote is undone when it closes."""
+        self._step.refusal = reason
+
+    def builder(self, near: Op) -> Builder:
+        """Makes ops in the same body as `near`, in its place in the order."""
+        return Builder(self, near)
+
+    def replace(self, old: int | Value | None, new: int | Value | None) -> None:
+        """Make the readers of `old` read `new`, except for ops that this step made."""
+        before, after = self.graph.value(old), self.graph.value(new)
+        if before.id == after.id:
+            return
+        for reader in self.graph.readers(before):
+            if reader.id < self._step.first_id:
+                inputs = [after.id if value == before.id else value for value in reader.inputs]
+                self._update(reader, inputs=tuple(inputs))
+        if after.id >= self._step.first_id and not self.graph.is_used(before):
+            # It is the same tensor made another way, so it keeps its name and what we knew.
+            shape = after.shape if before.shape is None else _sharper(before.shape, after.shape)
+            self._put(Value(after.id, before.name, after.dtype or before.dtype, shape))
+
+    def remove(self, op: Op) -> None:
+        """Remove an op with its bodies, and any constant that only it read."""
+        op = self.graph.op(op.id)
+        doomed = [op]
+        for each in doomed:
+            for _, body in each.bodies:
+                doomed += self.graph._members(body)
+                self._write("body", body, None)
+        for each in doomed:
+            self._write("op", each.id, None)
+            for value in each.outputs:
+                if value is not None:
+                    self._write("value", value, None)
+            for kind in self._fact_kinds:
+                self._write("fact", (each.id, kind), None)
+        for source in self._unread_sources(op):
+            if source.is_a(CONSTANT):
+                self.remove(source)
+
+    def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
+        old = self.graph.value(value)
+        if old.type != (dtype, shape):
+            self._put(Value(old.id, old.name, dtype, shape))
+
+    def set_fact(self, op: Op, fact: Any) -> None:
+        """Attach a frozen dataclass to an op; `graph.fact(op, type(fact))` reads it back."""
+        kind = type(fact).__name__
+        self._fact_kinds[kind] = None
+        self._write("fact", (op.id, kind), fact_fields(fact))
+
+    # The rest is for graphscope's own layers, and is not promised to anyone else.
+
+    @property
+    def _step(self) -> _OpenStep:
+        if self._open is None:
+            raise InvariantError("a pass may write only inside `with editor.step(...)`")
+        return self._open
+
+    def _cancel(self) -> None:
+        """Undo the open step when it closes, and leave no record: there was no decision."""
+        self._step.cancelled = True
+
+    def _sweep(self, op: Op) -> None:
+        """Remove an op if nothing reads it, and so on upstream. Unknown ops may have effects."""
+        pending = [op]
+        while pending:
+            op = pending.pop()
+            if op not in self.graph or any(map(self.graph.is_used, op.outputs)):
+                continue
+            if op.is_a(CONSTANT) or (op.computes and schema_of(self.graph, op)):
+                op = self.graph.op(op.id)
+                self.remove(op)
+                pending += self._unread_sources(op)
+
+    def _unread_sources(self, removed: Op) -> list[Op]:
+        graph, producers = self.graph, self.graph._links.producer
+        unread = (
+            v for v in dict.fromkeys(removed.inputs) if v in producers and not graph.is_used(v)
+        )
+        return [graph.producer(value) for value in unread]
+
+    def _merge(self, parts: Iterable[int], number: int) -> int:
+        island = Island(self._new_id(), number, tuple(parts))
+        self._write("island", island.id, island)
+        return island.id
+
+    def _update(self, op: Op, **fields: Any) -> None:
+        self._put(replace(self.graph.op(op.id), **fields))
+
+    def _put(self, record: Op | Value) -> None:
+        self._write("op" if isinstance(record, Op) else "value", record.id, record)
+
+    def _new_id(self) -> int:
+        self._next_id += 1
+        return self._next_id - 1
+
+    def _write(self, table: str, key: Key, record: Record | None) -> None:
+        changes = self._step.changes
+        change = self.graph._write(table, key, record)
+        if earlier := changes.get((table, key)):
+            change = Change(table, key, earlier.before, record)
+        changes[table, key] = change
+
+    def _undo(self, step: _OpenStep) -> None:
+        for change in reversed(step.changes.values()):
+            self.graph._write(change.table, change.key, change.before)
+        step.changes.clear()
+
+    def _fail(self, name: str, about: tuple[int, ...], error: BaseException) -> None:
+        """Record an exception as a failed step, once however many frames see it."""
+        if error is self._failure:
+            return
+        self._failure = error
+        reason = Refusal("error", describe_error(error), traceback=_traceback(error))
+        self._publish(name, "failed", about, (), reason, {})
+
+    def _publish(
+        self,
+        name: str,
+        outcome: Outcome,
+        about: tuple[int, ...],
+        changes: tuple[Change, ...],
+        reason: Refusal | None,
+        details: dict[str, Any],
+    ) -> None:
+        self._steps += 1
+        self._emit(Step(self._steps, name, outcome, about, changes, reason, plain(details)))
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, InvariantError):
+        return one_line(error)
+    return f"{type(error).__name__}: {one_line(error)}"
+
+
+def _sharper(known: Shape, inferred: Shape | None) -> Shape:
+    if inferred is None:
+        return known
+    if len(known) != len(inferred):
+        return inferred
+    return tuple(
+        new if isinstance(new, int) or old is None else old
+        for old, new in zip(known, inferred, strict=True)
+    )
+
+
+def _traceback(error: BaseException) -> str:
+    """With file names only: a trace holds no absolute paths."""
+    frames = traceback.extract_tb(error.__traceback__)[-20:]
+    lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
+    return "\n".join([*lines, describe_error(error)])
