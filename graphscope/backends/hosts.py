@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.ir.graph import Graph
 from graphscope.ops.interpret import Runner
+from graphscope.plugin import Backend
 
 HOSTS = (ONNXRUNTIME, NUMPY)
 
 
-def build_on_host(island: Graph, host: str | None = None) -> Runner:
-    """Build on the named host, or else on the first that takes the whole island."""
-    for backend in HOSTS:
-        if backend.name == host or (
-            host is None and not any(backend.check(island, op) for op in island.ops())
-        ):
-            return backend.build(island)
-    return NUMPY.build(island)  # whose error names the op that nobody can run
+def stand_in(name: str, host: str | None) -> Backend:
+    """A device that takes every op and is computed by a host."""
+    return Backend(
+        name=name, check=lambda graph, op: None, build=partial(_build_on, host), runs_on=host
+    )
+
+
+def _build_on(host: str | None, island: Graph) -> Runner:
+    """A device may take what ONNX Runtime lacks, such as a float64 Conv. numpy then steps in."""
+    if host == NUMPY.name or any(ONNXRUNTIME.check(island, op) for op in island.ops()):
+        return NUMPY.build(island)
+    return ONNXRUNTIME.build(island)

@@ -6,6 +6,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ops.interpret import has_kernel, interpret
+from graphscope.ops.kernels import KERNELS
 from graphscope.plugin import Backend
 
 
@@ -13,6 +14,13 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     if has_kernel(graph, op):
         return None
     return Refusal("unsupported-op", f"numpy has no {op.qualified_kind} kernel")
+
+
+def has_kind(kind: str) -> bool:
+    """Whether the newest version of a standard op has a kernel."""
+    from graphscope.ops.reference import has_reference
+
+    return kind in KERNELS or has_reference(kind)
 
 
 NUMPY = Backend(

@@ -80,6 +80,20 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     return Refusal("does-not-load", f"onnxruntime does not load this {op.kind}: {problem}")
 
 
+def runnable_kinds() -> set[str]:
+    """The standard ops that it has a kernel for, or expands as a function of others."""
+    import onnx.defs
+
+    kernels = runtime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
+    functions = (
+        schema.name
+        for schema in onnx.defs.get_all_schemas()
+        if schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+    )
+    expanded = {kind for kind in functions if ("", kind) in _known_kinds()}
+    return expanded | {kernel.op_name for kernel in kernels if not kernel.domain}
+
+
 @cache
 def _known_kinds() -> frozenset[tuple[str, str]]:
     schemas = runtime().capi.onnxruntime_pybind11_state.get_all_operator_schema()

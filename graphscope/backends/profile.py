@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
-from graphscope.backends.hosts import HOSTS, build_on_host
+from graphscope.backends.hosts import HOSTS, stand_in
 from graphscope.ir.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.files import decode_text
@@ -89,12 +88,10 @@ def parse_profile(data: bytes, where: str) -> Backend:
     except ValueError as error:
         raise GraphscopeError(f"{where}: {error}") from None
     dtypes = tuple(table["dtypes"]) if "dtypes" in table else None
-    return Backend(
-        name=table["name"],
+    return replace(
+        stand_in(table["name"], table.get("runs_on", HOSTS[0].name)),
         description=table.get("description", "A device profile."),
         check=Profile(table["name"], dtypes, table["ops"]),
-        build=partial(build_on_host, host=table.get("runs_on")),
-        runs_on=table.get("runs_on", HOSTS[0].name),
         max_island_ops=table.get("max_island_ops"),
     )
 

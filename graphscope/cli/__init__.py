@@ -1,0 +1,5 @@
+"""The `graphscope` command."""
+
+from graphscope.cli.app import main
+
+__all__ = ["main"]

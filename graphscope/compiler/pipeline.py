@@ -78,13 +78,17 @@ def plan(options: Options) -> Pipeline:
     return Pipeline(options, tuple(passes), rules, tuple(backends))
 
 
-def _builtin_passes(rules: Sequence[Rule], backends: Sequence[Backend]) -> list[GraphPass]:
+def rules_pass(rules: Sequence[Rule]) -> GraphPass:
     @graph_pass("apply-rules", stage="simplify")
     def apply(ed: Editor) -> None:
         """Apply the pattern rules until none fires."""
         apply_rules(ed, rules)
 
-    simplify = [drop_identities, fold_constants, apply, drop_dead_ops]
+    return apply
+
+
+def _builtin_passes(rules: Sequence[Rule], backends: Sequence[Backend]) -> list[GraphPass]:
+    simplify = [drop_identities, drop_dead_ops, fold_constants, rules_pass(rules)]
     return [freeze, infer_shapes, *simplify, assign_backends(backends), fuse_islands(backends)]
 
 

@@ -20,7 +20,7 @@ def parse_model(data: bytes, where: str) -> onnx.ModelProto:
     if text is not None and _TEXT_START.match(text):
         return parse_text(text, where)
     try:
-        model = onnx.ModelProto.FromString(data)
+        model: onnx.ModelProto | None = onnx.ModelProto.FromString(data)
     except Exception:  # protobuf's DecodeError, or a UnicodeDecodeError
         model = None
     if model is not None and model.HasField("graph"):

@@ -41,7 +41,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     except TypeError:
         import ml_dtypes  # slow to import, and only the narrow formats need it
 
-        return np.dtype(getattr(ml_dtypes, name))
+        narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return narrow
 
 
 def static_shape(shape: Shape | None) -> tuple[int, ...] | None:

@@ -32,7 +32,8 @@ def _if(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
 
 
 def _loop(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
-    limit, condition, *state = [*operands, *[None] * (2 - len(operands))]
+    padded: list[Any] = [*operands, *[None] * (2 - len(operands))]
+    limit, condition, *state = padded
     body, carried = bodies["body"], len(state)
     turns = math.inf if limit is None else limit.item()
     going = np.array(True) if condition is None else condition

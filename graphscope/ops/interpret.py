@@ -13,7 +13,7 @@ from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ops import control
-from graphscope.ops.kernels import own_kernel
+from graphscope.ops.kernels import KERNELS
 from graphscope.ops.schema import schema_of
 
 # Arrays, but for the few ops on sequences (lists), maps (dicts) and optionals (None when empty).
@@ -70,7 +70,7 @@ def bind(graph: Graph, op: Op) -> _BoundOp:
         raise NoKernel(f"{op.qualified_kind} is not an op that we know")
     if op.bodies:
         return _bind_control(graph, op, schema.since_version)
-    if kernel := own_kernel(op, schema.since_version):
+    if kernel := KERNELS.bind(op, schema.since_version):
         return kernel
     from graphscope.ops.reference import reference_kernel
 

@@ -79,7 +79,7 @@ def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence
         schema = schema_of(graph, op)
         declared = schema.attributes if schema else {}
         for name, value in op.attrs.items():
-            wanted = int(declared[name].type) if name in declared else None
+            wanted = declared[name].type.value if name in declared else None
             node.attribute.append(_attr_to_proto(name, value, wanted))
     return node
 
@@ -97,7 +97,7 @@ def opset_protos(graph: Graph) -> list[onnx.OperatorSetIdProto]:
 
 def _attr_to_proto(name: str, value: Any, wanted: int | None) -> AttributeProto:
     if isinstance(value, RawAttr):
-        proto = AttributeProto.FromString(value.data)
+        proto: AttributeProto = AttributeProto.FromString(value.data)
         proto.name = name
         return proto
     if isinstance(value, Tensor):

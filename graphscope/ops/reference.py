@@ -8,13 +8,26 @@ from typing import Any
 
 import numpy as np
 from onnx import TypeProto, helper
+from onnx.defs import SchemaError
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import RuntimeContextError
+from onnx.reference.ops import load_op
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Type, dtype_name, is_tensor, numpy_dtype
 from graphscope.ops import proto
 from graphscope.ops.infer import InferenceError, infer_op
+
+
+def has_reference(kind: str) -> bool:
+    try:
+        load_op("", kind, evaluator_cls=ReferenceEvaluator)
+    except RuntimeContextError:
+        return True  # it is a function of other ops, expanded once the operand types are known
+    except (NotImplementedError, RuntimeError, SchemaError):
+        return False
+    return True
 
 
 def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence[Any]] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphscope.ir.records import CONSTANT, INPUT, ROOT, Op
+from graphscope.ir.records import CONSTANT, ROOT
 from graphscope.ir.steps import Refusal
 from graphscope.ops.schema import schema_of
 from graphscope.rewrite.editor import Editor
@@ -37,7 +37,6 @@ def _drop_dead_in(ed: Editor, body: int) -> None:
         if any(ed.graph.is_used(value) for value in op.outputs):
             for _, inner in op.bodies:
                 _drop_dead_in(ed, inner)
-            _drop_unread_captures(ed, op)
             continue
         with ed.step("remove", op):
             if schema_of(ed.graph, op):
@@ -45,19 +44,3 @@ def _drop_dead_in(ed: Editor, body: int) -> None:
             else:
                 text = f"nothing reads {op.name}, but an unknown op may have other effects"
                 ed.refuse(Refusal("unknown-op", text))
-
-
-def _drop_unread_captures(ed: Editor, op: Op) -> None:
-    graph = ed.graph
-    members = [member for _, body in op.bodies for member in graph._members(body)]
-    captures = [node for node in members if node.is_a(INPUT) and "capture" in node.attrs]
-    unread = [node for node in captures if not graph.is_used(node.outputs[0])]
-    if not unread:
-        return
-    needed = {node.attrs["capture"] for node in captures if graph.is_used(node.outputs[0])}
-    pairs = zip(op.captures, op.inputs[len(op.operands) :], strict=True)
-    kept = {key: value for key, value in pairs if key in needed}
-    with ed.step("release", op):
-        for node in unread:
-            ed.remove(node)
-        ed._update(op, inputs=(*op.operands, *kept.values()), captures=tuple(kept))

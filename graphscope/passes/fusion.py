@@ -64,20 +64,26 @@ class _OnePass:
         self.refused: set[tuple[int, int]] = set()
 
     def run(self, assigned: Sequence[tuple[Op, Affinity]]) -> None:
+        graph = self.ed.graph
         writers: dict[int | None, _Island] = {}
         for number, (op, affinity) in enumerate(assigned, start=1):
             feeders: dict[_Island, int] = {}
             for value in op.inputs:
                 if value is not None and value in writers:
-                    feeders.setdefault(writers[value].live(), value)
+                    known = feeders.setdefault(writers[value].live(), value)
+                    if writers[value].number > writers[known].number:
+                        feeders[writers[value].live()] = value  # the shortest wire reads best
             island = _Island(op, affinity, number)
             self.dag.append(island, list(feeders))
             writers.update(dict.fromkeys(op.outputs, island))
             for feeder, value in feeders.items():
                 if feeder.can_join(island):
-                    self.attempt(feeder, island.live(), via=(value, op.id))
+                    self.attempt(
+                        feeder, island.live(), via=(value, graph.producer(value).id, op.id)
+                    )
 
-    def attempt(self, producer: _Island, consumer: _Island, via: tuple[int, int]) -> None:
+    def attempt(self, producer: _Island, consumer: _Island, via: tuple[int, int, int]) -> None:
+        """`via` is the wire that prompts it: a value, its writer and its reader."""
         pair = (producer.number, consumer.number)
         if pair in self.refused:
             return  # growing cannot remove a detour through another backend, or shrink an island

@@ -14,7 +14,7 @@ from graphscope.ir.facts import fact_fields, plain
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_changes
 from graphscope.ir.names import Namer
-from graphscope.ir.records import CONSTANT, Change, Island, Key, Op, Record, Value
+from graphscope.ir.records import CONSTANT, INPUT, Change, Island, Key, Op, Record, Value
 from graphscope.ir.steps import Outcome, Refusal, Step
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import schema_of
@@ -92,23 +92,8 @@ class Editor:
             self._put(Value(after.id, before.name, after.dtype or before.dtype, shape))
 
     def remove(self, op: Op) -> None:
-        """Remove an op with its bodies, and any constant that only it read."""
-        op = self.graph.op(op.id)
-        doomed = [op]
-        for each in doomed:
-            for _, body in each.bodies:
-                doomed += self.graph._members(body)
-                self._write("body", body, None)
-        for each in doomed:
-            self._write("op", each.id, None)
-            for value in each.outputs:
-                if value is not None:
-                    self._write("value", value, None)
-            for kind in self._fact_kinds:
-                self._write("fact", (each.id, kind), None)
-        for source in self._unread_sources(op):
-            if source.is_a(CONSTANT):
-                self.remove(source)
+        """Remove an op with its bodies, and any constant or capture that only it read."""
+        self._remove(op)
 
     def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
         old = self.graph.value(value)
@@ -141,16 +126,49 @@ class Editor:
             if op not in self.graph or any(map(self.graph.is_used, op.outputs)):
                 continue
             if op.is_a(CONSTANT) or (op.computes and schema_of(self.graph, op)):
-                op = self.graph.op(op.id)
-                self.remove(op)
-                pending += self._unread_sources(op)
+                pending += self._remove(op)
 
-    def _unread_sources(self, removed: Op) -> list[Op]:
-        graph, producers = self.graph, self.graph._links.producer
-        unread = (
-            v for v in dict.fromkeys(removed.inputs) if v in producers and not graph.is_used(v)
-        )
-        return [graph.producer(value) for value in unread]
+    def _remove(self, op: Op) -> list[Op]:
+        """Returns the computing ops that have lost a last reader."""
+        graph = self.graph
+        doomed = [graph.op(op.id)]
+        for each in doomed:
+            for _, body in each.bodies:
+                doomed += graph._members(body)
+                self._write("body", body, None)
+        for each in doomed:
+            self._write("op", each.id, None)
+            for value in each.outputs:
+                if value is not None:
+                    self._write("value", value, None)
+            for kind in self._fact_kinds:
+                self._write("fact", (each.id, kind), None)
+        return self._let_go(doomed[0].inputs)
+
+    def _let_go(self, values: Iterable[int | None]) -> list[Op]:
+        graph, orphans = self.graph, []
+        for value in dict.fromkeys(values):
+            if value not in graph._links.producer or graph.is_used(value):
+                continue
+            source = graph.producer(value)
+            if source.computes:
+                orphans.append(source)
+            elif source.is_a(CONSTANT):
+                self._remove(source)
+            elif "capture" in source.attrs:
+                self._remove(source)
+                orphans += self._release(graph._owner(source.body), source.attrs["capture"])
+        return orphans
+
+    def _release(self, owner: Op, capture: int) -> list[Op]:
+        """Stop passing an outer value in, unless another of the owner's bodies still reads it."""
+        members = (op for _, body in owner.bodies for op in self.graph._members(body))
+        if any(op.is_a(INPUT) and op.attr("capture") == capture for op in members):
+            return []
+        kept = dict(zip(owner.captures, owner.inputs[len(owner.operands) :], strict=True))
+        released = kept.pop(capture)
+        self._update(owner, inputs=(*owner.operands, *kept.values()), captures=tuple(kept))
+        return self._let_go([released])
 
     def _merge(self, parts: Iterable[int], number: int) -> int:
         island = Island(self._new_id(), number, tuple(parts))

@@ -1,0 +1,1 @@
+"""The terminal user interface. Nothing in this package is public."""

@@ -3,4 +3,4 @@
 from graphscope.ops.kernels import convolution, normalization, pooling, quantization, shape
 from graphscope.ops.kernels.table import KernelTable
 
-own_kernel = KernelTable([convolution, normalization, pooling, quantization, shape]).bind
+KERNELS = KernelTable([convolution, normalization, pooling, quantization, shape])

@@ -78,8 +78,8 @@ def conv_transpose(
             slice(k * dilation, k * dilation + size * stride, stride)
             for k, dilation, size, stride in zip(offsets, dilations, sizes, strides, strict=True)
         )
-        y[(..., *spots)] += shares[:, :, index]
-    return _with_bias(y[(..., *crop)], b).astype(x.dtype, copy=False)
+        y[:, :, *spots] += shares[:, :, index]
+    return _with_bias(y[:, :, *crop], b).astype(x.dtype, copy=False)
 
 
 @kernel("Gemm", since=7)

@@ -54,6 +54,9 @@ class KernelTable:
                         inspect.getfullargspec(function).kwonlyargs
                     )
 
+    def __contains__(self, kind: str) -> bool:
+        return kind in self._kernels
+
     def bind(self, op: Op, version: int) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
         """None if there is no kernel, or the op has an attribute that the kernel does not know."""
         versions = {} if op.domain else self._kernels.get(op.kind, {})

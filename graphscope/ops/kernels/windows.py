@@ -80,4 +80,4 @@ def taps(x: Array, axes: Sequence[Axis], fill: Any) -> Iterator[Array]:
     widths = [(0, 0), (0, 0), *((axis.before, axis.after + axis.overhang) for axis in axes)]
     padded = np.pad(x, widths, constant_values=fill) if any(map(any, widths)) else x
     for offsets in itertools.product(*(range(axis.kernel) for axis in axes)):
-        yield padded[(..., *(axis.tap(k) for axis, k in zip(axes, offsets, strict=True)))]
+        yield padded[:, :, *(axis.tap(k) for axis, k in zip(axes, offsets, strict=True))]

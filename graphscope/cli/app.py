@@ -1,0 +1,58 @@
+"""The verbs, and what becomes of errors."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from graphscope.cli import diff, dump, listing, log, record, run, tui
+from graphscope.cli.output import note
+from graphscope.ir.errors import CompileError, GraphscopeError
+
+HELP = """Step through the compilation of a neural network, and run the result.
+
+\b
+  graphscope tui                                   try the built-in sample
+  graphscope tui model.onnx --backend npu          split your model over a device
+  graphscope log model.onnx --refused              what was not done, and why
+  graphscope dump model.onnx --svg -o model.svg    a picture of the result
+"""
+
+app = typer.Typer(
+    help=HELP,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for verb in (tui.tui, dump.dump, diff.diff, log.log, record.record, run.run):
+    app.command()(verb)
+app.command("list")(listing.listing)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"graphscope {version('graphscope-debugger')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None: ...
+
+
+def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    try:
+        app(prog_name="graphscope")
+    except GraphscopeError as error:
+        note(str(error))
+        sys.exit(3 if isinstance(error, CompileError) else 2)

@@ -1,0 +1,95 @@
+"""`graphscope diff`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import (
+    deliver,
+    json_bytes,
+    page_width,
+    refuse_binary_on_terminal,
+    text_bytes,
+    traced,
+)
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.records import Op
+from graphscope.trace.model import Trace
+from graphscope.views.explain_ops import list_changes
+from graphscope.views.explain_steps import explain_other_changes, explain_step
+from graphscope.views.frame import Frame
+from graphscope.views.images import render_image
+from graphscope.views.page import Page
+from graphscope.views.render import frame_to_dot, frame_to_lines
+from graphscope.views.reports import diff_report
+from graphscope.views.text import Line, Span
+from graphscope.workspace.sources import Request
+
+
+@shared.compiles()
+def diff(
+    request: Request,
+    at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="STEP", help="By default, just before that step or pass."),
+    ] = None,
+    dot: shared.Dot = False,
+    svg: shared.Svg = False,
+    png: shared.Png = False,
+    json: shared.Json = False,
+    output: shared.Output = None,
+) -> None:
+    """Show what a step, a pass or the whole compilation changed."""
+    file_format = shared.chosen_format({"dot": dot, "svg": svg, "png": png, "json": json}, output)
+    refuse_binary_on_terminal(file_format, output)
+    with traced(request) as trace:
+        last = trace._position(at)
+        first = _just_before(trace, at) if start is None else trace._position(start)
+        if first > last:
+            raise GraphscopeError(
+                f"--from {start} (step {first}) comes after --at {at} (step {last})."
+            )
+        step = trace.steps[first] if last == first + 1 else None
+        frame = Frame(trace.at(last), trace.at(first), step)
+        # One decision is shown in its surroundings; anything wider, in the whole graph.
+        near = frame.focus if step else []
+        if file_format == "json":
+            data = json_bytes(diff_report(trace, frame, first, last))
+        elif file_format == "text":
+            data = text_bytes(_report(trace, frame, first, last, near), output)
+        else:
+            data = render_image(frame_to_dot(frame, "ops", near), file_format, trace._source.name)
+        deliver(data, output, trace._source.files)
+
+
+def _just_before(trace: Trace, at: str) -> int:
+    if trace._names_one_step(at):
+        return trace._position(at) - 1
+    if at == "end":
+        return 0
+    return next((run.offset for run in trace.passes if run.name == at), trace._position(at))
+
+
+def _report(
+    trace: Trace, frame: Frame, first: int, last: int, near: Sequence[Op]
+) -> Iterator[Line]:
+    page = Page(page_width(), list_limit=None if frame.diff.rewrites else 20)
+    if frame.step is not None:
+        run = trace._pass_of(last)
+        page.line(Span(f"step {last} ({run.name}:{last - run.offset})", "soft"))
+        explain_step(page, trace, frame, frame.step)
+    else:
+        page.line(Span(f"from step {first} to step {last}", "soft"))
+        list_changes(page, frame.diff)
+        explain_other_changes(page, trace, frame)
+        if len(page.lines) == 1:
+            page.line(Span("Nothing changed."))
+    yield from page.lines
+    if near or frame.diff.rewrites:
+        yield []
+        yield from frame_to_lines(frame, "ops", near)

@@ -1,0 +1,131 @@
+"""`graphscope dump`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import (
+    deliver,
+    json_bytes,
+    note,
+    refuse_binary_on_terminal,
+    text_bytes,
+    traced,
+)
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import plural
+from graphscope.trace.model import Trace
+from graphscope.trace.query import standing_for
+from graphscope.views.frame import Frame
+from graphscope.views.images import render_image
+from graphscope.views.render import frame_to_dot, frame_to_lines, keys_around
+from graphscope.views.reports import graph_report
+from graphscope.workspace.sources import Request, save
+
+
+@shared.compiles(default_source=True)
+def dump(
+    request: Request,
+    dot: shared.Dot = False,
+    svg: shared.Svg = False,
+    png: shared.Png = False,
+    text: shared.Text = False,
+    json: shared.Json = False,
+    onnx: Annotated[bool, typer.Option("--onnx", help="An ONNX model.")] = False,
+    at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
+    view: Annotated[Literal["ops", "islands", "lanes"], typer.Option(help="What to draw.")] = "ops",
+    around: Annotated[
+        str | None, typer.Option(metavar="OP", help="Only the rows near this op.")
+    ] = None,
+    each: Annotated[
+        Literal["pass", "step"] | None,
+        typer.Option(help="One numbered file for each, up to --at, in the folder -o."),
+    ] = None,
+    output: shared.Output = None,
+) -> None:
+    """Write the graph as it stands at a step."""
+    flags = {"dot": dot, "svg": svg, "png": png, "text": text, "json": json, "onnx": onnx}
+    file_format = shared.chosen_format(flags, None if each else output)
+    if each and output is None:
+        raise GraphscopeError("--each writes numbered files, so name their folder with -o.")
+    if file_format == "onnx" and (around or view != "ops"):
+        raise GraphscopeError("--onnx writes the whole model, so it takes no --around or --view.")
+    refuse_binary_on_terminal(file_format, output)
+    with traced(request) as trace:
+        writer = _Writer(trace, file_format, view, around)
+        if each and output is not None:
+            writer.write_each(_places(trace, each, trace._position(at)), output)
+        else:
+            writer.write(at, output)
+
+
+def _places(trace: Trace, each: str, last: int) -> list[tuple[int, str, int | str]]:
+    """For each file: its number, the rest of its name, and its STEP."""
+    places: list[tuple[int, str, int | str]] = [(0, "start", "start")]
+    if each == "pass":
+        runs = [run for run in trace.passes if run.end <= last]
+        return places + [(n, run.name, run.name) for n, run in enumerate(runs, start=1)]
+    for step in trace.steps[:last]:
+        label = f"{trace._pass_of(step.number).name}-{step.name}-{step.outcome}"
+        places.append((step.number, label.removesuffix("-applied"), step.number))
+    return places
+
+
+@dataclass(frozen=True)
+class _Writer:
+    trace: Trace
+    file_format: str
+    view: str
+    around: str | None
+
+    def write_each(self, places: Sequence[tuple[int, str, int | str]], folder: Path) -> None:
+        suffix = "txt" if self.file_format == "text" else self.file_format
+        digits = max(4, len(str(places[-1][0])))
+        files = {
+            folder
+            / f"{number:0{digits}}-{re.sub(r'[^A-Za-z0-9_-]', '_', label)[:100]}.{suffix}": at
+            for number, label, at in places
+        }
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise GraphscopeError(
+                f"{folder}: cannot make the folder ({one_line(error)})."
+            ) from None
+        for path, at in files.items():
+            self.write(at, path)
+        note(f"wrote {plural(len(files), 'file')} to {folder}.")
+        if stale := set(folder.glob(f"[0-9]*-*.{suffix}")) - files.keys():
+            note(f"{folder} also holds {plural(len(stale), 'numbered file')} from before.")
+
+    def write(self, at: int | str, output: Path | None) -> None:
+        graph = self.trace.at(at)
+        if self.file_format == "onnx" and output is not None:
+            save(graph, output)
+            return
+        near = standing_for(self.trace, graph, self.around) if self.around else []
+        deliver(self.render(graph, near, output), output, graph._source.files)
+
+    def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
+        frame = Frame.still(graph)
+        if self.file_format == "onnx":
+            from graphscope.formats.onnx_writer import model_from_graph, needs_external_data
+
+            if needs_external_data(graph):
+                raise GraphscopeError("the model is too large for one file, so name one with -o.")
+            return bytes(model_from_graph(graph).SerializeToString())
+        if self.file_format == "json":
+            return json_bytes(graph_report(frame, keys_around(frame, near) if near else None))
+        if self.file_format == "text":
+            return text_bytes(frame_to_lines(frame, self.view, near), output)
+        dot = frame_to_dot(frame, self.view, near)
+        return render_image(dot, self.file_format, graph._source.name)

@@ -1,0 +1,75 @@
+"""`graphscope log`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import deliver, json_bytes, note, text_bytes, traced
+from graphscope.ir.names import printable
+from graphscope.ir.steps import Step
+from graphscope.trace.model import PassRun, Trace
+from graphscope.trace.query import ops_named, ops_of
+from graphscope.views.reports import log_report
+from graphscope.views.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
+from graphscope.views.text import Line, Span
+from graphscope.workspace.sources import Request
+
+
+@shared.compiles()
+def log(
+    request: Request,
+    pass_name: Annotated[
+        str | None, typer.Option("--pass", metavar="NAME", help="Only this pass.")
+    ] = None,
+    op: Annotated[str | None, typer.Option(metavar="NAME", help="Only steps on this op.")] = None,
+    refused: Annotated[bool, typer.Option("--refused", help="Only refused steps.")] = False,
+    timing: Annotated[bool, typer.Option("--timing", help="Add each pass's time.")] = False,
+    json: shared.Json = False,
+) -> None:
+    """List the passes and their steps."""
+    with traced(request) as trace:
+        wanted = {each.id for each in ops_named(trace, op)} if op else None
+
+        def keep(step: Step) -> bool:
+            if refused and step.outcome != "refused":
+                return False
+            if wanted is None:
+                return True
+            written = (change.key for change in step.changes if change.table == "op")
+            return not wanted.isdisjoint([*(each.id for each in ops_of(trace, step)), *written])
+
+        runs = [trace._pass(pass_name)] if pass_name else trace.passes
+        passes = [(run, list(filter(keep, run.steps))) for run in runs]
+        if timing and request.is_trace:
+            note(f"{request.source}: a trace file holds no times; give its model instead.")
+        if json:
+            deliver(json_bytes(log_report(trace, passes, timing)))
+            return
+        shown = [(run, steps) for run, steps in passes if steps or not (refused or op)]
+        if not shown:
+            note("no step matches.")
+        deliver(text_bytes(_lines(trace, shown, timing)))
+
+
+def _lines(
+    trace: Trace, passes: Sequence[tuple[PassRun, list[Step]]], timing: bool
+) -> Iterator[Line]:
+    digits = len(str(len(trace.steps)))
+    for run, steps in passes:
+        seconds = f"  {run.seconds * 1000:.1f} ms" if timing and run.seconds is not None else ""
+        heading = [
+            Span(printable(run.name), "text!"),
+            Span(f"  ({printable(run.stage)})  ", "soft"),
+        ]
+        yield [*heading, *summarize_pass(trace, run), Span(seconds, "accent")]
+        rows = [(step, summarize_step(trace, step)) for step in steps]
+        labels = [f"{summary.action}  {summary.subject}".rstrip() for _, summary in rows]
+        width = min(40, max(map(len, labels), default=0))
+        for (step, summary), label in zip(rows, labels, strict=True):
+            line = [Span(f"  {step.number:>{digits}} "), OUTCOME_SIGNS[step.outcome]]
+            line += [Span(f" {label:<{width}}  "), *summary.result]
+            yield [*line, Span(f": {printable(step.reason.text)}")] if step.reason else line

@@ -1,0 +1,92 @@
+"""The arguments and options that several verbs share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from graphscope.cli.output import note
+from graphscope.compiler.pipeline import Options
+from graphscope.ir.errors import GraphscopeError
+from graphscope.workspace.sources import DEFAULT_SOURCE, Request
+
+_SOURCE_HELP = "An ONNX model, a trace, or sample:NAME."
+STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
+
+Output = Annotated[
+    Path | None,
+    typer.Option("-o", "--output-file", metavar="PATH", help="Write here, not to stdout."),
+]
+Json = Annotated[bool, typer.Option("--json", help="JSON, for scripts.")]
+Dot = Annotated[bool, typer.Option("--dot", help="Graphviz text.")]
+Svg = Annotated[bool, typer.Option("--svg", help="An SVG picture.")]
+Png = Annotated[bool, typer.Option("--png", help="A PNG picture.")]
+Text = Annotated[bool, typer.Option("--text", help="Boxes and wires, as in the TUI.")]
+
+
+def _request(
+    source: str | None,
+    backend: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME_OR_TOML",
+            help="Repeatable, in priority order. onnxruntime, then numpy, take what is left.",
+        ),
+    ] = None,
+    freeze: Annotated[
+        bool, typer.Option("--freeze", help="Treat overridable initializers as constants.")
+    ] = False,
+    disable: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Skip a stage, a pass or a rule.")
+    ] = None,
+    weights: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A model's external data, or a trace's source model."),
+    ] = None,
+) -> Request:
+    if source is None:
+        note(f"no source was given, so this is {DEFAULT_SOURCE}.")
+    options = Options(backends=tuple(backend or ()), disable=tuple(disable or ()), freeze=freeze)
+    return Request(DEFAULT_SOURCE if source is None else source, options, weights)
+
+
+def compiles(
+    *, default_source: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Turn a verb's first parameter, a Request, into SOURCE and the options for compiling it."""
+    _, *shared = inspect.signature(_request, eval_str=True).parameters.values()
+    source = inspect.Parameter(
+        "source",
+        inspect.Parameter.POSITIONAL_OR_KEYWORD,
+        default=None if default_source else inspect.Parameter.empty,
+        annotation=Annotated[str | None, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP)],
+    )
+
+    def decorate(verb: Callable[..., None]) -> Callable[..., None]:
+        _, *own = inspect.signature(verb, eval_str=True).parameters.values()
+
+        @functools.wraps(verb)
+        def command(**arguments: Any) -> None:
+            request = _request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
+            verb(request, **arguments)
+
+        parameters = [source, *own, *shared]
+        command.__dict__["__signature__"] = inspect.Signature(parameters)
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return decorate
+
+
+def chosen_format(flags: Mapping[str, bool], output: Path | None) -> str:
+    """The one format asked for; or else the one that the output's suffix names; or else text."""
+    chosen = [name for name, given in flags.items() if given]
+    if len(chosen) > 1:
+        raise GraphscopeError(f"choose one format, not {' and '.join(f'--{c}' for c in chosen)}.")
+    suffix = output.suffix.lower().removeprefix(".") if output else ""
+    return chosen[0] if chosen else suffix if suffix in flags else "text"

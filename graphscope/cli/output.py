@@ -1,0 +1,99 @@
+"""Data goes to stdout or to a file. Everything else goes to stderr."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.color import ColorSystem
+
+from graphscope.ir.errors import CompileError, GraphscopeError, one_line
+from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.names import printable
+from graphscope.trace.model import Trace
+from graphscope.views.palette import ANSI
+from graphscope.views.text import Line, plain_text
+from graphscope.workspace.sources import Request
+
+
+def note(text: str) -> None:
+    print(f"graphscope: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def working(text: str, *, shown: bool = True) -> Iterator[None]:
+    """A spinner, on a terminal only."""
+    if not (shown and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots", Text(printable(text)))
+    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        yield
+
+
+@contextmanager
+def traced(request: Request) -> Iterator[Trace]:
+    """A failed compilation can still be looked at, so it is reported after the verb is done."""
+    with working(f"Compiling {request.source}"):
+        trace = request.trace()
+    if trace.status == "unfinished":
+        place = f", in pass {trace.passes[-1].name}" if trace.passes else ""
+        note(f"{request.source}: the trace stops unfinished after step {len(trace.steps)}{place}.")
+    try:
+        yield trace
+    except GraphscopeError as error:
+        if trace.error is None:
+            raise
+        note(str(error))
+    if trace.error is not None:
+        raise CompileError(trace.error)
+
+
+def page_width() -> int:
+    return min(100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 100
+
+
+def json_bytes(report: Any) -> bytes:
+    return json.dumps(report, indent=2).encode() + b"\n"
+
+
+def text_bytes(lines: Iterable[Line], output: Path | None = None) -> bytes:
+    if output is not None or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return plain_text(lines).encode()
+    painted = (
+        "".join(ANSI.style(s.ink).render(s.text, color_system=ColorSystem.STANDARD) for s in line)
+        for line in lines
+    )
+    return "".join(f"{row.rstrip()}\n" for row in painted).encode()
+
+
+def deliver(data: bytes, output: Path | None = None, sources: Iterable[Path] = ()) -> None:
+    if output is not None:
+        refuse_overwrite(output, sources)
+        with whole_file(output) as file:
+            file.write(data)
+        return
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python would fail again as it flushes at exit. `| head` has simply seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise GraphscopeError(f"cannot write to stdout ({one_line(error)}).") from None
+
+
+def refuse_binary_on_terminal(file_format: str, output: Path | None) -> None:
+    if file_format in ("png", "onnx") and output is None and sys.stdout.isatty():
+        raise GraphscopeError(f"--{file_format} writes a binary file, so name one with -o.")

@@ -1,0 +1,76 @@
+"""`graphscope record`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import note, working
+from graphscope.compiler.driver import Observer, drive
+from graphscope.ir.errors import CompileError, GraphscopeError
+from graphscope.ir.steps import Step
+from graphscope.ir.types import plural
+from graphscope.trace.weights import weights_folder
+from graphscope.trace.writer import trace_file
+from graphscope.workspace.sources import Request
+
+
+@shared.compiles()
+def record(
+    request: Request,
+    output: Annotated[
+        Path, typer.Option("-o", "--output-file", metavar="FILE", help="The trace; .gz compresses.")
+    ],
+    pdb_at: Annotated[
+        str | None,
+        typer.Option(metavar="STEP", help="Stop in Python's debugger, in the pass, at this step."),
+    ] = None,
+) -> None:
+    """Compile a model and save the trace."""
+    if request.is_trace:
+        raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
+    watcher = _Watcher()
+    if pdb_at is not None:
+        rehearsal = request.trace()  # a compilation is the same every time
+        watcher.stop_at = max(1, rehearsal._position(pdb_at))
+    graph, pipeline = request.graph(), request.pipeline()
+    failure = None
+    with (
+        trace_file(output, graph) as writer,
+        working(f"Recording {request.source}", shown=pdb_at is None),
+    ):
+        try:
+            drive(graph, pipeline, [writer, watcher])
+        except CompileError as error:
+            failure = error  # a trace that ends in a failure is the one most worth keeping
+    folder = weights_folder(output)
+    extra = f", and the weights that they computed to {folder}" if folder.is_dir() else ""
+    note(f"wrote {plural(watcher.steps, 'step')} to {output}{extra}.")
+    if failure is not None:
+        raise failure
+
+
+class _Watcher(Observer):
+    """Counts the steps, and opens pdb in the running pass at one of them."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.stop_at: int | None = None
+
+    def step(self, step: Step) -> None:
+        self.steps = step.number
+        if step.number == self.stop_at:
+            import pdb
+
+            frame = sys._getframe()
+            while frame.f_back and frame.f_globals["__name__"] in _MACHINERY:
+                frame = frame.f_back
+            note(f"stopped after step {step.number} ({step.name}, {step.outcome}).")
+            pdb.Pdb().set_trace(frame)
+
+
+_MACHINERY = {__name__, "contextlib", "graphscope.compiler.driver", "graphscope.rewrite.editor"}

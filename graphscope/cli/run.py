@@ -1,0 +1,96 @@
+"""`graphscope run`."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import deliver, note, text_bytes, working
+from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.names import printable
+from graphscope.ir.types import Type, dtype_name, format_type, plural
+from graphscope.views.text import Line, Span
+from graphscope.workspace.feeds import read_feeds, seeded_feeds
+from graphscope.workspace.sources import Request
+
+
+@shared.compiles()
+def run(
+    request: Request,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="F", help="An .npz, an .npy, NAME=FILE or a test_data_set_N folder."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output-file", metavar="F.npz", help="Save the outputs here."),
+    ] = None,
+    at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
+) -> None:
+    """Compile a model and run it."""
+    with working(f"Compiling {request.source}"):
+        program = request.program(at)
+    graph = program.graph
+    if output is not None:
+        given = (Path(text) for spec in inputs or () for text in (spec, spec.rpartition("=")[2]))
+        refuse_overwrite(output, [*graph._source.files, *given])
+    feeds = read_feeds(graph, inputs) if inputs else seeded_feeds(graph)
+    if feeds and not inputs:
+        described = ", ".join(f"{name} ({_type_of(data)})" for name, data in feeds.items())
+        note(f"no --inputs were given, so these are seeded: {described}.")
+    with working(f"Running {request.source}"):
+        results = program.run(feeds)
+    flat = dict(_flattened(results))
+    if output is not None:
+        _save(flat, output)
+    deliver(text_bytes(_table(flat)))
+
+
+def _flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """An .npz holds only arrays, so a sequence becomes y[0], y[1], ... and a map y[key]."""
+    for key, data in results.items():
+        name = f"{prefix}[{key}]" if prefix else key
+        if isinstance(data, list | dict):
+            yield from _flattened(data if isinstance(data, dict) else dict(enumerate(data)), name)
+        elif data is not None:
+            yield name, np.asarray(data)
+
+
+def _save(arrays: Mapping[str, Any], path: Path) -> None:
+    """np.savez takes the names as keywords, and so cannot save an output called `file`."""
+    with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            if array.dtype == object:
+                array = array.astype(str)
+            elif array.dtype.isbuiltin != 1 and array.dtype.kind != "U":
+                array = array.astype(np.float32)  # .npy has no bfloat16 or float8
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
+def _table(arrays: Mapping[str, Any]) -> Iterator[Line]:
+    rows = [(printable(name), _type_of(array), _summary(array)) for name, array in arrays.items()]
+    widths = [max((len(row[n]) for row in rows), default=0) + 2 for n in range(2)]
+    for name, type_, summary in rows:
+        yield [Span(name.ljust(widths[0]), "text!"), Span(type_.ljust(widths[1])), Span(summary)]
+
+
+def _type_of(array: Any) -> str:
+    return format_type(Type(dtype_name(array), array.shape))
+
+
+def _summary(array: Any) -> str:
+    if array.size <= 4 or array.dtype.kind in "OUc":
+        items = [f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.flat[:4].tolist()]
+        return printable(" ".join(items)) + (" …" if array.size > 4 else "")
+    numbers = array.astype(np.float64)
+    finite = numbers[np.isfinite(numbers)]
+    parts = [f"{f.__name__} {f(finite):.6g}" for f in (np.min, np.max, np.mean) if finite.size]
+    counts = {"NaN": np.isnan(numbers).sum(), "Inf": np.isinf(numbers).sum()}
+    return "  ".join([*parts, *(plural(count, what) for what, count in counts.items() if count)])

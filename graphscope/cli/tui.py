@@ -1,0 +1,43 @@
+"""`graphscope tui`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack, closing
+from typing import Annotated
+
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import working
+from graphscope.ir.errors import CompileError, GraphscopeError
+from graphscope.workspace.cursor import Cursor
+from graphscope.workspace.recording import Recording
+from graphscope.workspace.sources import Request
+
+
+@shared.compiles(default_source=True)
+def tui(
+    request: Request,
+    at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "start",
+) -> None:
+    """Step through the compilation."""
+    with ExitStack() as stack:
+        with working(f"Opening {request.source}"):
+            recording = (
+                None if request.is_trace else stack.enter_context(closing(Recording(request)))
+            )
+            trace = recording.trace if recording else request.trace()
+            if recording and at != "start":
+                recording.wait()
+            cursor = Cursor(trace, trace._position(at))
+        # Only now, so that a bad source is reported as such wherever we are run.
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise GraphscopeError("tui needs a terminal (with ssh, add -t); or use dump --text.")
+        from graphscope_tui.app import GraphscopeApp
+
+        app = GraphscopeApp(cursor, recording)
+        app.run()
+    if trace.error is not None:
+        raise CompileError(trace.error)
+    raise typer.Exit(app.return_code or 0)

@@ -1,0 +1,1 @@
+"""A compilation as data: the first graph plus steps, in memory and in a file."""

@@ -1,0 +1,83 @@
+"""Questions about steps and the ops in them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Island, Op
+from graphscope.ir.steps import Step
+from graphscope.trace.model import Trace
+
+
+def is_merge(step: Step) -> bool:
+    """An attempt, made or refused, to merge the two islands in `about`."""
+    return step.name == "merge" and "via" in step.details
+
+
+def is_assignment(step: Step) -> bool:
+    return step.name == "assign" and "backend" in step.details
+
+
+def cycle_path(step: Step | None) -> tuple[int, ...]:
+    """The islands from producer to consumer, if the step is a merge refused for a cycle."""
+    if step and step.reason and step.reason.code == "cycle" and is_merge(step):
+        return tuple(step.reason.details["path"])
+    return ()
+
+
+def ops_of(trace: Trace, step: Step) -> list[Op]:
+    """The ops that a step is about, and the computing ops that it made or removed. For a merge
+    attempt, the two ends of the wire that it was tried for."""
+    ids: Iterable[int] = step.about
+    if is_merge(step):
+        ids = step.details["via"][1:]
+    elif not ids:
+        ids = [p for c in step.changes if isinstance(c.after, Island) for p in c.after.parts]
+    found = {key: trace._ops[key] for key in ids if key in trace._ops}
+    return list((found | {op.id: op for op, _ in _comings_and_goings(step)}).values())
+
+
+def ops_named(trace: Trace, name: str) -> list[Op]:
+    """The computing ops that ever had this name; or else the inputs, outputs and constants."""
+    named = [op for op in trace._ops.values() if op.name == name]
+    if not named:
+        hint = suggestion(name, (op.name for op in trace._ops.values() if op.computes))
+        raise GraphscopeError(f"{trace._source.name} has no op named {name!r}; {hint}")
+    return [op for op in named if op.computes] or named
+
+
+def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
+    """The op with this name in `graph`. If it is gone, what it became or else what read it; if
+    it is yet to be made, what it will be made from."""
+    wave = [op.id for op in ops_named(trace, name)]
+    forwards = bool(wave) and wave[0] <= max(graph._tables["op"], default=0)
+    for step in trace.steps if forwards else reversed(trace.steps):
+        if any(key in graph for key in wave):
+            break
+        ops = [c for c in step.changes if isinstance(c.before or c.after, Op)]
+        if any(c.key in wave and (c.after if forwards else c.before) is None for c in ops):
+            others = [c.after if forwards else c.before for c in ops]
+            wave = sorted((op.id for op in others if isinstance(op, Op)), reverse=forwards)
+    found = [graph.op(key) for key in wave if key in graph]
+    if not found:
+        raise GraphscopeError(f"{trace._source.name}: nothing is left of {name} at that step.")
+    return sorted(found, key=lambda op: not op.computes)[:1]
+
+
+def op_counts(steps: Iterable[Step]) -> tuple[int, int]:
+    """How many computing ops the steps removed, and how many they added."""
+    moves = [came for step in steps for _, came in _comings_and_goings(step)]
+    return moves.count(False), moves.count(True)
+
+
+def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
+    for change in step.changes:
+        op = change.before or change.after
+        if isinstance(op, Op) and op.computes and not (change.before and change.after):
+            yield op, change.before is None
+
+
+def step_noun(step: Step) -> str:
+    return "attempt" if is_merge(step) else "step"

@@ -1,0 +1,147 @@
+"""Reading a trace, whole or as it grows. It imports and runs nothing that the trace names."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from graphscope.ir.errors import GraphscopeError, InvariantError, one_line
+from graphscope.ir.files import read_bytes
+from graphscope.ir.graph import Graph, Source
+from graphscope.ir.invariants import check_changes, check_graph
+from graphscope.ir.records import ROOT, Change
+from graphscope.ir.steps import Refusal, Step
+from graphscope.trace.codec import FORMAT, VERSION, Decoder, items, typed
+from graphscope.trace.model import Header, Trace
+from graphscope.trace.weights import WeightsReader
+
+_GZIP = b"\x1f\x8b"
+
+
+def open_trace(
+    path: str | os.PathLike[str], *, weights: str | os.PathLike[str] | None = None
+) -> Trace:
+    """Read a trace file. `weights` names its source model, if that is not beside it."""
+    path = Path(path)
+    reader = TraceReader(path, Path(weights) if weights else None)
+    *lines, rest = _content(path).split(b"\n")
+    for line in lines:
+        reader.feed(line)
+    if _is_json(rest):  # otherwise the writer was cut off in mid-line
+        reader.feed(rest)
+    if reader.trace is None:
+        raise GraphscopeError(f"{path}: the trace is empty, or truncated before its first graph.")
+    return reader.trace
+
+
+def is_trace(path: Path) -> bool:
+    start = _content(path, 4096).lstrip()
+    return start.startswith(b'{"t"') or (start.startswith(b"{") and FORMAT.encode() in start)
+
+
+def _content(path: Path, limit: int = -1) -> bytes:
+    data = read_bytes(path, limit)
+    if data.startswith(_GZIP):
+        try:
+            data = zlib.decompressobj(wbits=31).decompress(data)  # this takes a cut stream too
+        except zlib.error as error:
+            raise GraphscopeError(
+                f"{path}: its gzip data is corrupt ({one_line(error)})."
+            ) from None
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+class TraceReader:
+    """`trace` appears once the first graph has been fed, and grows with each line after it."""
+
+    _header: Header
+    _decoder: Decoder
+    _graph: Graph
+
+    def __init__(self, path: Path | None = None, model: Path | None = None) -> None:
+        self.trace: Trace | None = None
+        self._path, self._model = path, model
+        self._lines = 0
+        self._has_header = False
+
+    def feed(self, line: bytes) -> None:
+        self._lines += 1
+        if not line.strip():
+            return
+        try:
+            self._read(typed(json.loads(line), dict))
+        except (LookupError, TypeError, ValueError, RecursionError, InvariantError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else one_line(error, 120)
+            where = self._path or "the recording"
+            raise GraphscopeError(f"{where}: line {self._lines} is corrupt ({cause}).") from None
+
+    def _read(self, line: dict[str, Any]) -> None:
+        if not self._has_header:
+            self._read_header(line)
+        elif self.trace is None:
+            if line["t"] == "graph":
+                self._apply(line["set"])
+                if (
+                    ROOT not in self._graph._tables["model"]
+                    or ROOT not in self._graph._tables["body"]
+                ):
+                    raise ValueError("the graph has no root")
+                check_graph(self._graph)
+                self.trace = Trace(self._graph, self._header)
+        elif line["t"] == "begin":
+            self.trace._begin(*items([line["name"], line["stage"], line.get("doc", "")], str))
+        elif line["t"] == "step":
+            self.trace._add(self._read_step(line, len(self.trace.steps) + 1))
+        elif line["t"] == "end":
+            self.trace.passes[-1].fingerprint = line.get("fingerprint")
+        elif line["t"] == "done":
+            self.trace._finish(None if line["status"] == "ok" else str(line.get("error")))
+
+    def _read_header(self, line: dict[str, Any]) -> None:
+        if line.get("format") != FORMAT:
+            raise GraphscopeError(f"{self._path}: this is not a graphscope trace.")
+        if typed(line["version"], int) > VERSION:
+            raise GraphscopeError(
+                f"{self._path}: the trace has format version {line['version']}, and this "
+                f"graphscope reads up to version {VERSION}; upgrade graphscope to open it."
+            )
+        model = line["sources"][0]
+        name = typed(model["path"], str)
+        beside = [self._path, self._path.parent / Path(name).name] if self._path else []
+        files = tuple(path for path in (*beside, self._model) if path is not None)
+        source = Source(name, model["sha256"], files)
+        self._header = Header(
+            typed(line["options"], dict),
+            {typed(each["name"], str): each["runs_on"] for each in line["backends"]},
+            {typed(each["name"], str): typed(each["doc"], str) for each in line["rules"]},
+        )
+        self._decoder = Decoder(WeightsReader(self._path, source, self._model))
+        self._graph = Graph(source)
+        self._has_header = True
+
+    def _read_step(self, line: dict[str, Any], number: int) -> Step:
+        if line["outcome"] not in ("applied", "refused", "failed"):
+            raise ValueError(f"{line['outcome']!r} is not an outcome")
+        changes = self._apply(line.get("set", []))
+        check_changes(self._graph, changes)
+        reason = None
+        if fields := line.get("reason"):
+            details = self._decoder.fields(typed(fields, dict).get("details", {}))
+            reason = Refusal(typed(fields["code"], str), typed(fields["text"], str), **details)
+        name, about = typed(line["name"], str), items(line["about"], int)
+        details = self._decoder.fields(line.get("details", {}))
+        return Step(number, name, line["outcome"], about, changes, reason, details)
+
+    def _apply(self, entries: Any) -> tuple[Change, ...]:
+        return tuple([self._graph._write(*self._decoder.entry(entry)) for entry in entries])

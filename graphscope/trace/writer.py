@@ -1,0 +1,111 @@
+"""Writing a trace as JSON Lines, a line at a time, so that any prefix is a trace too."""
+
+from __future__ import annotations
+
+import gzip
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, cast
+
+from graphscope.compiler.driver import Observer
+from graphscope.compiler.pipeline import Pipeline
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.graph import Graph
+from graphscope.ir.steps import Step
+from graphscope.ir.tensor import Tensor
+from graphscope.rewrite.passes import GraphPass
+from graphscope.trace.codec import FORMAT, VERSION, Encoder, dumps
+from graphscope.trace.fingerprint import Fingerprinter
+from graphscope.trace.model import Header, PassRun, Trace
+from graphscope.trace.recorder import header_of
+from graphscope.trace.weights import WeightsWriter, describe_tensor
+
+
+class TraceWriter(Observer):
+    """Without `tensor`, the trace is for viewing only: nothing large is hashed or stored."""
+
+    def __init__(self, file: IO[bytes], tensor: Callable[[Tensor], Any] | None = None) -> None:
+        self._file = file
+        self._encoder = Encoder(tensor or partial(describe_tensor, hashed=False))
+        self._fingerprint = Fingerprinter() if tensor else None
+
+    def start(self, graph: Graph, pipeline: Pipeline) -> None:
+        self.start_with(graph, header_of(pipeline))
+
+    def start_with(self, graph: Graph, header: Header) -> None:
+        self._line(
+            t="header",
+            format=FORMAT,
+            version=VERSION,
+            options=dict(header.options),
+            sources=[{"path": graph._source.name, "sha256": graph._source.sha256}],
+            backends=[{"name": name, "runs_on": host} for name, host in header.backends.items()],
+            rules=[{"name": name, "doc": doc} for name, doc in header.rules.items()],
+        )
+        self._line(t="graph", set=[self._encoder.entry(*entry) for entry in graph._records()])
+
+    def begin_pass(self, graph_pass: GraphPass | PassRun) -> None:
+        self._line(t="begin", name=graph_pass.name, stage=graph_pass.stage, doc=graph_pass.doc)
+
+    def step(self, step: Step) -> None:
+        encoder = self._encoder
+        fields: dict[str, Any] = {"name": step.name, "outcome": step.outcome, "about": step.about}
+        if step.changes:
+            fields["set"] = [encoder.entry(c.table, c.key, c.after) for c in step.changes]
+        if reason := step.reason:
+            fields["reason"] = {"code": reason.code, "text": reason.text}
+            if reason.details:
+                fields["reason"]["details"] = encoder.fields(reason.details)
+        if step.details:
+            fields["details"] = encoder.fields(step.details)
+        self._line(t="step", **fields)
+
+    def end_pass(self, graph: Graph) -> None:
+        self._line(t="end", fingerprint=self._fingerprint and self._fingerprint(graph))
+
+    def done(self, error: str | None) -> None:
+        self._line(t="done", status="ok" if error is None else "failed", error=error)
+
+    def _line(self, **fields: Any) -> None:
+        self._file.write(dumps(fields).encode() + b"\n")
+        if not isinstance(self._file, gzip.GzipFile):
+            self._file.flush()  # a pass that kills the process must not take its steps along
+
+
+@contextmanager
+def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
+    """A new file grows line by line. An existing one is replaced only by a finished trace."""
+    refuse_overwrite(path, graph._source.files)
+    weights = WeightsWriter(path)
+    try:
+        with ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(
+                whole_file(path) if path.exists() else path.open("xb")
+            )
+            if path.suffix == ".gz":
+                zipped = gzip.GzipFile("", "wb", 6, file, mtime=0)
+                file = cast(IO[bytes], stack.enter_context(zipped))
+            yield TraceWriter(file, weights)
+        weights.drop_stale()
+    except OSError as error:
+        raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
+
+
+def save_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
+    graph = trace.at(0)
+    with trace_file(Path(path), graph) as writer:
+        writer.start_with(graph, trace._header)
+        for run in trace.passes:
+            writer.begin_pass(run)
+            for step in run.steps:
+                writer.step(step)
+                for change in step.changes:
+                    graph._write(change.table, change.key, change.after)
+            if trace.status != "unfinished" or run is not trace.passes[-1]:
+                writer.end_pass(graph)
+        if trace.status != "unfinished":
+            writer.done(trace.error)

@@ -1,0 +1,151 @@
+"""Ops, diffs and graphs in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from graphscope.ir.facts import Affinity
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import LiveIsland
+from graphscope.ir.names import short_kind
+from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import format_type, plural
+from graphscope.trace.diff import GraphDiff
+from graphscope.trace.model import Trace
+from graphscope.views.frame import Frame
+from graphscope.views.ops_scene import hue_of
+from graphscope.views.page import Page
+from graphscope.views.text import Span, pad
+
+
+def writer_name(graph: Graph, value: int | None) -> str:
+    """People know a value by the op that makes it."""
+    if value is None:
+        return "nothing"
+    op = graph.producer(value)
+    several = len(op.outputs) > 1 and op.outputs[0] != value
+    return f"{op.name}:{op.outputs.index(value)}" if several else op.name
+
+
+def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -> None:
+    width = _kind_width(ops)
+    for op in page.some(ops):
+        _op_line(page, op, sign, ink, width)
+
+
+def list_changes(page: Page, diff: GraphDiff) -> None:
+    graph = diff.after
+    # Constants that come and go with an op are that op's detail.
+    removed = [op for op in diff.removed if not op.is_a(CONSTANT)] or diff.removed
+    added = [op for op in diff.added if not op.is_a(CONSTANT)] or diff.added
+    width = _kind_width([*removed, *added, *(op for op, _ in diff.changed)])
+    for op in page.some(removed):
+        _op_line(page, op, "- ", "bad", width)
+    for op in page.some(added):
+        _op_line(page, op, "+ ", "good", width)
+    for old, new in page.some(diff.changed):
+        _op_line(page, new, "~ ", "changed", width)
+        for what, was, now in op_edits(diff.before, old, graph, new):
+            what = what.replace("input", "in") if page.narrow else what
+            page.paragraph(f"{was} → {now}", lead=Span(f"  {what}  ", "wire"))
+
+
+def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[str, str, str]]:
+    """What, before and after, for each operand and attribute that differs."""
+    for index, (was, now) in enumerate(zip_longest(old.inputs, new.inputs)):
+        if was != now:
+            yield f"input {index}", _operand(before, was), _operand(after, now)
+    for name in sorted(old.attrs.keys() | new.attrs.keys()):
+        if old.attr(name) != new.attr(name):
+            yield name, format_attr(old.attr(name)), format_attr(new.attr(name))
+
+
+def format_attr(value: Any) -> str:
+    if isinstance(value, Tensor):
+        return format_type(value.type)
+    if isinstance(value, tuple):
+        return f"[{', '.join([*map(format_attr, value[:16]), *['…'] * (len(value) > 16)])}]"
+    if isinstance(value, RawAttr):
+        return plural(len(value.data), "byte")
+    return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
+    page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
+    if op.computes and op.domain:
+        page.field("domain", op.domain)
+    if island := frame.model.of_op.get(op.id):
+        page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
+        explain_backend(page, trace, frame, island)
+    affinity = graph.fact(op, Affinity)
+    for _, _, text in affinity.declined if affinity else ():
+        page.paragraph(text, lead=Span("✗ ", "bad"))
+    if op.bodies:
+        page.field("bodies", ", ".join(name for name, _ in op.bodies) + " (enter opens)")
+    for heading, values in (("operands", op.inputs), ("results", op.outputs)):
+        if values:
+            page.heading(heading)
+        for index, value in page.some(list(enumerate(values))):
+            text = "omitted"
+            if value is not None:
+                name = _operand(graph, value) if heading == "operands" else graph.value(value).name
+                text = f"{name}  {format_type(graph.value(value).type)}"
+            page.paragraph(text, lead=Span(f"{index} ", "wire"))
+    if op.computes and op.attrs:
+        page.heading("attributes")
+        for name, setting in op.attrs.items():
+            page.field(name, format_attr(setting))
+
+
+def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+    page.heading(f"island {island.label}")
+    explain_backend(page, trace, frame, island)
+    for label, values in (
+        ("reads", frame.model.reads(island)),
+        ("writes", frame.model.writes(island)),
+    ):
+        names = [writer_name(frame.graph, value) for value in values]
+        more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+        page.field(label, ", ".join(names[:6]) + more or "nothing")
+
+
+def explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+    page.field("on", backend_phrase(trace, island.backend), hue_of(frame, island.backend))
+
+
+def backend_phrase(trace: Trace, backend: str) -> str:
+    host = trace._header.backends.get(backend)
+    return f"{backend} (a profile, computed by {host})" if host else backend
+
+
+def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
+    page.title("As loaded", "text")
+    nested = len(graph.ops()) - len(graph.ops(ROOT))
+    count = f"{len(graph.ops(ROOT)):,}" + (f", and {nested:,} in bodies" if nested else "")
+    page.field("ops", f"{count}; opset {graph.opset()}" if graph.opset() else count)
+    fed = [op for op in graph.inputs() if "default" not in op.attrs]
+    for label, ops in (("input", fed), ("output", graph.outputs())):
+        for op in page.some(ops):
+            value = graph.value((op.outputs or op.inputs)[0])
+            page.field(label, f"{op.name}  {format_type(value.type)}")
+    page.gap()
+    page.paragraph("takes the first step", lead=Span("j ", "accent!"))
+    page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
+    page.heading("backends, in order")
+    for number, backend in enumerate(trace._header.backends, start=1):
+        page.paragraph(backend_phrase(trace, backend), lead=Span(f"{number} ", "wire"))
+
+
+def _operand(graph: Graph, value: int | None) -> str:
+    return "◇" * (graph.constant(value) is not None) + writer_name(graph, value)
+
+
+def _kind_width(ops: Sequence[Op]) -> int:
+    return min(14, max((len(short_kind(op.kind)) for op in ops), default=0))
+
+
+def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
+    page.line(Span(sign + pad(short_kind(op.kind), width), ink), Span(f" {op.name}", "soft"))

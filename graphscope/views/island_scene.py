@@ -1,0 +1,43 @@
+"""The island model as a scene: a box for each island, and a wire for each slot that it reads."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from graphscope.ir.types import plural
+from graphscope.views.frame import Frame
+from graphscope.views.ops_scene import ops_scene
+from graphscope.views.scene import Scene, Wire
+
+
+def island_scene(frame: Frame) -> Scene:
+    """An island's box has the key of its first op. An op with no backend yet stands alone."""
+    ops = ops_scene(Frame(frame.graph, step=frame.step))
+    scene = replace(ops, boxes={}, wires=[])
+    home = {op: island.ops[0].id for op, island in frame.model.of_op.items()}
+    kinds: dict[int, Counter[str]] = {}
+    for key, box in ops.boxes.items():
+        if key not in home:
+            scene.boxes[key] = box
+            continue
+        if key == home[key]:
+            size = plural(box.island_size, "op") if box.island_size > 1 else box.kind
+            scene.boxes[key] = replace(
+                box, role="island", kind=f"I{box.island}", name=size, constants=(), fixed=False
+            )
+        island = scene.boxes[home[key]]
+        island.mark = max(island.mark, box.mark)
+        kinds.setdefault(island.key, Counter())[box.kind] += 1
+    for key, counts in kinds.items():
+        common = [f"{count} {kind}" for kind, count in counts.most_common(3)]
+        scene.boxes[key].result = ", ".join([*common, *["…"] * (len(counts) > 3)])
+    slots: dict[tuple[int, int], Wire] = {}
+    for wire in ops.wires:
+        source, target = home.get(wire.source, wire.source), home.get(wire.target, wire.target)
+        known = slots.get((wire.value, target))
+        if source != target and (known is None or wire.mark > known.mark):
+            slots[wire.value, target] = replace(wire, source=source, target=target)
+    scene.wires = list(slots.values())
+    scene.sort()
+    return scene

@@ -1,0 +1,75 @@
+"""A frame as a whole picture: in DOT, or in text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.graph import Graph
+from graphscope.ir.names import printable
+from graphscope.ir.records import ROOT, Op
+from graphscope.views.frame import Frame
+from graphscope.views.island_scene import island_scene
+from graphscope.views.lanes import Lanes
+from graphscope.views.ops_scene import ops_scene
+from graphscope.views.picture import Picture
+from graphscope.views.scene import Scene
+from graphscope.views.text import Line, Span
+
+VIEWS = ("ops", "islands", "lanes")
+AROUND_RANKS = 3
+
+
+def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str:
+    """The graph as Graphviz text. `view` is `ops` or `islands`; `around` names an op to keep
+    only the rows near it."""
+    return frame_to_dot(Frame.still(graph), view, [graph.op(around)] if around else [])
+
+
+def frame_to_dot(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> str:
+    from graphscope.views.dot import scenes_to_dot
+
+    if view == "lanes":
+        raise GraphscopeError("the lanes view is text only, so use it with --text.")
+    reason = frame.step and frame.step.reason
+    caption = f"Refused: {printable(reason.text)}" if reason else ""
+    return scenes_to_dot(_scenes(frame, view, around), caption)
+
+
+def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> Iterator[Line]:
+    for scene, _ in _scenes(frame, view, around):
+        if scene.title:
+            yield from ([], [Span(scene.title, "text!")])
+        yield from (Lanes(scene) if view == "lanes" else Picture(scene)).lines()
+
+
+def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
+    """The ops that a picture around these would show."""
+    boxes = _scenes(frame, "ops", around)[0][0].boxes
+    return {key for key, box in boxes.items() if box.role != "stub"}
+
+
+def island_key(frame: Frame, op: Op) -> int:
+    """The box that holds an op in the islands view."""
+    while op.body != ROOT and op.body in frame.graph._tables["body"]:
+        op = frame.graph._owner(op.body)
+    island = frame.model.of_op.get(op.id)
+    return island.ops[0].id if island else op.id
+
+
+def _scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:
+    if view not in VIEWS:
+        raise GraphscopeError(f"{view!r} is not a view; {suggestion(view, VIEWS)}")
+    if view == "islands":
+        scene, keys = island_scene(frame), [island_key(frame, op) for op in around]
+        return [(scene.around(keys, AROUND_RANKS) if around else scene, None)]
+    graph = frame.graph
+    if around:
+        body = next((op.body for op in around if op.body in graph._tables["body"]), ROOT)
+        scene = ops_scene(frame, body)
+        keys = [op.id for op in around if op.id in scene.boxes]
+        # A constant has no box of its own, so its readers stand in for it.
+        keys = keys or [r.id for op in around for v in op.outputs for r in graph.readers(v)]
+        return [(scene.around(keys, AROUND_RANKS), None)]
+    bodies = [(ops_scene(frame, body), op.id) for op in graph.ops() for _, body in op.bodies]
+    return [(ops_scene(frame), None), *bodies]

@@ -1,0 +1,103 @@
+"""The JSON that scripts read. Fields may be added, but never renamed or removed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import LiveIsland
+from graphscope.ir.records import ROOT, Op
+from graphscope.ir.steps import Step
+from graphscope.trace.model import PassRun, Trace
+from graphscope.trace.query import ops_of
+from graphscope.views.explain_ops import op_edits
+from graphscope.views.frame import Frame
+
+SCHEMA = 1
+
+
+def graph_report(frame: Frame, only: set[int] | None = None) -> dict[str, Any]:
+    """`only` keeps these ops, and the islands that hold any of them."""
+    graph, model = frame.graph, frame.model
+    ops = graph.ops(ROOT) if only is None else [op for op in graph.ops() if op.id in only]
+    islands = model.in_execution_order()
+    if only is not None:
+        islands = [island for island in islands if any(op.id in only for op in island.ops)]
+    return {
+        "schema": SCHEMA,
+        "ops": [_op(graph, op, _home(frame, op)) for op in ops],
+        "islands": [_island(island) for island in islands],
+    }
+
+
+def log_report(
+    trace: Trace, passes: Sequence[tuple[PassRun, list[Step]]], timing: bool
+) -> dict[str, Any]:
+    listed = [
+        {"name": run.name, "stage": run.stage, "inferred": False}
+        | ({"seconds": run.seconds} if timing else {})
+        | {"steps": [_step(trace, step) for step in steps]}
+        for run, steps in passes
+    ]
+    return {"schema": SCHEMA, "status": trace.status, "passes": listed}
+
+
+def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, Any]:
+    diff = frame.diff
+
+    def brief(op: Op) -> dict[str, Any]:
+        return {"name": op.name, "kind": op.kind}
+
+    def edits(old: Op, new: Op) -> list[dict[str, str]]:
+        found = op_edits(diff.before, old, diff.after, new)
+        return [{"what": what, "before": was, "after": now} for what, was, now in found]
+
+    merged = (frame.model.islands.get(merge.id) for merge in diff.merges)
+    return {
+        "schema": SCHEMA,
+        "from": start,
+        "to": stop,
+        "step": frame.step and _step(trace, frame.step),
+        "removed": [brief(op) for op in diff.removed if op.computes],
+        "added": [brief(op) for op in diff.added if op.computes],
+        "changed": [brief(new) | {"edits": edits(old, new)} for old, new in diff.changed],
+        "merged": [_island(island) for island in merged if island],
+    }
+
+
+def _home(frame: Frame, op: Op) -> LiveIsland | None:
+    while op.body != ROOT:
+        op = frame.graph._owner(op.body)
+    return frame.model.of_op.get(op.id)
+
+
+def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
+    def names(values: Sequence[int | None]) -> list[str]:
+        return ["" if value is None else graph.value(value).name for value in values]
+
+    fields = {
+        "name": op.name,
+        "kind": op.kind,
+        "backend": island and island.backend,
+        "island": island and island.number,
+        "inputs": names(op.inputs),
+        "outputs": names(op.outputs),
+    }
+    bodies = {name: [_op(graph, inner, island) for inner in graph.ops(b)] for name, b in op.bodies}
+    return fields | ({"bodies": bodies} if bodies else {})
+
+
+def _island(island: LiveIsland) -> dict[str, Any]:
+    return {"id": island.number, "backend": island.backend, "ops": [op.name for op in island.ops]}
+
+
+def _step(trace: Trace, step: Step) -> dict[str, Any]:
+    return {
+        "number": step.number,
+        "name": step.name,
+        "outcome": step.outcome,
+        "ops": [op.name for op in ops_of(trace, step)],
+        "reason": step.reason and {"code": step.reason.code, "text": step.reason.text},
+        "veto": None,
+    }

@@ -1,0 +1,124 @@
+"""Boxes and wires: what every renderer draws. Text here is already safe to print."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Literal
+
+from graphscope.ir.order import CycleError, topological
+
+
+class Mark(IntEnum):
+    """Where wires share a stretch, the highest mark shows."""
+
+    REMOVED = 0
+    PLAIN = 1
+    CHANGED = 2
+    ADDED = 3
+    JOINED = 4
+    REFUSED = 5
+    CYCLE = 6
+
+
+Role = Literal["op", "input", "output", "constant", "island", "stub"]
+
+
+@dataclass(slots=True)
+class Box:
+    key: int
+    role: Role
+    kind: str
+    name: str
+    order: int = 0  # among siblings, the lowest goes on the left
+    mark: Mark = Mark.PLAIN
+    constants: tuple[str, ...] = ()  # folded into their reader
+    fixed: bool = False  # computed from constants alone
+    result: str = ""
+    backend: str = ""
+    hue: str = ""  # the backend's colour
+    island: int | None = None  # its number
+    island_size: int = 0
+    spotlit: bool = False  # its island is one that the step names
+
+
+@dataclass(slots=True)
+class Wire:
+    value: int
+    source: int
+    target: int
+    label: str = ""  # the value's shape
+    name: str = ""
+    mark: Mark = Mark.PLAIN
+    hop: int = 0  # its number on a cycle
+
+
+@dataclass
+class Scene:
+    boxes: dict[int, Box] = field(default_factory=dict)  # in topological order
+    wires: list[Wire] = field(default_factory=list)
+    title: str = ""
+    main_backend: str = ""  # boxes on any other say so
+
+    def ranks(self) -> dict[int, int]:
+        """Rows by longest path. Inputs and constant work sink to just above their first reader."""
+        targets: dict[int, list[int]] = {key: [] for key in self.boxes}
+        for wire in self.wires:
+            targets[wire.source].append(wire.target)
+        fed = {wire.target for wire in self.wires}
+        ranks = dict.fromkeys(self.boxes, 0)
+        for key in self.boxes:
+            for target in targets[key]:
+                ranks[target] = max(ranks[target], ranks[key] + 1)
+        for key, box in reversed(self.boxes.items()):
+            if targets[key] and (box.fixed or key not in fed):
+                ranks[key] = min(ranks[target] for target in targets[key]) - 1
+        return ranks
+
+    def sort(self) -> None:
+        """Put the boxes in topological order. Before and after together may form a cycle (two
+        ops swapped); then a removed wire is drawn from a stub instead."""
+        while True:
+            sources: dict[int, list[int]] = {key: [] for key in self.boxes}
+            for wire in self.wires:
+                sources[wire.target].append(wire.source)
+            try:
+                order = topological(sources, lambda key: self.boxes[key].order)
+                break
+            except CycleError as error:
+                legs = set(zip(error.cycle, [*error.cycle[1:], error.cycle[0]], strict=True))
+                wire = min(
+                    (w for w in self.wires if (w.source, w.target) in legs), key=lambda w: w.mark
+                )
+                stub = _stub(self.boxes[wire.source], min(0, *self.boxes) - 1, wire.mark)
+                self.boxes[stub.key], wire.source = stub, stub.key
+        self.boxes = {key: self.boxes[key] for key in order}
+
+    def around(self, keys: Collection[int], reach: int, step: int = 1) -> Scene:
+        """The ranks within `reach` of these boxes. A cut wire ends in a stub that names its far
+        end. With `step`, the window moves only that many ranks at a time."""
+        ranks = self.ranks()
+        found = [ranks[key] // step * step for key in keys if key in ranks] or [0]
+        top, bottom = min(found) - reach, max(found) + step - 1 + reach
+        return self._cut(lambda key: top <= ranks[key] <= bottom)
+
+    def _cut(self, keep: Callable[[int], bool]) -> Scene:
+        above: dict[int, Box] = {}
+        below: dict[int, Box] = {}
+        wires, leaving = [], set()
+        for wire in self.wires:
+            if keep(wire.target):
+                if not keep(wire.source):
+                    above[wire.source] = _stub(self.boxes[wire.source], wire.source)
+                wires.append(wire)
+            elif keep(wire.source) and (wire.value not in leaving or wire.mark != Mark.PLAIN):
+                leaving.add(wire.value)  # one stub shows that a value goes on
+                below[wire.target] = _stub(self.boxes[wire.target], wire.target)
+                wires.append(wire)
+        kept = {key: box for key, box in self.boxes.items() if keep(key)}
+        return replace(self, boxes=above | kept | below, wires=wires)
+
+
+def _stub(box: Box, key: int, mark: Mark = Mark.PLAIN) -> Box:
+    return Box(key, "stub", "…", box.name if box.role != "island" else box.kind, box.order, mark)

@@ -1,0 +1,82 @@
+"""A step or a pass in one line, for lists."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from graphscope.ir.facts import UNSUPPORTED
+from graphscope.ir.islands import island_label
+from graphscope.ir.names import printable, short_kind
+from graphscope.ir.records import Island
+from graphscope.ir.steps import Step
+from graphscope.ir.types import plural
+from graphscope.trace.model import PassRun, Trace
+from graphscope.trace.query import is_assignment, is_merge, op_counts, ops_of
+from graphscope.views.text import Line, Span
+
+OUTCOME_SIGNS = {
+    "applied": Span("✓", "good"),
+    "refused": Span("✗", "bad"),
+    "failed": Span("!", "bad!"),
+}
+
+
+class Summary(NamedTuple):
+    action: str
+    subject: str  # the first thing to drop when there is no room
+    result: Line
+
+
+def summarize_step(trace: Trace, step: Step) -> Summary:
+    backend = printable(str(step.details.get("backend", "")))
+    code = [Span(printable(step.reason.code), "bad")] if step.reason else None
+    if is_merge(step):
+        size = [Span(plural(sum(step.details["sizes"]), "op"), "wire")]
+        return Summary(merge_label(step), backend, code or size)
+    ops = ops_of(trace, step)
+    count = [Span(plural(len(ops), "op"), "wire")]
+    if is_assignment(step):
+        if step.reason is None:
+            return Summary(
+                "nobody takes" if backend == UNSUPPORTED else f"{backend} takes", "", count
+            )
+        kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
+        return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
+    name = printable(step.name)
+    subject = printable(ops[0].name) if ops else ""
+    removed, added = op_counts([step])
+    if code or removed or added:
+        return Summary(name, subject, code or _counts(removed, added))
+    if not ops:
+        return Summary(name, "", [Span(plural(len(step.changes), "value"), "wire")])
+    return Summary(name, backend or (subject if len(ops) == 1 else ""), count)
+
+
+def merge_label(step: Step) -> str:
+    return " + ".join(map(island_label, step.details["numbers"]))
+
+
+def summarize_pass(trace: Trace, run: PassRun) -> Line:
+    outcomes = Counter(step.outcome for step in run.steps)
+    if outcomes["failed"]:
+        return [Span("failed", "bad!")]
+    if trace.status == "unfinished" and run is trace.passes[-1]:
+        return [Span("…", "wire")]
+    if not outcomes["applied"]:
+        return [Span(f"{outcomes['refused']} refused" if run.steps else "no change", "wire")]
+    if assignments := [s for s in run.steps if is_assignment(s) and s.outcome == "applied"]:
+        return [Span(f"{len(assignments)} used", "wire")]
+    merges = [c.after for s in run.steps for c in s.changes if isinstance(c.after, Island)]
+    if merges:
+        earlier = trace.steps[: run.offset]
+        before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
+        after = before - sum(len(merge.parts) - 1 for merge in merges)
+        return [Span(f"{before} → {after}", "wire")]
+    removed, added = op_counts(run.steps)
+    return [Span(f"{added - removed:+}" if removed != added else "", "wire")]
+
+
+def _counts(removed: int, added: int) -> Line:
+    gone = [Span(f"-{removed}", "bad")] if removed else []
+    return [*gone, *([Span(f"{' ' if gone else ''}+{added}", "good")] if added else [])]

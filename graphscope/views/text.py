@@ -1,0 +1,66 @@
+"""Styled text with no markup to parse, so that a model's names stay text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from rich.cells import cell_len, set_cell_size
+
+
+class Span(NamedTuple):
+    text: str
+    ink: str = "text"  # a palette's name for a colour; a trailing ! makes it bold
+    tint: str = ""  # likewise for the background
+    selected: bool = False
+
+
+Line: TypeAlias = list[Span]
+
+
+def plain_text(lines: Iterable[Line]) -> str:
+    return "".join("".join(span.text for span in line).rstrip() + "\n" for line in lines)
+
+
+def line_width(line: Line) -> int:
+    return sum(cell_len(span.text) for span in line)
+
+
+def shorten(text: str, cells: int) -> str:
+    """Exporters put the telling part of a name last, so the cut is nearer the front."""
+    if cell_len(text) <= cells:
+        return text
+    if cells < 2:
+        return "…"[: max(0, cells)]
+    head = set_cell_size(text, (cells - 1) // 4).rstrip()
+    tail = text[-cells:]
+    while cell_len(head) + 1 + cell_len(tail) > cells:
+        tail = tail[1:]
+    return f"{head}…{tail}"
+
+
+def pad(text: str, cells: int) -> str:
+    return set_cell_size(shorten(text, cells), cells)
+
+
+def clip(line: Line, cells: int) -> Line:
+    """The start of a line, ending in … if it had to be cut."""
+    if line_width(line) <= cells:
+        return line
+    kept: Line = []
+    for span in line:
+        if cell_len(span.text) >= cells:
+            return (
+                [*kept, span._replace(text=set_cell_size(span.text, cells - 1) + "…")]
+                if cells > 0
+                else kept
+            )
+        kept.append(span)
+        cells -= cell_len(span.text)
+    return kept
+
+
+def spread(left: Line, right: Line, cells: int) -> Line:
+    """One line with `right` at its right edge. `left` gives way."""
+    left = clip(left, cells - line_width(right) - 1)
+    return [*left, Span(" " * max(0, cells - line_width(left) - line_width(right))), *right]

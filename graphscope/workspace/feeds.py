@@ -1,0 +1,132 @@
+"""Inputs for a run: from files, or seeded to suit their use."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.files import read_bytes
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import Array, is_tensor, numpy_dtype
+
+_RESHAPING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+
+
+def required_inputs(graph: Graph) -> list[Op]:
+    return [op for op in graph.inputs() if "default" not in op.attrs]
+
+
+def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
+    """Each spec is an .npz, an .npy, `NAME=FILE`, or an ONNX `test_data_set_N` folder."""
+    feeds: dict[str, Any] = {}
+    for spec in specs:
+        name, _, file = ("", "", spec) if Path(spec).exists() else spec.rpartition("=")
+        path = Path(file)
+        found = _read_folder(graph, path) if path.is_dir() else _read_file(path)
+        if name or "" in found:
+            if name not in found and len(found) != 1:
+                raise GraphscopeError(
+                    f"{path}: it holds {len(found)} arrays, and none is {name!r}."
+                )
+            data = found[name] if name in found else next(iter(found.values()))
+            found = {name or _only_input(graph, path): data}
+        feeds |= found
+    return feeds
+
+
+def seeded_feeds(graph: Graph) -> dict[str, Any]:
+    random = np.random.RandomState(0)
+    return {op.name: _seeded(graph, op, random) for op in required_inputs(graph)}
+
+
+def _only_input(graph: Graph, path: Path) -> str:
+    names = [op.name for op in required_inputs(graph)]
+    if len(names) != 1:
+        listed = ", ".join(names) or "none"
+        raise GraphscopeError(f"{path}: write NAME=FILE to say which input it is (of {listed}).")
+    return names[0]
+
+
+def _read_file(path: Path) -> dict[str, Array]:
+    """An array with no name of its own has the key ""."""
+    start = read_bytes(path, 6)
+    if not start.startswith((b"PK", b"\x93NUMPY")):
+        if path.suffix == ".pb":
+            return {"": _read_tensor(path)[1]}
+        raise GraphscopeError(f"{path}: this is not an .npz, .npy or .pb file.")
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+        raise GraphscopeError(f"{path}: cannot read its arrays ({one_line(error)}).") from None
+
+
+def _read_folder(graph: Graph, folder: Path) -> dict[str, Array]:
+    known = {op.name for op in graph.inputs()}
+    feeds: dict[str, Array] = {}
+    by_position = [op.name for op in required_inputs(graph)]
+    while (path := folder / f"input_{len(feeds)}.pb").exists():
+        name, array = _read_tensor(path)
+        if name not in known or name in feeds:
+            if len(feeds) >= len(by_position) or by_position[len(feeds)] in feeds:
+                raise GraphscopeError(f"{path}: the model has no input left for this tensor.")
+            name = by_position[len(feeds)]
+        feeds[name] = array
+    if not feeds:
+        raise GraphscopeError(f"{folder}: the folder has no input_0.pb.")
+    return feeds
+
+
+def _read_tensor(path: Path) -> tuple[str, Array]:
+    from onnx import TensorProto, numpy_helper
+
+    data = read_bytes(path)
+    try:
+        tensor = TensorProto.FromString(data)
+        return tensor.name, numpy_helper.to_array(tensor)
+    except Exception as error:  # protobuf's DecodeError, or onnx's complaint about the content
+        raise GraphscopeError(f"{path}: this is not an ONNX tensor ({one_line(error)}).") from None
+
+
+def _seeded(graph: Graph, op: Op, random: np.random.RandomState) -> Array:
+    value = graph.value(op.outputs[0])
+    if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
+        raise GraphscopeError(
+            f"{graph._source.name}: input {op.name!r} is not a tensor of known type and rank, "
+            "so give it with --inputs."
+        )
+    # A batch of one; an image large enough for five halvings; a short sequence.
+    free_size = 64 if len(value.shape) == 4 else 16
+    shape = [d if isinstance(d, int) else free_size if n else 1 for n, d in enumerate(value.shape)]
+    dtype = numpy_dtype(value.dtype)
+    if value.dtype == "string":
+        return np.full(shape, "a", object)
+    if dtype.kind == "b" or "mask" in op.name.lower():
+        return np.ones(shape, dtype)
+    if dtype.kind not in "iu":
+        return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
+    limit = _index_limit(graph, value.id) or (256 if dtype.itemsize == 1 else 0)
+    if not limit:  # perhaps a count or a size, for which 0 would do nothing
+        return np.ones(shape, dtype)
+    return np.asarray(random.randint(0, min(limit, np.iinfo(dtype).max + 1), shape), dtype)
+
+
+def _index_limit(graph: Graph, value: int) -> int | None:
+    """The size of the smallest table that the value picks from."""
+    limits, queue = [], [value]
+    for each in queue:
+        for reader in graph.readers(each):
+            if reader.kind in _RESHAPING and reader.inputs[0] == each and reader.outputs[0]:
+                queue.append(reader.outputs[0])
+            elif reader.kind in ("Gather", "GatherElements") and reader.inputs[1:] == (each,):
+                table, axis = graph.value(reader.inputs[0]).shape or (), reader.attr("axis", 0)
+                size = table[axis] if -len(table) <= axis < len(table) else None
+                limits.append(size if isinstance(size, int) else 1)
+    return min(limits, default=None)

@@ -1,0 +1,115 @@
+"""From what a user names (a model, a trace or a sample) to a graph or a trace."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graphscope.backends.hosts import stand_in
+from graphscope.compiler.driver import drive
+from graphscope.compiler.pipeline import Options, Pipeline, plan
+from graphscope.compiler.program import Program
+from graphscope.formats import read_model
+from graphscope.ir.errors import CompileError, GraphscopeError, suggestion
+from graphscope.ir.graph import Graph, Source
+from graphscope.trace.model import Trace
+from graphscope.trace.reader import is_trace, open_trace
+from graphscope.trace.recorder import record_pipeline
+from graphscope_samples import DEFAULT, SAMPLES, Sample
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+SAMPLE_PREFIX = "sample:"
+DEFAULT_SOURCE = SAMPLE_PREFIX + DEFAULT
+
+
+def load(
+    source: str | os.PathLike[str] | ModelProto, *, weights: str | os.PathLike[str] | None = None
+) -> Graph:
+    """Read a model file, `sample:NAME` or an `onnx.ModelProto`. `weights` names the external data
+    file, or its folder, if that is not beside the model."""
+    data = Path(weights) if weights else None
+    if data is not None and not data.exists():
+        raise GraphscopeError(f"{data}: there is no such file.")
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        if sample := _sample(name):
+            return _from_proto(sample.build(), name, data)
+        if is_trace(Path(name)):
+            raise GraphscopeError(f"{name}: this is a trace, not a model; use open_trace.")
+        return read_model(Path(name), data)
+    if type(source).__name__ != "ModelProto":
+        raise GraphscopeError(f"load takes a path or a ModelProto, not a {type(source).__name__}.")
+    own = type(source)()
+    own.CopyFrom(source)  # weights are read on demand, by when the caller may have changed them
+    return _from_proto(own, source.graph.name or "model", data)
+
+
+def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Write a graph as an ONNX model. Weights over 1.5 GB go to `<path>.data`."""
+    from graphscope.formats.onnx_writer import save_model
+
+    save_model(graph, Path(path))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A source and what to do with it, as given on the command line."""
+
+    source: str
+    options: Options = Options()
+    weights: Path | None = None
+
+    @cached_property
+    def is_trace(self) -> bool:
+        return _sample(self.source) is None and is_trace(Path(self.source))
+
+    def graph(self) -> Graph:
+        return load(self.source, weights=self.weights)
+
+    def pipeline(self) -> Pipeline:
+        sample = _sample(self.source)
+        if sample and not self.options.backends:
+            return plan(replace(self.options, backends=sample.backends))
+        return plan(self.options)
+
+    def trace(self) -> Trace:
+        if not self.is_trace:
+            return record_pipeline(self.graph(), self.pipeline())
+        if self.options != Options():
+            raise GraphscopeError(
+                f"{self.source}: a trace is already compiled, so compile options cannot apply; "
+                "give its model instead."
+            )
+        return open_trace(self.source, weights=self.weights)
+
+    def program(self, at: str = "end") -> Program:
+        """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
+        if at == "end" and not self.is_trace:
+            return drive(self.graph(), self.pipeline())
+        trace = self.trace()
+        if trace.error is not None and at == "end":
+            raise CompileError(trace.error)
+        if not self.is_trace:
+            return Program(trace.at(at), self.pipeline().backends)
+        modelled = (name for name, host in trace._header.backends.items() if host)
+        return Program(trace.at(at), [stand_in(n, trace._header.backends[n]) for n in modelled])
+
+
+def _sample(name: str) -> Sample | None:
+    if not name.startswith(SAMPLE_PREFIX):
+        return None
+    key = name.removeprefix(SAMPLE_PREFIX)
+    if key not in SAMPLES:
+        raise GraphscopeError(f"{name}: there is no such sample; {suggestion(key, SAMPLES)}")
+    return SAMPLES[key]
+
+
+def _from_proto(model: ModelProto, name: str, weights: Path | None) -> Graph:
+    from graphscope.formats.onnx_reader import graph_from_model
+
+    return graph_from_model(model, Source(name), weights)

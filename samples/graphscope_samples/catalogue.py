@@ -1,0 +1,34 @@
+"""What samples there are. Listing them builds nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str  # also the name of its function in `models`
+    description: str
+    backends: tuple[str, ...] = ("npu",)  # used unless the command line names others
+
+    def build(self) -> ModelProto:
+        from graphscope_samples import models
+
+        model: ModelProto = getattr(models, self.name)()
+        return model
+
+
+SAMPLES = {
+    sample.name: sample
+    for sample in (
+        Sample("inception", "One Inception block: a fold, rewrites, refusals, merges and a cycle."),
+        Sample("diamond", "The smallest merge that is refused for a cycle."),
+        Sample("resnet", "Two residual blocks, whose BatchNorms all fold away."),
+        Sample("loop", "A recurrent cell in a Loop, with an If inside and a dynamic batch."),
+    )
+}
+DEFAULT = "inception"

@@ -1,0 +1,1 @@
+"""The panes and bars. Each draws a Cursor, and none changes it."""

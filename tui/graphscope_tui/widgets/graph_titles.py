@@ -1,0 +1,85 @@
+"""The text in the graph pane's border: its tabs above, and a legend below."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphscope.views.dot_diff import DotText
+from graphscope.views.lanes import Lanes
+from graphscope.views.picture import Picture, short_backend
+from graphscope.views.scene import Mark
+from graphscope.views.text import Line, Span, line_width, shorten
+from graphscope.workspace.cursor import SIDES, VIEWS, Cursor
+
+_RULE = Span(" ─ ", "faint")
+_BORDER_CELLS = 4
+_LEGENDS = {
+    Mark.REMOVED: [Span("╌ -", "bad"), Span(" removed", "wire")],
+    Mark.ADDED: [Span("━ +", "good"), Span(" added", "wire")],
+    Mark.CHANGED: [Span("═ ~", "changed"), Span(" changed", "wire")],
+    Mark.JOINED: [Span("━", "good"), Span(" joined now", "wire")],
+}
+
+
+def title(cursor: Cursor, heading: Span, width: int) -> Line:
+    line = [heading, _RULE, *_tabs(VIEWS, cursor.view)]
+    if cursor.view == "ops" and cursor.frame.diff.rewrites:
+        for sides in (_tabs(SIDES, cursor.side), _tabs([cursor.side], cursor.side)):
+            if line_width([*line, _RULE, *sides]) <= width - _BORDER_CELLS:
+                return [*line, _RULE, *sides]
+        return [heading, _RULE, *_tabs(["ops"], "ops"), _RULE, *_tabs(SIDES, cursor.side)]
+    return line
+
+
+def legend(cursor: Cursor, drawing: Picture | Lanes | DotText, width: int) -> Line:
+    """The entries that explain what is on show, as many as fit."""
+    line: Line = []
+    for entry in (
+        _dot_entries(drawing) if isinstance(drawing, DotText) else _entries(cursor, drawing)
+    ):
+        longer = [*line, Span("  " if line else ""), *entry]
+        if line_width(longer) <= width - _BORDER_CELLS:
+            line = longer
+    return line
+
+
+def _tabs(names: Sequence[str], current: str) -> Line:
+    spans = [Span(f"[{n}]", "text!") if n == current else Span(n, "soft") for n in names]
+    return [part for span in spans for part in (Span(" "), span)][1:]
+
+
+def _dot_entries(text: DotText) -> list[Line]:
+    signs = [line.sign for line in text.rows]
+    if not text.changes:
+        return [[Span("same as the step before", "wire")]]
+    counts = [Span(f"-{signs.count('-')}", "bad"), Span(f" +{signs.count('+')}", "good")]
+    return [[*counts, Span(" lines since the step before", "wire")]]
+
+
+def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
+    scene, boxes = drawing.scene, drawing.scene.boxes.values()
+    marks = {box.mark for box in boxes}
+    entries = [[Span(f"in {shorten(scene.title, 36)}", "accent")]] if scene.title else []
+    if hops := len(cursor.frame.hops):
+        entries.append([Span(f"━ 1…{hops}", "bad"), Span(" cycle path", "wire")])
+    if any(wire.mark == Mark.REFUSED for wire in scene.wires) and isinstance(drawing, Picture):
+        entries.append([Span("╌ ✗", "bad"), Span(" refused merge", "wire")])
+    elif Mark.REFUSED in marks:
+        entries.append([Span("━ ✗", "bad"), Span(" refused", "wire")])
+    entries += [entry for mark, entry in _LEGENDS.items() if mark in marks]
+    notes = []
+    if cursor.view == "islands" and not cursor.frame.model.islands:
+        notes.append("no islands before assign-backends")
+    if cursor.view == "ops":
+        if scene.main_backend and len(cursor.frame.model.of_op) == sum(
+            b.role == "op" for b in cursor.scene.boxes.values()
+        ):
+            notes.append(f"unmarked ops: {scene.main_backend}")
+        if isinstance(drawing, Picture) and drawing.names and any(box.constants for box in boxes):
+            notes.append("◇ constants")
+    for backend in cursor.frame.backends:
+        if short_backend(backend) != backend and (
+            backend != scene.main_backend or cursor.view != "ops"
+        ):
+            notes.append(f"{short_backend(backend)}: {backend}")
+    return entries + [[Span(note, "wire")] for note in notes]
