@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
-.PHONY: run test lint wheel-check clean
+.PHONY: run test lint wheel-check screenshots clean
 
 run: $(READY)
 	@$(BIN)/graphscope tui $(ARGS)
@@ -33,6 +33,10 @@ wheel-check: $(READY)
 	grep -q '<svg' sample.svg; \
 	env/bin/python -c 'import graphscope_tui.app, importlib.resources as r; \
 		assert (r.files("graphscope_tui") / "app.tcss").is_file()'
+
+# Needs rsvg-convert and the DejaVu fonts.
+screenshots: $(READY)
+	$(BIN)/python docs/screenshots.py
 
 clean:
 	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from contextlib import ExitStack, closing
 from typing import Annotated
@@ -36,6 +37,8 @@ def tui(
             raise GraphscopeError("tui needs a terminal (with ssh, add -t); or use dump --text.")
         from graphscope_tui.app import GraphscopeApp
 
+        # Each key makes and drops a scene; the default would scan the whole trace as it does.
+        gc.set_threshold(100_000)
         app = GraphscopeApp(cursor, recording)
         app.run()
     if trace.error is not None:

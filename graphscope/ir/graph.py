@@ -163,9 +163,7 @@ class Graph:
         """The op that makes a value, looking out of bodies through their captures."""
         op = self.producer(value)
         while op.is_a(INPUT) and "capture" in op.attrs:
-            owner = self._owner(op.body)
-            index = len(owner.operands) + owner.captures.index(op.attrs["capture"])
-            op = self.producer(owner.inputs[index])
+            op = self.producer(self._owner(op.body).captured[op.attrs["capture"]])
         return op
 
     def _is_overridable(self, value: int | Value) -> bool:

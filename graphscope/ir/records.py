@@ -73,6 +73,11 @@ class Op:
         return self.inputs[: len(self.inputs) - len(self.captures)]
 
     @property
+    def captured(self) -> dict[int, int | None]:
+        """The outer values that its bodies read, by capture key."""
+        return dict(zip(self.captures, self.inputs[len(self.operands) :], strict=True))
+
+    @property
     def qualified_kind(self) -> str:
         return f"{self.domain}::{self.kind}" if self.domain else self.kind
 

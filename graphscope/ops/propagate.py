@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +25,9 @@ _SHAPE_ARITHMETIC = frozenset(
 )
 
 
-@dataclass
-class Inferred:
-    types: dict[int, Type] = field(default_factory=dict)
-    problems: list[tuple[Op, str]] = field(default_factory=list)
+class Inferred(NamedTuple):
+    types: Mapping[int, Type]
+    problems: list[tuple[Op, str]]
 
 
 def infer_graph(graph: Graph) -> Inferred:
@@ -34,30 +35,32 @@ def infer_graph(graph: Graph) -> Inferred:
     only where nothing can be inferred."""
     walk = _Walk(graph)
     walk.body(ROOT)
-    return walk.result
+    return Inferred(walk.types.maps[0], walk.problems)
 
 
 class _Walk:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, outer: _Walk | None = None) -> None:
+        """With `outer`, this is a trial: it sees what that walk knows, and leaves it as it is."""
         self.graph = graph
-        self.result = Inferred()
-        self.data: dict[int, Array] = {}
+        self.types: ChainMap[int, Type] = outer.types.new_child() if outer else ChainMap()
+        self.data: ChainMap[int, Array] = outer.data.new_child() if outer else ChainMap()
+        self.problems: list[tuple[Op, str]] = []
 
     def type_of(self, value: int | None) -> Type:
         if value is None:
             return Type()
-        return self.result.types.get(value) or self.graph.value(value).type
+        return self.types.get(value) or self.graph.value(value).type
 
     def body(self, body: int) -> list[Type]:
         for op in self.graph.ops(body):
             try:
                 types = self.control(op) if op.bodies else self.plain(op)
             except InferenceError as error:
-                self.result.problems.append((op, str(error)))
+                self.problems.append((op, str(error)))
                 continue
             for value, type_ in zip(op.outputs, types or (), strict=False):
                 if value is not None and type_.dtype is not None:
-                    self.result.types[value] = type_
+                    self.types[value] = type_
         return [self.type_of(output.inputs[0]) for output in self.graph.outputs(body)]
 
     def plain(self, op: Op) -> list[Type] | None:
@@ -92,42 +95,53 @@ class _Walk:
     def control(self, op: Op) -> list[Type] | None:
         operands = [self.type_of(value) for value in op.operands]
         kind = "" if op.domain else op.kind
-        formals: list[Type] = []
-        if kind == "Loop":  # a carried value may change its shape from one turn to the next
-            formals = [Type(), Type(), *(Type(type_.dtype) for type_ in operands[2:])]
-        elif kind == "Scan" and (self.graph.opset() or 0) >= 9:
-            formals = _scan_formals(op, operands)
+        if kind == "Loop" and len(op.bodies) == 1:
+            return self.loop(op, operands[2:])
+        scans = kind == "Scan" and (self.graph.opset() or 0) >= 9
+        formals = _scan_formals(op, operands) if scans else []
         results = [self.enter(op, body, formals) for _, body in op.bodies]
         if kind == "If" and len(results) == 2:
             return [_either(a, b) for a, b in zip(*results, strict=False)]
-        if kind == "Loop":
-            carried = len(operands) - 2
-            states = [Type(type_.dtype) for type_ in results[0][1 : 1 + carried]]
-            return states + [_stacked(type_, 0) for type_ in results[0][1 + carried :]]
-        if kind == "Scan" and formals:
+        if scans:
             carried = len(operands) - op.attr("num_scan_inputs", 0)
-            scans = results[0][carried:]
-            axes = op.attr("scan_output_axes") or (0,) * len(scans)
-            return operands[:carried] + [_stacked(t, a) for t, a in zip(scans, axes, strict=False)]
+            items = results[0][carried:]
+            axes = op.attr("scan_output_axes") or (0,) * len(items)
+            return operands[:carried] + [_stacked(t, a) for t, a in zip(items, axes, strict=False)]
         return None
 
+    def loop(self, op: Op, state: list[Type]) -> list[Type]:
+        """A carried value may change shape from turn to turn, so forget sizes until none does."""
+        while True:
+            trial = _Walk(self.graph, self)
+            _, *results = trial.enter(op, op.bodies[0][1], [Type(), Type(), *state]) or [Type()]
+            wider = [
+                _either(before, Type(before.dtype, after.shape))
+                for before, after in zip(state, results, strict=False)
+            ]
+            if wider == state:
+                break
+            state = wider
+        self.types.update(trial.types.maps[0])
+        self.problems += trial.problems
+        return state + [_stacked(type_, 0) for type_ in results[len(state) :]]
+
     def enter(self, op: Op, body: int, formals: list[Type]) -> list[Type]:
-        outer = dict(zip(op.captures, op.inputs[len(op.operands) :], strict=True))
+        outer = op.captured
         given = iter(formals)
         for node in self.graph.inputs(body):
             (value,) = node.outputs
             assert value is not None
             if "capture" in node.attrs:
                 source = outer[node.attrs["capture"]]
-                self.result.types[value] = self.type_of(source)
-                if source in self.data:
+                self.types[value] = self.type_of(source)
+                if source is not None and source in self.data:
                     self.data[value] = self.data[source]
             elif (type_ := next(given, Type())).dtype is not None:
-                declared = self.graph.value(value).shape
-                if type_.shape is None and declared is not None:
-                    type_ = Type(type_.dtype, (None,) * len(declared))
-                if is_tensor(type_.dtype) or self.graph.value(value).dtype is None:
-                    self.result.types[value] = type_
+                declared = self.graph.value(value)
+                if type_.shape is None and declared.shape is not None:
+                    type_ = Type(type_.dtype, (None,) * len(declared.shape))
+                if is_tensor(type_.dtype) or declared.dtype is None:
+                    self.types[value] = type_
         return self.body(body)
 
 

@@ -79,7 +79,7 @@ def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence
         schema = schema_of(graph, op)
         declared = schema.attributes if schema else {}
         for name, value in op.attrs.items():
-            wanted = declared[name].type.value if name in declared else None
+            wanted = int(declared[name].type) if name in declared else None  # type: ignore[call-overload]
             node.attribute.append(_attr_to_proto(name, value, wanted))
     return node
 

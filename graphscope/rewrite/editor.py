@@ -165,7 +165,7 @@ class Editor:
         members = (op for _, body in owner.bodies for op in self.graph._members(body))
         if any(op.is_a(INPUT) and op.attr("capture") == capture for op in members):
             return []
-        kept = dict(zip(owner.captures, owner.inputs[len(owner.operands) :], strict=True))
+        kept = owner.captured
         released = kept.pop(capture)
         self._update(owner, inputs=(*owner.operands, *kept.values()), captures=tuple(kept))
         return self._let_go([released])

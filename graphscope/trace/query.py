@@ -80,4 +80,4 @@ def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
 
 
 def step_noun(step: Step) -> str:
-    return "attempt" if is_merge(step) else "step"
+    return "attempt" if is_merge(step) else "rewrite" if any(op_counts([step])) else "step"

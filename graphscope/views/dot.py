@@ -47,7 +47,9 @@ def scenes_to_dot(scenes: Sequence[tuple[Scene, int | None]], caption: str = "")
     )
     dot.attr(newrank="true", compound="true")  # ranks by the whole graph, not cluster by cluster
     dot.attr("node", fontname=_FONT, fontsize="11", fontcolor=_INK, shape="box", margin="0.12,0.05")
-    dot.attr("node", style="rounded,filled", color=_WIRE, fillcolor="white", height="0.3")
+    dot.attr(
+        "node", style="rounded,filled", color=_WIRE, fillcolor="white", height="0.3", width="1.35"
+    )
     dot.attr("edge", fontname=_FONT, fontsize="8", fontcolor=_SOFT, color=_WIRE, arrowsize="0.6")
     _add_scene(dot, scenes[0][0])
     for number, (scene, owner) in enumerate(scenes[1:], start=1):
@@ -61,7 +63,7 @@ def scenes_to_dot(scenes: Sequence[tuple[Scene, int | None]], caption: str = "")
             first = _node(next(iter(scene.boxes)))
             dot.edge(_node(owner), first, lhead=body.name, style="dotted", arrowhead="none")
     if caption:  # last, or the clusters would inherit it
-        dot.attr(label=f"<{'<br/>'.join(map(_text, textwrap.wrap(caption, 70)))}>", labelloc="t")
+        dot.attr(label=f"<{'<br/>'.join(map(_text, textwrap.wrap(caption, 48)))}>", labelloc="t")
     return str(dot.source)
 
 
@@ -75,8 +77,8 @@ def _add_scene(dot: graphviz.Digraph, scene: Scene) -> None:
     for number, boxes in sorted(islands.items()):
         line, fill = _HUES[boxes[0].hue]
         cluster = graphviz.Digraph(f"cluster_I{number}")
+        cluster.attr(label=_cluster_label(number, boxes))
         cluster.attr(
-            label=f"<<b>I{number}</b> {_text(boxes[0].backend)}>",
             labeljust="l",
             fontsize="9",
             style="rounded,filled",
@@ -90,6 +92,12 @@ def _add_scene(dot: graphviz.Digraph, scene: Scene) -> None:
     slots = any(box.role == "island" for box in scene.boxes.values())
     for wire in scene.wires:
         _add_wire(dot, wire, named=slots)
+
+
+def _cluster_label(number: int, boxes: Sequence[Box]) -> str:
+    """On two lines, so that it keeps clear of the wire that comes down the middle."""
+    backend = f'<font point-size="7">{_text(boxes[0].backend)}</font>'
+    return f'<<b>I{number}</b><br align="left"/>{backend}<br align="left"/>>'
 
 
 def _add_box(dot: graphviz.Digraph, box: Box) -> None:
@@ -133,7 +141,7 @@ def _node(key: int) -> str:
 def _small(text: str, size: int) -> str:
     if not text.strip():
         return ""
-    return f'<font point-size="{size}" color="{_SOFT}">{_text(shorten(text, 80))}</font>'
+    return f'<font point-size="{size}">{_text(shorten(text, 80))}</font>'
 
 
 def _text(text: str) -> str:

@@ -16,9 +16,8 @@ from graphscope.ir.types import format_type, plural
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.model import Trace
 from graphscope.views.frame import Frame
-from graphscope.views.ops_scene import hue_of
 from graphscope.views.page import Page
-from graphscope.views.text import Span, pad
+from graphscope.views.text import Span, pad, shorten
 
 
 def writer_name(graph: Graph, value: int | None) -> str:
@@ -50,14 +49,21 @@ def list_changes(page: Page, diff: GraphDiff) -> None:
         _op_line(page, new, "~ ", "changed", width)
         for what, was, now in op_edits(diff.before, old, graph, new):
             what = what.replace("input", "in") if page.narrow else what
-            page.paragraph(f"{was} → {now}", lead=Span(f"  {what}  ", "wire"))
+            room = max(8, page.width - len(what) - 4)
+            page.paragraph(
+                f"{shorten(was, room)} → {shorten(now, room)}", lead=Span(f"  {what}  ", "wire")
+            )
 
 
 def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[str, str, str]]:
     """What, before and after, for each operand and attribute that differs."""
-    for index, (was, now) in enumerate(zip_longest(old.inputs, new.inputs)):
+    for index, (was, now) in enumerate(zip_longest(old.operands, new.operands)):
         if was != now:
             yield f"input {index}", _operand(before, was), _operand(after, now)
+    for key in old.captured | new.captured:
+        was, now = old.captured.get(key), new.captured.get(key)
+        if was != now:
+            yield "capture", _operand(before, was), _operand(after, now)
     for name in sorted(old.attrs.keys() | new.attrs.keys()):
         if old.attr(name) != new.attr(name):
             yield name, format_attr(old.attr(name)), format_attr(new.attr(name))
@@ -113,7 +119,7 @@ def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -
 
 
 def explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
-    page.field("on", backend_phrase(trace, island.backend), hue_of(frame, island.backend))
+    page.field("on", backend_phrase(trace, island.backend), frame.hue(island.backend))
 
 
 def backend_phrase(trace: Trace, backend: str) -> str:
@@ -148,4 +154,7 @@ def _kind_width(ops: Sequence[Op]) -> int:
 
 
 def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
-    page.line(Span(sign + pad(short_kind(op.kind), width), ink), Span(f" {op.name}", "soft"))
+    page.line(
+        Span(sign + pad(short_kind(op.kind), width), ink),
+        Span(f" {shorten(op.name, page.width - width - len(sign) - 1)}", "soft"),
+    )

@@ -17,7 +17,6 @@ from graphscope.views.explain_ops import (
     writer_name,
 )
 from graphscope.views.frame import Frame, Link
-from graphscope.views.ops_scene import hue_of
 from graphscope.views.page import Page
 from graphscope.views.picture import short_backend
 from graphscope.views.summary import merge_label
@@ -53,7 +52,7 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
     merged = (frame.model.islands.get(merge.id) for merge in diff.merges)
     for island in page.some([island for island in merged if island]):
         size = plural(len(island.ops), "op")
-        page.field(island.label, f"{size} on {island.backend}", hue_of(frame, island.backend))
+        page.field(island.label, f"{size} on {island.backend}", frame.hue(island.backend))
     if diff.merges and len(frame.model.islands) == 1 and frame.step:
         page.paragraph("One backend takes every op, so there is nothing to keep apart.")
     counts: dict[str, int] = {}
@@ -174,7 +173,7 @@ def _cycle(page: Page, frame: Frame, step: Step) -> None:
     page.line(
         Span("╭─► ", "bad"),
         Span(merge_label(step).replace(" ", ""), "text!"),
-        Span(f" {short_backend(home.backend)}", hue_of(frame, home.backend)),
+        Span(f" {short_backend(home.backend)}", frame.hue(home.backend)),
         Span(f"  {sum(step.details['sizes'])} ops", "wire"),
     )
     digits = len(str(len(frame.hops)))
@@ -188,7 +187,7 @@ def _cycle(page: Page, frame: Frame, step: Step) -> None:
             Span(f"{'╰─' if hop is frame.hops[-1] else '│ '}{number:<{digits}} ", "bad!"),
             Span(pad(way if len(way) <= room else f"→ {target}", room) + " "),
             Span(f"{hop.island.label:<{label_cells}} ", "text!"),
-            Span(short_backend(hop.island.backend)[:8], hue_of(frame, hop.island.backend)),
+            Span(short_backend(hop.island.backend)[:8], frame.hue(hop.island.backend)),
         )
     page.heading("cause")
     foreign = (
@@ -210,5 +209,5 @@ def _why_elsewhere(page: Page, frame: Frame, op: Op, island: LiveIsland, home: L
     where = "has no backend" if island.backend == UNSUPPORTED else f"runs on {island.backend}"
     page.paragraph(f"{op.name} {where}:")
     page.paragraph(
-        reason or f"{island.backend} is preferred to {home.backend}", hue_of(frame, island.backend)
+        reason or f"{island.backend} is preferred to {home.backend}", frame.hue(island.backend)
     )

@@ -14,6 +14,7 @@ from graphscope.ir.steps import Step
 from graphscope.trace.diff import GraphDiff, diff_graphs
 from graphscope.trace.model import Snapshot
 from graphscope.trace.query import cycle_path, is_merge
+from graphscope.views.palette import backend_hue
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ class Frame:
         facts = (self.graph.fact(island.ops[0], Affinity) for island in self.model.islands.values())
         places = {fact.backend: len(fact.declined) for fact in facts if fact}
         return dict(sorted(places.items(), key=lambda item: item[1]))
+
+    def hue(self, backend: str) -> str:
+        return backend_hue(backend, self.backends.get(backend, 0))
 
     @cached_property
     def via(self) -> Link | None:

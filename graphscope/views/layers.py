@@ -101,9 +101,11 @@ def _depth_first(boxes: list[Item]) -> list[list[Item]]:
         item.position = len(layers[item.rank])
         layers[item.rank].append(item)
         # Side work goes in before we move on, which keeps it next to its reader.
-        feeders = sorted((u for u in item.ups if u.upper in side_work), key=lambda u: u.wire or 0)
+        feeders = sorted(
+            (u.upper for u in item.ups if u.upper in side_work), key=lambda i: i.preference[::-1]
+        )
         readers_first = sorted((leg.lower for leg in item.downs), key=lambda i: i.preference)
-        stack += [*(leg.upper for leg in feeders), *readers_first][::-1]
+        stack += [*feeders, *readers_first][::-1]
     return layers
 
 

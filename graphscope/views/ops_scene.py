@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import lru_cache
 
-from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import printable, short_kind
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Op
-from graphscope.ir.types import format_shape, format_type
+from graphscope.ir.types import Shape, Type, format_shape, format_type
 from graphscope.views.frame import Frame, Link
 from graphscope.views.scene import Box, Mark, Role, Scene, Wire
 
@@ -19,32 +18,31 @@ def ops_scene(frame: Frame, body: int = ROOT) -> Scene:
     """For a rewrite this is the union of before and after, so that the two share positions."""
     graph, diff = frame.graph, frame.diff
     scene = Scene(title=body_title(graph, body), main_backend=next(iter(frame.backends), ""))
-    marks = {op.id: Mark.ADDED for op in diff.added} | {
-        op.id: Mark.CHANGED for op, _ in diff.changed
-    }
+    added = {op.id for op in diff.added}
+    olds = {old.id: old for old, _ in diff.changed}
     # A constant that a fold has just made is the news, so it gets a box for once.
     news = {
         op.id
         for op in diff.added
-        if op.is_a(CONSTANT)
-        and all(r.id in marks and marks[r.id] != Mark.ADDED for r in graph.readers(op.outputs[0]))
+        if op.is_a(CONSTANT) and all(reader.id in olds for reader in graph.readers(op.outputs[0]))
     }
-    olds = {old.id: old for old, _ in diff.changed}
+    now, then = _Drafter(graph, scene, news), _Drafter(diff.before, scene, set())
     for op in graph._nodes(body):
-        if _is_folded(graph, op) and op.id not in news:
+        if not op.computes and now.is_folded(op):
             continue
-        mark = marks.get(op.id, Mark.PLAIN)
-        scene.boxes[op.id] = _box(graph, op, mark, scene, news)
-        wires = list(_wires(graph, op, news))
-        if mark != Mark.PLAIN:
-            old_wires = list(_wires(diff.before, olds[op.id], set())) if op.id in olds else []
-            wires = _union(old_wires, wires)
+        box, wires = now.draft(op)
+        if op.id in added:
+            box.mark, wires = Mark.ADDED, _union([], wires)
+        elif op.id in olds:
+            box.mark, wires = Mark.CHANGED, _union(then.draft(olds[op.id])[1], wires)
+        scene.boxes[op.id] = box
         scene.wires += wires
+    for op in diff.removed:
+        if op.body == body and not then.is_folded(op):
+            box, wires = then.draft(op)
+            box.mark, scene.boxes[op.id] = Mark.REMOVED, box
+            scene.wires += _union(wires, [])
     if diff.rewrites:
-        for op in diff.removed:
-            if op.body == body and not _is_folded(diff.before, op):
-                scene.boxes[op.id] = _box(diff.before, op, Mark.REMOVED, scene, set())
-                scene.wires += _union(list(_wires(diff.before, op, set())), [])
         scene.wires = [wire for wire in scene.wires if wire.source in scene.boxes]
         scene.sort()
     if body == ROOT:
@@ -63,51 +61,69 @@ def body_title(graph: Graph, body: int) -> str:
     return printable(" › ".join(parts))
 
 
-def hue_of(frame: Frame, backend: str) -> str:
-    if backend == UNSUPPORTED:
-        return "unsupported"
-    if not frame.backends.get(backend):
-        return "first"
-    return {"onnxruntime": "host", "numpy": "fallback"}.get(backend, "device")
+class _Drafter:
+    """Makes the box and the incoming wires of each op of one graph."""
 
+    def __init__(self, graph: Graph, scene: Scene, never_folded: set[int]) -> None:
+        self._graph, self._boxes = graph, scene.boxes
+        self._folded = dict.fromkeys(never_folded, False)
 
-def _is_weight(graph: Graph, op: Op) -> bool:
-    if op.computes or op.is_a(OUTPUT):
-        return False
-    value = graph.value(op.outputs[0])
-    return graph.constant(value) is not None or graph._is_overridable(value)
+    def is_folded(self, op: Op) -> bool:
+        """Weights are counted on their readers, and not drawn."""
+        folded = self._folded.get(op.id)
+        if folded is None:
+            graph, value = self._graph, op.outputs[0] if op.outputs else None
+            folded = self._folded[op.id] = (
+                value is not None
+                and not op.computes
+                and (
+                    op.kind == CONSTANT
+                    or bool(graph.constant(value))
+                    or graph._is_overridable(value)
+                )
+                and all(reader.computes for reader in graph.readers(value))
+            )
+        return folded
 
-
-def _is_folded(graph: Graph, op: Op) -> bool:
-    if not _is_weight(graph, op):
-        return False
-    return all(reader.computes for reader in graph.readers(op.outputs[0]))
-
-
-def _box(graph: Graph, op: Op, mark: Mark, scene: Scene, news: set[int]) -> Box:
-    role = "op" if op.computes else _ROLES[op.kind]
-    kind = "Const" if role == "constant" else "Outer" if "capture" in op.attrs else op.kind
-    box = Box(op.id, role, printable(short_kind(kind)), printable(op.name), op.rank, mark)
-    sources = [(value, graph.producer(value)) for value in op.inputs if value is not None]
-    folded = [v for v, source in sources if source.id not in news and _is_folded(graph, source)]
-    box.constants = tuple([format_shape(graph.value(value).shape) for value in folded])
-    box.fixed = role != "input" and all(
-        value in folded or (source.id in scene.boxes and scene.boxes[source.id].fixed)
-        for value, source in sources
-    )
-    shown = op.inputs[0] if role == "output" else next(iter(op.outputs), None)
-    if shown is not None and graph.value(shown).dtype:
-        box.result = printable(format_type(graph.value(shown).type))
-    return box
-
-
-def _wires(graph: Graph, op: Op, news: set[int]) -> Iterator[Wire]:
-    for key in op.inputs:
-        if key is not None:
+    def draft(self, op: Op) -> tuple[Box, list[Wire]]:
+        graph = self._graph
+        role = "op" if op.computes else _ROLES[op.kind]
+        kind = (
+            "Const"
+            if role == "constant"
+            else "Outer"
+            if role == "input" and "capture" in op.attrs
+            else op.kind
+        )
+        box = Box(op.id, role, printable(short_kind(kind)), printable(op.name), op.rank)
+        box.fixed = role == "constant" or (any(op.inputs) and not op.bodies)
+        wires = []
+        for key in op.inputs:
+            if key is None:
+                continue
             source, value = graph.producer(key), graph.value(key)
-            if source.id in news or not _is_folded(graph, source):
-                label = printable(format_shape(value.shape))
-                yield Wire(key, source.id, op.id, label, printable(value.name))
+            if not source.computes and self.is_folded(source):
+                box.constants += (_shape_label(value.shape),)
+                continue
+            wires.append(
+                Wire(key, source.id, op.id, _shape_label(value.shape), printable(value.name))
+            )
+            box.fixed = box.fixed and source.id in self._boxes and self._boxes[source.id].fixed
+        shown = (op.inputs if role == "output" else op.outputs)[:1]
+        if any(shown):
+            value = graph.value(shown[0])
+            box.result = _type_label(value.dtype, value.shape)
+        return box, wires
+
+
+@lru_cache(maxsize=4096)
+def _shape_label(shape: Shape | None) -> str:
+    return printable(format_shape(shape))
+
+
+@lru_cache(maxsize=4096)
+def _type_label(dtype: str | None, shape: Shape | None) -> str:
+    return printable(format_type(Type(dtype, shape))) if dtype else ""
 
 
 def _union(old: list[Wire], new: list[Wire]) -> list[Wire]:
@@ -127,7 +143,7 @@ def _place_on_islands(frame: Frame, scene: Scene) -> None:
         frame.step.about if frame.step and frame.via else ()
     )
     for island in frame.model.islands.values():
-        backend, hue = printable(island.backend), hue_of(frame, island.backend)
+        backend, hue = printable(island.backend), frame.hue(island.backend)
         for op in island.ops:
             box = scene.boxes[op.id]
             box.backend, box.hue = backend, hue

@@ -10,6 +10,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
+from graphscope.ir.facts import UNSUPPORTED
 from graphscope.views.text import Span
 
 TINTS_PER_HUE = 3
@@ -35,6 +36,13 @@ class Palette:
         return Text.assemble(*((text, self.style(*look)) for text, *look in line))
 
 
+def backend_hue(backend: str, place: int) -> str:
+    """`place` counts from 0, in the order in which backends are asked."""
+    if backend == UNSUPPORTED:
+        return "unsupported"
+    return {"onnxruntime": "host", "numpy": "fallback"}.get(backend, "device") if place else "first"
+
+
 class _Hue(NamedTuple):
     ink: str
     tints: tuple[str, str, str]
@@ -42,10 +50,10 @@ class _Hue(NamedTuple):
 
 
 _HUES = {
-    "first": _Hue("#7aa2f7", ("#2c2850", "#1b3a45", "#243458"), (17, 23, 237)),
-    "device": _Hue("#73daca", ("#1d3b32", "#2b3b22", "#203a3d"), (22, 23, 238)),
-    "host": _Hue("#e0af68", ("#3a3226", "#43302b", "#35381f"), (236, 58, 239)),
-    "fallback": _Hue("#bb9af7", ("#3b2745", "#45263a", "#30284a"), (53, 54, 238)),
+    "first": _Hue("#7aa2f7", ("#2c2850", "#1b3a45", "#243458"), (17, 237, 239)),
+    "device": _Hue("#73daca", ("#1d3b32", "#2b3b22", "#203a3d"), (23, 237, 239)),
+    "host": _Hue("#e0af68", ("#3a3226", "#43302b", "#35381f"), (236, 238, 58)),
+    "fallback": _Hue("#bb9af7", ("#3b2745", "#45263a", "#30284a"), (53, 238, 236)),
     "unsupported": _Hue("#f7768e", ("#45232c", "#45232c", "#45232c"), (52, 52, 52)),
 }
 _INKS = {
@@ -67,7 +75,7 @@ DARK = Palette(
 )
 DARK_256 = Palette(
     _INKS | {"faint": "color(240)"},
-    {"": "color(234)", "bar": "color(236)", "cursor": "color(24)"}
+    {"": "color(234)", "bar": "color(236)", "cursor": "color(237)"}
     | {
         f"{name}{n}": f"color({tint})"
         for name, hue in _HUES.items()

@@ -115,6 +115,15 @@ class Picture:
         rect = self.layout.boxes.get(key)
         return rect and rect._replace(x=rect.x + MARGIN)
 
+    def extent(self, top: int, bottom: int) -> tuple[int, int]:
+        """The columns that these rows use."""
+        bands = self.layout.bands[
+            max(0, self.layout.band_at(top)) : self.layout.band_at(bottom - 1) + 1
+        ]
+        items = [item for band in bands for item in band.items]
+        left = min((item.x - item.half for item in items), default=0)
+        return left + MARGIN, max((item.x + item.half for item in items), default=0) + 1 + MARGIN
+
     def key_at(self, x: int, y: int) -> int | None:
         for key, rect in self.layout.boxes.items():
             if 0 <= x - MARGIN - rect.x < rect.width and 0 <= y - rect.y < rect.height:
@@ -130,11 +139,10 @@ class Picture:
                 Span(f" {shorten(short_backend(box.backend), 12)}", box.hue),
                 Span(f" {shorten(box.name, NAME_CELLS)}", "soft"),
             ]
-        # Weight-making ops come in wide rows, and their names say little.
-        quiet = box.fixed and box.role == "op" and box.mark == Mark.PLAIN
-        if box.role != "stub" and (quiet or not self.names):
+        if box.role != "stub" and not self.names:
             return [kind]
-        return [kind, Span(f" {shorten(box.name, NAME_CELLS)}", ink or "soft")]
+        cells = NAME_CELLS * 2 // 3 if box.role == "constant" else NAME_CELLS
+        return [kind, Span(f" {shorten(box.name, cells)}", ink or "soft")]
 
     def _paint(self, index: int) -> list[Line]:
         band = self.layout.bands[index]
@@ -225,11 +233,13 @@ class Picture:
             fitting = (t for t in (f"I{box.island}", str(box.island)) if len(t) < min(ports) - left)
             canvas.put(left + 1, 2, next(fitting, ""), box.hue)
         room = right - max(ports) - 1
-        text, ink = f"◇{len(box.constants)}" if box.constants and self.names else "", "wire"
+        constants = f"◇{len(box.constants)}" if box.constants and self.names else ""
+        tucked = f"◆{box.tucked}" if box.tucked else ""
+        choices, ink = (constants + tucked, tucked), "wire"
         if elsewhere:
-            text, ink = short_backend(box.backend)[:room], box.hue
-        if cell_len(text) <= room:
-            canvas.put(right - cell_len(text), 2, text, ink)
+            choices, ink = (short_backend(box.backend), short_backend(box.backend)[:room]), box.hue
+        text = next((choice for choice in choices if cell_len(choice) <= room), "")
+        canvas.put(right - cell_len(text), 2, text, ink)
 
 
 def _wire_cell(arms: dict[int, Mark]) -> tuple[str, str]:

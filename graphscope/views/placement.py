@@ -64,7 +64,8 @@ def _lock_columns(layers: Sequence[Sequence[Item]]) -> dict[Item, _Column]:
         for item in layer:
             column_of.setdefault(item, _Column([item]))
         locked: list[tuple[int, int]] = []
-        for leg in sorted((leg for item in layer for leg in item.downs), key=priority):
+        legs = [leg for item in layer for leg in item.downs]
+        for leg in sorted(legs, key=priority) if len(legs) > 1 else legs:
             top, bottom = leg.upper.position, leg.lower.position
             index = bisect.bisect_left(locked, (top, -1))
             if index and locked[index - 1][1] >= bottom:
@@ -97,23 +98,22 @@ def _position(layers: Sequence[Sequence[Item]], column_of: dict[Item, _Column]) 
         if longest > reach[column]:
             reach[column] = longest
             column.x = min(right.x - room for right, room in column.rights.items())
+    wired_to: dict[_Column, list[_Column]] = {column: [] for column in columns}
+    for item, upper in column_of.items():
+        for lower in (column_of[leg.lower] for leg in item.downs if not leg.straight):
+            if lower is not upper:
+                wired_to[upper].append(lower)
+                wired_to[lower].append(upper)
     for sweep in range(6):
         for column in columns if sweep % 2 else reversed(columns):
-            _slide(column, column_of)
+            _slide(column, sorted([other.x for other in wired_to[column]]))
     shift = min((c.x - item.half for c in columns for item in c.items), default=0)
     for item, column in column_of.items():
         item.x = column.x - shift
 
 
-def _slide(column: _Column, column_of: dict[Item, _Column]) -> None:
+def _slide(column: _Column, pulls: list[int]) -> None:
     """Move towards the median of what the column is wired to, as far as there is room."""
-    ends = (
-        end
-        for item in column.items
-        for leg in (*item.ups, *item.downs)
-        for end in (leg.upper, leg.lower)
-    )
-    pulls = sorted(column_of[end].x for end in ends if column_of[end] is not column)
     if not pulls:
         return
     wanted = min(max(column.x, pulls[(len(pulls) - 1) // 2]), pulls[len(pulls) // 2])
@@ -123,6 +123,8 @@ def _slide(column: _Column, column_of: dict[Item, _Column]) -> None:
 
 def _nets_in_order(item: Item) -> tuple[list[Net], int]:
     """An item's results from left to right, and which of them leaves from its centre."""
+    if len(item.downs) == 1:
+        return [item.downs[0].net], 0
     ends: dict[Net, list[int]] = {}
     for leg in item.downs:
         ends.setdefault(leg.net, []).append(leg.lower.position)
@@ -162,6 +164,9 @@ def _place_out_ports(item: Item) -> None:
 def _place_in_ports(item: Item) -> None:
     """One port for each operand: under its source where that fits, else next to the middle."""
     if not item.ups:
+        return
+    if len(item.ups) == 1 and item.ups[0].straight:
+        item.ups[0].bottom = item.x
         return
     anchor, edge = _anchor(item), max(0, item.half - 2)
     middle = item.ups[anchor]

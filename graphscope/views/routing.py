@@ -36,6 +36,8 @@ def route_gap(layer: Sequence[Item]) -> tuple[list[Route], int]:
         for leg in item.downs:
             routes.setdefault(leg.net, Route(leg.top)).legs.append(leg)
     bent = [r for r in routes.values() if any(leg.bottom != r.top for leg in r.legs)]
+    if not bent:
+        return list(routes.values()), 0
     bent.sort(key=_nesting)
     taken = {x for r in routes.values() for x in (r.top, *(leg.bottom for leg in r.legs))}
     # A wire that leaves a column must turn off above one that enters it.

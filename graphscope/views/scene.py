@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Literal
 
 from graphscope.ir.order import CycleError, topological
+
+MANY_FIXED = 8
 
 
 class Mark(IntEnum):
@@ -35,6 +38,7 @@ class Box:
     mark: Mark = Mark.PLAIN
     constants: tuple[str, ...] = ()  # folded into their reader
     fixed: bool = False  # computed from constants alone
+    tucked: int = 0  # operands that come from fixed ops which are not drawn
     result: str = ""
     backend: str = ""
     hue: str = ""  # the backend's colour
@@ -94,6 +98,32 @@ class Scene:
                 stub = _stub(self.boxes[wire.source], min(0, *self.boxes) - 1, wire.mark)
                 self.boxes[stub.key], wire.source = stub, stub.key
         self.boxes = {key: self.boxes[key] for key in order}
+
+    def tucking_away_fixed(self, keep: Collection[int]) -> Scene:
+        """Ops that only prepare weights can outnumber the network and make it very wide. Where
+        they are many, count them on their readers instead, unless the step concerns them."""
+        readers: dict[int, list[int]] = {}
+        for wire in self.wires:
+            readers.setdefault(wire.source, []).append(wire.target)
+        hidden, shown = set(), set(keep)
+        for key, box in self.boxes.items():
+            if not box.fixed:
+                continue
+            plain = box.role == "op" and box.mark == Mark.PLAIN and not box.backend
+            if plain and key in readers and key not in shown:
+                hidden.add(key)
+            else:
+                shown.update(readers.get(key, ()))
+        if len(hidden) <= MANY_FIXED:
+            return self
+        counts = Counter(wire.target for wire in self.wires if wire.source in hidden)
+        boxes = {
+            key: replace(box, tucked=counts[key]) if key in counts else box
+            for key, box in self.boxes.items()
+            if key not in hidden
+        }
+        wires = [wire for wire in self.wires if wire.source in boxes and wire.target in boxes]
+        return replace(self, boxes=boxes, wires=wires)
 
     def around(self, keys: Collection[int], reach: int, step: int = 1) -> Scene:
         """The ranks within `reach` of these boxes. A cut wire ends in a stub that names its far

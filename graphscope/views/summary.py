@@ -13,6 +13,8 @@ from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.trace.model import PassRun, Trace
 from graphscope.trace.query import is_assignment, is_merge, op_counts, ops_of
+from graphscope.views.palette import backend_hue
+from graphscope.views.picture import short_backend
 from graphscope.views.text import Line, Span
 
 OUTCOME_SIGNS = {
@@ -26,6 +28,7 @@ class Summary(NamedTuple):
     action: str
     subject: str  # the first thing to drop when there is no room
     result: Line
+    subject_ink: str = "soft"
 
 
 def summarize_step(trace: Trace, step: Step) -> Summary:
@@ -33,7 +36,10 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
     code = [Span(printable(step.reason.code), "bad")] if step.reason else None
     if is_merge(step):
         size = [Span(plural(sum(step.details["sizes"]), "op"), "wire")]
-        return Summary(merge_label(step), backend, code or size)
+        place = [*trace._header.backends, backend].index(backend)
+        return Summary(
+            merge_label(step), short_backend(backend), code or size, backend_hue(backend, place)
+        )
     ops = ops_of(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
     if is_assignment(step):
@@ -74,7 +80,9 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
         after = before - sum(len(merge.parts) - 1 for merge in merges)
         return [Span(f"{before} → {after}", "wire")]
     removed, added = op_counts(run.steps)
-    return [Span(f"{added - removed:+}" if removed != added else "", "wire")]
+    return [
+        Span(f"{added - removed:+}" if removed != added else plural(len(run.steps), "step"), "wire")
+    ]
 
 
 def _counts(removed: int, added: int) -> Line:

@@ -14,7 +14,7 @@ from graphscope.views.frame import Frame
 from graphscope.views.island_scene import island_scene
 from graphscope.views.ops_scene import ops_scene
 from graphscope.views.picture import Side
-from graphscope.views.render import island_key, to_dot
+from graphscope.views.render import frame_to_dot, island_key
 from graphscope.views.scene import Scene
 
 View = Literal["ops", "islands", "lanes", "DOT"]
@@ -31,13 +31,27 @@ class Cursor:
         self.side: Side = "diff"
         self.selected: int | None = None
         self._graph_at = lru_cache(maxsize=4)(trace.at)
-        self._dot_at = lru_cache(maxsize=4)(lambda number: to_dot(self._graph_at(number)))
+        self._dot_at = lru_cache(maxsize=4)(lambda n: frame_to_dot(Frame(self._graph_at(n))))
+        self._frame: Frame | None = None
+        self._body: int | None = None
         self._scenes: dict[int | None, Scene] = {}
         self._show(position)
 
     @property
     def step(self) -> Step | None:
-        return self.frame.step
+        return self.trace.steps[self.position - 1] if self.position else None
+
+    @property
+    def frame(self) -> Frame:
+        if self._frame is None:
+            before = self._graph_at(self.position - 1) if self.position else None
+            self._frame = Frame(self._graph_at(self.position), before, self.step)
+        return self._frame
+
+    @property
+    def body(self) -> int:
+        """The one that was entered, or else the one in which the step took place."""
+        return self.frame.body if self._body is None else self._body
 
     @property
     def current_pass(self) -> PassRun | None:
@@ -48,7 +62,8 @@ class Cursor:
         key = None if self.view == "islands" else self.body
         if key not in self._scenes:
             frame = self.frame
-            self._scenes[key] = island_scene(frame) if key is None else ops_scene(frame, key)
+            scene = island_scene(frame) if key is None else ops_scene(frame, key)
+            self._scenes[key] = scene.tucking_away_fixed([op.id for op in frame.focus])
         return self._scenes[key]
 
     @property
@@ -67,9 +82,11 @@ class Cursor:
         return None
 
     def dot(self) -> str:
-        return self._dot_at(self.position)
+        still = Frame.still(self.frame.graph)
+        return frame_to_dot(still) if still.step else self._dot_at(self.position)
 
     def dot_diff(self) -> list[DotLine]:
+        """Against the step before, but without the marks of any cycle there."""
         return diff_dot(self._dot_at(max(0, self.position - 1)), self.dot())
 
     def go(self, position: int | None) -> bool:
@@ -116,28 +133,25 @@ class Cursor:
         selection = self.selection
         if self.view == "islands":
             if selection:
-                self.view, self.body = "ops", ROOT
+                self.view, self._body = "ops", ROOT
         elif selection and selection[1].bodies and selection[0] is self.frame.graph:
-            self.body, self.selected = selection[1].bodies[0][1], None
+            self._body, self.selected = selection[1].bodies[0][1], None
         elif self.body != ROOT:
             siblings = [body for _, body in self.frame.graph._owner(self.body).bodies]
-            self.body = siblings[(siblings.index(self.body) + 1) % len(siblings)]
+            self._body = siblings[(siblings.index(self.body) + 1) % len(siblings)]
         self._drop_lost_selection()
 
     def leave(self) -> None:
         if self.body != ROOT and self.view != "islands":
             owner = self.frame.graph._owner(self.body)
-            self.body, self.selected = owner.body, owner.id
+            self._body, self.selected = owner.body, owner.id
         else:
             self.selected = None
 
     def _show(self, position: int) -> None:
-        self.position = position
-        before = self._graph_at(position - 1) if position else None
-        step = self.trace.steps[position - 1] if position else None
-        self.frame = Frame(self._graph_at(position), before, step)
-        self.body, self.side = self.frame.body, "diff"
-        self.selected = None
+        """Cheap, so that a held key can run through steps that are never drawn."""
+        self.position, self.side, self.selected = position, "diff", None
+        self._frame = self._body = None
         self._scenes.clear()
 
     def _drop_lost_selection(self) -> None:

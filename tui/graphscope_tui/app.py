@@ -60,6 +60,7 @@ class GraphscopeApp(App[None]):
     def __init__(self, cursor: Cursor, recording: Recording | None = None) -> None:
         super().__init__()
         self.cursor, self._recording = cursor, recording
+        self._stale = False
         self.palette = palette_for(self.console.color_system)
         self.register_theme(theme_of(self.palette))
         self.theme = "graphscope"
@@ -99,7 +100,14 @@ class GraphscopeApp(App[None]):
             self._timer.stop()
 
     def _show(self, message: str = "") -> None:
+        """Draws once the keys that are waiting have been handled, so a held key never lags."""
         self.footer.message = message
+        if not self._stale:
+            self._stale = True
+            self.call_after_refresh(self._draw)
+
+    def _draw(self) -> None:
+        self._stale = False
         for widget in self._views:
             widget.show()
 
@@ -136,6 +144,7 @@ class GraphscopeApp(App[None]):
 
     def action_select(self, dx: int, dy: int) -> None:
         self.graph.select_towards(dx, dy)
+        self._show()
 
     def action_enter(self) -> None:
         self.cursor.enter()

@@ -23,7 +23,9 @@ class Camera:
         self.x += now.centre - was.centre
         self.y += now.y - was.y
 
-    def reveal(self, rects: Sequence[Rect], *, recentre: bool = True) -> None:
+    def reveal(
+        self, rects: Sequence[Rect], *, recentre: bool = True, vertically: bool = True
+    ) -> None:
         """Bring the first rectangle into view, and as many of the others as fit with it."""
         if not rects:
             return
@@ -31,21 +33,17 @@ class Camera:
         top, bottom = _span([(r.y, r.y + r.height) for r in rects], self.height)
         if right - left > self.width:
             self.x = (left + right - self.width) // 2
-        elif right <= self.x or left >= self.x + self.width:
-            self.x = (left + right - self.width) // 2
         else:
-            margin = min(1, self.width - (right - left))
-            if left < self.x or right > self.x + self.width:
-                self.x = min(max(self.x, right - self.width + margin), left)
-        if top < self.y or bottom > self.y + self.height:
+            self.x = min(max(self.x, right - self.width), left)
+        if vertically and (top < self.y or bottom > self.y + self.height):
             # A compilation moves down the graph, so leave more room below than above.
             high = top - max(0, self.height - (bottom - top)) // 3
             self.y = high if recentre else min(max(self.y, bottom - self.height), top)
 
-    def keep_within(self, width: int, height: int) -> None:
-        """A narrow picture may sit anywhere in the pane; a wide one must fill it."""
-        low, high = sorted((0, width - self.width))
-        self.x = max(low, min(self.x, high))
+    def keep_within(self, width: int, height: int, *, loose: bool) -> None:
+        """If `loose`, an edge of the picture may come as far in as the middle of the pane."""
+        slack = self.width // 2 if loose else 0
+        self.x = max(-slack, min(self.x, width - self.width + slack))
         self.y = max(0, min(self.y, height - self.height))
 
 

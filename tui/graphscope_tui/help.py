@@ -33,6 +33,7 @@ MARKS = [
     (Span("━ ✗", "bad"), "refused; numbered wires are a cycle"),
     (Span("I13", "first"), "its island, also shown by the tint"),
     (Span("◇2", "wire"), "reads two constants"),
+    (Span("◆1", "wire"), "reads a weight that ops not drawn make"),
 ]
 
 

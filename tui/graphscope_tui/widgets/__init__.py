@@ -1,1 +1,1 @@
-"""The panes and bars. Each draws a Cursor, and none changes it."""
+"""The panes and bars, each a view of the one Cursor."""

@@ -29,7 +29,7 @@ class Header(LineWidget):
         if run is not None and step is not None:
             crumbs = [printable(run.name), f"{step_noun(step)} {step.number - run.offset}"]
         left += [span for crumb in crumbs for span in (Span("  ›  ", "wire"), Span(crumb))]
-        count = Span(f"{self._count():>15} ", "soft")
+        count = Span(f" {self._count():>15} ", "soft")
         room = self.size.width - 72 - line_width([count])
         return self.strip(
             spread(

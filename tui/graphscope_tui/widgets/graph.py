@@ -10,11 +10,12 @@ from textual.strip import Strip
 
 from graphscope.views.dot_diff import DotText
 from graphscope.views.lanes import Lanes
-from graphscope.views.layout import Layout, Rect
+from graphscope.views.layout import Layout
 from graphscope.views.picture import Picture
 from graphscope.views.scene import Scene
 from graphscope.workspace.cursor import Cursor
 from graphscope_tui.camera import Camera
+from graphscope_tui.framing import aim, hold_steady
 from graphscope_tui.navigation import neighbour
 from graphscope_tui.widgets.base import Pane
 from graphscope_tui.widgets.graph_titles import legend, title
@@ -70,13 +71,14 @@ class GraphPane(Pane):
         self.refresh()
 
     def select_towards(self, dx: int, dy: int) -> None:
+        self.show()
+        cursor = self.cursor
         if isinstance(self.drawing, DotText):
             self.scroll_by(8 * dx, dy)
-        elif self.cursor.selected is not None:
-            self.post_message(self.Selected(neighbour(self.drawing, self.cursor.selected, dx, dy)))
+        elif cursor.selected is not None:
+            cursor.select(neighbour(self.drawing, cursor.selected, dx, dy))
         else:
-            seen = (key for key in self.cursor.focus if self._sees(key))
-            self.post_message(self.Selected(next(seen, None) or self._central_box()))
+            cursor.select(next(filter(self._sees, cursor.focus), None) or self._central_box())
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -100,16 +102,11 @@ class GraphPane(Pane):
             camera.x = camera.y = 0
         if isinstance(new, DotText):
             camera.reveal(new.changes)
-        elif afresh:
-            self._centre_on(new, selected or focus or list(new.scene.boxes))
-        elif not isinstance(old, DotText):
-            self._hold(old, new, focus)
-        if not isinstance(new, DotText):
-            rects = [rect for key in selected or focus[:200] if (rect := new.rect(key))]
-            before = camera.y
-            camera.reveal(rects, recentre=afresh or not selected)
-            if camera.y != before and isinstance(new, Picture) and camera.y > 0:
-                self._snap_to_a_row(new, rects)
+        else:
+            if not afresh and not isinstance(old, DotText):
+                hold_steady(camera, old, new, focus)
+            keys = selected or focus[:200] or list(new.scene.boxes)[: int(afresh)]
+            aim(camera, new, keys, afresh=afresh, gently=bool(selected) and not afresh)
         self._keep_within()
 
     def _draw(self) -> Picture | Lanes | DotText:
@@ -136,45 +133,9 @@ class GraphPane(Pane):
             return scene
         return scene.around(self._window_at, WINDOW_RANKS * 3 // 4, step=WINDOW_RANKS // 2)
 
-    def _centre_on(self, drawing: Picture | Lanes, keys: list[int]) -> None:
-        if isinstance(drawing, Picture) and keys and (rect := drawing.rect(keys[0])):
-            fits = drawing.width <= self.camera.width
-            self.camera.x = (drawing.width // 2 if fits else rect.centre) - self.camera.width // 2
-
-    def _hold(self, old: Picture | Lanes, new: Picture | Lanes, focus: list[int]) -> None:
-        """Of the boxes in both pictures, hold the nearest one above the change."""
-        target = (new.rect(focus[0]) if focus else None) or Rect(0, 0, 0, 0)
-        pairs = [
-            (was, now)
-            for key, box in old.scene.boxes.items()
-            if not box.fixed
-            and box.role != "stub"
-            and (was := old.rect(key))
-            and (now := new.rect(key))
-        ]
-        visible = [(was, now) for was, now in pairs if self.camera.sees(was)] or pairs
-
-        def distance(pair: tuple[Rect, Rect]) -> tuple[bool, int, int]:
-            now = pair[1]
-            return (now.y >= target.y, abs(now.y - target.y), abs(now.centre - target.centre))
-
-        if visible:
-            self.camera.hold(*min(visible, key=distance))
-
-    def _snap_to_a_row(self, picture: Picture, rects: list[Rect]) -> None:
-        """Start the view at the top of a box, unless that hides some of the focus."""
-        camera, bands = self.camera, picture.layout.bands
-        seen, start = [rect for rect in rects if camera.sees(rect)], camera.y
-        index = picture.layout.band_at(start)
-        for y in (*(band.y for band in bands[index : index + 2]), start):
-            camera.y = y
-            if all(map(camera.sees, seen)):
-                return
-
     def _keep_within(self) -> None:
-        self.camera.keep_within(self.drawing.width, self.drawing.height)
-        if not isinstance(self.drawing, Picture):
-            self.camera.x = max(0, self.camera.x)
+        drawing = self.drawing
+        self.camera.keep_within(drawing.width, drawing.height, loose=isinstance(drawing, Picture))
 
     def _sees(self, key: int) -> bool:
         rect = None if isinstance(self.drawing, DotText) else self.drawing.rect(key)

@@ -75,6 +75,8 @@ def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
             b.role == "op" for b in cursor.scene.boxes.values()
         ):
             notes.append(f"unmarked ops: {scene.main_backend}")
+        if any(box.tucked for box in boxes):
+            notes.append("◆ weights still to fold")
         if isinstance(drawing, Picture) and drawing.names and any(box.constants for box in boxes):
             notes.append("◇ constants")
     for backend in cursor.frame.backends:

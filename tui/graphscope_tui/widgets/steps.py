@@ -104,7 +104,7 @@ class StepsPane(Pane):
             result = []
         room = width - line_width(left) - line_width(result) - 3
         if summary.subject and room >= min(5, len(summary.subject)):
-            left.append(Span(f"  {shorten(summary.subject, room)}", "soft"))
+            left.append(Span(f"  {shorten(summary.subject, room)}", summary.subject_ink))
         return self._row(left, result, current)
 
     def _row(self, left: Line, right: Line, current: bool) -> Line:
