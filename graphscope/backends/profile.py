@@ -63,7 +63,13 @@ def _violated(limit: Any, setting: Any) -> str | None:
     """What the limit asks for, if the setting does not meet it."""
     items = setting if isinstance(setting, tuple) else (setting,)
     if isinstance(limit, list):
-        fits = list(items) in limit or all(_among(item, limit) for item in items)
+        # An omitted per-axis attribute arrives as its one default for every axis.
+        whole = (
+            list(items) * (1 if setting is items else len(c)) == c
+            for c in limit
+            if isinstance(c, list)
+        )
+        fits = any(whole) or all(_among(item, limit) for item in items)
         return None if fits else " or ".join(map(str, limit))
     numbers = [item for item in items if isinstance(item, int | float)]
     if any(item > limit.get("max", item) for item in numbers):

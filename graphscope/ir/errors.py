@@ -25,8 +25,9 @@ class CompileError(GraphscopeError):
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of an "unknown name" sentence: the nearest choice, or else the first few."""
     options = list(choices)
-    if near := difflib.get_close_matches(word, options, n=1):
-        return f"did you mean {near[0]!r}?"
+    folded = {option.casefold(): option for option in options}
+    if near := difflib.get_close_matches(word.casefold(), folded, n=1):
+        return f"did you mean {folded[near[0]]!r}?"
     if not options:
         return "there are none."
     return f"choose from {', '.join(options[:12])}{', ...' if len(options) > 12 else '.'}"

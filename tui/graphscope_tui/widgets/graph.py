@@ -78,7 +78,7 @@ class GraphPane(Pane):
         elif cursor.selected is not None:
             cursor.select(neighbour(self.drawing, cursor.selected, dx, dy))
         else:
-            cursor.select(next(filter(self._sees, cursor.focus), None) or self._central_box())
+            cursor.select(next(filter(self._sees, self._focus()), None) or self._central_box())
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

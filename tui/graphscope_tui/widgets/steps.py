@@ -14,7 +14,7 @@ from graphscope.ir.types import plural
 from graphscope.trace.model import PassRun
 from graphscope.trace.query import step_noun
 from graphscope.views.page import NARROW
-from graphscope.views.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
+from graphscope.views.summary import OUTCOME_SIGNS, Summary, summarize_pass, summarize_step
 from graphscope.views.text import Line, Span, line_width, shorten, spread
 from graphscope.workspace.cursor import Cursor
 from graphscope_tui.widgets.base import Pane
@@ -64,13 +64,14 @@ class StepsPane(Pane):
             (self._pass_row(r), r.offset + 1 if r.steps else None) for r in cursor.trace.passes
         ]
         if run is None:
-            return rows[:height]
+            busy = [row for row in rows if row[1] is not None]
+            return rows if len(rows) <= height else busy[:height]
         # The steps get at least two thirds of the pane, and the nearest passes the rest.
         count = min(len(run.steps), max(height - len(rows), height * 2 // 3, 1))
         first = max(0, min(cursor.position - run.offset - 1 - count // 2, len(run.steps) - count))
-        steps = [
-            (self._step_row(run, step), step.number) for step in run.steps[first : first + count]
-        ]
+        shown = [(s, summarize_step(cursor.trace, s)) for s in run.steps[first : first + count]]
+        column = max(len(summary.action) if summary.subject else 0 for _, summary in shown)
+        steps = [(self._step_row(run, s, summary, column), s.number) for s, summary in shown]
         index = 2 + next(n for n, each in enumerate(cursor.trace.passes) if each is run)
         room = height - count
         after = min(len(rows) - index, max(room - index, (room - 1) // 2))
@@ -85,11 +86,8 @@ class StepsPane(Pane):
         name = Span(printable(run.name), "text!" if is_open else "soft")
         return self._row([marker, name], self._pass_results[run.name][1], False)
 
-    def _step_row(self, run: PassRun, step: Step) -> Line:
-        summary, current = (
-            summarize_step(self.cursor.trace, step),
-            step.number == self.cursor.position,
-        )
+    def _step_row(self, run: PassRun, step: Step, summary: Summary, column: int) -> Line:
+        current = step.number == self.cursor.position
         width = self.size.width - 2
         digits = max(2, len(str(len(run.steps))))
         left = [
@@ -97,7 +95,7 @@ class StepsPane(Pane):
             Span("" if width < NARROW else "│ ", "faint"),
             Span(f"{step.number - run.offset:>{digits}} ", "wire"),
             OUTCOME_SIGNS[step.outcome],
-            Span(f" {summary.action}"),
+            Span(f" {summary.action:<{min(column, 12)}}"),
         ]
         result = summary.result
         if line_width(left) + line_width(result) >= width:

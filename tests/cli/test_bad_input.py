@@ -1,0 +1,83 @@
+import pytest
+
+import graphscope as gs
+from graphscope_samples import SAMPLES
+from support import model
+
+WHOLE = SAMPLES["diamond"].build().SerializeToString()
+
+
+def body(text, **options):
+    return model(f"g (float[2] x) => (float[2] y) {{ {text} }}", **options).SerializeToString()
+
+
+BAD_MODELS = {
+    "no such file": None,
+    "empty": b"",
+    "truncated": WHOLE[: len(WHOLE) // 2],
+    "cycle: p → q → p": body("[p] a = Add(x, y) [q] y = Relu(a)"),
+    "reads 'ghost', which nothing writes": body("y = Relu(ghost)"),
+    "'y' is written twice": body("y = Relu(x) y = Neg(x)"),
+    "opset 6 is older": body("y = Relu(x)", opset=6),
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
+    "not an ONNX model": b"hello, world\n",
+    "text is truncated or malformed": b"g (float[2] x) => (float[2] y) { y = Relu(",
+}
+
+
+@pytest.mark.parametrize(
+    "verb", [["tui"], ["dump"], ["diff"], ["log"], ["run"], ["record", "-o", "t"]], ids=str
+)
+@pytest.mark.parametrize("cause", BAD_MODELS)
+def test_a_bad_model_gets_one_sentence_with_the_file_and_the_cause(cli, tmp_path, verb, cause):
+    if verb == ["tui"] and list(BAD_MODELS).index(cause) > 3:
+        verb = ["log", "--json"]  # the TUI starts a process each time, so it gets only a few
+    if BAD_MODELS[cause] is not None:
+        (tmp_path / "m.onnx").write_bytes(BAD_MODELS[cause])
+    result = cli(*verb, "m.onnx")
+    assert (result.code, result.data, result.err.count("\n")) == (2, b"", 1)
+    assert result.err.startswith("graphscope: m.onnx: ") and cause in result.err
+    assert not (tmp_path / "t").exists()
+
+
+def test_a_model_cut_at_any_byte_is_refused(tmp_path):
+    for size in range(1, len(WHOLE)):
+        (tmp_path / "m.onnx").write_bytes(WHOLE[:size])
+        with pytest.raises(gs.GraphscopeError, match="m.onnx: .*truncated"):
+            gs.load(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("dump sample:incepton", "did you mean 'inception'"),
+        ("dump m.onnx --dot --svg", "choose one format"),
+        ("dump m.onnx --each step", "with -o"),
+        ("dump m.onnx --dot --view lanes", "text only"),
+        ("dump m.onnx --around rel", "did you mean 'relu'"),
+        ("dump m.onnx -o nowhere/x.dot", "nowhere/x.dot: cannot write it"),
+        ("dump m.onnx --onnx -o m.onnx", "one of the inputs"),
+        ("record m.onnx -o ./m.onnx", "one of the inputs"),
+        ("run m.onnx -o m.onnx", "one of the inputs"),
+        ("run m.onnx --inputs m.onnx", "not an .npz"),
+        ("diff m.onnx --at 1 --from 3", "comes after"),
+        ("log m.onnx --pass fuse", "no pass named 'fuse'"),
+        ("tui m.onnx", "needs a terminal"),
+    ],
+)
+def test_bad_usage_is_explained_and_nothing_is_lost(cli, tmp_path, words, message):
+    (tmp_path / "m.onnx").write_bytes(WHOLE)
+    result = cli(*words.split())
+    assert result.code == 2 and message in result.err
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m.onnx", WHOLE)]
+
+
+def test_a_failed_compilation_is_shown_and_exits_3(cli, tmp_path):
+    @gs.graph_pass("broken", stage="lower")
+    def broken(ed):
+        raise ValueError("no good")
+
+    plugin = gs.Plugin(api=1, passes=[broken])
+    gs.record(gs.load("sample:diamond"), plugins=[plugin]).save(tmp_path / "t.gstrace")
+    result = cli("log", "t.gstrace")
+    assert result.code == 3 and "! broken" in result.out and "pass broken failed" in result.err

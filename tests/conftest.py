@@ -1,0 +1,31 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+import pytest  # noqa: E402
+
+import graphscope as gs  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def inception():
+    return gs.record(gs.load("sample:inception"), backends=["npu"])
+
+
+@pytest.fixture
+def cli(monkeypatch, capfdbinary, tmp_path):
+    """Runs the real entry point in this process, in an empty folder."""
+    from graphscope.cli import main
+    from support import Result
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["graphscope", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capfdbinary.readouterr()
+        return Result(stop.value.code, out, err.decode())
+
+    return run

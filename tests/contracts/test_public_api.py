@@ -1,0 +1,80 @@
+"""What is public must keep working. Lines may be added to these lists, but never changed."""
+
+import inspect
+import re
+
+import pytest
+
+import graphscope as gs
+import graphscope.testing
+from graphscope_samples import SAMPLES
+from support import DATA, REPO, assert_outputs, floats, oracle
+
+COMPILE = "(graph, *, backends=(), plugins=(), disable=(), fusion='onepass', freeze=False)"
+SIGNATURES = {
+    "load": "(source, *, weights=None)",
+    "save": "(graph, path)",
+    "compile": COMPILE,
+    "record": COMPILE,
+    "open_trace": "(path, *, weights=None)",
+    "to_dot": "(graph, *, view='ops', around=None)",
+    "interpret": "(graph)",
+    "graph_pass": "(name, *, stage)",
+    "rule": "(name, pattern)",
+    "Refusal": "(code, text, /, **details)",
+    "Plugin": "(*, api, passes=(), rules=(), backends=())",
+    "Backend": "(*, name, check, build, description='', runs_on=None, max_island_ops=None)",
+    "Program.run": "(self, inputs)",
+    "Trace.at": "(self, step)",
+    "Trace.save": "(self, path)",
+    "testing.parse": "(text)",
+    "testing.run_checked": "(graph, *work, inputs=None, rtol=0.0001, atol=1e-05)",
+}
+METHODS = {
+    "Graph": "constant fact inputs is_used kinds op ops opset outputs producer readers value",
+    "Editor": "builder refuse remove replace set_fact set_type step",
+    "Builder": "const op",
+    "Match": "array op",
+    "P": "const op optional",
+}
+
+
+def test_the_public_names():
+    classes = "Graph Op Value Program Trace Step Editor Builder Match P GraphscopeError".split()
+    assert set(gs.__all__) == {name for name in SIGNATURES if "." not in name} | set(classes)
+    assert graphscope.testing.__all__ == ["parse", "run_checked"]
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    target = gs
+    for part in name.split("."):
+        target = getattr(target, part)
+    parameters = inspect.signature(target).parameters.values()
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    assert str(bare) == SIGNATURES[name]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_classes_offer_no_more_than_they_promise(name):
+    assert [m for m in dir(getattr(gs, name)) if not m.startswith("_")] == METHODS[name].split()
+
+
+def test_a_version_1_trace_opens_whole_and_runs():
+    trace = gs.open_trace(DATA / "version-1.gstrace")
+    assert (trace.status, len(trace.steps)) == ("ok", 25)
+    assert trace.steps[19].reason.code == "cycle"
+    assert gs.to_dot(trace.at("end")).count("subgraph cluster") == 6
+    feeds = {"image": floats(1, 3, 32, 32)}
+    assert_outputs(
+        gs.interpret(trace.at("end"))(feeds), oracle(SAMPLES["inception"].build(), feeds)
+    )
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md"])
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})

@@ -1,0 +1,91 @@
+"""Helpers shared by the tests."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+DATA = Path(__file__).parent / "data"
+REPO = Path(__file__).parent.parent
+LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+
+
+class Result(NamedTuple):
+    code: int
+    data: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.data.decode()
+
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.data)
+
+
+def command(*words, env=None, **options):
+    """The command in a process of its own."""
+    argv = [sys.executable, "-m", "graphscope", *map(str, words)]
+    done = subprocess.run(argv, capture_output=True, env=os.environ | (env or {}), **options)
+    return Result(done.returncode, done.stdout, done.stderr.decode())
+
+
+def public_folder():
+    folder = REPO.parent / "shared" / "public"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no public models at {folder}")
+    return folder
+
+
+def model(text, opset=17, ir=8, domains="", **weights):
+    """An onnx.ModelProto from text, with arrays as initializers."""
+    header = f'<ir_version: {ir}, opset_import: ["" : {opset}{domains}]>'
+    proto = onnx.parser.parse_model(header + text)
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in weights.items())
+    return proto
+
+
+def oracle(proto, feeds):
+    """What unoptimised ONNX Runtime makes of a model, with none of our code involved."""
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    source = str(proto) if isinstance(proto, Path) else proto.SerializeToString()
+    session = ort.InferenceSession(source, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, dict(feeds)), strict=True))
+
+
+def assert_outputs(actual, expected, rtol=1e-4, atol=1e-5):
+    assert sorted(actual) == sorted(expected)
+    for name in expected:
+        if expected[name].dtype.kind == "f":
+            np.testing.assert_allclose(
+                actual[name], expected[name], rtol, atol, err_msg=name, strict=True
+            )
+        else:
+            np.testing.assert_array_equal(actual[name], expected[name], name, strict=True)
+
+
+def floats(*shape, seed=0, low=-1, high=1):
+    return np.asarray(np.random.RandomState(seed).uniform(low, high, shape), np.float32)
+
+
+def refusals(trace, pass_name=None):
+    runs = [run for run in trace.passes if pass_name in (None, run.name)]
+    return [step.reason for run in runs for step in run.steps if step.outcome == "refused"]
+
+
+def cycle_step(trace):
+    return next(step for step in trace.steps if step.reason and step.reason.code == "cycle")

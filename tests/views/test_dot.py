@@ -1,0 +1,60 @@
+import xml.etree.ElementTree as ET
+
+import pygraphviz
+from rich.cells import cell_len
+
+import graphscope as gs
+from graphscope.views.frame import Frame
+from graphscope.views.images import render_image
+from graphscope.views.render import frame_to_dot, frame_to_lines
+from graphscope.views.text import plain_text
+from support import cycle_step, model
+
+RED, GREEN = "#cf222e", "#1a7f37"
+ODD_NAMES = ['<b>"x"</b> & \\N', "onnx::Conv_1", "[bold]卷积[/]", "%1 {a|b}\\"]
+
+
+def odd_model(names):
+    proto = model("g (float[2] x) => (float[2] y) { a = Exp(x) b = Neg(a) c = Abs(b) y = Sin(c) }")
+    for node, name in zip(proto.graph.node, names, strict=False):
+        node.name = name
+    return gs.compile(gs.load(proto)).graph
+
+
+def test_islands_are_clusters_and_edges_carry_shapes():
+    program = gs.compile(gs.load("sample:inception"), backends=["npu"])
+    dot = pygraphviz.AGraph(string=gs.to_dot(program.graph))
+    assert {cluster.name: sorted(cluster.nodes()) for cluster in dot.subgraphs()} == {
+        f"cluster_I{island.id}": sorted(f"n{op.id}" for op in island.ops)
+        for island in program.islands
+    }
+    assert all("×" in edge.attr["label"] for edge in dot.edges())
+
+
+def test_a_cycle_is_red_only_at_its_own_step(inception):
+    number = cycle_step(inception).number
+    dot = pygraphviz.AGraph(string=gs.to_dot(inception.at(number)))
+    red = [edge for edge in dot.edges() if edge.attr["color"] == RED]
+    assert len(red) == 5 and [edge.attr["style"] for edge in red].count("dashed") == 1
+    assert RED not in gs.to_dot(inception.at(number + 1))
+
+
+def test_a_diff_colours_what_went_and_what_came(inception):
+    step = next(step for step in inception.steps if step.name == "conv-bn")
+    frame = Frame(inception.at(step.number), inception.at(step.number - 1), step)
+    dot = pygraphviz.AGraph(string=frame_to_dot(frame))
+    colours = [node.attr["color"] for node in dot.nodes()]
+    assert (colours.count(RED), colours.count(GREEN)) == (2, 1)
+
+
+def test_names_stay_text_in_svg():
+    svg = ET.fromstring(render_image(gs.to_dot(odd_model(ODD_NAMES)), "svg", "test"))
+    assert set(ODD_NAMES) <= {node.text for node in svg.iter("{http://www.w3.org/2000/svg}text")}
+
+
+def test_names_cannot_drive_a_terminal_or_bend_a_box():
+    text = plain_text(frame_to_lines(Frame(odd_model(["\x1b[2J\n", "卷积e\u0301"]))))
+    assert "\x1b" not in text and "\\x1b[2J\\n" in text
+    rows = text.splitlines()
+    middle = next(n for n, row in enumerate(rows) if "卷积" in row)
+    assert cell_len(rows[middle]) == cell_len(rows[middle - 1])
