@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, widened
+from graphscope.ops.kernels.table import dtype_of, kernel, widened
 
 
 @kernel("BatchNormalization", since=7)
@@ -42,6 +42,84 @@ def batch_normalization(
     gain = per_channel(scale) / np.sqrt(per_channel(used[1]) + epsilon)
     y = (data - per_channel(used[0])) * gain + per_channel(bias)
     return (y.astype(x.dtype, copy=False), *extra)
+
+
+def _standardized(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array, Array]:
+    """`x` with mean 0 and variance 1 over `axes`, its mean, and 1 / its standard deviation."""
+    data = widened(x)
+    mean = _mean(data, axes)
+    centred = data - mean
+    inverse = 1 / np.sqrt(_mean(centred * centred, axes) + epsilon)
+    return centred * inverse, mean, inverse
+
+
+def _mean(x: Array, axes: tuple[int, ...]) -> Array:
+    """Unlike numpy's, it does not warn of an empty array."""
+    return np.asarray(x.sum(axes, keepdims=True) / math.prod(x.shape[axis] for axis in axes))
+
+
+def _axes_from(axis: int, x: Array) -> tuple[int, ...]:
+    if not -x.ndim <= axis <= x.ndim:
+        raise ValueError(f"there is no axis {axis} in {x.ndim} dimensions")
+    return tuple(range(x.ndim)[axis:])
+
+
+@kernel("LayerNormalization", since=17)
+def layer_normalization(
+    x: Array,
+    scale: Array,
+    bias: Array | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> tuple[Array, Array, Array]:
+    """As in ONNX Runtime, `stash_type` types the statistics but never narrows the arithmetic."""
+    y, mean, inverse = _standardized(x, _axes_from(axis, x), epsilon)
+    y *= widened(scale)
+    if bias is not None:
+        y += widened(bias)
+    stash = dtype_of(stash_type)
+    return np.asarray(y, x.dtype), mean.astype(stash), inverse.astype(stash)
+
+
+@kernel("RMSNormalization", since=23)
+def rms_normalization(
+    x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Array:
+    data = widened(x)
+    root = np.sqrt(_mean(data * data, _axes_from(axis, x)) + epsilon)
+    return np.asarray(data / root * widened(scale), scale.dtype)
+
+
+@kernel("InstanceNormalization", since=6)
+def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
+    return group_normalization(x, scale, bias, num_groups=x.shape[1], epsilon=epsilon)
+
+
+@kernel("GroupNormalization", since=18)
+def group_normalization_scaled_by_group(
+    x: Array, scale: Array, bias: Array, *, num_groups: int, epsilon: float = 1e-5
+) -> Array:
+    scale, bias = (array.repeat(x.shape[1] // num_groups) for array in (scale, bias))
+    return group_normalization(x, scale, bias, num_groups=num_groups, epsilon=epsilon)
+
+
+@kernel("GroupNormalization", since=21)
+def group_normalization(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Array:
+    groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, math.prod(x.shape[2:]))
+    y = _standardized(groups, (2, 3), epsilon)[0]
+    y *= widened(scale).reshape(*groups.shape[1:3], 1)
+    y += widened(bias).reshape(*groups.shape[1:3], 1)
+    return np.asarray(y.reshape(x.shape), x.dtype)
 
 
 @kernel("LRN")

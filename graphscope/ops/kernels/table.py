@@ -12,7 +12,7 @@ import numpy as np
 
 from graphscope.ir.records import Op
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array
+from graphscope.ir.types import Array, numpy_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,6 +40,13 @@ def kernel(kind: str, *, since: int = 1) -> Callable[[Function], Function]:
 def widened(x: Array) -> Array:
     """Narrow floats as float32, in which numpy is faster and sums do not overflow."""
     return x.astype(np.float32) if x.dtype.name in ("float16", "bfloat16") else x
+
+
+def dtype_of(code: int) -> np.dtype[Any]:
+    """The dtype that an attribute names by ONNX's number for it."""
+    from graphscope.ops.proto import DTYPE_NAMES
+
+    return numpy_dtype(DTYPE_NAMES[code])
 
 
 class KernelTable:
