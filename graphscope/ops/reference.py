@@ -32,6 +32,10 @@ def has_reference(kind: str) -> bool:
 
 def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
     node = proto.lone_node(graph, op)
+    if op.kind == "RoiAlign" and not op.domain and (graph.opset("") or 0) < 16:
+        # The reference would apply the default of the attribute that version 16 added.
+        mode = helper.make_attribute("coordinate_transformation_mode", "output_half_pixel")
+        node.attribute.append(mode)
     wanted = [name for name in node.output if name]
     types = [Type() if value is None else graph.value(value).type for value in op.inputs]
     inputs = [

@@ -2,12 +2,35 @@
 
 from graphscope.ops.kernels import (
     activation,
+    arithmetic,
     convolution,
+    indexing,
     normalization,
+    optional,
     pooling,
     quantization,
+    recurrent,
+    reduction,
+    resize,
+    sampling,
     shape,
 )
 from graphscope.ops.kernels.table import KernelTable
 
-KERNELS = KernelTable([activation, convolution, normalization, pooling, quantization, shape])
+KERNELS = KernelTable(
+    [
+        activation,
+        arithmetic,
+        convolution,
+        indexing,
+        normalization,
+        optional,
+        pooling,
+        quantization,
+        recurrent,
+        reduction,
+        resize,
+        sampling,
+        shape,
+    ]
+)

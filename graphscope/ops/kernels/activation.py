@@ -60,3 +60,10 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 def hard_swish(x: Array) -> Array:
     data = widened(x)
     return np.asarray(data * np.clip(data / 6 + 0.5, 0, 1), x.dtype)
+
+
+@kernel("Softsign")
+def softsign(x: Array) -> Array:
+    """onnx's reference fails on a scalar."""
+    data = widened(x)
+    return np.asarray(data / (1 + np.abs(data)), x.dtype)

@@ -93,7 +93,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    y = widened(a.T if transA else a) @ widened(b.T if transB else b)
+    y = widened(a.swapaxes(-1, -2) if transA and a.ndim > 1 else a) @ widened(b.T if transB else b)
     if alpha != 1:
         y = y * alpha
     if c is not None and beta != 0:

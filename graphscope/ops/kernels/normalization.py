@@ -153,8 +153,12 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
 
 @kernel("LogSoftmax", since=13)
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
+    """One peak's exp(0) stays out of the sum, where it would round the small terms away."""
     shifted = _shifted(x, axis)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)
+    peaks = shifted == 0
+    rest = np.where(peaks, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    ties = peaks.sum(axis, shifted.dtype, keepdims=True) - 1
+    return np.asarray(shifted - np.log1p(rest + ties), x.dtype)
 
 
 @kernel("Hardmax", since=13)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +48,12 @@ def squeeze_by_attribute(x: Array, *, axes: Ints = None) -> Array:
 @kernel("Squeeze", since=13)
 def squeeze(x: Array, axes: Array | None = None) -> Array:
     return squeeze_by_attribute(x, axes=None if axes is None else axes.ravel().tolist())
+
+
+@kernel("Flatten")
+def flatten(x: Array, *, axis: int = 1) -> Array:
+    """Both sizes are spelt out, because -1 is ambiguous in an empty tensor."""
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
 @kernel("Concat", since=4)
@@ -99,16 +106,22 @@ def pad(
     padded_axes = range(x.ndim) if axes is None else axes.tolist()
     widths = np.zeros((x.ndim, 2), np.int64)
     widths[list(padded_axes)] = pads.reshape(2, -1).T
+    sizes = np.array(x.shape, np.int64) + widths.sum(1)
+    if (sizes < 0).any():
+        raise ValueError(f"pads {pads.tolist()} remove more than shape {list(x.shape)} holds")
     kept = [
         slice(max(0, -before), max(0, size + min(0, after)))
         for size, (before, after) in zip(x.shape, widths.tolist(), strict=True)
     ]
-    x, widths = np.asarray(x[tuple(kept)]), np.maximum(widths, 0)
+    x, widths = np.asarray(x[tuple(kept)], x.dtype), np.maximum(widths, 0)
     if not widths.any():
         return x
-    options: dict[str, Any] = {"mode": mode}
-    if mode == "constant" and value is not None and value.size:
-        options["constant_values"] = value.reshape(())
-    elif mode == "constant" and x.dtype == object:
-        options["constant_values"] = ""
-    return np.asarray(np.pad(x, widths, **options))
+    if mode != "constant":
+        options: dict[str, Any] = {"mode": mode}
+        return np.asarray(np.pad(x, widths, **options))
+    y = np.full(sizes, "" if x.dtype == object else 0, x.dtype)
+    if value is not None and value.size:
+        y[...] = value.reshape(())
+    if x.size:  # otherwise a crop may have run on into the other end's padding
+        y[tuple(map(slice, widths[:, 0], widths[:, 0] + x.shape))] = x
+    return y

@@ -21,17 +21,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _Declaration:
     kind: str
     since: int
+    until: int | None
 
 
-def kernel(kind: str, *, since: int = 1) -> Callable[[Function], Function]:
+def kernel(
+    kind: str, *, since: int = 1, until: int | None = None
+) -> Callable[[Function], Function]:
     """Mark a function as the kernel of `kind`, from op version `since` until the next kernel's.
 
+    From version `until` on, the op is left to onnx's reference.
     Operands are positional, with None for an omitted one. Attributes are keywords, with the
     specification's names and defaults. The keyword `outputs` receives the number of results.
     """
 
     def mark(function: Function) -> Function:
-        function.__dict__.setdefault("declarations", []).append(_Declaration(kind, since))
+        function.__dict__.setdefault("declarations", []).append(_Declaration(kind, since, until))
         return function
 
     return mark
@@ -49,17 +53,27 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return numpy_dtype(DTYPE_NAMES[code])
 
 
+def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The lowest and the highest finite value, of the narrow formats too."""
+    import ml_dtypes
+
+    if "int" in dtype.name:
+        return ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+    return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+
+
 class KernelTable:
     def __init__(self, modules: Iterable[ModuleType]) -> None:
-        self._kernels: dict[str, dict[int, Callable[..., Any]]] = {}
-        self._keywords: dict[Callable[..., Any], frozenset[str]] = {}
+        self._kernels: dict[str, dict[int, Callable[..., Any] | None]] = {}
+        self._signatures: dict[Callable[..., Any], inspect.FullArgSpec] = {}
         for module in modules:
             for _, function in inspect.getmembers(module, inspect.isfunction):
                 for declared in getattr(function, "declarations", ()):
-                    self._kernels.setdefault(declared.kind, {})[declared.since] = function
-                    self._keywords[function] = frozenset(
-                        inspect.getfullargspec(function).kwonlyargs
-                    )
+                    versions = self._kernels.setdefault(declared.kind, {})
+                    versions[declared.since] = function
+                    if declared.until:
+                        versions.setdefault(declared.until, None)
+                    self._signatures[function] = inspect.getfullargspec(function)
 
     def __contains__(self, kind: str) -> bool:
         return kind in self._kernels
@@ -68,13 +82,13 @@ class KernelTable:
         """None if there is no kernel, or the op has an attribute that the kernel does not know."""
         versions = {} if op.domain else self._kernels.get(op.kind, {})
         since = max((since for since in versions if since <= version), default=None)
-        if since is None:
+        if since is None or (function := versions[since]) is None:
             return None
-        function = versions[since]
-        if not op.attrs.keys() <= self._keywords[function]:
+        signature = self._signatures[function]
+        if not signature.varkw and op.attrs.keys() - signature.kwonlyargs:
             return None
         keywords = {k: v.array() if isinstance(v, Tensor) else v for k, v in op.attrs.items()}
-        if "outputs" in self._keywords[function]:
+        if "outputs" in signature.kwonlyargs:
             keywords["outputs"] = len(op.outputs)
 
         def run(operands: Sequence[Any]) -> Sequence[Any]:

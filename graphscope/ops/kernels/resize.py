@@ -1,0 +1,160 @@
+"""Resize and Upsample, one axis at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from graphscope.ir.types import Array
+from graphscope.ops.kernels.table import kernel, widened
+from graphscope.ops.kernels.windows import Ints
+
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """What happens to one axis."""
+
+    axis: int
+    old: int
+    new: int
+    scale: float
+    start: float  # of the region of interest
+    end: float
+
+    def positions(self, transform: str) -> Array:
+        """Where each new element lies in the input. float32 breaks ties as ONNX Runtime does."""
+        index, last = np.arange(self.new, dtype=np.float32), self.old - 1
+        match transform:
+            case "asymmetric":
+                return index / self.scale
+            case "tf_half_pixel_for_nn":
+                return (index + 0.5) / self.scale
+            case "pytorch_half_pixel" | "align_corners" if self.new == 1:
+                return index
+            case "half_pixel" | "pytorch_half_pixel":
+                return (index + 0.5) / self.scale - 0.5
+            case "half_pixel_symmetric":
+                offset = self.old / 2 * (1 - self.new / (np.float32(self.scale) * self.old))
+                return np.asarray(offset + (index + 0.5) / self.scale - 0.5)
+            case "align_corners":
+                return index * last / (self.new - 1)
+            case "tf_crop_and_resize" if self.new == 1:
+                return index + 0.5 * (self.start + self.end) * last
+            case "tf_crop_and_resize":
+                return self.start * last + index * (self.end - self.start) * last / (self.new - 1)
+        raise ValueError(f"there is no coordinate transformation {transform!r}")
+
+
+@kernel("Upsample", since=7)
+def upsample_by_attribute(x: Array, *, scales: Sequence[float], mode: str = "nearest") -> Array:
+    return upsample(x, np.array(scales, np.float32), mode=mode)
+
+
+@kernel("Upsample", since=9)
+@kernel("Resize", since=10)
+def upsample(x: Array, scales: Array, *, mode: str = "nearest") -> Array:
+    """These versions do not say how to round. ONNX Runtime rounds up on an axis that shrinks."""
+    run = partial(resize, mode=mode, coordinate_transformation_mode="asymmetric")
+    shrunk = run(x, None, np.minimum(scales, 1), nearest_mode="ceil") if mode == "nearest" else x
+    rest = np.maximum(scales, 1) if mode == "nearest" else scales
+    return run(shrunk, None, rest, nearest_mode="floor")
+
+
+@kernel("Resize", since=11)
+def resize(
+    x: Array,
+    roi: Array | None = None,
+    scales: Array | None = None,
+    sizes: Array | None = None,
+    *,
+    antialias: int = 0,
+    axes: Ints = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Array:
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    stretches = _stretches(x, roi if crops else None, scales, sizes, axes, keep_aspect_ratio_policy)
+    y = x if mode == "nearest" else widened(x)
+    outside = []
+    for stretch in sorted(stretches, key=lambda stretch: stretch.scale):  # shrink first: less work
+        positions = stretch.positions(coordinate_transformation_mode)
+        if mode == "nearest":
+            nearest = _ROUNDINGS[nearest_mode](positions).astype(np.intp)
+            y = y.take(nearest, stretch.axis, mode="clip")
+        else:
+            spread = max(1, 1 / stretch.scale) if antialias and stretch.new else 1
+            indices, weights = filter_taps(positions, mode, spread, cubic_coeff_a)
+            if exclude_outside:
+                weights = weights * ((indices >= 0) & (indices < stretch.old))
+            y = _blend(y, stretch.axis, indices, weights / weights.sum(0))
+        if crops:
+            outside.append((stretch.axis, (positions < 0) | (positions > stretch.old - 1)))
+    for axis, mask in outside:
+        np.moveaxis(y, axis, 0)[mask] = extrapolation_value
+    if x.dtype.kind in "iu" and y.dtype != x.dtype:
+        y = np.clip(np.rint(y), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    return np.asarray(y, x.dtype)
+
+
+def _stretches(
+    x: Array, roi: Array | None, scales: Array | None, sizes: Array | None, axes: Ints, policy: str
+) -> list[_Stretch]:
+    """The axes that change."""
+    axes = [range(x.ndim)[axis] for axis in axes] if axes else range(x.ndim)
+    old = np.array([x.shape[axis] for axis in axes], np.float32)
+    if sizes is not None and sizes.size:
+        scales = sizes.astype(np.float32) / old
+        if policy != "stretch":
+            scales = np.full_like(old, scales.min() if policy == "not_larger" else scales.max())
+            sizes = np.floor(scales * old + 0.5)
+    elif scales is not None and scales.size:
+        sizes = np.floor(scales * old)
+    else:
+        raise ValueError("it needs scales or sizes")
+    whole = [[0, 1]] * len(axes)
+    regions = roi.reshape(2, -1).T.tolist() if roi is not None and roi.size else whole
+    return [
+        _Stretch(axis, x.shape[axis], int(size), float(scale), *region)
+        for axis, size, scale, region in zip(axes, sizes, scales, regions, strict=True)
+        if x.shape[axis] and (scale != 1 or region != [0, 1])
+    ]
+
+
+def filter_taps(
+    positions: Array, mode: str, spread: float = 1, a: float = -0.75
+) -> tuple[Array, Array]:
+    """The elements around each position, and their weights: both [taps, positions]."""
+    if mode not in ("linear", "cubic"):
+        raise ValueError(f"there is no mode {mode!r}")
+    reach = int(np.ceil(spread * (1 if mode == "linear" else 2)))
+    indices = np.floor(positions).astype(np.intp) + np.arange(1 - reach, 1 + reach)[:, None]
+    distance = np.abs(indices - positions) / spread
+    if mode == "linear":
+        return indices, np.maximum(0, 1 - distance)
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1  # Keys' cubic
+    far = a * (distance - 1) * (distance - 2) ** 2
+    return indices, np.select([distance <= 1, distance < 2], [near, far])
+
+
+def _blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:
+    weights = weights.astype(np.result_type(x.dtype, np.float32))
+    weights = weights.reshape(*weights.shape, *[1] * (x.ndim - 1 - axis))
+    y: Array = x.take(indices[0], axis, mode="clip") * weights[0]
+    for index, weight in zip(indices[1:], weights[1:], strict=True):
+        y += x.take(index, axis, mode="clip") * weight
+    return y
