@@ -18,6 +18,11 @@ from graphscope.ir.records import Op
 from graphscope.ir.types import Type, dtype_name, is_tensor, numpy_dtype
 from graphscope.ops import proto
 from graphscope.ops.infer import InferenceError, infer_op
+from graphscope.ops.kernels.table import dtype_of, widened
+from graphscope.ops.kernels.text import cast_text
+
+# The reference would keep their running totals in float16, where 2048 + 1 is 2048.
+_ACCUMULATING = frozenset({"CumProd", "CumSum", "Einsum", "Mean", "ReduceProd", "Sum"})
 
 
 def has_reference(kind: str) -> bool:
@@ -53,7 +58,13 @@ def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence
     result_dtypes: dict[tuple[str | None, ...], list[str | None]] = {}
 
     def run(operands: Sequence[Any]) -> Sequence[Any]:
+        if op.kind in ("Cast", "CastLike"):
+            target = dtype_of(op.attrs["to"]) if op.kind == "Cast" else operands[1].dtype
+            if target.kind == "O" or dtype_name(operands[0]) == "string":
+                return [cast_text(operands[0], target)]
         feeds = {name: operand for name, operand in zip(node.input, operands, strict=True) if name}
+        if op.kind in _ACCUMULATING:
+            feeds = {name: widened(operand) for name, operand in feeds.items()}
         with warnings.catch_warnings(action="ignore"):
             named = dict(zip(wanted, evaluator.run(None, feeds), strict=True))
         dtypes = tuple(dtype_name(x) if isinstance(x, np.ndarray) else None for x in operands)

@@ -67,3 +67,9 @@ def softsign(x: Array) -> Array:
     """onnx's reference fails on a scalar."""
     data = widened(x)
     return np.asarray(data / (1 + np.abs(data)), x.dtype)
+
+
+@kernel("PRelu", since=7)
+def p_relu(x: Array, slope: Array) -> Array:
+    """onnx's reference multiplies 0 by the slope, which may be infinite."""
+    return np.where(x < 0, x * slope, x)

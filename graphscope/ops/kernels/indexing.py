@@ -1,11 +1,11 @@
-"""Ops that write at given indices."""
+"""Ops that take or give indices."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel
+from graphscope.ops.kernels.table import kernel, widened
 
 _REDUCTIONS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -20,7 +20,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:
-    spots = list(np.indices(indices.shape, sparse=True))
+    spots: list[Array] = list(np.indices(indices.shape, sparse=True))
     spots[axis] = indices
     y = x.copy()
     if reduction == "none":
@@ -34,4 +34,25 @@ def scatter_elements(
 def one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> Array:
     count, whole = int(depth.item()), indices.astype(np.int64)
     hot = np.where(whole < 0, whole + count, whole)[..., None] == np.arange(count)
-    return values.take(np.moveaxis(hot, -1, axis).astype(np.intp))
+    return np.asarray(values.take(np.moveaxis(hot, -1, axis).astype(np.intp)))
+
+
+@kernel("TopK")
+def top_k_by_attribute(x: Array, *, k: int, axis: int = -1) -> tuple[Array, Array]:
+    return top_k(x, np.array(k), axis=axis)
+
+
+@kernel("TopK", since=10)
+def top_k(
+    x: Array, k: Array, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> tuple[Array, Array]:
+    """Of equal elements the earlier comes first. A detector that finds nothing asks for k = 0."""
+    count, size = k.item(), x.shape[axis]
+    if not 0 <= count <= size:
+        raise ValueError(f"k is {count}, and the axis has {size} elements")
+    if largest:  # negating would overflow the lowest integer
+        order = size - 1 - np.flip(np.flip(widened(x), axis).argsort(axis, kind="stable"), axis)
+    else:
+        order = widened(x).argsort(axis, kind="stable")
+    indices = order.take(np.arange(count), axis).astype(np.int64)
+    return np.take_along_axis(x, indices, axis), indices

@@ -1,4 +1,4 @@
-"""The Reduce ops that onnx's reference gets wrong on empty, scalar or integer tensors."""
+"""Reduce ops that add. onnx's reference sums in float16, and fails on some scalars and integers."""
 
 from __future__ import annotations
 
@@ -36,19 +36,30 @@ def _reduction(kind: str, reducer: _Reducer) -> Callable[..., Array]:
     return reduce
 
 
+def _sum(x: Array, axes: tuple[int, ...]) -> Array:
+    return np.asarray(x.sum(axes, keepdims=True))
+
+
+def _real(x: Array) -> Array:
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
     """The mean of nothing is undefined; ONNX Runtime gives 0."""
-    count = max(1, math.prod(x.shape[axis] for axis in axes))
-    total = x.sum(axes, np.float64 if x.dtype.kind in "iu" else None, keepdims=True)
-    return np.asarray(total / count)
+    return _sum(_real(x), axes) / max(1, math.prod(x.shape[axis] for axis in axes))
 
 
 def _log_sum_exp(x: Array, axes: tuple[int, ...]) -> Array:
-    data = x if x.dtype.kind == "f" else x.astype(np.float64)
+    data = _real(x)
     peak = data.max(axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(peak), peak, 0)
-    return np.asarray(np.log(np.exp(data - shift).sum(axes, keepdims=True)) + shift)
+    return np.asarray(np.log(_sum(np.exp(data - shift), axes)) + shift)
 
 
+reduce_sum = _reduction("ReduceSum", _sum)
+reduce_sum_square = _reduction("ReduceSumSquare", lambda x, axes: _sum(x * x, axes))
+reduce_l1 = _reduction("ReduceL1", lambda x, axes: _sum(np.abs(x), axes))
+reduce_l2 = _reduction("ReduceL2", lambda x, axes: np.sqrt(_sum(_real(x) ** 2, axes)))
+reduce_log_sum = _reduction("ReduceLogSum", lambda x, axes: np.log(_sum(_real(x), axes)))
 reduce_mean = _reduction("ReduceMean", _mean)
 reduce_log_sum_exp = _reduction("ReduceLogSumExp", _log_sum_exp)

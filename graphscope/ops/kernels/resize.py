@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, widened
+from graphscope.ops.kernels.table import kernel, limits, widened
 from graphscope.ops.kernels.windows import Ints
 
+_TIE = 1e-6  # ONNX Runtime counts a position this close to a half as a tie
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5 - _TIE),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -45,7 +46,9 @@ class _Stretch:
                 return (index + 0.5) / self.scale - 0.5
             case "half_pixel_symmetric":
                 offset = self.old / 2 * (1 - self.new / (np.float32(self.scale) * self.old))
-                return np.asarray(offset + (index + 0.5) / self.scale - 0.5)
+                return np.asarray(
+                    offset + (index.astype(float) + 0.5) / self.scale - 0.5, np.float32
+                )
             case "align_corners":
                 return index * last / (self.new - 1)
             case "tf_crop_and_resize" if self.new == 1:
@@ -94,7 +97,7 @@ def resize(
     for stretch in sorted(stretches, key=lambda stretch: stretch.scale):  # shrink first: less work
         positions = stretch.positions(coordinate_transformation_mode)
         if mode == "nearest":
-            nearest = _ROUNDINGS[nearest_mode](positions).astype(np.intp)
+            nearest = _ROUNDINGS[nearest_mode](positions.astype(np.float64)).astype(np.intp)
             y = y.take(nearest, stretch.axis, mode="clip")
         else:
             spread = max(1, 1 / stretch.scale) if antialias and stretch.new else 1
@@ -107,7 +110,8 @@ def resize(
     for axis, mask in outside:
         np.moveaxis(y, axis, 0)[mask] = extrapolation_value
     if x.dtype.kind in "iu" and y.dtype != x.dtype:
-        y = np.clip(np.rint(y), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        # ONNX Runtime truncates a plain linear blend, and rounds the others.
+        y = np.clip(y.round(4 if mode == "linear" and not antialias else 0), *limits(x.dtype))
     return np.asarray(y, x.dtype)
 
 

@@ -57,9 +57,10 @@ def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
     """The lowest and the highest finite value, of the narrow formats too."""
     import ml_dtypes
 
-    if "int" in dtype.name:
-        return ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
-    return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+    whole = "int" in dtype.name
+    describe: Callable[..., Any] = ml_dtypes.iinfo if whole else ml_dtypes.finfo
+    info = describe(dtype)
+    return (info.min, info.max) if whole else (float(info.min), float(info.max))
 
 
 class KernelTable:
