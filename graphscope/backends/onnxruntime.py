@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import tempfile
 from collections.abc import Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,11 +19,12 @@ from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op, Value
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Type, dtype_name, is_tensor, numpy_dtype
+from graphscope.ir.types import Type, dtype_name, is_tensor
 from graphscope.ops.interpret import Runner
 from graphscope.plugin import Backend
 
 _NEWEST_IR_VERSION = 13  # every release that we support reads this one
+_NARROW_TYPE = re.compile(r"tensor\((bfloat16|float[468][a-z]|u?int[24]\))")
 
 
 @cache
@@ -124,6 +127,7 @@ def build(island: Graph) -> Runner:
     sessions: dict[Hashable, Any] = {}
     inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
     names = [op.name for op in island.outputs()]
+    call = _run_interruptibly if "Loop" in island.kinds() else _run
 
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
         types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
@@ -131,7 +135,7 @@ def build(island: Graph) -> Runner:
         try:
             if signature not in sessions:
                 sessions[signature] = _open_island(island, types)
-            return dict(zip(names, _run(sessions[signature], names, feeds), strict=True))
+            return dict(zip(names, call(sessions[signature], names, feeds), strict=True))
         except GraphscopeError:
             raise
         except Exception as error:
@@ -162,27 +166,43 @@ def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
         return open_session(Path(folder, "island.onnx"))
 
 
-def _run(session: Any, names: list[str], feeds: Mapping[str, Any]) -> list[Any]:
-    """The plain call takes and returns only numpy's own dtypes."""
-    from graphscope.ops.proto import DTYPE_CODES
+def _run_interruptibly(session: Any, names: list[str], feeds: Mapping[str, Any]) -> list[Any]:
+    """A Loop may never end, and Python sees Ctrl+C only on a thread that is not in the runtime."""
+    options = runtime().RunOptions()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(_run, session, names, feeds, options).result()
+        finally:
+            options.terminate = True
 
+
+def _run(
+    session: Any, names: list[str], feeds: Mapping[str, Any], options: Any = None
+) -> list[Any]:
+    """The plain call takes and returns only numpy's own dtypes."""
     ports = (*session.get_inputs(), *session.get_outputs())
-    if not any(re.match(r"tensor\((bfloat16|float8)", port.type) for port in ports):
-        return list(session.run(names, dict(feeds)))
-    make = runtime().OrtValue.ortvalue_from_numpy_with_onnx_type
-    arrays = {name: np.array(data, order="C") for name, data in feeds.items()}
-    values = {name: make(data, DTYPE_CODES[dtype_name(data)]) for name, data in arrays.items()}
-    return [_to_array(value) for value in session.run_with_ort_values(names, values)]
+    if not any(_NARROW_TYPE.match(port.type) for port in ports):
+        return list(session.run(names, dict(feeds), options))
+    values = {name: _to_value(data) for name, data in feeds.items()}
+    return [_to_array(value) for value in session.run_with_ort_values(names, values, options)]
+
+
+def _to_value(array: Any) -> Any:
+    """By way of ONNX's raw form, which packs sub-byte elements as the runtime does."""
+    from onnx import numpy_helper
+
+    tensor = numpy_helper.from_array(array)
+    value = runtime().OrtValue.ortvalue_from_shape_and_type(array.shape, tensor.data_type)
+    ctypes.memmove(value.data_ptr(), tensor.raw_data, value.tensor_size_in_bytes())
+    return value
 
 
 def _to_array(value: Any) -> Any:
-    import ctypes
-
-    from graphscope.ops.proto import DTYPE_NAMES
+    from onnx import TensorProto, numpy_helper
 
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    dtype = numpy_dtype(DTYPE_NAMES[value.element_type()])
-    return np.frombuffer(data, dtype).reshape(value.shape())
+    tensor = TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=data)
+    return numpy_helper.to_array(tensor)
 
 
 ONNXRUNTIME = Backend(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -134,6 +135,8 @@ def _is_dtype(name: Any) -> bool:
 def _validate_op(kind: str, limits: Any) -> None:
     if not isinstance(limits, dict):
         raise ValueError(f"write `{kind} = {{}}`, with any limits between the braces.")
+    if kind.startswith(("ai.onnx::", "::")):
+        raise ValueError(f"write {kind!r} as {kind.partition('::')[2]}, with no domain.")
     standard = "::" not in kind
     if standard and kind not in standard_kinds():
         raise ValueError(
@@ -154,3 +157,15 @@ def _validate_op(kind: str, limits: Any) -> None:
         )
         if not (is_range or isinstance(limit, list)):
             raise ValueError(f"{kind}.{key} must be a list of values or {{ min = …, max = … }}.")
+        if is_range and limit.get("min", -math.inf) > limit.get("max", math.inf):
+            raise ValueError(f"{kind}.{key} has a min that is above its max.")
+        if standard:
+            _validate_values(f"{kind}.{key}", limit, attribute_names(kind)[key])
+
+
+def _validate_values(what: str, limit: list[Any] | dict[str, Any], holds_text: bool) -> None:
+    choices = limit.values() if isinstance(limit, dict) else limit
+    for item in (each for c in choices for each in (c if isinstance(c, list) else [c])):
+        if not isinstance(item, str if holds_text else int | float):
+            wanted = "a list of strings" if holds_text else "numbers"
+            raise ValueError(f"{what} takes {wanted}, so {item!r} would never match.")

@@ -50,7 +50,7 @@ def log(
             deliver(json_bytes(log_report(trace, passes, timing)))
             return
         shown = [(run, steps) for run, steps in passes if steps or not (refused or op)]
-        if not shown:
+        if not shown and (refused or op):
             note("no step matches.")
         deliver(text_bytes(_lines(trace, shown, timing)))
 

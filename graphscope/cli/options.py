@@ -16,6 +16,7 @@ from graphscope.ir.errors import GraphscopeError
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = "An ONNX model, a trace, or sample:NAME."
+_BINARY_SUFFIXES = {"bmp", "gif", "gstrace", "jpeg", "jpg", "npz", "onnx", "pdf", "webp"}
 STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 
 Output = Annotated[
@@ -89,4 +90,7 @@ def chosen_format(flags: Mapping[str, bool], output: Path | None) -> str:
     if len(chosen) > 1:
         raise GraphscopeError(f"choose one format, not {' and '.join(f'--{c}' for c in chosen)}.")
     suffix = output.suffix.lower().removeprefix(".") if output else ""
+    if not chosen and suffix not in flags and suffix in _BINARY_SUFFIXES:
+        formats = ", ".join(f"--{name}" for name in flags)
+        raise GraphscopeError(f"{output}: this verb writes no .{suffix}; choose from {formats}.")
     return chosen[0] if chosen else suffix if suffix in flags else "text"

@@ -50,6 +50,9 @@ def record(
     folder = weights_folder(output)
     extra = f", and the weights that they computed to {folder}" if folder.is_dir() else ""
     note(f"wrote {plural(watcher.steps, 'step')} to {output}{extra}.")
+    model = next(iter(graph._source.files), None)
+    if model is not None and model.resolve().parent != output.resolve().parent:
+        note(f"it can be viewed anywhere; to run it, add --weights {model}.")
     if failure is not None:
         raise failure
 
@@ -70,7 +73,15 @@ class _Watcher(Observer):
             while frame.f_back and frame.f_globals["__name__"] in _MACHINERY:
                 frame = frame.f_back
             note(f"stopped after step {step.number} ({step.name}, {step.outcome}).")
-            pdb.Pdb().set_trace(frame)
+            debugger = pdb.Pdb()
+            debugger.set_quit = _quit  # type: ignore[method-assign]
+            debugger.set_trace(frame)
+
+
+def _quit() -> None:
+    """pdb's own way out raises an error inside the pass, which would look like its failure."""
+    sys.settrace(None)
+    raise SystemExit(130)
 
 
 _MACHINERY = {__name__, "contextlib", "graphscope.compiler.driver", "graphscope.rewrite.editor"}

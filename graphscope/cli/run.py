@@ -12,6 +12,7 @@ import typer
 
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, note, text_bytes, working
+from graphscope.ir.errors import GraphscopeError, RunError
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.names import printable
 from graphscope.ir.types import Type, dtype_name, format_type, plural
@@ -45,11 +46,20 @@ def run(
         described = ", ".join(f"{name} ({_type_of(data)})" for name, data in feeds.items())
         note(f"no --inputs were given, so these are seeded: {described}.")
     with working(f"Running {request.source}"):
-        results = program.run(feeds)
+        try:
+            results = program.run(feeds)
+        except RunError as error:
+            if inputs or not feeds:
+                raise
+            hint = "If the seeded inputs do not suit it, give real ones with --inputs."
+            raise GraphscopeError(f"{error} {hint}") from None
     flat = dict(_flattened(results))
     if output is not None:
         _save(flat, output)
     deliver(text_bytes(_table(flat)))
+    for name, data in results.items():
+        if data is None or (isinstance(data, list | dict) and not data):
+            note(f"output {name!r} is empty.")
 
 
 def _flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -9,7 +9,7 @@ from graphscope.backends import BackendSpec
 from graphscope.compiler.pipeline import Options, Pipeline, plan
 from graphscope.compiler.program import Program
 from graphscope.ir.errors import CompileError, InvariantError
-from graphscope.ir.graph import Graph
+from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.steps import Step
@@ -46,6 +46,7 @@ def compile(
     `backends` are names, profile files or Backends in priority order; onnxruntime and then numpy
     take what is left. `graph` itself is not changed.
     """
+    require_graph(graph, "compile")
     options = Options(
         backends=backends, plugins=plugins, disable=disable, fusion=fusion, freeze=freeze
     )

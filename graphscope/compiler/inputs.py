@@ -16,6 +16,9 @@ from graphscope.ir.types import dtype_name, format_shape, is_tensor, numpy_dtype
 def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
     """The data of each graph input, by value id."""
     where, nodes = graph._source.name, {op.name: op for op in graph.inputs()}
+    if not isinstance(inputs, Mapping):
+        example = f"{{{next(iter(nodes), 'x')!r}: array}}"
+        raise GraphscopeError(f"{where}: run takes the inputs by name, as in {example}.")
     for name in inputs:
         if name not in nodes:
             raise GraphscopeError(f"{where} has no input named {name!r}; {suggestion(name, nodes)}")
@@ -35,6 +38,8 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
 
 
 def _checked(what: str, value: Value, data: Any) -> Any:
+    if (value.dtype or "").startswith("seq(") and not isinstance(data, list):
+        raise GraphscopeError(f"{what} is a sequence, so it must be a list of arrays.")
     if value.dtype is None or not is_tensor(value.dtype):
         return data
     typed = isinstance(data, np.ndarray | np.generic)

@@ -39,7 +39,7 @@ class Options:
             if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
                 raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
         if self.fusion != "onepass":
-            hint = suggestion(self.fusion, ["onepass"])
+            hint = suggestion(str(self.fusion), ["onepass"])
             raise GraphscopeError(f"{self.fusion!r} is not a fusion strategy; {hint}")
 
     def summary(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ import numpy as np
 
 from graphscope.backends.hosts import HOSTS
 from graphscope.compiler.inputs import bind_inputs
-from graphscope.ir.errors import GraphscopeError, WeightsError
+from graphscope.ir.errors import GraphscopeError, RunError, WeightsError
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, LiveIsland, slot_name
 from graphscope.ir.records import ROOT, Op
 from graphscope.ops.interpret import Runner
+from graphscope.ops.propagate import infer_graph
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands
 from graphscope.plugin import Backend
@@ -93,8 +95,20 @@ class _Stage:
             raise
         except GraphscopeError as error:
             where = f"{self.model.graph._source.name}: island {self.island.label}"
-            raise GraphscopeError(f"{where} on {self.backend.name}: {error}") from None
+            cause = self.invalid_op() or self.with_names(str(error))
+            raise RunError(f"{where} on {self.backend.name}: {cause}") from None
         return {value: results[slot_name(value)] for value in self.writes}
+
+    def invalid_op(self) -> str | None:
+        """Shape inference says what is wrong in plainer words than a kernel that trips on it."""
+        problems = infer_graph(self.model.extract(self.island)).problems
+        return next(
+            (f"{op.name} does not accept its operands: {why}." for op, why in problems), None
+        )
+
+    def with_names(self, text: str) -> str:
+        names = {slot_name(v): self.model.graph.value(v).name for v in (*self.reads, *self.writes)}
+        return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
 
 def _with_hosts_for_the_rest(graph: Graph) -> Graph:

@@ -11,6 +11,7 @@ from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import decode_text
 
 _TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*\()")
+_FIRST_LINE_COLUMN = re.compile(r"(?<=line: 1 column: )\d+")
 _BARE_HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
 
 
@@ -35,11 +36,15 @@ def parse_model(data: bytes, where: str) -> onnx.ModelProto:
 def parse_text(text: str, where: str) -> onnx.ModelProto:
     """A graph with no `<ir_version: ..., opset_import: ...>` header is taken to be opset 21."""
     start = _TEXT_START.match(text)
+    header = "" if start and start[2] == "<" else _BARE_HEADER
     try:
-        return onnx.parser.parse_model(text if start and start[2] == "<" else _BARE_HEADER + text)
+        return onnx.parser.parse_model(header + text)
     except Exception as error:  # ParseError, or what C++ throws at a malformed number
         message = error.args[0] if error.args else error
         text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
+        if header:  # the place and the quotation must be those of the user's own text
+            text = _FIRST_LINE_COLUMN.sub(lambda m: str(int(m[0]) - len(header)), text)
+            text = text.replace(header, "")
         raise GraphscopeError(
             f"{where}: the ONNX text is truncated or malformed ({one_line(text, 200)})."
         ) from None

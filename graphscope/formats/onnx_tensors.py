@@ -73,6 +73,10 @@ class TensorReader:
                 f"{self._where}: {name!r} is in {location}, outside the model's folder; "
                 "if you trust it, name that file with --weights."
             )
+        if path.suffix == ".onnx" and path.name != Path(location).name:
+            raise WeightsError(
+                f"{self._where}: {path.name} is a model, but --weights must name {location}."
+            )
         dtype = numpy_dtype(DTYPE_NAMES[proto.data_type])
         plain_size = math.prod(proto.dims) * dtype.itemsize
         offset, length = int(fields.get("offset", 0)), int(fields.get("length", -1))

@@ -14,6 +14,10 @@ class WeightsError(GraphscopeError):
     """A tensor's data cannot be read. The graph can still be viewed and partitioned."""
 
 
+class RunError(GraphscopeError):
+    """A kernel failed on the data that it was given."""
+
+
 class InvariantError(GraphscopeError):
     """An edit left the graph invalid."""
 

@@ -240,6 +240,12 @@ class Graph:
         return self
 
 
+def require_graph(graph: object, caller: str) -> None:
+    if not isinstance(graph, Graph):
+        hint = "pass its .graph" if type(graph).__name__ == "Program" else "get one from load"
+        raise GraphscopeError(f"{caller} takes a Graph, not a {type(graph).__name__}; {hint}.")
+
+
 def _id(value: int | Value | None) -> int:
     if value is None:
         return -1  # an omitted operand: nobody writes or reads it

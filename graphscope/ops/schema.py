@@ -56,12 +56,13 @@ def standard_kinds() -> frozenset[str]:
 
 
 @cache
-def attribute_names(kind: str) -> frozenset[str]:
-    """Of a standard op, in any of its versions."""
+def attribute_names(kind: str) -> dict[str, bool]:
+    """Of a standard op, in any of its versions, each with whether it holds text."""
     import onnx.defs
 
     versions = (s for s in onnx.defs.get_all_schemas_with_history() if s.name == kind)
-    return frozenset(name for schema in versions for name in schema.attributes)
+    attributes = (each for schema in versions for each in schema.attributes.values())
+    return {each.name: "STRING" in str(each.type) for each in attributes}
 
 
 def effective_attribute(graph: Graph, op: Op, name: str) -> Any:

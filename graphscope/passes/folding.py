@@ -57,6 +57,8 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
         types = infer_op(graph, op, operand_types, small_constants(graph, op)) or []
         if any(type_.dtype and not is_tensor(type_.dtype) for type_ in types):
             return _NOT_A_TENSOR
+        if op.kind == "Cast" and "string" in (t.dtype for t in (*types, *operand_types)):
+            return Refusal("runtime-defined", "runtimes differ in how they spell numbers")
         if refusal := _too_large(byte_size(type_) or 0 for type_ in types):
             return refusal
         results = run_op(graph, op, [tensor and tensor.array() for tensor in tensors])

@@ -47,7 +47,7 @@ def overridable(graph: Graph, value: int) -> Refusal:
 
 
 def no_weights(error: WeightsError) -> Refusal:
-    return Refusal("no-weights", f"its weights cannot be read: {one_line(error)}")
+    return Refusal("no-weights", one_line(error))
 
 
 def apply_rules(ed: Editor, rules: Sequence[Rule]) -> None:

@@ -26,6 +26,8 @@ def open_trace(
 ) -> Trace:
     """Read a trace file. `weights` names its source model, if that is not beside it."""
     path = Path(path)
+    if read_bytes(path, 1) and not is_trace(path):
+        raise GraphscopeError(f"{path}: this is not a graphscope trace; for a model, use load.")
     reader = TraceReader(path, Path(weights) if weights else None)
     *lines, rest = _content(path).split(b"\n")
     for line in lines:
@@ -104,6 +106,8 @@ class TraceReader:
         elif line["t"] == "step":
             self.trace._add(self._read_step(line, len(self.trace.steps) + 1))
         elif line["t"] == "end":
+            if line.get("steps", count := len(self.trace.steps)) != count:
+                raise ValueError(f"{line['steps']} steps should come before it, not {count}")
             self.trace.passes[-1].fingerprint = line.get("fingerprint")
         elif line["t"] == "done":
             self.trace._finish(None if line["status"] == "ok" else str(line.get("error")))

@@ -10,7 +10,7 @@ from graphscope.backends import BackendSpec
 from graphscope.compiler.driver import Observer, drive
 from graphscope.compiler.pipeline import Options, Pipeline, plan
 from graphscope.ir.errors import CompileError
-from graphscope.ir.graph import Graph
+from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.steps import Step
 from graphscope.plugin import Plugin
 from graphscope.rewrite.passes import GraphPass
@@ -28,6 +28,7 @@ def record(
 ) -> Trace:
     """The same compilation as `compile`, observed. A pass that fails does not raise here: the
     trace ends at the failed step, with `status == "failed"`."""
+    require_graph(graph, "record")
     options = Options(
         backends=backends, plugins=plugins, disable=disable, fusion=fusion, freeze=freeze
     )

@@ -46,6 +46,8 @@ class WeightsWriter:
     def __init__(self, trace: Path) -> None:
         self._folder = weights_folder(trace)
         self._written: set[str] = set()
+        plain = trace.name.removesuffix(".gz")
+        self._twin = trace.with_name(f"{plain}.gz" if plain == trace.name else plain)
 
     def __call__(self, tensor: Tensor) -> dict[str, Any]:
         fields = describe_tensor(tensor)
@@ -62,6 +64,8 @@ class WeightsWriter:
 
     def drop_stale(self) -> None:
         """Remove what only an earlier trace of this name needed."""
+        if self._twin.exists():
+            return  # the folder is shared, so that a trace still runs after `gzip`
         for path in self._folder.glob("*"):
             if _DIGEST.fullmatch(path.name) and path.name not in self._written:
                 path.unlink()

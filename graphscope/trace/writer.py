@@ -32,6 +32,7 @@ class TraceWriter(Observer):
         self._file = file
         self._encoder = Encoder(tensor or partial(describe_tensor, hashed=False))
         self._fingerprint = Fingerprinter() if tensor else None
+        self._steps = 0
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
         self.start_with(graph, header_of(pipeline))
@@ -52,7 +53,7 @@ class TraceWriter(Observer):
         self._line(t="begin", name=graph_pass.name, stage=graph_pass.stage, doc=graph_pass.doc)
 
     def step(self, step: Step) -> None:
-        encoder = self._encoder
+        encoder, self._steps = self._encoder, step.number
         fields: dict[str, Any] = {"name": step.name, "outcome": step.outcome, "about": step.about}
         if step.changes:
             fields["set"] = [encoder.entry(c.table, c.key, c.after) for c in step.changes]
@@ -65,7 +66,8 @@ class TraceWriter(Observer):
         self._line(t="step", **fields)
 
     def end_pass(self, graph: Graph) -> None:
-        self._line(t="end", fingerprint=self._fingerprint and self._fingerprint(graph))
+        fingerprint = self._fingerprint and self._fingerprint(graph)
+        self._line(t="end", steps=self._steps, fingerprint=fingerprint)
 
     def done(self, error: str | None) -> None:
         self._line(t="done", status="ok" if error is None else "failed", error=error)

@@ -139,6 +139,8 @@ class Picture:
                 Span(f" {shorten(short_backend(box.backend), 12)}", box.hue),
                 Span(f" {shorten(box.name, NAME_CELLS)}", "soft"),
             ]
+        if not self.names and box.role in ("input", "output"):
+            return [kind, Span(f" {shorten(box.name, NAME_CELLS // 2)}", ink or "soft")]
         if box.role != "stub" and not self.names:
             return [kind]
         cells = NAME_CELLS * 2 // 3 if box.role == "constant" else NAME_CELLS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from graphscope.ir.errors import GraphscopeError, suggestion
-from graphscope.ir.graph import Graph
+from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.names import printable
 from graphscope.ir.records import ROOT, Op
 from graphscope.views.frame import Frame
@@ -23,6 +23,7 @@ AROUND_RANKS = 3
 def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str:
     """The graph as Graphviz text. `view` is `ops` or `islands`; `around` names an op to keep
     only the rows near it."""
+    require_graph(graph, "to_dot")
     return frame_to_dot(Frame.still(graph), view, [graph.op(around)] if around else [])
 
 
@@ -30,7 +31,7 @@ def frame_to_dot(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> 
     from graphscope.views.dot import scenes_to_dot
 
     if view == "lanes":
-        raise GraphscopeError("the lanes view is text only, so use it with --text.")
+        raise GraphscopeError("the lanes view is text only; for a picture, choose ops or islands.")
     reason = frame.step and frame.step.reason
     caption = f"Refused: {printable(reason.text)}" if reason else ""
     return scenes_to_dot(_scenes(frame, view, around), caption)

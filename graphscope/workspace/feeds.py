@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import re
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,8 @@ from graphscope.ir.records import Op
 from graphscope.ir.types import Array, is_tensor, numpy_dtype
 
 _RESHAPING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+_NOT_IN_NPY = re.compile(r"bfloat16|float[468]_|u?int[24]$")
+MAX_SEEDED_ELEMENTS = 1 << 28
 
 
 def required_inputs(graph: Graph) -> list[Op]:
@@ -37,6 +42,26 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
             data = found[name] if name in found else next(iter(found.values()))
             found = {name or _only_input(graph, path): data}
         feeds |= found
+    return _as_declared(graph, feeds)
+
+
+def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Undo what `run -o` does for an .npz: x[0], x[1] for a sequence, float32 for bfloat16."""
+    dtypes = {op.name: graph.value(op.outputs[0]).dtype or "" for op in graph.inputs()}
+    feeds: dict[str, Any] = {}
+    for name, array in sorted(arrays.items(), key=lambda item: (len(item[0]), item[0])):
+        item = re.fullmatch(r"(.*)\[\d+\]", name)
+        if (
+            item
+            and name not in dtypes
+            and item[1] not in arrays
+            and "seq(" in dtypes.get(item[1], "")
+        ):
+            feeds.setdefault(item[1], []).append(array)
+        elif array.dtype == np.float32 and _NOT_IN_NPY.match(dtypes.get(name, "")):
+            feeds[name] = array.astype(numpy_dtype(dtypes[name]))
+        else:
+            feeds[name] = array
     return feeds
 
 
@@ -64,7 +89,7 @@ def _read_file(path: Path) -> dict[str, Array]:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
             return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise GraphscopeError(f"{path}: cannot read its arrays ({one_line(error)}).") from None
 
 
@@ -105,6 +130,11 @@ def _seeded(graph: Graph, op: Op, random: np.random.RandomState) -> Array:
     # A batch of one; an image large enough for five halvings; a short sequence.
     free_size = 64 if len(value.shape) == 4 else 16
     shape = [d if isinstance(d, int) else free_size if n else 1 for n, d in enumerate(value.shape)]
+    if math.prod(shape) > MAX_SEEDED_ELEMENTS:
+        raise GraphscopeError(
+            f"{graph._source.name}: input {op.name!r} has {math.prod(shape):,} elements, too many "
+            "to seed, so give it with --inputs."
+        )
     dtype = numpy_dtype(value.dtype)
     if value.dtype == "string":
         return np.full(shape, "a", object)

@@ -14,7 +14,7 @@ from graphscope.compiler.pipeline import Options, Pipeline, plan
 from graphscope.compiler.program import Program
 from graphscope.formats import read_model
 from graphscope.ir.errors import CompileError, GraphscopeError, suggestion
-from graphscope.ir.graph import Graph, Source
+from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.trace.model import Trace
 from graphscope.trace.reader import is_trace, open_trace
 from graphscope.trace.recorder import record_pipeline
@@ -53,6 +53,7 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
     """Write a graph as an ONNX model. Weights over 1.5 GB go to `<path>.data`."""
     from graphscope.formats.onnx_writer import save_model
 
+    require_graph(graph, "save")
     save_model(graph, Path(path))
 
 

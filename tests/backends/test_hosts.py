@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -52,3 +55,23 @@ def test_an_op_that_nobody_takes_compiles_and_fails_only_when_run():
     reasons = "npu has no my::Warp kernel; onnxruntime has no .*; numpy has no"
     with pytest.raises(gs.GraphscopeError, match=f"no backend can run w .{reasons}"):
         program.run({"x": np.zeros(2, np.float32)})
+
+
+def test_int4_crosses_the_edge_of_an_island(tmp_path):
+    (tmp_path / "p.toml").write_text('name = "p"\n[ops]\nQuantizeLinear = {}')
+    text = """g (float[5] x) => (float[5] y) <float s = {0.25}> {
+        q = QuantizeLinear <output_dtype = 22> (x, s)  y = DequantizeLinear(q, s) }"""
+    proto, feeds = model(text, opset=21, ir=10), {"x": floats(5)}
+    program = gs.compile(gs.load(proto), backends=[tmp_path / "p.toml"])
+    assert len(program.islands) == 2
+    assert_outputs(program.run(feeds), oracle(proto, feeds))
+
+
+def test_ctrl_c_stops_a_loop_that_never_ends():
+    graph = parse("""g (float[2] x) => (float[2] y) <bool go = {1}> {
+        y = Loop("", go, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+            d = Identity(c)  w = Neg(v) }> }""")
+    program = gs.compile(graph)
+    threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        program.run({"x": floats(2)})

@@ -74,6 +74,10 @@ def test_a_profile_runs_on_the_host_that_it_names(tmp_path, monkeypatch):
         ('name = "p"\n[ops]\nMaxpool = {}', "did you mean 'MaxPool'"),
         ('name = "p"\n[ops]\nConv = { groups = [1] }', "did you mean 'group'"),
         ('name = "p"\n[ops]\nConv = { group = { most = 1 } }', "Conv.group must be"),
+        ('name = "p"\n[ops]\nConv = { group = ["1"] }', "'1' would never match"),
+        ('name = "p"\n[ops]\nConv = { auto_pad = { max = 1 } }', "takes a list of strings"),
+        ('name = "p"\n[ops]\nConv = { group = { min = 2, max = 1 } }', "above its max"),
+        ('name = "p"\n[ops]\n"ai.onnx::Conv" = {}', "with no domain"),
     ],
 )
 def test_a_bad_profile_names_the_file_and_the_cause(cli, tmp_path, text, message):

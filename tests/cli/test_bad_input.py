@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 import graphscope as gs
 from graphscope_samples import SAMPLES
-from support import model
+from support import floats, model
 
 WHOLE = SAMPLES["diamond"].build().SerializeToString()
 
@@ -62,6 +63,7 @@ def test_a_model_cut_at_any_byte_is_refused(tmp_path):
         ("run m.onnx --inputs m.onnx", "not an .npz"),
         ("diff m.onnx --at 1 --from 3", "comes after"),
         ("log m.onnx --pass fuse", "no pass named 'fuse'"),
+        ("diff m.onnx -o d.onnx", "writes no .onnx"),
         ("tui m.onnx", "needs a terminal"),
     ],
 )
@@ -81,3 +83,49 @@ def test_a_failed_compilation_is_shown_and_exits_3(cli, tmp_path):
     gs.record(gs.load("sample:diamond"), plugins=[plugin]).save(tmp_path / "t.gstrace")
     result = cli("log", "t.gstrace")
     assert result.code == 3 and "! broken" in result.out and "pass broken failed" in result.err
+
+
+def test_a_corrupt_compressed_npz_is_named(cli, tmp_path):
+    np.savez_compressed(tmp_path / "in.npz", image=floats(1, 3, 8, 8))
+    data = bytearray((tmp_path / "in.npz").read_bytes())
+    data[59:80] = b"\xff" * 21
+    (tmp_path / "in.npz").write_bytes(data)
+    result = cli("run", "sample:diamond", "--inputs", "in.npz")
+    assert result.code == 2 and "in.npz: cannot read its arrays" in result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "messages"),
+    [
+        ("(float[99999,99999,999] x) => (y) { y = Relu(x) }", ["too many to seed"]),
+        (
+            "(float[2] a, float[3] b) => (y) { [s] y = Add(a, b) }",
+            ["s does not accept", "--inputs"],
+        ),
+    ],
+)
+def test_a_model_that_cannot_run_says_why(cli, tmp_path, text, messages):
+    (tmp_path / "m.onnxtxt").write_text(f"g {text}")
+    result = cli("run", "m.onnxtxt")
+    assert result.code == 2 and all(message in result.err for message in messages)
+
+
+def test_an_error_in_headerless_text_is_placed_in_that_text(cli, tmp_path):
+    (tmp_path / "m.onnxtxt").write_text("g (float[2] x) ?")
+    result = cli("log", "m.onnxtxt")
+    assert "column: 16" in result.err and "ir_version" not in result.err
+
+
+def test_api_misuse_is_explained(tmp_path):
+    program = gs.compile(gs.load("sample:diamond"))
+    (tmp_path / "m.onnx").write_bytes(WHOLE)
+    for call, message in [
+        (lambda: gs.compile("m.onnx"), "get one from load"),
+        (lambda: gs.to_dot(program), "pass its .graph"),
+        (lambda: gs.save(program, tmp_path / "o.onnx"), "pass its .graph"),
+        (lambda: gs.compile(program.graph, fusion=False), "not a fusion strategy"),
+        (lambda: program.run(floats(1, 3, 8, 8)), "inputs by name"),
+        (lambda: gs.open_trace(tmp_path / "m.onnx"), "not a graphscope trace"),
+    ]:
+        with pytest.raises(gs.GraphscopeError, match=message):
+            call()

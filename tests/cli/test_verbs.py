@@ -179,3 +179,22 @@ def test_a_closed_pipe_is_no_error():
         child.stdout.read(10)
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
+def test_run_reads_sequences_and_bfloat16_as_it_writes_them(cli, tmp_path):
+    (tmp_path / "m.onnxtxt").write_text("""g (seq(float) s, bfloat16[2] h) => (y, z) {
+        y = ConcatFromSequence <axis = 0> (s)  z = Cast <to = 1> (h) }""")
+    items = {f"s[{n}]": np.float32([n]) for n in range(12)}
+    np.savez(tmp_path / "in.npz", h=np.float32([1.5, -2]), **items)
+    assert (
+        cli("run", "m.onnxtxt", "--inputs", "in.npz", "-o", "out.npz", "--backend", "numpy").code
+        == 0
+    )
+    saved = np.load(tmp_path / "out.npz")
+    assert (saved["y"].tolist(), saved["z"].tolist()) == (list(range(12)), [1.5, -2])
+
+
+def test_quitting_pdb_is_an_interruption_and_not_a_failed_pass(tmp_path):
+    words = ("record", "sample:inception", "-o", tmp_path / "t.gstrace", "--pdb-at", "3")
+    result = command(*words, input=b"q\n", timeout=60)
+    assert result.code == 130 and "failed" not in result.err

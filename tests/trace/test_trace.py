@@ -109,3 +109,17 @@ def test_a_corrupt_line_is_named(stored, entries):
     edit(stored, 3, set=entries)
     with pytest.raises(gs.GraphscopeError, match="t.gstrace: line 4 is corrupt"):
         gs.open_trace(stored)
+
+
+def test_a_trace_that_has_lost_a_step_is_refused(stored):
+    lines = stored.read_text().splitlines(keepends=True)
+    lines.remove(next(line for line in lines if '"outcome":"refused"' in line))
+    stored.write_text("".join(lines))
+    with pytest.raises(gs.GraphscopeError, match="steps should come before it"):
+        gs.open_trace(stored)
+
+
+def test_a_gzipped_namesake_leaves_the_weights_alone(stored, tmp_path):
+    gs.record(gs.load("sample:diamond")).save(tmp_path / "t.gstrace.gz")
+    graph = gs.open_trace(stored).at("end")
+    assert_outputs(gs.interpret(graph)(FEEDS), oracle(tmp_path / "m.onnx", FEEDS))

@@ -17,6 +17,7 @@ from graphscope_tui.widgets.inspector import InspectorPane
 from graphscope_tui.widgets.steps import StepsPane
 
 POLL_SECONDS = 0.05
+TWO_COLUMNS_FROM = 60
 
 
 class GraphscopeApp(App[None]):
@@ -24,7 +25,7 @@ class GraphscopeApp(App[None]):
     TITLE = "graphscope"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (TWO_COLUMNS_FROM, "-narrow"), (100, "-wide")]
     BINDINGS = [
         Binding("j", "step(1)", id="next-step"),
         Binding("k", "step(-1)", id="previous-step"),
@@ -87,6 +88,8 @@ class GraphscopeApp(App[None]):
 
     def on_mount(self) -> None:
         self.footer.message = self.cursor.trace.error or ""
+        if self.size.width < TWO_COLUMNS_FROM:
+            self.graph.focus()
         if self._recording is not None:
             self._timer = self.set_interval(POLL_SECONDS, self._follow)
 
