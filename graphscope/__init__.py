@@ -10,8 +10,9 @@ from graphscope.ops.interpret import interpret
 from graphscope.plugin import Backend, Plugin
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.passes import graph_pass
-from graphscope.rewrite.pattern import Match, P
+from graphscope.rewrite.pattern import P
 from graphscope.rewrite.rules import rule
 from graphscope.trace.model import Trace
 from graphscope.trace.reader import open_trace

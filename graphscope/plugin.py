@@ -10,7 +10,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ops.interpret import Runner
-from graphscope.rewrite.passes import GraphPass
+from graphscope.rewrite.passes import STAGES, GraphPass
 from graphscope.rewrite.rules import Rule
 
 
@@ -20,7 +20,8 @@ class Backend:
 
     `check` is cheap and pure, and returns None for an op that it takes. `build` receives one
     island as an ordinary graph, on the island's first run, and returns a function from inputs
-    by name to outputs by name.
+    by name to outputs by name. `passes` run from the `assign` stage on, and may edit only this
+    backend's ops; `rules` are applied inside its islands, in the `lower` stage.
     """
 
     name: str
@@ -29,9 +30,20 @@ class Backend:
     description: str = ""
     runs_on: str | None = None  # for a modelled device: whose kernels really compute
     max_island_ops: int | None = None
+    passes: Sequence[GraphPass] = ()
+    rules: Sequence[Rule] = ()
+
+    def __post_init__(self) -> None:
+        _settle(self, passes=GraphPass, rules=Rule)
+        for each in self.passes:
+            if STAGES.index(each.stage) < STAGES.index("assign"):
+                raise GraphscopeError(
+                    f"pass {each.name} of {self.name} cannot be in the {each.stage} stage, where "
+                    "no op has a backend yet."
+                )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Plugin:
     """Passes, rules and backends. A pass runs after the built-in ones of its stage."""
 
@@ -43,3 +55,16 @@ class Plugin:
     def __post_init__(self) -> None:
         if self.api != 1:
             raise GraphscopeError(f"this graphscope has plugin api 1, not {self.api!r}.")
+        _settle(self, passes=GraphPass, rules=Rule, backends=Backend)
+
+
+_MAKERS = {"passes": "@graph_pass", "rules": "@rule", "backends": "Backend()"}
+
+
+def _settle(owner: Backend | Plugin, **kinds: type) -> None:
+    """Check the lists, and keep them as tuples."""
+    for field, kind in kinds.items():
+        items = getattr(owner, field)
+        if not isinstance(items, Sequence) or not all(isinstance(item, kind) for item in items):
+            raise GraphscopeError(f"{field} takes a list of what {_MAKERS[field]} makes.")
+        object.__setattr__(owner, field, tuple(items))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends.onnxruntime import ONNXRUNTIME
-from graphscope.compiler.pipeline import Options, Pipeline, rules_pass
+from graphscope.compiler.options import Options
+from graphscope.compiler.pipeline import Pipeline, rules_pass
 from graphscope.compiler.program import Program
 from graphscope.ir.errors import CompileError
 from graphscope.ir.graph import Graph, Source
@@ -43,7 +44,8 @@ def run_checked(
     """
     rules = tuple(each for each in work if isinstance(each, Rule))
     passes = [infer_shapes, *(each for each in work if isinstance(each, GraphPass))]
-    trace = record_pipeline(graph, Pipeline(Options(), (*passes, rules_pass(rules)), rules, ()))
+    passes.append(rules_pass("apply-rules", "simplify", "", rules))
+    trace = record_pipeline(graph, Pipeline(Options(), tuple(passes), (), rules))
     if trace.error is not None:
         raise CompileError(trace.error)
     feeds = seeded_feeds(graph) if inputs is None else inputs

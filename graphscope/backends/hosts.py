@@ -25,3 +25,8 @@ def _build_on(host: str | None, island: Graph) -> Runner:
     if host == NUMPY.name or any(ONNXRUNTIME.check(island, op) for op in island.ops()):
         return NUMPY.build(island)
     return ONNXRUNTIME.build(island)
+
+
+def serves_any_shape(backend: Backend) -> bool:
+    """Whether what it builds is told only ranks, and so survives a reshape."""
+    return getattr(backend.build, "func", backend.build) in (_build_on, *(h.build for h in HOSTS))

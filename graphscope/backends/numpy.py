@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphscope.backends.numpy_rules import conv_activation
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -28,4 +29,5 @@ NUMPY = Backend(
     description="Our own kernels, and onnx's reference kernels for the long tail.",
     check=check,
     build=interpret,
+    rules=[conv_activation],
 )

@@ -21,6 +21,7 @@ from graphscope.ir.records import ROOT, Op, Value
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Type, dtype_name, is_tensor
 from graphscope.ops.interpret import Runner
+from graphscope.ops.own import is_own
 from graphscope.plugin import Backend
 
 _NEWEST_IR_VERSION = 13  # every release that we support reads this one
@@ -53,6 +54,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     from onnx import helper
 
     from graphscope.ops import proto
+    from graphscope.ops.expansions import Functions
 
     types = {n: graph.value(v).type for n, v in enumerate(op.operands) if v is not None}
     missing = Refusal("unsupported-op", f"onnxruntime has no {op.qualified_kind} kernel")
@@ -60,8 +62,13 @@ def check(graph: Graph, op: Op) -> Refusal | None:
         return None if (op.domain, op.kind) in _known_kinds() else missing
     try:
         node = proto.lone_node(graph, replace(op, name=""))
+        functions = Functions(graph)
+        if is_own(op):
+            node.op_type = functions.name_for(op)
     except WeightsError:
         return None
+    except GraphscopeError:
+        return missing
     inputs = [
         helper.make_value_info(f"i{n}", proto.type_to_proto(*_rank_only(type_)))
         for n, type_ in types.items()
@@ -72,6 +79,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
         opset_imports=proto.opset_protos(graph),
         ir_version=_NEWEST_IR_VERSION,
     )
+    functions.add_to(model)
     problem = _load_problem(model.SerializeToString())
     if problem is None:
         return None

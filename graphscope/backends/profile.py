@@ -16,6 +16,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import numpy_dtype
+from graphscope.ops.own import standard_kind
 from graphscope.ops.schema import attribute_names, effective_attribute, standard_kinds
 from graphscope.plugin import Backend
 
@@ -36,9 +37,9 @@ class Profile:
     ops: Mapping[str, Mapping[str, Any]]
 
     def __call__(self, graph: Graph, op: Op) -> Refusal | None:
-        limits = self.ops.get(op.qualified_kind)
+        limits = self.ops.get(op.qualified_kind, self.ops.get(standard_kind(op)))
         if limits is None:
-            return Refusal("unsupported-op", f"{self.name} has no {op.qualified_kind} kernel")
+            return Refusal("unsupported-op", f"{self.name} has no {standard_kind(op)} kernel")
         # Constant integer operands are settings (axes, shapes), not data on the device.
         values = [graph.value(v) for v in (*op.inputs, *op.outputs) if v is not None]
         data = [v for v in values if not (v.dtype == "int64" and graph.constant(v))]

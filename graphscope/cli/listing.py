@@ -11,7 +11,8 @@ from graphscope.backends import builtin_backends, choose_backends
 from graphscope.backends.catalogue import supported_kinds
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, text_bytes
-from graphscope.compiler.pipeline import Options, plan
+from graphscope.compiler.options import Options
+from graphscope.compiler.pipeline import plan
 from graphscope.ir.names import printable
 from graphscope.plugin import Backend
 from graphscope.views.reports import SCHEMA

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from graphscope.cli.output import note
-from graphscope.compiler.pipeline import Options
+from graphscope.compiler.options import Options
 from graphscope.ir.errors import GraphscopeError
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 

@@ -73,7 +73,7 @@ class _Watcher(Observer):
             while frame.f_back and frame.f_globals["__name__"] in _MACHINERY:
                 frame = frame.f_back
             note(f"stopped after step {step.number} ({step.name}, {step.outcome}).")
-            debugger = pdb.Pdb()
+            debugger = pdb.Pdb(skip=_MACHINERY)
             debugger.set_quit = _quit  # type: ignore[method-assign]
             debugger.set_trace(frame)
 
@@ -81,7 +81,9 @@ class _Watcher(Observer):
 def _quit() -> None:
     """pdb's own way out raises an error inside the pass, which would look like its failure."""
     sys.settrace(None)
-    raise SystemExit(130)
+    raise KeyboardInterrupt
 
 
-_MACHINERY = {__name__, "contextlib", "graphscope.compiler.driver", "graphscope.rewrite.editor"}
+_MACHINERY = {__name__, "contextlib", "graphscope.rewrite.editor"} | {
+    f"graphscope.compiler.{name}" for name in ("driver", "watchdog")
+}

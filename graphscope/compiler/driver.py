@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 
 from graphscope.backends import BackendSpec
-from graphscope.compiler.pipeline import Options, Pipeline, plan
+from graphscope.compiler.options import Options, Shapes
+from graphscope.compiler.pipeline import Pipeline, plan
+from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.compiler.program import Program
-from graphscope.ir.errors import CompileError, InvariantError
+from graphscope.compiler.watchdog import Watchdog, stall_limit
+from graphscope.ir.errors import (
+    CompileError,
+    GraphscopeError,
+    InvariantError,
+    ShapeError,
+    suggestion,
+)
+from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.islands import IslandModel
+from graphscope.ir.records import ROOT
 from graphscope.ir.steps import Step
-from graphscope.plugin import Plugin
-from graphscope.rewrite.editor import Editor, describe_error
+from graphscope.ir.types import Shape
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.failures import FAILURES, describe_error
 from graphscope.rewrite.passes import GraphPass
 
 
@@ -36,37 +50,73 @@ def compile(
     graph: Graph,
     *,
     backends: Sequence[BackendSpec] = (),
-    plugins: Sequence[Plugin] = (),
+    plugins: Sequence[PluginSpec] = (),
     disable: Sequence[str] = (),
+    shapes: Shapes | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
 ) -> Program:
     """Simplify `graph`, give each op a backend, and group the ops into islands.
 
     `backends` are names, profile files or Backends in priority order; onnxruntime and then numpy
-    take what is left. `graph` itself is not changed.
+    take what is left. `plugins` are Plugins or their files. `shapes` fixes or changes the shapes
+    of inputs. `graph` itself is not changed.
     """
     require_graph(graph, "compile")
     options = Options(
-        backends=backends, plugins=plugins, disable=disable, fusion=fusion, freeze=freeze
+        backends=backends,
+        plugins=plugins,
+        disable=disable,
+        shapes=shapes,
+        fusion=fusion,
+        freeze=freeze,
     )
     return drive(graph, plan(options))
 
 
 def drive(graph: Graph, pipeline: Pipeline, observers: Sequence[Observer] = ()) -> Program:
+    inputs = [op.name for op in graph.inputs()]
+    for name in pipeline.options.shapes or ():
+        if name not in inputs:
+            hint = suggestion(name, inputs)
+            raise GraphscopeError(f"{graph._source.name} has no input named {name!r}; {hint}")
     run = _Run(graph._copy(), observers)
     for observer in observers:
         observer.start(run.graph, pipeline)
     try:
         for each in pipeline.passes:
-            run.run_pass(each)
+            if each.backend is None or run.has_ops_on(each.backend):
+                run.run_pass(each)
     except CompileError as error:
         for observer in observers:
             observer.done(str(error))
         raise
     for observer in observers:
         observer.done(None)
-    return Program(run.graph, pipeline.backends)
+    return Program(run.graph, pipeline.backends, partial(_reshaped, graph, pipeline))
+
+
+def _reshaped(graph: Graph, pipeline: Pipeline, shapes: Mapping[str, Shape]) -> Program:
+    """From the source again, since any rewrite may have relied on the old sizes."""
+    return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()])
+
+
+class _ShapeCheck(Observer):
+    """Objects to an op that inference finds invalid, unless it may never run."""
+
+    def __init__(self) -> None:
+        self.invalid: list[Step] = []
+
+    def step(self, step: Step) -> None:
+        if step.name == "infer" and step.reason is not None:
+            self.invalid.append(step)
+
+    def end_pass(self, graph: Graph) -> None:
+        for step in self.invalid:
+            op = graph.op(step.about[0])
+            if step.reason and op.body == ROOT and any(map(graph.is_used, op.outputs)):
+                raise ShapeError(step.reason.text)
+        self.invalid.clear()
 
 
 class _ObserverFailure(BaseException):
@@ -77,44 +127,69 @@ class _Run:
     def __init__(self, graph: Graph, observers: Sequence[Observer]) -> None:
         self.graph, self.observers = graph, observers
         self.editor = Editor(graph, self.on_step)
+        self.watchdog = Watchdog()
         self.budget = self.steps = 0
-        self.recent: deque[str] = deque(maxlen=20)
+        self.recent: deque[Step] = deque(maxlen=40)
+
+    def has_ops_on(self, backend: str) -> bool:
+        facts = (self.graph.fact(op, Affinity) for op in self.graph.ops(ROOT))
+        return any(fact and fact.backend == backend for fact in facts)
 
     def on_step(self, step: Step) -> None:
+        self.watchdog.pause()
         try:
             for observer in self.observers:
                 observer.step(step)
         except Exception as error:
             raise _ObserverFailure from error
+        self.watchdog.feed()
         self.steps += 1
-        self.recent.append(step.name)
+        self.recent.append(step)
         if self.steps > self.budget and step.outcome != "failed":
-            names = ", ".join(sorted(set(self.recent)))
-            raise InvariantError(f"it was still going after {self.budget:,} steps, lately: {names}")
+            raise InvariantError(
+                f"it was still going after {self.budget:,} steps: {self.culprits()}"
+            )
+
+    def culprits(self) -> str:
+        places = {step.name: step.source for step in self.recent}
+        names = [f"{name} ({place})" if place else name for name, place in sorted(places.items())]
+        if len(names) == 1:
+            return f"{names[0]} keeps firing"
+        return f"{', '.join(names[:-1])} and {names[-1]} keep undoing each other"
 
     def run_pass(self, each: GraphPass) -> None:
+        size = sum(1 + len(op.inputs) for op in self.graph._tables["op"].values())
+        limit = stall_limit(size) if each.watched else 0
         for observer in self.observers:
             observer.begin_pass(each)
-        size = sum(1 + len(op.inputs) for op in self.graph._tables["op"].values())
         self.steps, self.budget = 0, 1000 + 10 * size
+        self.recent.clear()
+        self.editor._source, self.editor._placement.backend = each.source, each.backend
         try:
-            failure = self.attempt(each)
+            failure = self.attempt(each, limit)
         except _ObserverFailure as carrier:
             assert carrier.__cause__ is not None
             raise carrier.__cause__ from None
         for observer in self.observers:
             observer.end_pass(self.graph)
         if failure is not None:
+            step = self.recent[-1]
+            within = (
+                f" in {step.name}" if step.outcome == "failed" and step.name != each.name else ""
+            )
+            cause = describe_error(failure, placed=each.watched)
             where = f"{self.graph._source.name}: pass {each.name}"
-            raise CompileError(f"{where} failed: {describe_error(failure)}.") from failure
+            raise CompileError(f"{where} failed{within}: {cause}.") from failure
 
-    def attempt(self, each: GraphPass) -> Exception | None:
+    def attempt(self, each: GraphPass, limit: float) -> BaseException | None:
         try:
-            each.function(self.editor)
-            check_acyclic(self.graph)
-            if self.steps and self.graph._tables["island"]:
-                IslandModel(self.graph).in_execution_order()
-        except Exception as error:
-            self.editor._fail(each.name, (), error)
+            with self.watchdog.watching(limit) if limit > 0 else nullcontext():
+                each.function(self.editor)
+            if self.steps:
+                check_acyclic(self.graph)
+                if self.graph._tables["island"]:
+                    IslandModel(self.graph).in_execution_order()
+        except FAILURES as error:
+            self.editor._fail(each.name, (), error, each.source)
             return error
         return None

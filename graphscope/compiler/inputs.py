@@ -10,7 +10,7 @@ import numpy as np
 from graphscope.ir.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Value
-from graphscope.ir.types import dtype_name, format_shape, is_tensor, numpy_dtype
+from graphscope.ir.types import Shape, dtype_name, format_shape, is_tensor, numpy_dtype
 
 
 def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
@@ -37,6 +37,20 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
     return bound
 
 
+def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | None:
+    """The inputs' shapes with each fixed size as it was given, if any was given otherwise."""
+    shapes, differs = {}, False
+    for op in graph.inputs():
+        value = graph.value(op.outputs[0])
+        if value.shape is not None and is_tensor(value.dtype):
+            pairs = zip(
+                value.shape, getattr(bound.get(value.id), "shape", value.shape), strict=False
+            )
+            shapes[op.name] = tuple(given if isinstance(dim, int) else dim for dim, given in pairs)
+            differs |= shapes[op.name] != value.shape
+    return shapes if differs else None
+
+
 def _checked(what: str, value: Value, data: Any) -> Any:
     if (value.dtype or "").startswith("seq(") and not isinstance(data, list):
         raise GraphscopeError(f"{what} is a sequence, so it must be a list of arrays.")
@@ -51,10 +65,7 @@ def _checked(what: str, value: Value, data: Any) -> Any:
         ) from None
     if dtype_name(array) != value.dtype:
         raise GraphscopeError(f"{what} must be {value.dtype}, not {dtype_name(array)}.")
-    if value.shape is not None and (
-        len(value.shape) != array.ndim
-        or any(isinstance(a, int) and a != b for a, b in zip(value.shape, array.shape, strict=True))
-    ):
+    if value.shape is not None and len(value.shape) != array.ndim:
         wanted, given = format_shape(value.shape), format_shape(array.shape)
         raise GraphscopeError(f"{what} must have shape {wanted}, not {given}.")
     return array.astype(numpy_dtype(value.dtype), copy=False)  # native byte order; str objects

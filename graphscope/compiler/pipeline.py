@@ -2,100 +2,100 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from graphscope.backends import BackendSpec, builtin_backends, choose_backends
+from graphscope.backends import builtin_backends, choose_backends
+from graphscope.backends.hosts import HOSTS
+from graphscope.compiler.options import Options
+from graphscope.compiler.plugin_files import load_plugin
 from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.types import Shape
 from graphscope.passes.assign import assign_backends
-from graphscope.passes.cleanup import drop_dead_ops, drop_identities
-from graphscope.passes.conv_rules import conv_bn
-from graphscope.passes.folding import fold_constants
 from graphscope.passes.fusion import fuse_islands
-from graphscope.passes.prepare import freeze, infer_shapes
-from graphscope.plugin import Backend, Plugin
+from graphscope.passes.prepare import SET_SHAPES, freeze, infer_shapes, set_shapes
+from graphscope.passes.rules import RULES
+from graphscope.passes.simplify import simplify_passes
+from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import STAGES, GraphPass, graph_pass
-from graphscope.rewrite.rules import Rule, apply_rules
+from graphscope.rewrite.rules import Rule, RuleSet
+from graphscope.rewrite.worklist import rewrite_all
 
-RULES = (conv_bn,)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """The keywords of `compile`."""
-
-    backends: Sequence[BackendSpec] = ()
-    plugins: Sequence[Plugin] = ()
-    disable: Sequence[str] = ()
-    fusion: str = "onepass"
-    freeze: bool = False
-
-    def __post_init__(self) -> None:
-        for name in ("backends", "plugins", "disable"):
-            if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
-                raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
-        if self.fusion != "onepass":
-            hint = suggestion(str(self.fusion), ["onepass"])
-            raise GraphscopeError(f"{self.fusion!r} is not a fusion strategy; {hint}")
-
-    def summary(self) -> dict[str, Any]:
-        """What a trace remembers, which includes no folders."""
-        names = [b.name if isinstance(b, Backend) else Path(b).name for b in self.backends]
-        return {
-            "backends": names,
-            "disable": list(self.disable),
-            "fusion": self.fusion,
-            "freeze": self.freeze,
-        }
+_Named = TypeVar("_Named", bound=Rule | GraphPass | Backend)
 
 
 @dataclass(frozen=True)
 class Pipeline:
     options: Options
     passes: tuple[GraphPass, ...]
-    rules: tuple[Rule, ...]
     backends: tuple[Backend, ...]  # in priority order
+    rules: tuple[Rule, ...]  # disabled ones and the backends' too
+
+    def with_shapes(self, shapes: Mapping[str, Shape]) -> Pipeline:
+        rest = [each for each in self.passes if each.name != SET_SHAPES]
+        options = replace(self.options, shapes=shapes)
+        return replace(self, options=options, passes=(set_shapes(shapes), *rest))
 
 
 def plan(options: Options) -> Pipeline:
-    known = [*builtin_backends(), *(b for plugin in options.plugins for b in plugin.backends)]
+    plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
+    known = _overlaid(builtin_backends(), [b for each in plugins for b in each.backends], "backend")
     backends = choose_backends(options.backends, known)
-    all_rules = [*RULES, *(each for plugin in options.plugins for each in plugin.rules)]
-    rules = tuple(each for each in all_rules if each.name not in options.disable)
-    all_passes = [
-        *_builtin_passes(rules, backends),
-        *(each for plugin in options.plugins for each in plugin.passes),
-    ]
-    names = [*STAGES, *(each.name for each in all_passes), *(each.name for each in all_rules)]
-    _check_names(names, options.disable)
+    own_rules = [rule for each in plugins for rule in each.rules]
+    own_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
+    # A plugin's rules are tried first, or a built-in one could take their match away.
+    rules = sorted(_overlaid(RULES, own_rules, "rule"), key=lambda each: each not in own_rules)
     off = {*options.disable, *([] if options.freeze else [freeze.name])}
-    passes = [each for each in all_passes if not off & {each.name, each.stage}]
+    *simplify, apply = simplify_passes([each for each in rules if each.name not in off], off)
+    foreign = any(backend not in HOSTS and backend.runs_on is None for backend in backends)
+    builtin = [
+        freeze,
+        infer_shapes,
+        *simplify,
+        replace(apply, watched=bool(own_rules)),
+        replace(assign_backends(backends), watched=foreign),
+        fuse_islands(backends),
+    ]
+    of_backends = [each for backend in backends for each in _passes_of(backend, off)]
+    passes = _overlaid(builtin, [*of_backends, *own_passes], "pass")
+    rules += [each for backend in backends for each in backend.rules]
+    _check_disabled(options.disable, [*STAGES, *(p.name for p in passes), *(r.name for r in rules)])
+    passes = [each for each in passes if not off & {each.name, each.stage}]
     passes.sort(key=lambda each: STAGES.index(each.stage))
-    return Pipeline(options, tuple(passes), rules, tuple(backends))
+    pipeline = Pipeline(options, tuple(passes), tuple(backends), tuple(rules))
+    return pipeline.with_shapes(options.input_shapes()) if options.shapes else pipeline
 
 
-def rules_pass(rules: Sequence[Rule]) -> GraphPass:
-    @graph_pass("apply-rules", stage="simplify")
+def rules_pass(name: str, stage: str, doc: str, rules: Sequence[Rule]) -> GraphPass:
+    @graph_pass(name, stage=stage)
     def apply(ed: Editor) -> None:
-        """Apply the pattern rules until none fires."""
-        apply_rules(ed, rules)
+        rewrite_all(ed, [RuleSet(ed, rules)])
 
-    return apply
-
-
-def _builtin_passes(rules: Sequence[Rule], backends: Sequence[Backend]) -> list[GraphPass]:
-    simplify = [drop_identities, drop_dead_ops, fold_constants, rules_pass(rules)]
-    return [freeze, infer_shapes, *simplify, assign_backends(backends), fuse_islands(backends)]
+    return replace(apply, doc=doc)
 
 
-def _check_names(names: list[str], disable: Sequence[str]) -> None:
+def _passes_of(backend: Backend, off: set[str]) -> Iterator[GraphPass]:
+    passes = list(backend.passes)
+    if backend.rules:
+        doc = f"Apply the rules of {backend.name} inside its islands."
+        rules = [each for each in backend.rules if each.name not in off]
+        passes.append(rules_pass(f"lower-{backend.name}", "lower", doc, rules))
+    for each in passes:
+        yield replace(each, backend=backend.name, watched=backend not in HOSTS)
+
+
+def _overlaid(builtin: Sequence[_Named], own: Sequence[_Named], what: str) -> list[_Named]:
+    """A plugin's takes the place of a built-in of the same name, so new built-ins break nobody."""
+    names = [each.name for each in own]
     for name in names:
         if names.count(name) > 1:
-            raise GraphscopeError(f"more than one stage, pass or rule is named {name!r}.")
+            raise GraphscopeError(f"more than one plugin {what} is named {name!r}.")
+    return list({each.name: each for each in (*builtin, *own)}.values())
+
+
+def _check_disabled(disable: Sequence[str], names: Sequence[str]) -> None:
     for name in disable:
         if name not in names:
             hint = suggestion(name, names)

@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from graphscope.backends.hosts import HOSTS
-from graphscope.compiler.inputs import bind_inputs
-from graphscope.ir.errors import GraphscopeError, RunError, WeightsError
+from graphscope.compiler.builds import Build, Builds
+from graphscope.compiler.inputs import bind_inputs, shapes_wanted
+from graphscope.ir.errors import CompileError, GraphscopeError, RunError, ShapeError, WeightsError
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, LiveIsland, slot_name
 from graphscope.ir.records import ROOT, Op
-from graphscope.ops.interpret import Runner
+from graphscope.ir.types import Shape, format_shape
 from graphscope.ops.propagate import infer_graph
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands
 from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.failures import describe_error
+
+Reshape = Callable[[Mapping[str, Shape]], "Program"]
+_VARIANTS_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,34 @@ class ProgramIsland:
 class Program:
     """What `compile` returns. `islands` are in execution order."""
 
-    def __init__(self, graph: Graph, backends: Sequence[Backend]) -> None:
+    def __init__(
+        self, graph: Graph, backends: Sequence[Backend], reshape: Reshape | None = None
+    ) -> None:
         self.graph = graph
         self._backends = {backend.name: backend for backend in (*HOSTS, *backends)}
         self._model = IslandModel(_with_hosts_for_the_rest(graph))
         self._order = self._model.in_execution_order()
         self.islands = [ProgramIsland(i.number, i.backend, tuple(i.ops)) for i in self._order]
         self._stages: list[_Stage] | None = None
+        self._builds = Builds(len(self._order))
+        self._reshape = reshape
+        self._variants: dict[Hashable, Program] = {}
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Inputs by name in, outputs by name out."""
+        """Inputs by name in, outputs by name out.
+
+        If an input has other sizes than those compiled for, the model is compiled again for them,
+        and only the islands that differ are built again. `graph` and `islands` stay as they are.
+        """
         graph = self._model.graph
-        if self._stages is None:
-            self._stages = [_Stage(self._model, i, self._backend_of(i)) for i in self._order]
         live = bind_inputs(graph, inputs)
+        if shapes := shapes_wanted(graph, live):
+            return self._variant(shapes).run(inputs)
+        if self._stages is None:
+            self._stages = [
+                _Stage(self._model, each, self._backend_of(each), self._builds)
+                for each in self._order
+            ]
         outputs = {op.name: graph.value(op.inputs[0]).id for op in graph.outputs()}
         unread = Counter([*outputs.values(), *(v for stage in self._stages for v in stage.reads)])
         given = list(live.values())
@@ -65,6 +84,31 @@ class Program:
             results[name] = _owned(data, [*given, *results.values()])
         return results
 
+    def _variant(self, shapes: Mapping[str, Shape]) -> Program:
+        key = tuple(shapes.items())
+        variant = self._variants.pop(key, None) or self._compile_for(shapes)
+        self._variants[key] = variant
+        if len(self._variants) > _VARIANTS_KEPT:
+            del self._variants[next(iter(self._variants))]
+        return variant
+
+    def _compile_for(self, shapes: Mapping[str, Shape]) -> Program:
+        own = {op.name: self.graph.value(op.outputs[0]).shape for op in self.graph.inputs()}
+        name = next(name for name in shapes if shapes[name] != own[name])
+        misfit = (
+            f"{self.graph._source.name}: input {name!r} has shape {format_shape(shapes[name])}, "
+            f"not {format_shape(own[name])}"
+        )
+        if self._reshape is None:
+            raise GraphscopeError(f"{misfit}; for new sizes, compile the model with --shape.")
+        try:
+            variant = self._reshape(shapes)
+        except ShapeError as error:
+            raise GraphscopeError(f"{misfit}, and then {error}.") from None
+        self._builds.start_comparing()
+        variant._builds, variant._reshape = self._builds, None
+        return variant
+
     def _backend_of(self, island: LiveIsland) -> Backend:
         if island.backend in self._backends:
             return self._backends[island.backend]
@@ -79,25 +123,33 @@ class Program:
 
 
 class _Stage:
-    def __init__(self, model: IslandModel, island: LiveIsland, backend: Backend) -> None:
-        self.model, self.island, self.backend = model, island, backend
+    def __init__(
+        self, model: IslandModel, island: LiveIsland, backend: Backend, builds: Builds
+    ) -> None:
+        self.model, self.island, self.backend, self.builds = model, island, backend, builds
         self.reads, self.writes = model.reads(island), model.writes(island)
-        self.runner: Runner | None = None
+        self.build: Build | None = None
 
     def run(self, live: Mapping[int, Any]) -> dict[int, Any]:
         if not self.writes:
             return {}
         try:
-            if self.runner is None:
-                self.runner = self.backend.build(self.model.extract(self.island))
-            results = self.runner({slot_name(value): live[value] for value in self.reads})
+            if self.build is None:
+                self.build = self.builds.get(self.backend, self.model.extract(self.island))
+            results = self.build.run([live[value] for value in self.reads])
         except WeightsError:
             raise
         except GraphscopeError as error:
-            where = f"{self.model.graph._source.name}: island {self.island.label}"
             cause = self.invalid_op() or self.with_names(str(error))
-            raise RunError(f"{where} on {self.backend.name}: {cause}") from None
-        return {value: results[slot_name(value)] for value in self.writes}
+            raise RunError(f"{self.where}: {cause}") from None
+        except Exception as error:  # a plugin's backend is at fault, not the model
+            cause = self.with_names(describe_error(error, placed=True))
+            raise CompileError(f"{self.where} failed: {cause}.") from error
+        return dict(zip(self.writes, results, strict=True))
+
+    @property
+    def where(self) -> str:
+        return f"{self.model.graph._source.name}: island {self.island.label} on {self.backend.name}"
 
     def invalid_op(self) -> str | None:
         """Shape inference says what is wrong in plainer words than a kernel that trips on it."""

@@ -15,6 +15,8 @@ from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size
+from graphscope.ops.expansions import Functions
+from graphscope.ops.own import is_own
 from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, type_to_proto
 
 EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
@@ -48,6 +50,7 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.external: tuple[str, BinaryIO] | None = None
+        self.functions = Functions(graph)
         self.names: dict[int | None, str] = {None: ""}
         self.namer = Namer(op.name for op in (*graph.inputs(), *graph.outputs()))
 
@@ -57,6 +60,7 @@ class _Writer:
         model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
         helper.set_model_props(model, dict(record.metadata))
         self.write_body(ROOT, model.graph, {})
+        self.functions.add_to(model)
         return model
 
     def write_body(self, body: int, proto: GraphProto, captured: Mapping[int, str]) -> None:
@@ -106,6 +110,8 @@ class _Writer:
         inputs = [self.name(value) for value in op.inputs]
         count = len(op.operands)
         node = node_to_proto(self.graph, op, inputs[:count], [self.name(v) for v in op.outputs])
+        if is_own(op):
+            node.op_type = self.functions.name_for(op)
         captured = dict(zip(op.captures, inputs[count:], strict=True))
         for label, body in op.bodies:
             name, listed, _ = label.partition("[")

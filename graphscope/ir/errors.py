@@ -18,6 +18,10 @@ class RunError(GraphscopeError):
     """A kernel failed on the data that it was given."""
 
 
+class ShapeError(GraphscopeError):
+    """An op does not accept the shapes that reach it."""
+
+
 class InvariantError(GraphscopeError):
     """An edit left the graph invalid."""
 

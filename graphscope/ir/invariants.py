@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op
+
+_NEARBY = 24  # ops
 
 
 def check_graph(graph: Graph) -> None:
@@ -34,6 +37,37 @@ def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
                     raise InvariantError(
                         f"{change.before.name} is gone, but {reader.name} still reads its result"
                     )
+
+
+def check_rewiring(graph: Graph, old: int, new: int, readers: Sequence[Op]) -> None:
+    """That `new` does not depend on the ops that are about to read it in place of `old`."""
+    start, targets = graph.producer(new), {reader.id for reader in readers}
+    if not start.inputs:
+        return
+    # What lies upstream of `old` is safe, and a replacement is nearly always made from that.
+    safe = {op.id for op in itertools.islice(_upstream(graph, graph.producer(old), {}), _NEARBY)}
+    came_from: dict[int, Op | None] = dict.fromkeys(safe)
+    for op in () if start.id in safe else _upstream(graph, start, came_from):
+        if op.id in targets:
+            path = [op]
+            while (after := came_from[path[-1].id]) is not None:
+                path.append(after)
+            names = " → ".join(each.name for each in (*path[:7], op))
+            raise InvariantError(f"the edit would make a cycle: {names}")
+
+
+def _upstream(graph: Graph, start: Op, came_from: dict[int, Op | None]) -> Iterator[Op]:
+    """`start` and what it depends on, nearest first, but for the ops already in `came_from`."""
+    came_from[start.id] = None
+    queue = [start]
+    for op in queue:
+        yield op
+        for value in op.inputs:
+            if value in graph._links.producer:
+                source = graph.producer(value)
+                if source.id not in came_from and source.computes:
+                    came_from[source.id] = op
+                    queue.append(source)
 
 
 def _check_op(graph: Graph, op: Op) -> None:

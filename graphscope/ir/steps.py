@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from graphscope.ir.facts import plain
 from graphscope.ir.records import NO_ATTRS, Change
@@ -26,6 +26,16 @@ class Refusal:
         object.__setattr__(self, "details", plain(details))
 
 
+class CodePlace(NamedTuple):
+    """Where a rule or a pass is written. `file` holds no folder of the machine that it ran on."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     """One decision. Steps are numbered from 1 through the whole compilation."""
@@ -37,3 +47,4 @@ class Step:
     changes: tuple[Change, ...] = ()
     reason: Refusal | None = None
     details: Mapping[str, Any] = field(default_factory=lambda: NO_ATTRS)
+    source: CodePlace | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -70,3 +70,10 @@ def tensor_bytes(array: Array) -> memoryview:
     if dtype_name(array) == "string":
         return memoryview(json.dumps(array.ravel().tolist()).encode())
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def attribute_key(value: object, hashed: bool) -> Hashable:
+    """Equal only for equal attributes: 0.0 is not -0.0. Unless `hashed`, tensors go by type."""
+    if isinstance(value, Tensor):
+        return value.type, value.digest() if hashed else None
+    return repr(value)

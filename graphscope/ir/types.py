@@ -53,6 +53,13 @@ def static_shape(shape: Shape | None) -> tuple[int, ...] | None:
     return sizes if len(sizes) == len(shape) else None
 
 
+def shape_admits(shape: Shape | None, sizes: tuple[int, ...]) -> bool:
+    if shape is None:
+        return True
+    pairs = zip(shape, sizes, strict=False)
+    return len(shape) == len(sizes) and all(a == b for a, b in pairs if isinstance(a, int))
+
+
 def byte_size(type_: Type) -> int | None:
     shape = static_shape(type_.shape)
     if shape is None or type_.dtype is None or not is_tensor(type_.dtype):

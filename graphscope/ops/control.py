@@ -27,6 +27,10 @@ def flow_of(op: Op, version: int) -> Flow | None:
     return {"If": _if, "Loop": _loop, "Scan": _scan, "SequenceMap": _sequence_map}.get(op.kind)
 
 
+def branch_taken(op: Op, condition: Array) -> int | None:
+    return dict(op.bodies).get("then_branch" if condition.item() else "else_branch")
+
+
 def _if(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
     return bodies["then_branch" if operands[0].item() else "else_branch"].run([])
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Type
+from graphscope.ops.corrections import corrected
+from graphscope.ops.own import is_own
 from graphscope.ops.schema import schema_of
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ def small_constants(graph: Graph, op: Op) -> dict[int, Array]:
     found = {}
     for index, value in enumerate(op.operands):
         tensor = graph.constant(value)
-        if tensor is not None and tensor.size <= SMALL and len(tensor.shape) <= 1:
+        if tensor and tensor.size <= SMALL and len(tensor.shape) <= 1 and tensor.dtype != "string":
             try:
                 found[index] = tensor.array()
             except WeightsError:
@@ -48,6 +51,9 @@ def infer_op(
     known = all(t.dtype for t, value in zip(types, op.operands, strict=True) if value is not None)
     if schema is None or not known:
         return None
+    if is_own(op):
+        attrs = {name: value for name, value in op.attrs.items() if name in schema.attributes}
+        op = replace(op, kind=schema.name, domain="", attrs=attrs)
     node = proto.lone_node(graph, op)
     operands = {name: proto.type_to_proto(*t) for name, t in zip(node.input, types, strict=True)}
     operands.pop("", None)
@@ -59,10 +65,10 @@ def infer_op(
             )
         else:  # defined by a function, which only whole-model inference expands
             results = _infer_as_model(graph, node, operands)
+        found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
+        return corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
     except Exception as error:  # onnx raises several unrelated types for a malformed node
         raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
-    found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
-    return [_without_invented_symbols(type_) for type_ in found]
 
 
 def _infer_as_model(

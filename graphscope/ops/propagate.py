@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.types import Array, Dim, Type, is_tensor, static_shape
-from graphscope.ops.infer import SMALL, InferenceError, infer_op, small_constants
-from graphscope.ops.interpret import run_op
-from graphscope.ops.schema import is_random
+from graphscope.ir.types import Array, Dim, Shape, Type, is_tensor
+from graphscope.ops.control import branch_taken
+from graphscope.ops.infer import InferenceError, infer_op, small_constants
+from graphscope.ops.shape_values import evaluate, is_concrete
+from graphscope.ops.symbols import Symbols, labelled, reshaped
 
-# Ops that exporters use to compute a shape. Their small results are worked out as we go.
-_SHAPE_ARITHMETIC = frozenset(
-    {"Abs", "Add", "Cast", "Ceil", "Concat", "ConstantOfShape", "Div", "Equal", "Floor", "Gather"}
-    | {"Identity", "Max", "Min", "Mod", "Mul", "Neg", "Range", "ReduceProd", "Reshape", "Slice"}
-    | {"Split", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"}
+_BROADCASTING = frozenset(
+    {"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"}
+    | {"Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor"}
 )
 
 
 class Inferred(NamedTuple):
-    types: Mapping[int, Type]
+    """By value id. Sizes in `exact` and `data` are the symbols of `graphscope.ops.symbols`."""
+
+    exact: Mapping[int, Type]
+    data: Mapping[int, Array]
     problems: list[tuple[Op, str]]
+
+    @property
+    def types(self) -> dict[int, Type]:
+        return {value: labelled(type_) for value, type_ in self.exact.items()}
 
 
 def infer_graph(graph: Graph) -> Inferred:
@@ -35,13 +37,14 @@ def infer_graph(graph: Graph) -> Inferred:
     only where nothing can be inferred."""
     walk = _Walk(graph)
     walk.body(ROOT)
-    return Inferred(walk.types.maps[0], walk.problems)
+    return Inferred(walk.types.maps[0], walk.data.maps[0], walk.problems)
 
 
 class _Walk:
     def __init__(self, graph: Graph, outer: _Walk | None = None) -> None:
         """With `outer`, this is a trial: it sees what that walk knows, and leaves it as it is."""
         self.graph = graph
+        self.symbols: Symbols = outer.symbols if outer else Symbols()
         self.types: ChainMap[int, Type] = outer.types.new_child() if outer else ChainMap()
         self.data: ChainMap[int, Array] = outer.data.new_child() if outer else ChainMap()
         self.problems: list[tuple[Op, str]] = []
@@ -49,54 +52,79 @@ class _Walk:
     def type_of(self, value: int | None) -> Type:
         if value is None:
             return Type()
-        return self.types.get(value) or self.graph.value(value).type
+        try:
+            return self.types[value]
+        except KeyError:
+            type_ = self.types[value] = self.symbols.declared(self.graph.value(value).type)
+            return type_
 
     def body(self, body: int) -> list[Type]:
         for op in self.graph.ops(body):
+            operands = [self.type_of(value) for value in op.inputs]
             try:
-                types = self.control(op) if op.bodies else self.plain(op)
+                types = self.control(op) if op.bodies else self.plain(op, operands)
             except InferenceError as error:
                 self.problems.append((op, str(error)))
                 continue
             for value, type_ in zip(op.outputs, types or (), strict=False):
                 if value is not None and type_.dtype is not None:
-                    self.types[value] = type_
+                    self.types[value] = self.symbols.completed(type_)
         return [self.type_of(output.inputs[0]) for output in self.graph.outputs(body)]
 
-    def plain(self, op: Op) -> list[Type] | None:
-        data = small_constants(self.graph, op)
-        data |= {
-            n: self.data[v] for n, v in enumerate(op.inputs) if v is not None and v in self.data
-        }
-        types = infer_op(self.graph, op, [self.type_of(value) for value in op.inputs], data)
-        if types and not op.domain:
-            self.evaluate(op, types, data)
+    def data_of(self, op: Op) -> dict[int, Array]:
+        computed = ((n, v) for n, v in enumerate(op.operands) if v is not None and v in self.data)
+        return small_constants(self.graph, op) | {n: self.data[v] for n, v in computed}
+
+    def plain(self, op: Op, operands: list[Type]) -> list[Type] | None:
+        data = self.data_of(op)
+        concrete = {n: array for n, array in data.items() if is_concrete(array)}
+        types = infer_op(self.graph, op, operands, concrete)
+        if not types or op.domain:
+            return types
+        if (shape := self.symbolic_shape(op, [t.shape for t in operands], data)) is not None:
+            inferred = types[0].shape
+            if inferred is not None and len(inferred) == len(shape):
+                pairs = zip(shape, inferred, strict=True)
+                shape = tuple(b if a is None or isinstance(b, int) else a for a, b in pairs)
+            types[0] = Type(types[0].dtype, shape)
+        if results := evaluate(self.graph, op, operands, data, types):
+            self.data |= {v: r for v, r in zip(op.outputs, results, strict=True) if v is not None}
         return types
 
-    def evaluate(self, op: Op, types: list[Type], data: dict[int, Array]) -> None:
-        if op.kind in ("Shape", "Size"):
-            shape = static_shape(self.type_of(op.inputs[0]).shape)
-            if shape is None:
-                return
-            data = {0: np.broadcast_to(np.zeros((), np.uint8), shape)}
-        elif op.kind not in _SHAPE_ARITHMETIC or is_random(self.graph, op):
-            return
-        shapes = [static_shape(type_.shape) for type_ in types]
-        if any(shape is None or math.prod(shape) > SMALL for shape in shapes):
-            return
-        if any(value is not None and n not in data for n, value in enumerate(op.inputs)):
-            return
-        try:
-            results = run_op(self.graph, op, [data.get(n) for n in range(len(op.inputs))])
-        except GraphscopeError:
-            return  # running the model will report it
-        self.data |= {v: r for v, r in zip(op.outputs, results, strict=True) if v is not None}
+    def symbolic_shape(
+        self, op: Op, shapes: Sequence[Shape | None], data: Mapping[int, Array]
+    ) -> Shape | None:
+        """What onnx's inference loses: symbols that meet, or that arrive as data."""
+        known = [shape for shape in shapes if shape is not None]
+        if op.kind in _BROADCASTING and len(known) == len(shapes):
+            return self.symbols.broadcast(known)
+        if op.kind == "MatMul" and len(known) == 2 and min(map(len, known)) > 1:
+            a, b = known
+            return (*self.symbols.broadcast([a[:-2], b[:-2]]), a[-2], b[-1])
+        position = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}.get(op.kind, -1)
+        if position not in data or data[position].ndim != 1:
+            return None
+        sizes: Shape = tuple(data[position].tolist())
+        if op.kind == "Reshape":
+            try:
+                return reshaped(shapes[0], sizes, bool(op.attr("allowzero")))
+            except ValueError as error:
+                raise InferenceError(str(error)) from None
+        if op.kind == "Expand":
+            return None if shapes[0] is None else self.symbols.broadcast([shapes[0], sizes])
+        if op.kind == "Resize":
+            stretches = op.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
+            return sizes if sizes and stretches and not op.attr("axes") else None
+        return sizes
 
     def control(self, op: Op) -> list[Type] | None:
         operands = [self.type_of(value) for value in op.operands]
         kind = "" if op.domain else op.kind
         if kind == "Loop" and len(op.bodies) == 1:
             return self.loop(op, operands[2:])
+        if kind == "If" and (condition := self.data_of(op).get(0)) is not None:
+            if condition.size == 1 and (body := branch_taken(op, condition)) is not None:
+                return self.enter(op, body, [])  # the other may not even fit these shapes
         scans = kind == "Scan" and (self.graph.opset() or 0) >= 9
         formals = _scan_formals(op, operands) if scans else []
         results = [self.enter(op, body, formals) for _, body in op.bodies]
@@ -122,6 +150,7 @@ class _Walk:
                 break
             state = wider
         self.types.update(trial.types.maps[0])
+        self.data.update(trial.data.maps[0])
         self.problems += trial.problems
         return state + [_stacked(type_, 0) for type_ in results[len(state) :]]
 
@@ -141,7 +170,7 @@ class _Walk:
                 if type_.shape is None and declared.shape is not None:
                     type_ = Type(type_.dtype, (None,) * len(declared.shape))
                 if is_tensor(type_.dtype) or declared.dtype is None:
-                    self.types[value] = type_
+                    self.types[value] = self.symbols.completed(type_)
         return self.body(body)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
+from graphscope.ops.own import modelled_on
 
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
@@ -24,6 +25,8 @@ _IMPLIED = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}  # on 
 
 def schema_of(graph: Graph, op: Op) -> OpSchema | None:
     """None for an unknown op, which is kept, drawn and partitioned but never rewritten."""
+    if model := modelled_on(op):
+        return find_schema("", *model)
     version = graph.opset(op.domain)
     return None if version is None else find_schema(op.domain, op.kind, version)
 

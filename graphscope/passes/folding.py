@@ -14,29 +14,29 @@ from graphscope.ir.types import Array, Type, byte_size, format_bytes, is_tensor
 from graphscope.ops.infer import infer_op, small_constants
 from graphscope.ops.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
-from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.passes import graph_pass
-from graphscope.rewrite.rules import no_weights, overridable
+from graphscope.rewrite.passes import place_of
+from graphscope.rewrite.refusals import no_weights, not_constant
+from graphscope.rewrite.worklist import Miss, Rewriter
 
 MAX_RESULT_BYTES = 64 << 20
 
 
-@graph_pass("fold-constants", stage="simplify")
-def fold_constants(ed: Editor) -> None:
-    """Compute ahead of time each op whose operands are all constant, up to 64 MB a result."""
-    graph = ed.graph
-    for op in graph.ops():
-        op = graph.op(op.id)
-        operands = [value for value in op.inputs if value is not None]
-        if op.bodies or not any(map(graph.is_used, op.outputs)):
-            continue
+class FoldConstants(Rewriter):
+    """Compute ahead of time each op whose operands are all constant."""
+
+    def visit(self, op: Op) -> Iterable[Miss]:
+        ed, graph = self.ed, self.graph
+        operands = (value for value in op.inputs if value is not None)
         if not all(graph.constant(value) or graph._is_overridable(value) for value in operands):
-            continue
+            return
+        if op.bodies or ("fold", op.id) in ed._missed or not any(map(graph.is_used, op.outputs)):
+            return
+        results, source = _evaluate(graph, op), place_of(FoldConstants.visit)
+        if isinstance(results, Refusal):
+            yield Miss("fold", [op], results, source)
+            return
         with ed.step("fold", op):
-            results = _evaluate(graph, op)
-            if isinstance(results, Refusal):
-                ed.refuse(results)
-                continue
+            ed._step.source = source
             for value, array in zip(op.outputs, results, strict=True):
                 if graph.is_used(value):
                     ed.replace(value, ed.builder(op).const(array, graph.value(value).name))
@@ -48,7 +48,7 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
         return Refusal("unknown-op", f"{op.qualified_kind} is not an op that we know")
     for value in op.inputs:
         if value is not None and graph.constant(value) is None:
-            return overridable(graph, value)
+            return not_constant(graph, value)
     tensors = [graph.constant(value) for value in op.inputs]
     try:
         if is_random(graph, op):

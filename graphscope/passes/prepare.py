@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
 from graphscope.ir.steps import Refusal
-from graphscope.ops.propagate import infer_graph
+from graphscope.ir.types import Dim, Shape, shape_admits
+from graphscope.ops.propagate import Inferred, infer_graph
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.passes import graph_pass
+from graphscope.rewrite.passes import GraphPass, graph_pass
+
+SET_SHAPES = "set-shapes"
 
 
 @graph_pass("freeze", stage="prepare")
@@ -25,11 +33,69 @@ def freeze(ed: Editor) -> None:
 def infer_shapes(ed: Editor) -> None:
     """Work out the dtype and shape of every value from the inputs."""
     inferred = infer_graph(ed.graph)
+    publish_types(ed, inferred)
+    for op, problem in inferred.problems:
+        with ed.step("infer", op):
+            ed.refuse(Refusal("invalid-op", f"{op.name} does not accept its operands: {problem}"))
+
+
+def publish_types(ed: Editor, inferred: Inferred) -> None:
     news = {v: type_ for v, type_ in inferred.types.items() if ed.graph.value(v).type != type_}
     if news:
         with ed.step("infer"):
             for value, type_ in news.items():
                 ed.set_type(value, *type_)
-    for op, problem in inferred.problems:
-        with ed.step("infer", op):
-            ed.refuse(Refusal("invalid-op", f"{op.name} does not accept its operands: {problem}"))
+
+
+def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
+    @graph_pass(SET_SHAPES, stage="prepare")
+    def apply(ed: Editor) -> None:
+        """Give inputs the shapes that were asked for, and forget the sizes that followed."""
+        graph = ed.graph
+        inputs = {op.name: op for op in graph.inputs()}
+        wanted = _with_namesakes(graph, inputs, shapes)
+        with ed.step(SET_SHAPES, *(inputs[name] for name in wanted)):
+            stale: set[int | None] = set()
+            for name, shape in wanted.items():
+                op, value = inputs[name], graph.value(inputs[name].outputs[0])
+                if shape != value.shape:
+                    stale.add(value.id)
+                    ed.set_type(value, value.dtype, shape)
+                if "default" in op.attrs and not shape_admits(shape, op.attrs["default"].shape):
+                    ed._update(op, attrs=NO_ATTRS)
+            _forget_sizes(ed, stale)
+
+    return apply
+
+
+def _with_namesakes(
+    graph: Graph, inputs: Mapping[str, Op], shapes: Mapping[str, Shape]
+) -> dict[str, Shape]:
+    """Fixing `batch` in one input fixes it in the others, if it is given only one size."""
+    declared = {name: graph.value(op.outputs[0]).shape or () for name, op in inputs.items()}
+    sizes: dict[Dim, set[Dim]] = {}
+    for name, shape in shapes.items():
+        for old, new in zip(declared[name], shape, strict=False):
+            if isinstance(old, str) and len(declared[name]) == len(shape):
+                sizes.setdefault(old, set()).add(new)
+    bound = {old: new.pop() for old, new in sizes.items() if len(new) == 1}
+    namesakes = {
+        name: tuple(bound.get(dim, dim) for dim in shape)
+        for name, shape in declared.items()
+        if any(dim in bound for dim in shape)
+    }
+    return namesakes | dict(shapes)
+
+
+def _forget_sizes(ed: Editor, stale: set[int | None]) -> None:
+    """What the model declares downstream was for the old shapes, and unknown ops would keep it."""
+    graph = ed.graph
+    for op in graph._all_nodes():
+        if stale.isdisjoint(op.inputs) and op.body == ROOT:
+            continue
+        if op.is_a(OUTPUT) and (shape := op.attr("shape")):
+            ed._update(op, attrs=MappingProxyType({**op.attrs, "shape": (None,) * len(shape)}))
+        for value in (graph.value(v) for v in op.outputs if v is not None):
+            if not op.is_a(CONSTANT):
+                stale.add(value.id)
+                ed.set_type(value, value.dtype, value.shape and (None,) * len(value.shape))

@@ -14,6 +14,7 @@ from graphscope.ir.records import CONSTANT, OWN_DOMAIN, Op, RawAttr, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type
 from graphscope.ops.infer import InferenceError, infer_op, small_constants
+from graphscope.ops.own import domain_for
 
 if TYPE_CHECKING:
     from graphscope.rewrite.editor import Editor
@@ -33,9 +34,13 @@ class Builder:
     def op(
         self, kind: str, /, *operands: Value | int | None, name: str | None = None, **attrs: Any
     ) -> Value:
-        """A new op with one result, whose type is inferred. None omits an operand or attribute."""
+        """A new op with one result, whose type is inferred. None omits an operand or attribute.
+
+        Gelu, HardSwish and the norms can be made at any opset: a stand-in is used if need be.
+        """
         editor, graph = self._editor, self._editor.graph
         domain, _, kind = kind.rpartition("::")
+        domain = domain or domain_for(graph, kind)
         inputs = [None if operand is None else graph.value(operand).id for operand in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
@@ -79,6 +84,7 @@ class Builder:
     def _add(self, op: Op, result: Value) -> Value:
         self._editor._put(result)
         self._editor._put(op)
+        self._editor._step.near[op.id] = self._near
         return result
 
 

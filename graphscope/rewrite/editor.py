@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-from graphscope.ir.errors import InvariantError, one_line
+from graphscope.ir.errors import InvariantError
 from graphscope.ir.facts import fact_fields, plain
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import check_changes
+from graphscope.ir.invariants import check_changes, check_rewiring
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, Change, Island, Key, Op, Record, Value
-from graphscope.ir.steps import Outcome, Refusal, Step
+from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import schema_of
 from graphscope.rewrite.builder import Builder
+from graphscope.rewrite.failures import FAILURES, failure_reason
+from graphscope.rewrite.placement import Placement
 
 
 @dataclass
 class _OpenStep:
     first_id: int  # ids from here on were made in this step
+    source: CodePlace | None
     changes: dict[tuple[str, Key], Change] = field(default_factory=dict)
     refusal: Refusal | None = None
     cancelled: bool = False
+    confined: bool = False  # to one island
+    near: dict[int, Op] = field(default_factory=dict)  # whose place each new op takes
 
 
 class Editor:
@@ -37,6 +40,10 @@ class Editor:
         self._emit = emit
         self._open: _OpenStep | None = None
         self._steps = 0
+        self._last: Step | None = None
+        self._source: CodePlace | None = None  # of the running pass
+        self._missed: set[tuple[str, int]] = set()  # near misses on record, by name and op
+        self._placement = Placement(self)
         self._failure: BaseException | None = None
         tables = graph._tables
         self._next_id = 1 + max(
@@ -45,21 +52,28 @@ class Editor:
         self._names = Namer(op.name for op in tables["op"].values() if op.computes)
         self._fact_kinds = dict.fromkeys(kind for _, kind in sorted(tables["fact"]))
 
+    def ops(self) -> list[Op]:
+        """The ops that this pass may edit, in order: for a backend's pass, only that backend's."""
+        return list(filter(self._placement.may_edit, self.graph.ops()))
+
     @contextmanager
     def step(self, name: str, /, *about: Op | int, **details: Any) -> Iterator[None]:
         """One decision about some ops. If the block raises, its writes are undone."""
         if self._open is not None:
             raise InvariantError(f"step {name!r} was opened inside another step")
         ids = tuple([subject if isinstance(subject, int) else subject.id for subject in about])
-        step = self._open = _OpenStep(self._next_id)
+        step = self._open = _OpenStep(self._next_id, self._source)
         try:
             yield
-            check_changes(self.graph, step.changes.values())
+            if step.refusal is None and not step.cancelled:
+                check_changes(self.graph, step.changes.values())
+                self._placement.settle(step.changes, step.near, step.confined)
         except BaseException as error:
             self._undo(step)
             self._open = None
-            if isinstance(error, Exception):
-                self._fail(name, ids, error)
+            self._placement.forget_islands()
+            if isinstance(error, FAILURES):
+                self._fail(name, ids, error, step.source)
             raise
         self._open = None
         if step.refusal is not None or step.cancelled:
@@ -67,10 +81,15 @@ class Editor:
         if not step.cancelled:
             changes = tuple([c for c in step.changes.values() if c.before is not c.after])
             outcome: Outcome = "applied" if step.refusal is None else "refused"
-            self._publish(name, outcome, ids, changes, step.refusal, details)
+            number, fields = self._steps + 1, plain(details)
+            self._publish(
+                Step(number, name, outcome, ids, changes, step.refusal, fields, step.source)
+            )
 
     def refuse(self, reason: Refusal) -> None:
         """Make the open step a refused one. Whatever it wrote is undone when it closes."""
+        if not isinstance(reason, Refusal):
+            raise TypeError(f"refuse takes a Refusal, not {type(reason).__name__}")
         self._step.refusal = reason
 
     def builder(self, near: Op) -> Builder:
@@ -82,10 +101,11 @@ class Editor:
         before, after = self.graph.value(old), self.graph.value(new)
         if before.id == after.id:
             return
-        for reader in self.graph.readers(before):
-            if reader.id < self._step.first_id:
-                inputs = [after.id if value == before.id else value for value in reader.inputs]
-                self._update(reader, inputs=tuple(inputs))
+        readers = [op for op in self.graph.readers(before) if op.id < self._step.first_id]
+        check_rewiring(self.graph, before.id, after.id, readers)
+        for reader in readers:
+            inputs = [after.id if value == before.id else value for value in reader.inputs]
+            self._update(reader, inputs=tuple(inputs))
         if after.id >= self._step.first_id and not self.graph.is_used(before):
             # It is the same tensor made another way, so it keeps its name and what we knew.
             shape = after.shape if before.shape is None else _sharper(before.shape, after.shape)
@@ -173,6 +193,7 @@ class Editor:
     def _merge(self, parts: Iterable[int], number: int) -> int:
         island = Island(self._new_id(), number, tuple(parts))
         self._write("island", island.id, island)
+        self._placement.forget_islands()
         return island.id
 
     def _update(self, op: Op, **fields: Any) -> None:
@@ -197,31 +218,18 @@ class Editor:
             self.graph._write(change.table, change.key, change.before)
         step.changes.clear()
 
-    def _fail(self, name: str, about: tuple[int, ...], error: BaseException) -> None:
-        """Record an exception as a failed step, once however many frames see it."""
-        if error is self._failure:
-            return
-        self._failure = error
-        reason = Refusal("error", describe_error(error), traceback=_traceback(error))
-        self._publish(name, "failed", about, (), reason, {})
-
-    def _publish(
-        self,
-        name: str,
-        outcome: Outcome,
-        about: tuple[int, ...],
-        changes: tuple[Change, ...],
-        reason: Refusal | None,
-        details: dict[str, Any],
+    def _fail(
+        self, name: str, about: tuple[int, ...], error: BaseException, source: CodePlace | None
     ) -> None:
-        self._steps += 1
-        self._emit(Step(self._steps, name, outcome, about, changes, reason, plain(details)))
+        """Record an exception as a failed step, once however many frames see it."""
+        if error is not self._failure:
+            self._failure = error
+            reason = failure_reason(error)
+            self._publish(Step(self._steps + 1, name, "failed", about, (), reason, source=source))
 
-
-def describe_error(error: BaseException) -> str:
-    if isinstance(error, InvariantError):
-        return one_line(error)
-    return f"{type(error).__name__}: {one_line(error)}"
+    def _publish(self, step: Step) -> None:
+        self._steps, self._last = step.number, step
+        self._emit(step)
 
 
 def _sharper(known: Shape, inferred: Shape | None) -> Shape:
@@ -233,10 +241,3 @@ def _sharper(known: Shape, inferred: Shape | None) -> Shape:
         new if isinstance(new, int) or old is None else old
         for old, new in zip(known, inferred, strict=True)
     )
-
-
-def _traceback(error: BaseException) -> str:
-    """With file names only: a trace holds no absolute paths."""
-    frames = traceback.extract_tb(error.__traceback__)[-20:]
-    lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
-    return "\n".join([*lines, describe_error(error)])

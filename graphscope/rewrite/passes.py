@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.steps import CodePlace
 from graphscope.rewrite.editor import Editor
 
 STAGES = ("prepare", "simplify", "assign", "partition", "lower")
@@ -19,15 +21,28 @@ class GraphPass:
     stage: str
     doc: str
     function: Callable[[Editor], None]
+    source: CodePlace | None
+    backend: str | None = None  # if it is a backend's, and so may edit only that one's ops
+    watched: bool = False  # it runs a plugin's code, which may never return
 
 
 def graph_pass(name: str, *, stage: str) -> Callable[[Callable[[Editor], None]], GraphPass]:
     """Make a pass of a function. This registers nothing: list the pass in a Plugin."""
     if stage not in STAGES:
         raise GraphscopeError(f"pass {name}: {stage!r} is not a stage; {suggestion(stage, STAGES)}")
-    return lambda function: GraphPass(name, stage, summary(function), function)
+    return lambda function: GraphPass(name, stage, summary(function), function, place_of(function))
 
 
 def summary(function: Any) -> str:
     """The first paragraph of a docstring, on one line."""
     return " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+
+
+def place_of(function: Any) -> CodePlace | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return None
+    module = getattr(function, "__module__", None) or ""
+    ours = module.startswith("graphscope.")
+    file = f"{module.replace('.', '/')}.py" if ours else Path(code.co_filename).name
+    return CodePlace(file, code.co_firstlineno)

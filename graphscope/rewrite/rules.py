@@ -1,27 +1,33 @@
-"""Rules, and the one worklist driver that applies them."""
+"""Rules, and trying one at an op."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from graphscope.ir.errors import WeightsError, one_line
+from graphscope.ir.errors import GraphscopeError, InvariantError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
-from graphscope.ir.steps import Refusal
+from graphscope.ir.steps import CodePlace, Refusal
+from graphscope.ir.types import Type, format_type
+from graphscope.ops.infer import InferenceError, infer_op, small_constants
+from graphscope.ops.operands import NotConstant
+from graphscope.ops.own import standard_kind
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.passes import summary
+from graphscope.rewrite.matcher import Bindings, Match, match_pattern
+from graphscope.rewrite.passes import place_of, summary
 from graphscope.rewrite.pattern import (
-    Bindings,
-    Match,
+    ConstPattern,
+    EitherPattern,
     OpPattern,
-    OptionalPattern,
-    Pattern,
-    match_pattern,
+    depth,
+    forms,
+    top_kinds,
 )
+from graphscope.rewrite.refusals import Declined, Everyday, no_weights, not_constant
+from graphscope.rewrite.worklist import Miss, Rewriter
 
 RuleFunction: TypeAlias = Callable[[Match, Builder], Value | Refusal | None]
 
@@ -29,125 +35,128 @@ RuleFunction: TypeAlias = Callable[[Match, Builder], Value | Refusal | None]
 @dataclass(frozen=True)
 class Rule:
     name: str
-    pattern: OpPattern
+    pattern: OpPattern | EitherPattern
     doc: str
     function: RuleFunction
+    source: CodePlace | None
 
 
-def rule(name: str, pattern: OpPattern) -> Callable[[RuleFunction], Rule]:
+def rule(name: str, pattern: OpPattern | EitherPattern) -> Callable[[RuleFunction], Rule]:
     """Make a rule of a function that returns the value to stand for the pattern's root, a
     Refusal, or None when the match is not worth a word. List the rule in a Plugin."""
-    return lambda function: Rule(name, pattern, summary(function), function)
+    if not all(isinstance(form, OpPattern) for form in forms(pattern)):
+        raise GraphscopeError(f"rule {name}: its pattern must have a P.op at the top.")
+    return lambda function: Rule(name, pattern, summary(function), function, place_of(function))
 
 
-def overridable(graph: Graph, value: int) -> Refusal:
-    name = graph._origin(value).name
-    text = f"{name} is an input that a caller may override; --freeze makes it a constant"
-    return Refusal("overridable", text, input=name)
+class RuleSet(Rewriter):
+    """Tries each rule that fits an op's kind, in order, until one fires."""
 
-
-def no_weights(error: WeightsError) -> Refusal:
-    return Refusal("no-weights", one_line(error))
-
-
-def apply_rules(ed: Editor, rules: Sequence[Rule]) -> None:
-    """Rewrite until no rule fires. Ops near each change are tried again."""
-    _Driver(ed, rules).run()
-
-
-class _Driver:
     def __init__(self, ed: Editor, rules: Sequence[Rule]) -> None:
-        self.ed, self.graph = ed, ed.graph
-        self.by_kind: dict[str, list[Rule]] = {}
+        super().__init__(ed)
+        self.reach = max((depth(each.pattern) for each in rules), default=1)
+        self._by_kind: dict[str, list[Rule]] = {}
         for each in rules:
-            for kind in each.pattern.kinds:
-                self.by_kind.setdefault(kind, []).append(each)
-        self.reach = max((_depth(each.pattern) for each in rules), default=0)
-        self.queue: deque[int] = deque()
-        self.queued: set[int] = set()
-        self.refused: set[tuple[str, int]] = set()
+            for kind in top_kinds(each.pattern):
+                self._by_kind.setdefault(kind, []).append(each)
 
-    def run(self) -> None:
-        self.enqueue(self.graph.ops())
-        while self.queue:
-            key = self.queue.popleft()
-            self.queued.remove(key)
-            if key in self.graph:
-                op = self.graph.op(key)
-                any(self.try_rule(each, op) for each in self.by_kind[op.qualified_kind])
+    def visit(self, op: Op) -> Iterable[Miss]:
+        if not op.outputs or not self.graph.is_used(op.outputs[0]):
+            return
+        for each in self._by_kind.get(standard_kind(op), ()):
+            ways = [
+                found
+                for found in match_pattern(self.graph, each.pattern, op)
+                if self.ed._placement.may_fuse(found.ops)
+            ]
+            nearest = min((found.distance for found in ways), default=None)
+            for found in (found for found in ways if found.distance == nearest):
+                result = try_rule(self.ed, each, found)
+                if isinstance(result, Value):
+                    return
+                if result is not None and not isinstance(result, Everyday):
+                    yield Miss(each.name, found.ops[::-1], result, each.source)
 
-    def enqueue(self, ops: Iterable[Op]) -> None:
-        for op in ops:
-            if op.id not in self.queued and op.qualified_kind in self.by_kind:
-                self.queued.add(op.id)
-                self.queue.append(op.id)
 
-    def try_rule(self, rule: Rule, root: Op) -> bool:
-        if not root.outputs or not self.graph.is_used(root.outputs[0]):
-            return False
-        misses: list[tuple[Bindings, Refusal]] = []
-        for found in sorted(
-            match_pattern(self.graph, rule.pattern, root), key=lambda b: len(b.not_constant)
-        ):
-            result = self.attempt(rule, found)
-            if isinstance(result, Value):
-                return True
-            if result is not None:
-                misses.append((found, result))
-        if misses and (rule.name, root.id) not in self.refused:
-            self.refused.add((rule.name, root.id))
-            found, reason = misses[0]
-            with self.ed.step(rule.name, *reversed(found.ops)):
-                self.ed.refuse(reason)
+def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
+    """A Value means that the rule has been applied, as one step. Nothing else leaves a trace."""
+    graph, root = ed.graph, found.ops[0]
+    if reason := _misfit(graph, found):
+        return reason
+    with ed.step(rule.name, *reversed(found.ops)):
+        ed._step.source, ed._step.confined = rule.source, ed._placement.backend is not None
+        result = _call(ed, rule, found)
+        if isinstance(result, Value) and found.faults:  # it would fire, but for an override
+            result = not_constant(graph, graph.value(found.faults[0].value).id)
+        if not isinstance(result, Value) or result.id == root.outputs[0]:
+            ed._cancel()
+            return None if isinstance(result, Value) else result
+        _check_type(root, graph.value(root.outputs[0]), graph.value(result))
+        ed.replace(root.outputs[0], result)
+        made = [change.after for change in ed._step.changes.values() if change.before is None]
+        for op in [root, *reversed(made)]:
+            if isinstance(op, Op):
+                ed._sweep(op)
+    return result
+
+
+def _misfit(graph: Graph, found: Bindings) -> Refusal | None:
+    """Why the rule's function cannot even be asked. An overridable initializer will do for that."""
+    reasons: list[Refusal] = []
+    for visit in found.faults:
+        value = graph.value(visit.value)
+        everyday = len(found.ops) == 1
+        if visit.fault == "different-values":
+            other = graph.value(found.values[str(visit.name)])
+            text = f"{value.name} and {other.name} would have to be the same value"
+            reason, everyday = Refusal(visit.fault, text), len(found.ops) < 3
+        elif graph._is_overridable(value):
+            continue
+        else:
+            reason = not_constant(graph, value.id)
+            everyday |= isinstance(visit.pattern, ConstPattern) and visit.pattern.quiet
+        if everyday:
+            return Everyday(reason.code, reason.text)
+        reasons.append(reason)
+    return reasons[0] if reasons else None
+
+
+def _call(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
+    # The earliest op's place keeps parallel branches in their order.
+    builder = ed.builder(min(found.ops, key=lambda op: op.rank))
+    try:
+        result = rule.function(Match(ed.graph, found), builder)
+    except Declined as stop:
+        return stop.reason
+    except NotConstant as stop:
+        reason = not_constant(ed.graph, stop.value)
+        return reason if len(found.ops) > 1 else Everyday(reason.code, reason.text)
+    except WeightsError as error:
+        return no_weights(error)
+    except Exception:
+        if invalid := next((op for op in found.ops if not _is_valid(ed.graph, op)), None):
+            return Refusal("invalid-op", f"{invalid.name} does not accept its operands")
+        raise
+    if not isinstance(result, Value | Refusal | None):
+        raise TypeError(f"a rule returns a Value, a Refusal or None, not {type(result).__name__}")
+    return result
+
+
+def _is_valid(graph: Graph, op: Op) -> bool:
+    types = [Type() if value is None else graph.value(value).type for value in op.operands]
+    try:
+        infer_op(graph, op, types, small_constants(graph, op))
+    except InferenceError:
         return False
-
-    def attempt(self, rule: Rule, found: Bindings) -> Value | Refusal | None:
-        ed, graph, root = self.ed, self.graph, found.ops[0]
-        if variable := [v for v in found.not_constant if not graph._is_overridable(v)]:
-            text = f"{graph.value(variable[0]).name} is not a constant"
-            return Refusal("not-constant", text) if len(found.ops) > 1 else None
-        with ed.step(rule.name, *reversed(found.ops)):
-            # The earliest op's place keeps parallel branches in their order.
-            first = min(found.ops, key=lambda op: op.rank)
-            try:
-                result = rule.function(Match(graph, found), ed.builder(first))
-            except WeightsError as error:
-                result = no_weights(error)
-            if not isinstance(result, Value | Refusal | None):
-                raise TypeError(f"a rule returns a Value, a Refusal or None, not {result!r}")
-            if isinstance(result, Value) and found.not_constant:
-                result = overridable(graph, found.not_constant[0])
-            if not isinstance(result, Value) or result.id == root.outputs[0]:
-                ed._cancel()
-                return None if isinstance(result, Value) else result
-            ed.replace(root.outputs[0], result)
-            made = [c.after for c in ed._step.changes.values() if c.before is None]
-            for op in [root, *reversed(made)]:
-                if isinstance(op, Op):
-                    ed._sweep(op)
-            self.revisit(c.after or c.before for c in ed._step.changes.values())
-        return result
-
-    def revisit(self, changed: Iterable[object]) -> None:
-        """A change can complete a pattern as far downstream as the deepest pattern reaches."""
-        graph = self.graph
-        touched = [op for op in changed if isinstance(op, Op)]
-        wave = {op.id: graph.op(op.id) for op in touched if op in graph}
-        for op in touched:  # a value that has lost a reader may now have just one
-            for value in op.inputs if op not in graph else ():
-                if len(graph._links.readers.get(value or -1, ())) == 1:
-                    wave |= {reader.id: reader for reader in graph.readers(value)}
-        seen = set(wave)
-        for _ in range(self.reach):
-            self.enqueue(wave.values())
-            readers = (r for op in wave.values() for v in op.outputs for r in graph.readers(v))
-            wave = {reader.id: reader for reader in readers if reader.id not in seen}
-            seen |= wave.keys()
+    return True
 
 
-def _depth(pattern: Pattern) -> int:
-    if isinstance(pattern, OptionalPattern):
-        return _depth(pattern.inner)
-    if isinstance(pattern, OpPattern):
-        return 1 + max(map(_depth, pattern.operands), default=0)
-    return 0
+def _check_type(root: Op, old: Value, new: Value) -> None:
+    clash = None not in (old.dtype, new.dtype) and old.dtype != new.dtype
+    if old.shape is not None and new.shape is not None:
+        sizes = zip(old.shape, new.shape, strict=False)
+        clash |= len(old.shape) != len(new.shape)
+        clash |= any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
+    if clash:
+        was, now = format_type(old.type), format_type(new.type)
+        raise InvariantError(f"it would change the result of {root.name} from {was} to {now}")

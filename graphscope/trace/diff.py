@@ -43,7 +43,9 @@ def diff_graphs(before: Graph, after: Graph) -> GraphDiff:
         assigned=[
             after.op(op) for (op, kind), _, new in facts if new and kind == Affinity.__name__
         ],
-        merges=[new for _, _, new in _differences(before, after, "island") if new],
+        merges=[
+            new for _, _, new in _differences(before, after, "island") if new and new.parts[1:]
+        ],
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Op
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import CodePlace, Step
 from graphscope.ir.types import plural
 
 
@@ -31,6 +31,7 @@ class PassRun:
     name: str
     stage: str
     doc: str
+    source: CodePlace | None
     offset: int  # how many steps came before it
     steps: list[Step] = field(default_factory=list)
     seconds: float | None = None  # known only to the process that compiled
@@ -128,8 +129,8 @@ class Trace:
     def _pass_of(self, number: int) -> PassRun:
         return self.passes[bisect.bisect_left(self.passes, number, key=lambda run: run.end)]
 
-    def _begin(self, name: str, stage: str, doc: str) -> None:
-        self.passes.append(PassRun(name, stage, doc, len(self.steps)))
+    def _begin(self, name: str, stage: str, doc: str, source: CodePlace | None) -> None:
+        self.passes.append(PassRun(name, stage, doc, source, len(self.steps)))
 
     def _add(self, step: Step) -> None:
         self.passes[-1].steps.append(step)

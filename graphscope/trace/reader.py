@@ -13,7 +13,7 @@ from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.invariants import check_changes, check_graph
 from graphscope.ir.records import ROOT, Change
-from graphscope.ir.steps import Refusal, Step
+from graphscope.ir.steps import CodePlace, Refusal, Step
 from graphscope.trace.codec import FORMAT, VERSION, Decoder, items, typed
 from graphscope.trace.model import Header, Trace
 from graphscope.trace.weights import WeightsReader
@@ -102,9 +102,10 @@ class TraceReader:
                 check_graph(self._graph)
                 self.trace = Trace(self._graph, self._header)
         elif line["t"] == "begin":
-            self.trace._begin(*items([line["name"], line["stage"], line.get("doc", "")], str))
+            name, stage, doc = items([line["name"], line["stage"], line.get("doc", "")], str)
+            self.trace._begin(name, stage, doc, _place(line.get("source")))
         elif line["t"] == "step":
-            self.trace._add(self._read_step(line, len(self.trace.steps) + 1))
+            self.trace._add(self._read_step(line, self.trace))
         elif line["t"] == "end":
             if line.get("steps", count := len(self.trace.steps)) != count:
                 raise ValueError(f"{line['steps']} steps should come before it, not {count}")
@@ -134,7 +135,7 @@ class TraceReader:
         self._graph = Graph(source)
         self._has_header = True
 
-    def _read_step(self, line: dict[str, Any], number: int) -> Step:
+    def _read_step(self, line: dict[str, Any], trace: Trace) -> Step:
         if line["outcome"] not in ("applied", "refused", "failed"):
             raise ValueError(f"{line['outcome']!r} is not an outcome")
         changes = self._apply(line.get("set", []))
@@ -145,7 +146,13 @@ class TraceReader:
             reason = Refusal(typed(fields["code"], str), typed(fields["text"], str), **details)
         name, about = typed(line["name"], str), items(line["about"], int)
         details = self._decoder.fields(line.get("details", {}))
-        return Step(number, name, line["outcome"], about, changes, reason, details)
+        source = _place(line["source"]) if "source" in line else trace.passes[-1].source
+        number = len(trace.steps) + 1
+        return Step(number, name, line["outcome"], about, changes, reason, details, source)
 
     def _apply(self, entries: Any) -> tuple[Change, ...]:
         return tuple([self._graph._write(*self._decoder.entry(entry)) for entry in entries])
+
+
+def _place(fields: Any) -> CodePlace | None:
+    return None if fields is None else CodePlace(typed(fields[0], str), typed(fields[1], int))

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from graphscope.backends import BackendSpec
 from graphscope.compiler.driver import Observer, drive
-from graphscope.compiler.pipeline import Options, Pipeline, plan
+from graphscope.compiler.options import Options, Shapes
+from graphscope.compiler.pipeline import Pipeline, plan
+from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.ir.errors import CompileError
 from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.steps import Step
-from graphscope.plugin import Plugin
 from graphscope.rewrite.passes import GraphPass
 from graphscope.trace.model import Header, Trace
 
@@ -21,8 +22,9 @@ def record(
     graph: Graph,
     *,
     backends: Sequence[BackendSpec] = (),
-    plugins: Sequence[Plugin] = (),
+    plugins: Sequence[PluginSpec] = (),
     disable: Sequence[str] = (),
+    shapes: Shapes | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
 ) -> Trace:
@@ -30,7 +32,12 @@ def record(
     trace ends at the failed step, with `status == "failed"`."""
     require_graph(graph, "record")
     options = Options(
-        backends=backends, plugins=plugins, disable=disable, fusion=fusion, freeze=freeze
+        backends=backends,
+        plugins=plugins,
+        disable=disable,
+        shapes=shapes,
+        fusion=fusion,
+        freeze=freeze,
     )
     return record_pipeline(graph, plan(options))
 
@@ -58,7 +65,7 @@ class Recorder(Observer):
         self.trace = Trace(graph, header_of(pipeline))
 
     def begin_pass(self, graph_pass: GraphPass) -> None:
-        self.trace._begin(graph_pass.name, graph_pass.stage, graph_pass.doc)
+        self.trace._begin(graph_pass.name, graph_pass.stage, graph_pass.doc, graph_pass.source)
         self._began = time.perf_counter()
 
     def step(self, step: Step) -> None:

@@ -15,7 +15,7 @@ from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.graph import Graph
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import CodePlace, Step
 from graphscope.ir.tensor import Tensor
 from graphscope.rewrite.passes import GraphPass
 from graphscope.trace.codec import FORMAT, VERSION, Encoder, dumps
@@ -33,6 +33,7 @@ class TraceWriter(Observer):
         self._encoder = Encoder(tensor or partial(describe_tensor, hashed=False))
         self._fingerprint = Fingerprinter() if tensor else None
         self._steps = 0
+        self._source: CodePlace | None = None
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
         self.start_with(graph, header_of(pipeline))
@@ -50,7 +51,9 @@ class TraceWriter(Observer):
         self._line(t="graph", set=[self._encoder.entry(*entry) for entry in graph._records()])
 
     def begin_pass(self, graph_pass: GraphPass | PassRun) -> None:
-        self._line(t="begin", name=graph_pass.name, stage=graph_pass.stage, doc=graph_pass.doc)
+        self._source = graph_pass.source
+        name, stage, doc = graph_pass.name, graph_pass.stage, graph_pass.doc
+        self._line(t="begin", name=name, stage=stage, doc=doc, source=self._source)
 
     def step(self, step: Step) -> None:
         encoder, self._steps = self._encoder, step.number
@@ -63,6 +66,8 @@ class TraceWriter(Observer):
                 fields["reason"]["details"] = encoder.fields(reason.details)
         if step.details:
             fields["details"] = encoder.fields(step.details)
+        if step.source != self._source:
+            fields["source"] = step.source
         self._line(t="step", **fields)
 
     def end_pass(self, graph: Graph) -> None:

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 from graphscope.compiler.driver import drive
-from graphscope.compiler.pipeline import Options
+from graphscope.compiler.options import Options
 from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.names import printable
 from graphscope.trace.writer import TraceWriter

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from graphscope.backends.hosts import stand_in
 from graphscope.compiler.driver import drive
-from graphscope.compiler.pipeline import Options, Pipeline, plan
+from graphscope.compiler.options import Options
+from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.program import Program
 from graphscope.formats import read_model
 from graphscope.ir.errors import CompileError, GraphscopeError, suggestion

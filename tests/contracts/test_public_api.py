@@ -10,7 +10,9 @@ import graphscope.testing
 from graphscope_samples import SAMPLES
 from support import DATA, REPO, assert_outputs, floats, oracle
 
-COMPILE = "(graph, *, backends=(), plugins=(), disable=(), fusion='onepass', freeze=False)"
+COMPILE = (
+    "(graph, *, backends=(), plugins=(), disable=(), shapes=None, fusion='onepass', freeze=False)"
+)
 SIGNATURES = {
     "load": "(source, *, weights=None)",
     "save": "(graph, path)",
@@ -23,7 +25,8 @@ SIGNATURES = {
     "rule": "(name, pattern)",
     "Refusal": "(code, text, /, **details)",
     "Plugin": "(*, api, passes=(), rules=(), backends=())",
-    "Backend": "(*, name, check, build, description='', runs_on=None, max_island_ops=None)",
+    "Backend": "(*, name, check, build, description='', runs_on=None, max_island_ops=None, "
+    "passes=(), rules=())",
     "Program.run": "(self, inputs)",
     "Trace.at": "(self, step)",
     "Trace.save": "(self, path)",
@@ -32,10 +35,10 @@ SIGNATURES = {
 }
 METHODS = {
     "Graph": "constant fact inputs is_used kinds op ops opset outputs producer readers value",
-    "Editor": "builder refuse remove replace set_fact set_type step",
+    "Editor": "builder ops refuse remove replace set_fact set_type step",
     "Builder": "const op",
     "Match": "array op",
-    "P": "const op optional",
+    "P": "const either op optional",
 }
 
 

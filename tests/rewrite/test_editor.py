@@ -45,7 +45,7 @@ def test_an_exception_undoes_the_open_step_and_is_recorded_with_its_traceback():
             raise KeyError("oops")
 
     trace = record(work)
-    assert trace.status == "failed" and "pass mine failed: KeyError" in trace.error
+    assert trace.status == "failed" and "pass mine failed in insert: KeyError" in trace.error
     assert [step.outcome for step in trace.steps].count("failed") == 1
     assert "test_editor.py" in trace.steps[-1].reason.details["traceback"]
     assert trace.at("end").kinds() == ["Exp", "Neg"]
@@ -78,7 +78,7 @@ def never_finish(ed):
 )
 def test_a_pass_that_breaks_the_rules_fails_the_compilation(work, message):
     plugin = gs.Plugin(api=1, passes=[gs.graph_pass("mine", stage="simplify")(work)])
-    with pytest.raises(gs.GraphscopeError, match=f"pass mine failed: .*{message}"):
+    with pytest.raises(gs.GraphscopeError, match=f"pass mine failed.*: .*{message}"):
         gs.compile(GRAPH, plugins=[plugin])
 
 

@@ -1,0 +1,51 @@
+"""Loading a plugin from a Python file. Nothing is ever loaded unless it is named."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import traceback
+import types
+from pathlib import Path
+
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.files import read_bytes
+from graphscope.plugin import Plugin
+
+PluginSpec = str | os.PathLike[str] | Plugin
+
+
+def load_plugin(spec: PluginSpec) -> Plugin:
+    if isinstance(spec, Plugin):
+        return spec
+    if not isinstance(spec, str | os.PathLike):
+        raise GraphscopeError(f"plugins takes Plugins or paths, not a {type(spec).__name__}.")
+    path = Path(spec)
+    source, file = read_bytes(path), str(path.resolve())
+    # dataclasses looks a class's module up by name, and the file may be called json.py.
+    module = types.ModuleType(
+        f"_graphscope_plugin_{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
+    )
+    module.__file__ = file
+    sys.modules[module.__name__] = module
+    if (folder := os.path.dirname(file)) not in sys.path:
+        sys.path.append(folder)  # last, so that its neighbours import but shadow nothing
+    try:
+        exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+    except (Exception, SystemExit) as error:
+        raise GraphscopeError(_load_failure(path, file, error)) from error
+    plugin = getattr(module, "plugin", None)
+    if not isinstance(plugin, Plugin):
+        raise GraphscopeError(f"{path}: it must define `plugin = graphscope.Plugin(api=1, ...)`.")
+    return plugin
+
+
+def _load_failure(path: Path, file: str, error: BaseException) -> str:
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+    cause = one_line(error)
+    if isinstance(error, SyntaxError) and error.filename == file:
+        lines, cause = [error.lineno], error.msg
+    if not isinstance(error, GraphscopeError):
+        cause = f"{type(error).__name__}: {cause}"
+    return f"{path}{f':{lines[-1]}' if lines else ''}: the plugin does not load ({cause})."

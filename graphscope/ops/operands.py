@@ -1,0 +1,42 @@
+"""Settings that moved from an attribute to an operand as ONNX grew, read at any opset."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import numpy_dtype
+from graphscope.ops.kernels.table import limits
+
+
+class NotConstant(Exception):
+    """A setting is given at run time."""
+
+    def __init__(self, value: int) -> None:
+        super().__init__(value)
+        self.value = value
+
+
+def setting(graph: Graph, op: Op, name: str, position: int) -> list[Any] | None:
+    """The attribute, or else the constant operand, as a flat list. None if it is omitted."""
+    if name in op.attrs:
+        return list(np.ravel(op.attrs[name]).tolist())
+    value = op.operands[position] if position < len(op.operands) else None
+    if value is None:
+        return None
+    tensor = graph.constant(value)
+    if tensor is None:
+        raise NotConstant(value)
+    return list(tensor.array().ravel().tolist())
+
+
+def clip_bounds(graph: Graph, op: Op) -> tuple[float, float]:
+    """An omitted bound is the dtype's finite extreme, so a Clip lets no infinity through."""
+    dtype = graph.value(op.inputs[0]).dtype if (graph.opset() or 0) >= 11 else None
+    lowest, highest = limits(numpy_dtype(dtype or "float32"))
+    (low,) = setting(graph, op, "min", 1) or [lowest]
+    (high,) = setting(graph, op, "max", 2) or [highest]
+    return min(low, high), high  # crossed bounds give the upper one everywhere

@@ -1,0 +1,50 @@
+"""An If whose condition is known is just one of its branches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from graphscope.ir.errors import WeightsError
+from graphscope.ir.records import CONSTANT, Op
+from graphscope.ops.control import branch_taken
+from graphscope.rewrite.passes import place_of
+from graphscope.rewrite.refusals import no_weights, not_constant
+from graphscope.rewrite.worklist import Miss, Rewriter
+
+
+class FoldIfs(Rewriter):
+    """Replace each If that has a constant condition by the branch that it takes."""
+
+    def visit(self, op: Op) -> Iterable[Miss]:
+        if op.qualified_kind != "If" or not op.operands or op.inputs[0] is None:
+            return
+        graph, source = self.graph, place_of(FoldIfs.visit)
+        condition = graph.constant(op.inputs[0])
+        if graph._is_overridable(op.inputs[0]):
+            yield Miss("take-branch", [op], not_constant(graph, op.inputs[0]), source)
+        if condition is None or condition.size != 1:
+            return
+        try:
+            body = branch_taken(op, condition.array())
+        except WeightsError as error:
+            yield Miss("take-branch", [op], no_weights(error), source)
+            return
+        if body is None or len(graph.outputs(body)) != len(op.outputs):
+            return
+        if all("capture" in node.attrs for node in graph.inputs(body)):
+            with self.ed.step("take-branch", op):
+                self.ed._step.source = source
+                self.inline(op, body)
+
+    def inline(self, op: Op, body: int) -> None:
+        ed, graph = self.ed, self.graph
+        moved = [node for node in graph._nodes(body) if node.computes or node.is_a(CONSTANT)]
+        for node in moved:
+            ed._update(node, body=op.body)
+        for node in graph.inputs(body):
+            ed.replace(node.outputs[0], op.captured[node.attrs["capture"]])
+        for value, node in zip(op.outputs, graph.outputs(body), strict=True):
+            if value is not None:
+                ed.replace(value, node.inputs[0])
+        for orphan in [*ed._remove(op), *reversed(moved)]:
+            ed._sweep(orphan)

@@ -1,0 +1,123 @@
+"""Chains of ops that only rearrange a tensor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphscope.ir.records import Op, Value
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import Dim
+from graphscope.ops.operands import setting
+from graphscope.rewrite.builder import Builder
+from graphscope.rewrite.guards import require_sole_reader, shape_of
+from graphscope.rewrite.matcher import Match
+from graphscope.rewrite.pattern import P
+from graphscope.rewrite.refusals import Everyday, declined
+from graphscope.rewrite.rules import rule
+
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_SQUEEZES = ("Squeeze", "Unsqueeze")
+_ELEMENTWISE = (
+    *("Abs", "Cast", "Ceil", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish"),
+    *("LeakyRelu", "Log", "Neg", "Not", "Reciprocal", "Relu", "Selu", "Sigmoid", "Softplus"),
+    *("Sqrt", "Tanh"),
+)
+_TRANSPOSED = P.op("Transpose", "x", name="inner")
+
+
+@rule("transpose-chain", P.op("Transpose", _TRANSPOSED))
+def transpose_chain(m: Match, b: Builder) -> Value:
+    """Transpose(Transpose(x)) → one Transpose, or x"""
+    return _transposed_once(m, b)
+
+
+@rule("transpose-through", P.op("Transpose", P.op(_ELEMENTWISE, _TRANSPOSED, name="between")))
+def transpose_through(m: Match, b: Builder) -> Value:
+    """Transpose(f(Transpose(x))) → f of one Transpose, or f(x), for an elementwise f"""
+    require_sole_reader(m, "between")
+    between = m.op("between")
+    return b.op(between.qualified_kind, _transposed_once(m, b), name=between.name, **between.attrs)
+
+
+def _transposed_once(m: Match, b: Builder) -> Value:
+    first, second = permutation(m, m.op("inner")), permutation(m, m.root)
+    both = [first[axis] for axis in second]
+    return m["x"] if both == sorted(both) else b.op("Transpose", m["x"], perm=both)
+
+
+def permutation(m: Match, op: Op) -> list[int]:
+    """Without `perm`, a Transpose reverses the axes."""
+    if perm := op.attr("perm"):
+        return [axis % len(perm) for axis in perm]
+    return list(range(len(shape_of(m.graph.value(op.inputs[0]), everyday=True))))[::-1]
+
+
+@rule(
+    "squeeze-chain",
+    P.op(_SQUEEZES, P.op(_SQUEEZES, "x", P.optional("axes1"), name="inner"), P.optional("axes2")),
+)
+def squeeze_chain(m: Match, b: Builder) -> Value | Refusal:
+    """Two Squeezes or Unsqueezes → one, or x"""
+    rank = len(shape_of(m["x"]))
+    origins: list[int | None] = list(range(rank))  # of each axis in x; None for a new one
+    for op in (m.op("inner"), m.root):
+        axes = setting(m.graph, op, "axes", 1)
+        if not axes:
+            return Everyday("axes", f"{op.name} does not name its axes")
+        count = len(origins) + (len(axes) if op.kind == "Unsqueeze" else 0)
+        named, rest = {axis % count for axis in axes}, iter(origins)
+        if op.kind == "Unsqueeze":
+            origins = [None if n in named else next(rest) for n in range(count)]
+        else:
+            origins = [origin for n, origin in enumerate(origins) if n not in named]
+    added = [n for n, origin in enumerate(origins) if origin is None]
+    dropped = [n for n in range(rank) if n not in origins]
+    if added and dropped:
+        return Everyday("axes", "together they both add and drop axes")
+    if not (added or dropped):
+        return m["x"]
+    kind, axes = ("Unsqueeze", added) if added else ("Squeeze", dropped)
+    if (m.graph.opset() or 0) < 13:
+        return b.op(kind, m["x"], axes=axes)
+    return b.op(kind, m["x"], b.const(np.array(axes, np.int64)))
+
+
+@rule(
+    "reshape-chain",
+    P.op(_RESHAPES, P.op(_RESHAPES, "x", P.optional("to1"), name="inner"), P.optional("to2")),
+)
+def reshape_chain(m: Match, b: Builder) -> Value:
+    """Reshape(Reshape(x)) → one Reshape, and the same with Flatten, Squeeze and Unsqueeze"""
+    outer = m.root
+    if outer.kind == "Reshape":
+        if outer.attr("allowzero"):
+            return b.op("Reshape", m["x"], m["to2"], allowzero=1)
+        target = setting(m.graph, outer, "shape", 1) or []
+        if 0 not in target:  # a 0 would copy a size of the inner result, which is about to go
+            return b.op("Reshape", m["x"], m["to2"])
+    sizes = list(shape_of(m.graph.value(outer.outputs[0])))
+    for axis in _copied_axes(m, m.op("inner")) & _copied_axes(m, outer):
+        sizes[axis] = _COPY
+    return b.op("Reshape", m["x"], b.const(np.array(_target(m, sizes), np.int64)))
+
+
+_COPY = "#copy"
+
+
+def _copied_axes(m: Match, op: Op) -> set[int]:
+    if op.kind != "Reshape" or op.attr("allowzero") or not m.graph.constant(op.inputs[1]):
+        return set()
+    return {n for n, size in enumerate(setting(m.graph, op, "shape", 1) or ()) if size == 0}
+
+
+def _target(m: Match, sizes: list[Dim]) -> list[int]:
+    """A -1 is ambiguous beside a copied size that turns out to be 0, unless the model had one."""
+    free = [size for size in sizes if not isinstance(size, int) and size != _COPY]
+    had_one = m.root.kind == "Reshape" and -1 in (setting(m.graph, m.root, "shape", 1) or ())
+    if 0 in sizes or len(free) > 1 or (free and _COPY in sizes and not had_one):
+        text = f"the sizes that {m.root.name} gives cannot be written as a constant target"
+        raise declined("unknown-shape", text)
+    return [size if isinstance(size, int) else 0 if size == _COPY else -1 for size in sizes]
+
+
+RULES = (transpose_chain, transpose_through, squeeze_chain, reshape_chain)

@@ -1,0 +1,99 @@
+"""Folding a Pad into the padding of the window op that reads it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from graphscope.ir.records import Op, Value
+from graphscope.ir.steps import Refusal
+from graphscope.ops.operands import setting
+from graphscope.rewrite.builder import Builder
+from graphscope.rewrite.guards import shape_of
+from graphscope.rewrite.matcher import Match
+from graphscope.rewrite.pattern import P
+from graphscope.rewrite.refusals import declined
+from graphscope.rewrite.rules import rule
+
+_PAD = P.op("Pad", "x", *map(P.optional, ("pads", "fill", "axes")), name="pad")
+_NEVER_NEGATIVE = ("Abs", "Relu", "Sigmoid")
+
+
+@rule("pad-conv", P.op("Conv", _PAD, "w", P.optional("b")))
+def pad_conv(m: Match, b: Builder) -> Value:
+    """Conv(Pad(x), w) → Conv(x, w) with more padding"""
+    pads = _all_pads(m)
+    _require_zeros(m)
+    attrs = {**m.root.attrs, "auto_pad": None, "pads": pads}
+    return b.op("Conv", m["x"], m["w"], m["b"] if "b" in m else None, name=_name(m), **attrs)
+
+
+@rule("pad-pool", P.op(("AveragePool", "MaxPool"), _PAD))
+def pad_pool(m: Match, b: Builder) -> Value | Refusal:
+    """Pool(Pad(x)) → Pool(x) with more padding"""
+    pool, pads = m.root, _all_pads(m)
+    attrs = {**pool.attrs, "auto_pad": None, "pads": pads}
+    if pool.kind == "MaxPool":
+        _require_losing_fill(m)
+    else:
+        _require_zeros(m)
+        if any(_own_pads(pool)) and not pool.attr("count_include_pad"):
+            return Refusal("own-padding", f"{pool.name} has padding that it does not count")
+        attrs["count_include_pad"] = 1
+    if pool.attr("ceil_mode"):
+        return Refusal("ceil-mode", f"{pool.name} would drop a window that starts in its padding")
+    if any(map(m.graph.is_used, pool.outputs[1:])):
+        return Refusal("shared-result", f"the indices of {pool.name} count the padding")
+    dilated = any(dilation > 1 for dilation in pool.attr("dilations", ()))
+    if dilated or any(p >= k for p, k in zip(pads, pool.attr("kernel_shape") * 2, strict=True)):
+        return Refusal("pad-too-wide", f"a window of {pool.name} could hold nothing but padding")
+    return b.op(pool.kind, m["x"], name=_name(m), **attrs)
+
+
+def _all_pads(m: Match) -> list[int]:
+    """The Pad's and the root's together: the start of each spatial axis, then the end of each."""
+    pad, root = m.op("pad"), m.root
+    if (mode := pad.attr("mode", "constant")) != "constant":
+        raise declined("pad-mode", f"{pad.name} pads by {mode}, not with a constant")
+    if root.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
+        raise declined("auto-pad", f"{root.name} works out its own padding")
+    given, axes = setting(m.graph, pad, "pads", 1) or [], setting(m.graph, pad, "axes", 3)
+    widths = np.reshape(given, (2, -1))
+    if axes is not None:
+        widths, listed = np.zeros((2, len(shape_of(m["x"]))), np.int64), widths
+        widths[:, axes] = listed
+    if (widths < 0).any():
+        raise declined("pad-negative", f"{pad.name} crops, which {root.kind} cannot")
+    if widths[:, :2].any():
+        raise declined("pad-axes", f"{pad.name} pads the batch or the channels")
+    return list((widths[:, 2:].ravel() + (_own_pads(root) or 0)).tolist())
+
+
+def _own_pads(op: Op) -> tuple[int, ...]:
+    return () if op.attr("auto_pad") == "VALID" else op.attr("pads", ())
+
+
+def _fill(m: Match) -> float:
+    return float((setting(m.graph, m.op("pad"), "value", 2) or [0])[0])
+
+
+def _require_zeros(m: Match) -> None:
+    if _fill(m) != 0:
+        raise declined("pad-value", f"{m.op('pad').name} pads with {_fill(m):g}, not 0")
+
+
+def _require_losing_fill(m: Match) -> None:
+    """A MaxPool's own padding never wins, so the Pad's must not either."""
+    dtype = m["x"].dtype or ""
+    lowest = np.iinfo(dtype).min if dtype in ("int8", "uint8") else -math.inf
+    if not _fill(m) <= (0 if m.op("x").qualified_kind in _NEVER_NEGATIVE else lowest):
+        text = f"{m.op('pad').name} pads with {_fill(m):g}, which beats smaller values"
+        raise declined("pad-value", text)
+
+
+def _name(m: Match) -> str:
+    return f"{m.root.name}_pad"
+
+
+RULES = (pad_conv, pad_pool)

@@ -1,0 +1,46 @@
+"""What counts as a pass's failure, and how one is put on record."""
+
+from __future__ import annotations
+
+import traceback
+from pathlib import Path
+
+from graphscope.ir.errors import InvariantError, one_line
+from graphscope.ir.steps import Refusal
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class Stalled(BaseException):
+    """Raised inside a pass that has gone too long without a step. `except Exception` lets it by."""
+
+
+FAILURES = (Exception, Stalled, SystemExit)
+
+
+def failure_reason(error: BaseException) -> Refusal:
+    """The traceback has file names only: a trace holds no absolute paths."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frames[:] = [frame for frame in frames if Path(frame.filename).name != "contextlib.py"][-20:]
+    lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
+    text = describe_error(error)
+    return Refusal("error", text, traceback="\n".join([*lines, text]))
+
+
+def describe_error(error: BaseException, *, placed: bool = False) -> str:
+    if placed and (frame := _foreign_frame(error)):
+        return f"{describe_error(error)} (at {frame})"
+    if isinstance(error, Stalled):
+        return "it made no step for too long; GRAPHSCOPE_STALL_SECONDS sets the limit"
+    if isinstance(error, InvariantError):
+        return one_line(error)
+    return f"{type(error).__name__}: {one_line(error)}"
+
+
+def _foreign_frame(error: BaseException) -> str | None:
+    """The innermost line of the plugin file that the error came through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [f for f in frames if not Path(f.filename).is_relative_to(_PACKAGE)]
+    outside = [f for f in outside if Path(f.filename).name != "contextlib.py"]
+    own = [frame for frame in outside if frame.filename == outside[0].filename]
+    return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None

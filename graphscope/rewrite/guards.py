@@ -1,0 +1,104 @@
+"""Preconditions that rules share. One that does not hold refuses the rewrite, with its reason."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from graphscope.ir.records import OUTPUT, Op, Value
+from graphscope.ir.types import Array, Shape, format_shape, numpy_dtype
+from graphscope.ops.operands import setting
+from graphscope.rewrite.matcher import Match
+from graphscope.rewrite.refusals import declined
+
+FLOATS = ("float16", "float32", "float64")
+# Fused activations and norms compute in float32, and few runtimes have them in other types.
+FUSED_FLOATS = ("float16", "float32")
+# Exporters print constants to six digits, as in 0.166667.
+_TOLERANCE = {"float16": 1e-3, "float32": 5e-6}
+
+
+def require_sole_reader(m: Match, name: str) -> None:
+    """Of all the named op's results, so that the rewrite does away with it."""
+    op, matched = m.op(name), {each.id for each in m._bindings.ops}
+    others = [r for value in op.outputs for r in m.graph.readers(value) if r.id not in matched]
+    if others:
+        role = "a graph output" if others[0].is_a(OUTPUT) else f"read by {others[0].name}"
+        text = f"the result of {op.name} is also {role}, so the {op.kind} would have to run twice"
+        raise declined("shared-result", text, readers=[reader.id for reader in others])
+
+
+def require_dtype(value: Value, dtypes: Collection[str], fused: str) -> str:
+    if value.dtype is None or value.dtype not in dtypes:
+        found = value.dtype or "of unknown type"
+        text = f"{value.name} is {found}, and {fused} is made only in {', '.join(dtypes)}"
+        raise declined("dtype", text)
+    return value.dtype
+
+
+def shape_of(value: Value, *, everyday: bool = False) -> Shape:
+    if value.shape is None:
+        raise declined("unknown-shape", f"the rank of {value.name} is unknown", everyday=everyday)
+    return value.shape
+
+
+def fits(shape: Shape, into: Shape | None) -> bool:
+    """Whether broadcasting it surely leaves `into` as it is. Any symbol may turn out to be 1."""
+    pairs = zip(shape[::-1], (into or ())[::-1], strict=False)
+    sizes_fit = all(dim == 1 or (isinstance(dim, int) and dim == other) for dim, other in pairs)
+    return len(shape) <= len(into or ()) and sizes_fit
+
+
+def require_fit(operand: Value, like: Value) -> None:
+    if not fits(shape_of(operand), like.shape):
+        sizes = format_shape(like.shape) or "of unknown rank"
+        text = f"{operand.name} ({format_shape(operand.shape)}) may broadcast {like.name} ({sizes})"
+        raise declined("broadcasts", text)
+
+
+def scalar(m: Match, name: str, like: Value) -> float:
+    """The one number that fills a constant, which must not broadcast `like`."""
+    array = m.array(name)
+    if not array.size or (array != array.flat[0]).any():
+        raise declined("not-scalar", f"{m[name].name} does not hold one number")
+    require_fit(m[name], like)
+    number: float = array.flat[0].item()
+    return number
+
+
+def require_constants(m: Match, like: Value, **wanted: float) -> None:
+    """Of those named, the ones that the match has. A whole number must be exact."""
+    for name, number in wanted.items():
+        if name in m:
+            require_close(m[name].name, scalar(m, name, like), number, like.dtype)
+
+
+def require_close(what: str, found: float, wanted: float, dtype: str | None) -> None:
+    tolerance = 0 if wanted * 2 == int(wanted * 2) else _TOLERANCE.get(dtype or "", 0)
+    if not abs(found - wanted) <= tolerance * abs(wanted):
+        raise declined("wrong-constant", f"{what} is {found:.7g}, not {wanted:.7g}")
+
+
+def narrowed(array: Array, dtype: str) -> Array:
+    """New weights, computed in a wider type, as `dtype` if that can hold them."""
+    with np.errstate(all="ignore"):
+        result = np.asarray(array).astype(numpy_dtype(dtype))
+    if not np.isfinite(result).all():
+        raise declined("not-finite", f"the folded weights would not be finite in {dtype}")
+    if result.itemsize < 4 and result.size:
+        error = np.abs(result.astype(np.float64) - array).max()
+        if error > 0.005 * np.abs(array).max():
+            raise declined("underflow", f"the folded weights would be too small for {dtype}")
+    return result
+
+
+def reduced_axes(m: Match, op: Op) -> list[int]:
+    """The axes of a reduction that keeps them, from 0 up."""
+    rank = len(shape_of(m.graph.value(op.inputs[0])))
+    if not op.attr("keepdims", 1):
+        raise declined("keepdims", f"{op.name} drops the axes that it reduces")
+    axes = setting(m.graph, op, "axes", 1)
+    if not rank or (not axes and op.attr("noop_with_empty_axes")):
+        raise declined("axes", f"{op.name} reduces no axis")
+    return sorted({axis % rank for axis in axes or range(rank)})
