@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from graphscope.cli import diff, dump, listing, log, record, run, tui
+from graphscope.cli import diff, dump, listing, log, record, run, tui, why
 from graphscope.cli.output import note
 from graphscope.ir.errors import CompileError, GraphscopeError
 
@@ -19,6 +19,7 @@ HELP = """Step through the compilation of a neural network, and run the result.
   graphscope tui                                   try the built-in sample
   graphscope tui model.onnx --backend npu          split your model over a device
   graphscope log model.onnx --refused              what was not done, and why
+  graphscope why model.onnx conv3 --rule conv-bn   what stopped a rewrite
   graphscope dump model.onnx --svg -o model.svg    a picture of the result
 """
 
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for verb in (tui.tui, dump.dump, diff.diff, log.log, record.record, run.run):
+for verb in (tui.tui, dump.dump, diff.diff, log.log, why.why, record.record, run.run):
     app.command()(verb)
 app.command("list")(listing.listing)
 

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from graphscope.backends import builtin_backends, choose_backends
+from graphscope.backends import choose_backends
 from graphscope.backends.catalogue import supported_kinds
 from graphscope.cli import options as shared
-from graphscope.cli.output import deliver, json_bytes, text_bytes
+from graphscope.cli.output import deliver, json_bytes, text_bytes, working
 from graphscope.compiler.options import Options
-from graphscope.compiler.pipeline import plan
+from graphscope.compiler.pipeline import known_backends, plan
+from graphscope.compiler.plugin_files import load_plugin
 from graphscope.ir.names import printable
 from graphscope.plugin import Backend
 from graphscope.views.reports import SCHEMA
@@ -31,10 +32,13 @@ def listing(
         list[str] | None,
         typer.Option(metavar="NAME_OR_TOML", help="For ops and backends: only these backends."),
     ] = None,
+    plugin: shared.Plugins = None,
     json: shared.Json = False,
 ) -> None:
     """List what is available."""
-    rows = _LISTS[what](backend or [])
+    with working(f"Listing {what}", shown=False):
+        plugins = [load_plugin(path) for path in dict.fromkeys(plugin or ())]
+        rows = _LISTS[what](Options(backends=backend or [], plugins=plugins, freeze=True))
     if json:
         deliver(json_bytes({"schema": SCHEMA, what: rows}))
         return
@@ -52,40 +56,40 @@ def _cell(key: str, value: Any) -> str:
     return printable(", ".join(value) if isinstance(value, list) else value)
 
 
-def _passes(_: list[str]) -> _Rows:
-    passes = plan(Options(freeze=True)).passes
+def _passes(options: Options) -> _Rows:
+    passes = plan(options).passes
     return [{"name": each.name, "stage": each.stage, "description": each.doc} for each in passes]
 
 
-def _rules(_: list[str]) -> _Rows:
-    return [{"name": each.name, "description": each.doc} for each in plan(Options()).rules]
+def _rules(options: Options) -> _Rows:
+    return [{"name": each.name, "description": each.doc} for each in plan(options).rules]
 
 
-def _backends(specs: list[str]) -> _Rows:
+def _backends(options: Options) -> _Rows:
     return [
         {"name": each.name, "runs_on": each.runs_on, "description": each.description}
-        for each in _chosen(specs)
+        for each in _chosen(options)
     ]
 
 
-def _ops(specs: list[str]) -> _Rows:
+def _ops(options: Options) -> _Rows:
     takers: dict[str, list[str]] = {}
-    for each in _chosen(specs):
+    for each in _chosen(options):
         for kind in supported_kinds(each):
             takers.setdefault(kind, []).append(each.name)
     return [{"name": kind, "backends": names} for kind, names in sorted(takers.items())]
 
 
-def _samples(_: list[str]) -> _Rows:
+def _samples(options: Options) -> _Rows:
     return [{"name": each.name, "description": each.description} for each in SAMPLES.values()]
 
 
-def _chosen(specs: list[str]) -> list[Backend]:
-    known = builtin_backends()
+def _chosen(options: Options) -> list[Backend]:
+    known, specs = known_backends([load_plugin(each) for each in options.plugins]), options.backends
     return choose_backends(specs, known)[: len(set(specs))] if specs else known
 
 
-_LISTS: dict[str, Callable[[list[str]], _Rows]] = {
+_LISTS: dict[str, Callable[[Options], _Rows]] = {
     "passes": _passes,
     "rules": _rules,
     "backends": _backends,

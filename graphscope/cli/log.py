@@ -73,3 +73,6 @@ def _lines(
             line = [Span(f"  {step.number:>{digits}} "), OUTCOME_SIGNS[step.outcome]]
             line += [Span(f" {label:<{width}}  "), *summary.result]
             yield [*line, Span(f": {printable(step.reason.text)}")] if step.reason else line
+            if step.reason and step.outcome == "failed":
+                frames = str(step.reason.details.get("traceback", "")).splitlines()[:-1]
+                yield from ([Span(" " * (digits + 5) + printable(row), "soft")] for row in frames)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ import typer
 from graphscope.cli.output import note
 from graphscope.compiler.options import Options
 from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.types import Shape
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = "An ONNX model, a trace, or sample:NAME."
@@ -22,6 +24,10 @@ STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 Output = Annotated[
     Path | None,
     typer.Option("-o", "--output-file", metavar="PATH", help="Write here, not to stdout."),
+]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE.py", help="Add passes, rules and backends."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="JSON, for scripts.")]
 Dot = Annotated[bool, typer.Option("--dot", help="Graphviz text.")]
@@ -39,12 +45,17 @@ def _request(
             help="Repeatable, in priority order. onnxruntime, then numpy, take what is left.",
         ),
     ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT=1x3x300x300", help="Fix or change an input's shape."),
+    ] = None,
     freeze: Annotated[
         bool, typer.Option("--freeze", help="Treat overridable initializers as constants.")
     ] = False,
     disable: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Skip a stage, a pass or a rule.")
     ] = None,
+    plugin: Plugins = None,
     weights: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A model's external data, or a trace's source model."),
@@ -52,8 +63,26 @@ def _request(
 ) -> Request:
     if source is None:
         note(f"no source was given, so this is {DEFAULT_SOURCE}.")
-    options = Options(backends=tuple(backend or ()), disable=tuple(disable or ()), freeze=freeze)
+    options = Options(
+        backends=tuple(backend or ()),
+        plugins=tuple(plugin or ()),
+        disable=tuple(disable or ()),
+        shapes=dict(map(_shape, shape or ())) or None,
+        freeze=freeze,
+    )
     return Request(DEFAULT_SOURCE if source is None else source, options, weights)
+
+
+def _shape(spec: str) -> tuple[str, Shape]:
+    """A size is a number, or `?` or a name to leave it free. With commas, a name may hold an x."""
+    name, _, text = spec.rpartition("=")
+    text = text.strip("[]() ")
+    words = (
+        [word.strip() for word in re.split("," if "," in text else "[x×]", text)] if text else []
+    )
+    if not name or not all(re.fullmatch(r"[0-9]{1,18}|\?|-1|[^\W\d]\w*", word) for word in words):
+        raise GraphscopeError(f"--shape takes INPUT=1x3x300x300, not {spec!r}.")
+    return name, tuple(int(w) if w.isdigit() else None if w in ("?", "-1") else w for w in words)
 
 
 def compiles(

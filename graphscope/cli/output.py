@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,10 @@ def note(text: str) -> None:
 
 @contextmanager
 def working(text: str, *, shown: bool = True) -> Iterator[None]:
-    """A spinner, on a terminal only."""
+    """A spinner, on a terminal only. What a plugin prints meanwhile is not data."""
     if not (shown and sys.stderr.isatty()):
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
         return
     from rich.console import Console
     from rich.live import Live
@@ -39,7 +40,8 @@ def working(text: str, *, shown: bool = True) -> Iterator[None]:
 
     spinner = Spinner("dots", Text(printable(text)))
     with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
 
 
 @contextmanager
@@ -50,6 +52,8 @@ def traced(request: Request) -> Iterator[Trace]:
     if trace.status == "unfinished":
         place = f", in pass {trace.passes[-1].name}" if trace.passes else ""
         note(f"{request.source}: the trace stops unfinished after step {len(trace.steps)}{place}.")
+    if request.options.shapes:
+        _warn_of_misfit(request, trace)
     try:
         yield trace
     except GraphscopeError as error:
@@ -58,6 +62,12 @@ def traced(request: Request) -> Iterator[Trace]:
         note(str(error))
     if trace.error is not None:
         raise CompileError(trace.error)
+
+
+def _warn_of_misfit(request: Request, trace: Trace) -> None:
+    reasons = (step.reason for step in trace.steps if step.name == "infer" and step.reason)
+    if reason := next(reasons, None):
+        note(f"{request.source} may not run with that --shape: {reason.text}.")
 
 
 def page_width() -> int:

@@ -35,9 +35,11 @@ def record(
         raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
     watcher = _Watcher()
     if pdb_at is not None:
-        rehearsal = request.trace()  # a compilation is the same every time
+        with working(f"Compiling {request.source}"):
+            rehearsal = request.trace()  # a compilation is the same every time
         watcher.stop_at = max(1, rehearsal._position(pdb_at))
-    graph, pipeline = request.graph(), request.pipeline()
+    with working(f"Reading {request.source}"):
+        graph, pipeline = request.graph(), request.pipeline
     failure = None
     with (
         trace_file(output, graph) as writer,
@@ -47,6 +49,8 @@ def record(
             drive(graph, pipeline, [writer, watcher])
         except CompileError as error:
             failure = error  # a trace that ends in a failure is the one most worth keeping
+        except _Quit:
+            raise typer.Exit(130) from None
     folder = weights_folder(output)
     extra = f", and the weights that they computed to {folder}" if folder.is_dir() else ""
     note(f"wrote {plural(watcher.steps, 'step')} to {output}{extra}.")
@@ -54,6 +58,7 @@ def record(
     if model is not None and model.resolve().parent != output.resolve().parent:
         note(f"it can be viewed anywhere; to run it, add --weights {model}.")
     if failure is not None:
+        note(f"`graphscope tui {output}` opens at the failed step, with its traceback.")
         raise failure
 
 
@@ -73,15 +78,19 @@ class _Watcher(Observer):
             while frame.f_back and frame.f_globals["__name__"] in _MACHINERY:
                 frame = frame.f_back
             note(f"stopped after step {step.number} ({step.name}, {step.outcome}).")
-            debugger = pdb.Pdb(skip=_MACHINERY)
+            debugger = pdb.Pdb(stdout=sys.__stdout__, skip=_MACHINERY)
             debugger.set_quit = _quit  # type: ignore[method-assign]
             debugger.set_trace(frame)
+
+
+class _Quit(BaseException):
+    """Leaves the pass without counting as its failure."""
 
 
 def _quit() -> None:
     """pdb's own way out raises an error inside the pass, which would look like its failure."""
     sys.settrace(None)
-    raise KeyboardInterrupt
+    raise _Quit
 
 
 _MACHINERY = {__name__, "contextlib", "graphscope.rewrite.editor"} | {

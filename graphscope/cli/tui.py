@@ -20,7 +20,12 @@ from graphscope.workspace.sources import Request
 @shared.compiles(default_source=True)
 def tui(
     request: Request,
-    at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "start",
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STEP", help=f"{shared.STEP_HELP} By default start, or a failed step."
+        ),
+    ] = None,
 ) -> None:
     """Step through the compilation."""
     with ExitStack() as stack:
@@ -29,9 +34,11 @@ def tui(
                 None if request.is_trace else stack.enter_context(closing(Recording(request)))
             )
             trace = recording.trace if recording else request.trace()
-            if recording and at != "start":
+            if recording and at not in (None, "start"):
                 recording.wait()
-            cursor = Cursor(trace, trace._position(at))
+            cursor = Cursor(
+                trace, trace._position(at or ("start" if trace.error is None else "end"))
+            )
         # Only now, so that a bad source is reported as such wherever we are run.
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise GraphscopeError("tui needs a terminal (with ssh, add -t); or use dump --text.")

@@ -17,7 +17,7 @@ from graphscope.passes.fusion import fuse_islands
 from graphscope.passes.prepare import SET_SHAPES, freeze, infer_shapes, set_shapes
 from graphscope.passes.rules import RULES
 from graphscope.passes.simplify import simplify_passes
-from graphscope.plugin import Backend
+from graphscope.plugin import Backend, Plugin
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import STAGES, GraphPass, graph_pass
 from graphscope.rewrite.rules import Rule, RuleSet
@@ -41,8 +41,7 @@ class Pipeline:
 
 def plan(options: Options) -> Pipeline:
     plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
-    known = _overlaid(builtin_backends(), [b for each in plugins for b in each.backends], "backend")
-    backends = choose_backends(options.backends, known)
+    backends = choose_backends(options.backends, known_backends(plugins))
     own_rules = [rule for each in plugins for rule in each.rules]
     own_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
     # A plugin's rules are tried first, or a built-in one could take their match away.
@@ -66,6 +65,10 @@ def plan(options: Options) -> Pipeline:
     passes.sort(key=lambda each: STAGES.index(each.stage))
     pipeline = Pipeline(options, tuple(passes), tuple(backends), tuple(rules))
     return pipeline.with_shapes(options.input_shapes()) if options.shapes else pipeline
+
+
+def known_backends(plugins: Sequence[Plugin]) -> list[Backend]:
+    return _overlaid(builtin_backends(), [b for each in plugins for b in each.backends], "backend")
 
 
 def rules_pass(name: str, stage: str, doc: str, rules: Sequence[Rule]) -> GraphPass:

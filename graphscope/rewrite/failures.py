@@ -21,7 +21,9 @@ FAILURES = (Exception, Stalled, SystemExit)
 def failure_reason(error: BaseException) -> Refusal:
     """The traceback has file names only: a trace holds no absolute paths."""
     frames = traceback.extract_tb(error.__traceback__)
-    frames[:] = [frame for frame in frames if Path(frame.filename).name != "contextlib.py"][-20:]
+    # From the plugin's code on, if it has any: how the compiler got there is always the same.
+    first = next((n for n, frame in enumerate(frames) if _is_foreign(frame)), 0)
+    frames[:] = [f for f in frames[first:] if Path(f.filename).name != "contextlib.py"][-20:]
     lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
     text = describe_error(error)
     return Refusal("error", text, traceback="\n".join([*lines, text]))
@@ -40,7 +42,11 @@ def describe_error(error: BaseException, *, placed: bool = False) -> str:
 def _foreign_frame(error: BaseException) -> str | None:
     """The innermost line of the plugin file that the error came through."""
     frames = traceback.extract_tb(error.__traceback__)
-    outside = [f for f in frames if not Path(f.filename).is_relative_to(_PACKAGE)]
-    outside = [f for f in outside if Path(f.filename).name != "contextlib.py"]
+    outside = list(filter(_is_foreign, frames))
     own = [frame for frame in outside if frame.filename == outside[0].filename]
     return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
+
+
+def _is_foreign(frame: traceback.FrameSummary) -> bool:
+    file = Path(frame.filename)
+    return not file.is_relative_to(_PACKAGE) and file.name != "contextlib.py"

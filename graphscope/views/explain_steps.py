@@ -79,9 +79,14 @@ def _sentence(text: str) -> str:
 def _purpose(page: Page, trace: Trace, step: Step) -> None:
     run = trace._pass_of(step.number)
     is_rule = step.name in trace._header.rules
-    if doc := trace._header.rules[step.name] if is_rule else run.doc:
+    doc = trace._header.rules[step.name] if is_rule else run.doc
+    if doc or step.source:
         page.heading(f"rule {step.name}" if is_rule else f"pass {run.name}")
+    if doc:
         page.paragraph(doc, "soft")
+    if step.source:
+        place = str(step.source)
+        page.paragraph(place if len(place) <= page.width else place.rpartition("/")[2], "wire")
 
 
 def _failure(page: Page, step: Step) -> None:

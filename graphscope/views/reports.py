@@ -8,7 +8,7 @@ from typing import Any
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import CodePlace, Refusal, Step
 from graphscope.trace.model import PassRun, Trace
 from graphscope.trace.query import ops_of
 from graphscope.views.explain_ops import op_edits
@@ -37,7 +37,7 @@ def log_report(
     listed = [
         {"name": run.name, "stage": run.stage, "inferred": False}
         | ({"seconds": run.seconds} if timing else {})
-        | {"steps": [_step(trace, step) for step in steps]}
+        | {"steps": [step_report(trace, step) for step in steps]}
         for run, steps in passes
     ]
     return {"schema": SCHEMA, "status": trace.status, "passes": listed}
@@ -58,7 +58,7 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
         "schema": SCHEMA,
         "from": start,
         "to": stop,
-        "step": frame.step and _step(trace, frame.step),
+        "step": frame.step and step_report(trace, frame.step),
         "removed": [brief(op) for op in diff.removed if op.computes],
         "added": [brief(op) for op in diff.added if op.computes],
         "changed": [brief(new) | {"edits": edits(old, new)} for old, new in diff.changed],
@@ -92,12 +92,24 @@ def _island(island: LiveIsland) -> dict[str, Any]:
     return {"id": island.number, "backend": island.backend, "ops": [op.name for op in island.ops]}
 
 
-def _step(trace: Trace, step: Step) -> dict[str, Any]:
+def step_report(trace: Trace, step: Step) -> dict[str, Any]:
     return {
         "number": step.number,
         "name": step.name,
         "outcome": step.outcome,
         "ops": [op.name for op in ops_of(trace, step)],
-        "reason": step.reason and {"code": step.reason.code, "text": step.reason.text},
+        "reason": reason_report(step.reason),
         "veto": None,
+        "source": place_report(step.source),
     }
+
+
+def reason_report(reason: Refusal | None) -> dict[str, Any] | None:
+    if reason is None:
+        return None
+    traceback = {key: value for key, value in reason.details.items() if key == "traceback"}
+    return {"code": reason.code, "text": reason.text} | traceback
+
+
+def place_report(place: CodePlace | None) -> dict[str, Any] | None:
+    return place and place._asdict()

@@ -74,7 +74,7 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
     if assignments := [s for s in run.steps if is_assignment(s) and s.outcome == "applied"]:
         return [Span(f"{len(assignments)} used", "wire")]
     merges = [c.after for s in run.steps for c in s.changes if isinstance(c.after, Island)]
-    if merges:
+    if merges and not any(op_counts(run.steps)):
         earlier = trace.steps[: run.offset]
         before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
         after = before - sum(len(merge.parts) - 1 for merge in merges)

@@ -25,7 +25,7 @@ def main() -> int:
     with os.fdopen(os.dup(1), "wb") as pipe:
         os.dup2(2, 1)  # whatever a pass or a library prints must not land in the trace
         try:
-            drive(request.graph(), request.pipeline(), [TraceWriter(pipe)])
+            drive(request.graph(), request.pipeline, [TraceWriter(pipe)])
         except CompileError:
             return 3  # the trace says why
         except GraphscopeError as error:

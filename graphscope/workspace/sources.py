@@ -73,6 +73,7 @@ class Request:
     def graph(self) -> Graph:
         return load(self.source, weights=self.weights)
 
+    @cached_property
     def pipeline(self) -> Pipeline:
         sample = _sample(self.source)
         if sample and not self.options.backends:
@@ -81,7 +82,7 @@ class Request:
 
     def trace(self) -> Trace:
         if not self.is_trace:
-            return record_pipeline(self.graph(), self.pipeline())
+            return record_pipeline(self.graph(), self.pipeline)
         if self.options != Options():
             raise GraphscopeError(
                 f"{self.source}: a trace is already compiled, so compile options cannot apply; "
@@ -92,12 +93,12 @@ class Request:
     def program(self, at: str = "end") -> Program:
         """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
         if at == "end" and not self.is_trace:
-            return drive(self.graph(), self.pipeline())
+            return drive(self.graph(), self.pipeline)
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)
         if not self.is_trace:
-            return Program(trace.at(at), self.pipeline().backends)
+            return Program(trace.at(at), self.pipeline.backends)
         modelled = (name for name, host in trace._header.backends.items() if host)
         return Program(trace.at(at), [stand_in(n, trace._header.backends[n]) for n in modelled])
 

@@ -14,7 +14,7 @@ RELU = gs.load(model("g (float[n,2] x) => (float[n,2] y) { y = Relu(x) }"))
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_graph_runs_right_after_every_step(name):
     request = Request(f"sample:{name}")
-    trace, backends = request.trace(), request.pipeline().backends
+    trace, backends = request.trace(), request.pipeline.backends
     feeds = seeded_feeds(trace.at(0))
     expected = oracle(SAMPLES[name].build(), feeds)
     for number in range(len(trace.steps) + 1):

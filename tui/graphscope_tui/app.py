@@ -101,6 +101,10 @@ class GraphscopeApp(App[None]):
                 widget.show()
         if not self._recording.running:
             self._timer.stop()
+            trace = self.cursor.trace
+            if trace.error is not None and not self.cursor.position:
+                self.cursor.go(len(trace.steps))
+                self._show(trace.error)
 
     def _show(self, message: str = "") -> None:
         """Draws once the keys that are waiting have been handled, so a held key never lags."""

@@ -1,0 +1,1 @@
+"""Answers to "why", worked out from a trace."""
