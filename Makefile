@@ -5,8 +5,9 @@ READY := $(VENV)/.ready
 
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test lint wheel-check screenshots clean
+.PHONY: run test lint bench wheel-check screenshots clean
 
 run: $(READY)
 	@$(BIN)/graphscope tui $(ARGS)
@@ -19,6 +20,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python benchmarks/simplify.py
 
 # An editable install hides packaging faults, so try the wheel away from the checkout.
 wheel-check: $(READY)
