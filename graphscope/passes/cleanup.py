@@ -12,9 +12,8 @@ from graphscope.rewrite.passes import graph_pass
 @graph_pass("drop-identities", stage="simplify")
 def drop_identities(ed: Editor) -> None:
     """Make the readers of each Identity read its operand."""
-    for op in ed.graph.ops():
+    for op in ed.ops():
         if op.qualified_kind == "Identity" and len(op.inputs) == len(op.outputs) == 1:
-            op = ed.graph.op(op.id)
             if op.inputs[0] is not None and op.outputs[0] is not None:
                 with ed.step("bypass", op):
                     ed.replace(op.outputs[0], op.inputs[0])

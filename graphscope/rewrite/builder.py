@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,7 @@ class Builder:
         inputs = [None if operand is None else graph.value(operand).id for operand in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        label = editor._names.unique(name or f"{self._near.name}_{kind.lower()}")
+        label = editor._names.unique(_trimmed(name or f"{self._near.name}_{kind.lower()}"))
         result = editor._new_id()
         op = self._placed(label, kind, domain, tuple(inputs), result, attrs)
         operand_types = [Type() if v is None else graph.value(v).type for v in inputs]
@@ -86,6 +87,12 @@ class Builder:
         self._editor._put(op)
         self._editor._step.near[op.id] = self._near
         return result
+
+
+def _trimmed(name: str) -> str:
+    """Each rewrite adds to a name, so along a chain it would grow without end."""
+    name = re.sub(r"(_[a-z]+)(?:_\d+)?\1$", r"\1", name)
+    return name if len(name) <= 240 else f"{name[:200]}_{name[-30:]}"
 
 
 def _attr(value: Any) -> Any:

@@ -52,9 +52,11 @@ class Editor:
         self._names = Namer(op.name for op in tables["op"].values() if op.computes)
         self._fact_kinds = dict.fromkeys(kind for _, kind in sorted(tables["fact"]))
 
-    def ops(self) -> list[Op]:
-        """The ops that this pass may edit, in order: for a backend's pass, only that backend's."""
-        return list(filter(self._placement.may_edit, self.graph.ops()))
+    def ops(self) -> Iterator[Op]:
+        """The ops in order, each as it is when its turn comes. A backend is given only its own."""
+        for op in self.graph.ops():
+            if op in self.graph and self._placement.may_edit(op):
+                yield self.graph.op(op.id)
 
     @contextmanager
     def step(self, name: str, /, *about: Op | int, **details: Any) -> Iterator[None]:

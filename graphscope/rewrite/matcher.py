@@ -50,6 +50,11 @@ class Bindings(NamedTuple):
         return Bindings(values, ops, (*self.trail, visit), faults)
 
     @property
+    def in_order(self) -> list[Op]:
+        """The ops as the model has them, with the root last."""
+        return [*sorted(self.ops[1:], key=lambda op: (op.rank, op.id)), self.ops[0]]
+
+    @property
     def distance(self) -> tuple[int, int]:
         """How far from a match this is. A wrong wire is worse than a missing constant."""
         return sum(visit.fault != "not-constant" for visit in self.faults), len(self.faults)

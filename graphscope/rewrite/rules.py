@@ -75,7 +75,7 @@ class RuleSet(Rewriter):
                 if isinstance(result, Value):
                     return
                 if result is not None and not isinstance(result, Everyday):
-                    yield Miss(each.name, found.ops[::-1], result, each.source)
+                    yield Miss(each.name, found.in_order, result, each.source)
 
 
 def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
@@ -83,7 +83,7 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
     graph, root = ed.graph, found.ops[0]
     if reason := _misfit(graph, found):
         return reason
-    with ed.step(rule.name, *reversed(found.ops)):
+    with ed.step(rule.name, *found.in_order):
         ed._step.source, ed._step.confined = rule.source, ed._placement.backend is not None
         result = _call(ed, rule, found)
         if isinstance(result, Value) and found.faults:  # it would fire, but for an override

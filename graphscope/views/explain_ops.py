@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
-from graphscope.ir.facts import Affinity
+from graphscope.ir.errors import WeightsError
+from graphscope.ir.facts import Affinity, plain
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import format_type, plural
+from graphscope.ir.types import Type, byte_size, format_type, plural
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.model import Trace
 from graphscope.views.frame import Frame
@@ -37,28 +39,34 @@ def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -
 
 def list_changes(page: Page, diff: GraphDiff) -> None:
     graph = diff.after
-    # Constants that come and go with an op are that op's detail.
-    removed = [op for op in diff.removed if not op.is_a(CONSTANT)] or diff.removed
-    added = [op for op in diff.added if not op.is_a(CONSTANT)] or diff.added
-    width = _kind_width([*removed, *added, *(op for op, _ in diff.changed)])
+    removed, added = _main_ops(diff.removed), _main_ops(diff.added)
+    changed = [(old, new) for old, new in diff.changed if not new.is_a(CONSTANT)]
+    width = _kind_width([*removed, *added, *(op for op, _ in changed)])
     for op in page.some(removed):
         _op_line(page, op, "- ", "bad", width)
     for op in page.some(added):
         _op_line(page, op, "+ ", "good", width)
-    for old, new in page.some(diff.changed):
+    for old, new in page.some(changed):
         _op_line(page, new, "~ ", "changed", width)
         for what, was, now in op_edits(diff.before, old, graph, new):
             what = what.replace("input", "in") if page.narrow else what
-            room = max(8, page.width - len(what) - 4)
+            room = max(8, page.width - len(what) - 6)
             page.paragraph(
                 f"{shorten(was, room)} → {shorten(now, room)}", lead=Span(f"  {what}  ", "wire")
             )
 
 
+def _main_ops(ops: list[Op]) -> list[Op]:
+    """Constants, and a body's inputs and outputs, come and go as the detail of an op."""
+    return [op for op in ops if op.computes or (op.body == ROOT and not op.is_a(CONSTANT))] or ops
+
+
 def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[str, str, str]]:
     """What, before and after, for each operand and attribute that differs."""
+    if old.body != new.body:
+        yield "body", _body_name(before, old), _body_name(after, new)
     for index, (was, now) in enumerate(zip_longest(old.operands, new.operands)):
-        if was != now:
+        if was != now and (old.body == new.body or _operand(before, was) != _operand(after, now)):
             yield f"input {index}", _operand(before, was), _operand(after, now)
     for key in old.captured | new.captured:
         was, now = old.captured.get(key), new.captured.get(key)
@@ -69,14 +77,28 @@ def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[st
             yield name, format_attr(old.attr(name)), format_attr(new.attr(name))
 
 
+def _body_name(graph: Graph, op: Op) -> str:
+    return "the model" if op.body == ROOT else graph._owner(op.body).name
+
+
+def format_value(graph: Graph, value: int) -> str:
+    """Its type, and the data of a constant that is small enough for a trace to hold."""
+    tensor = graph.constant(value)
+    return format_type(graph.value(value).type) if tensor is None else format_attr(tensor)
+
+
 def format_attr(value: Any) -> str:
     if isinstance(value, Tensor):
+        if len(value.shape) < 2 and value.size <= 8 and (byte_size(value.type) or 0) <= 64:
+            with suppress(WeightsError):
+                data = format_attr(plain(value.array()))
+                return f"{format_type(Type(value.dtype))} {data}"
         return format_type(value.type)
     if isinstance(value, tuple):
         return f"[{', '.join([*map(format_attr, value[:16]), *['…'] * (len(value) > 16)])}]"
     if isinstance(value, RawAttr):
         return plural(len(value.data), "byte")
-    return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    return "unset" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
@@ -98,7 +120,7 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
             text = "omitted"
             if value is not None:
                 name = _operand(graph, value) if heading == "operands" else graph.value(value).name
-                text = f"{name}  {format_type(graph.value(value).type)}"
+                text = f"{name}  {format_value(graph, value)}"
             page.paragraph(text, lead=Span(f"{index} ", "wire"))
     if op.computes and op.attrs:
         page.heading("attributes")

@@ -9,10 +9,11 @@ from graphscope.debug.closest import Closest, describe, wanted_kinds
 from graphscope.debug.lineage import Lineage
 from graphscope.debug.rule_verdicts import Verdict
 from graphscope.ir.graph import Graph
-from graphscope.ir.types import format_type, plural
+from graphscope.ir.types import plural
 from graphscope.rewrite.matcher import Visit
 from graphscope.rewrite.pattern import ConstPattern, OpPattern
 from graphscope.trace.model import Trace
+from graphscope.views.explain_ops import format_value
 from graphscope.views.page import Page
 from graphscope.views.reports import SCHEMA, place_report, reason_report, step_report
 from graphscope.views.summary import OUTCOME_SIGNS, summarize_step
@@ -109,7 +110,7 @@ def _found(graph: Graph, visit: Visit) -> str:
     op, value = graph.producer(visit.value), graph.value(visit.value)
     if isinstance(visit.pattern, OpPattern):
         return describe(op) if visit.fault else op.name
-    return f"{value.name}  {format_type(value.type)}"
+    return f"{value.name}  {format_value(graph, value.id)}"
 
 
 def why_op_report(trace: Trace, lineage: Lineage, verdicts: Sequence[Verdict]) -> dict[str, Any]:

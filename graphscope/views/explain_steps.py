@@ -12,6 +12,7 @@ from graphscope.trace.query import is_assignment, ops_of
 from graphscope.views.explain_ops import (
     backend_phrase,
     explain_island,
+    format_value,
     list_changes,
     list_ops,
     writer_name,
@@ -118,12 +119,10 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     for op in ([op for op in made if op.computes] or made)[:3]:
         page.heading(op.name)
         for value in (value for value in op.outputs if value is not None):
-            page.field(
-                "value" if op.is_a(CONSTANT) else "output", format_type(graph.value(value).type)
-            )
+            page.field("value" if op.is_a(CONSTANT) else "output", format_value(graph, value))
         for value in (value for value in op.inputs if value is not None):
             if (source := graph.producer(value)).is_a(CONSTANT) and source in made:
-                page.field("◇ new", format_type(graph.value(value).type))
+                page.field("◇ new", format_value(graph, value))
     _purpose(page, trace, step)
 
 

@@ -74,10 +74,9 @@ def test_a_version_1_trace_opens_whole_and_runs():
     )
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md", "docs/plugins.md"])
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
     assert examples
-    for example in examples:
-        exec(example, {})
+    exec("".join(examples), {})

@@ -65,7 +65,8 @@ def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
     if any(wire.mark == Mark.REFUSED for wire in scene.wires) and isinstance(drawing, Picture):
         entries.append([Span("╌ ✗", "bad"), Span(" refused merge", "wire")])
     elif Mark.REFUSED in marks:
-        entries.append([Span("━ ✗", "bad"), Span(" refused", "wire")])
+        failed = cursor.step is not None and cursor.step.outcome == "failed"
+        entries.append([Span("━ ✗", "bad"), Span(" failed" if failed else " refused", "wire")])
     entries += [entry for mark, entry in _LEGENDS.items() if mark in marks]
     notes = []
     if cursor.view == "islands" and not cursor.frame.model.islands:
