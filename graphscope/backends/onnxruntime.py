@@ -19,7 +19,7 @@ from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op, Value
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Type, dtype_name, is_tensor
+from graphscope.ir.types import Type, dtype_name, is_tensor, rank_only
 from graphscope.ops.interpret import Runner
 from graphscope.ops.own import is_own
 from graphscope.plugin import Backend
@@ -70,7 +70,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     except GraphscopeError:
         return missing
     inputs = [
-        helper.make_value_info(f"i{n}", proto.type_to_proto(*_rank_only(type_)))
+        helper.make_value_info(f"i{n}", proto.type_to_proto(*rank_only(type_)))
         for n, type_ in types.items()
     ]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
@@ -126,10 +126,6 @@ def _message(error: Exception) -> str:
     return one_line(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
 
 
-def _rank_only(type_: Type) -> Type:
-    return Type(type_.dtype, None if type_.shape is None else (None,) * len(type_.shape))
-
-
 def build(island: Graph) -> Runner:
     """Sessions are told ranks but no sizes, so one serves every input shape."""
     sessions: dict[Hashable, Any] = {}
@@ -164,8 +160,11 @@ def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
     graph = island._copy()
     version = min(graph._model.ir_version, _NEWEST_IR_VERSION)
     graph._write("model", ROOT, replace(graph._model, ir_version=version))
-    results = (graph.value(v) for op in graph.ops(ROOT) for v in op.outputs if v is not None)
-    for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **input_types}.items():
+    # In bodies too, or the runtime would reject a branch that these sizes never take.
+    results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
+    formals = (op for body in graph._tables["body"] for op in graph.inputs(body))
+    ranks = {v.id: rank_only(v.type) for v in (graph.value(op.outputs[0]) for op in formals)}
+    for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **ranks, **input_types}.items():
         graph._write("value", key, Value(key, graph.value(key).name, *type_))
     if not needs_external_data(graph):
         return open_session(model_from_graph(graph).SerializeToString())

@@ -53,6 +53,10 @@ def static_shape(shape: Shape | None) -> tuple[int, ...] | None:
     return sizes if len(sizes) == len(shape) else None
 
 
+def rank_only(type_: Type) -> Type:
+    return Type(type_.dtype, type_.shape and (None,) * len(type_.shape))
+
+
 def shape_admits(shape: Shape | None, sizes: tuple[int, ...]) -> bool:
     if shape is None:
         return True

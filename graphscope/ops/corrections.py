@@ -8,6 +8,7 @@ import numpy as np
 
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Dim, Shape, Type
+from graphscope.ops.disputes import slices_back_to_the_maximum
 from graphscope.ops.kernels.windows import window_axes
 
 
@@ -81,12 +82,43 @@ def _resize(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Sha
     return tuple(dims)
 
 
+def _unsqueeze(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape | None:
+    """Before opset 11, onnx passes over negative axes."""
+    return inferred if len(inferred) == len(x) + len(op.attr("axes", inferred[len(x) :])) else None
+
+
+def _einsum(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
+    """onnx takes a label's size from its first operand, where it may be a 1 that broadcasts."""
+    certain = (dim if isinstance(dim, int) and dim != 1 else None for dim in inferred)
+    return tuple(certain) if len(op.inputs) > 1 else inferred
+
+
+def _slice(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
+    return (None,) * len(x) if slices_back_to_the_maximum(data) else inferred
+
+
+def _non_zero(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
+    return inferred if x else (None, None)
+
+
+def _split_to_sequence(
+    op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape
+) -> Shape | None:
+    """ONNX Runtime heeds `keepdims` beside a scalar `split`, and onnx does not."""
+    return None if len(op.inputs) > 1 and not op.attr("keepdims", 1) else inferred
+
+
 _CORRECTIONS: dict[str, Callable[[Op, Shape, Mapping[int, Array], Shape], Shape | None]] = {
     "AveragePool": _pool,
     "ConvTranspose": _conv_transpose,
+    "Einsum": _einsum,
     "LpPool": _pool,
     "MaxPool": _pool,
+    "NonZero": _non_zero,
     "Resize": _resize,
+    "Slice": _slice,
+    "SplitToSequence": _split_to_sequence,
     "Squeeze": _squeeze,
+    "Unsqueeze": _unsqueeze,
     "Upsample": _resize,
 }

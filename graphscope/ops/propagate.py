@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.types import Array, Dim, Shape, Type, is_tensor
+from graphscope.ir.types import Array, Dim, Shape, Type, is_tensor, rank_only, static_shape
 from graphscope.ops.control import branch_taken
 from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.shape_values import evaluate, is_concrete
@@ -37,6 +37,9 @@ def infer_graph(graph: Graph) -> Inferred:
     only where nothing can be inferred."""
     walk = _Walk(graph)
     walk.body(ROOT)
+    for value in (graph.value(op.outputs[0]) for op in graph.inputs()):
+        if not is_tensor(value.dtype):
+            walk.types.pop(value.id, None)  # it keeps its declared sizes, which went unused
     return Inferred(walk.types.maps[0], walk.data.maps[0], walk.problems)
 
 
@@ -66,10 +69,18 @@ class _Walk:
             except InferenceError as error:
                 self.problems.append((op, str(error)))
                 continue
-            for value, type_ in zip(op.outputs, types or (), strict=False):
+            if types is None:
+                types = [self.unless_stale(value, operands) for value in op.outputs]
+            for value, type_ in zip(op.outputs, types, strict=False):
                 if value is not None and type_.dtype is not None:
                     self.types[value] = self.symbols.completed(type_)
         return [self.type_of(output.inputs[0]) for output in self.graph.outputs(body)]
+
+    def unless_stale(self, value: int | None, operands: Sequence[Type]) -> Type:
+        """Fixed sizes that follow from free ones were declared before those were made free."""
+        declared = self.type_of(value)
+        free = any(static_shape(type_.shape) is None for type_ in operands if type_.shape)
+        return rank_only(declared) if free and static_shape(declared.shape) else declared
 
     def data_of(self, op: Op) -> dict[int, Array]:
         computed = ((n, v) for n, v in enumerate(op.operands) if v is not None and v in self.data)
@@ -165,12 +176,12 @@ class _Walk:
                 self.types[value] = self.type_of(source)
                 if source is not None and source in self.data:
                     self.data[value] = self.data[source]
-            elif (type_ := next(given, Type())).dtype is not None:
-                declared = self.graph.value(value)
-                if type_.shape is None and declared.shape is not None:
-                    type_ = Type(type_.dtype, (None,) * len(declared.shape))
-                if is_tensor(type_.dtype) or declared.dtype is None:
-                    self.types[value] = self.symbols.completed(type_)
+                continue
+            type_, declared = next(given, None), self.graph.value(value).type
+            if type_ is None:
+                self.types[value] = self.symbols.completed(rank_only(declared))
+            elif type_.dtype is not None and (is_tensor(type_.dtype) or declared.dtype is None):
+                self.types[value] = self.symbols.completed(type_)
         return self.body(body)
 
 

@@ -12,7 +12,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from graphscope.ir.types import Dim, Shape, Type, is_tensor
+from graphscope.ir.types import Dim, Shape, Type, is_tensor, rank_only
 
 
 def is_symbol(dim: Dim) -> bool:
@@ -38,8 +38,8 @@ class Symbols:
         """A type from the graph, none of whose names is taken to be a symbol."""
         if type_.shape is None:
             return type_
-        if not is_tensor(type_.dtype):  # the tensors of a sequence need not be alike
-            return Type(type_.dtype, tuple(None if is_symbol(d) else d for d in type_.shape))
+        if not is_tensor(type_.dtype):  # nothing checks that a sequence's tensors are as declared
+            return rank_only(type_)
         dims = (dim if isinstance(dim, int) else self._new(dim) for dim in type_.shape)
         return Type(type_.dtype, tuple(dims))
 

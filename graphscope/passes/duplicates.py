@@ -26,6 +26,9 @@ class MergeDuplicates(Rewriter):
     def visit(self, op: Op) -> Iterable[Miss]:
         if op.bodies or not any(map(self.graph.is_used, op.outputs)):
             return
+        # Two outputs of one value need an Identity, which old opsets have only for tensors.
+        if any("(" in (self.graph.value(v).dtype or "") for v in op.outputs if v is not None):
+            return
         try:
             if (twin := self._twin(op)) is None:
                 return

@@ -11,6 +11,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Array, Type, byte_size, format_bytes, is_tensor
+from graphscope.ops.disputes import dispute
 from graphscope.ops.infer import infer_op, small_constants
 from graphscope.ops.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
@@ -57,11 +58,12 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
         types = infer_op(graph, op, operand_types, small_constants(graph, op)) or []
         if any(type_.dtype and not is_tensor(type_.dtype) for type_ in types):
             return _NOT_A_TENSOR
-        if op.kind == "Cast" and "string" in (t.dtype for t in (*types, *operand_types)):
-            return Refusal("runtime-defined", "runtimes differ in how they spell numbers")
         if refusal := _too_large(byte_size(type_) or 0 for type_ in types):
             return refusal
-        results = run_op(graph, op, [tensor and tensor.array() for tensor in tensors])
+        data = {n: tensor.array() for n, tensor in enumerate(tensors) if tensor}
+        if matter := dispute(op, data, types):
+            return Refusal("runtime-defined", f"runtimes differ in {matter}")
+        results = run_op(graph, op, [data.get(n) for n in range(len(tensors))])
     except WeightsError as error:
         return no_weights(error)
     except GraphscopeError as error:

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Dim, Shape, shape_admits
+from graphscope.ir.types import Dim, Shape, rank_only, shape_admits
 from graphscope.ops.propagate import Inferred, infer_graph
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
@@ -98,4 +98,4 @@ def _forget_sizes(ed: Editor, stale: set[int | None]) -> None:
         for value in (graph.value(v) for v in op.outputs if v is not None):
             if not op.is_a(CONSTANT):
                 stale.add(value.id)
-                ed.set_type(value, value.dtype, value.shape and (None,) * len(value.shape))
+                ed.set_type(value, *rank_only(value.type))

@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from graphscope.ir.records import Op, Value
-from graphscope.ir.types import Array, Dim
+from graphscope.ir.types import Array, Dim, Type
 from graphscope.ops.propagate import Inferred, infer_graph
 from graphscope.ops.shape_values import is_concrete
 from graphscope.passes.prepare import publish_types
@@ -70,7 +70,11 @@ class _Folder:
 
     def fold_sizes(self, op: Op, position: int, data: Array, chain: list[Op]) -> None:
         sizes: list[Dim] = data.tolist()
-        if op.kind == "Reshape" and (target := self.constant_target(op, sizes)):
+        if op.kind in ("Expand", "Reshape") and self.keeps_shape(op):
+            with self.ed.step("same-shape", *chain, op):
+                self.ed.replace(op.outputs[0], op.inputs[0])
+                self.ed._sweep(op)
+        elif op.kind == "Reshape" and (target := self.constant_target(op, sizes)):
             with self.ed.step("reshape-target", *chain, op):
                 constant = self.ed.builder(op).const(np.array(target, np.int64), f"{op.name}_shape")
                 attrs = {key: value for key, value in op.attrs.items() if key != "allowzero"}
@@ -89,6 +93,10 @@ class _Folder:
                 self.ed._update(op, inputs=inputs)
                 self.ed._sweep(chain[-1])
 
+    def keeps_shape(self, op: Op) -> bool:
+        before, after = (self.types.get(value or -1) for value in (op.inputs[0], op.outputs[0]))
+        return before is not None and before.shape is not None and before == after
+
     def chain(self, value: int) -> list[Op]:
         """The ops that compute a value from shapes, with the value's own op last."""
         found: dict[int, Op] = {}
@@ -103,7 +111,7 @@ class _Folder:
 
     def constant_target(self, op: Op, sizes: Sequence[Dim]) -> list[int] | None:
         """A 0 copies the operand's size, and a -1 takes what is left."""
-        source = self.types[self.graph.value(op.inputs[0]).id].shape or ()
+        source = self.types.get(op.inputs[0] or -1, Type()).shape or ()
         if op.attr("allowzero") and 0 in sizes:
             return None
         target = [
@@ -120,7 +128,7 @@ class _Folder:
     def runs(self, sizes: Sequence[Dim], chain: Sequence[Op]) -> list[_Run] | None:
         """The sizes as stretches of constants, and of the shapes that the chain reads."""
         measured = [self.graph.value(op.inputs[0]).id for op in chain if op.kind == "Shape"]
-        shapes = {value: self.types[value].shape or () for value in measured}
+        shapes = {value: self.types.get(value, Type()).shape or () for value in measured}
         for value, shape in shapes.items():
             if shape == tuple(sizes):
                 return [(value, 0, len(shape))]

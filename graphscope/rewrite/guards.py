@@ -80,15 +80,16 @@ def require_close(what: str, found: float, wanted: float, dtype: str | None) -> 
         raise declined("wrong-constant", f"{what} is {found:.7g}, not {wanted:.7g}")
 
 
-def narrowed(array: Array, dtype: str) -> Array:
-    """New weights, computed in a wider type, as `dtype` if that can hold them."""
+def narrowed(array: Array, dtype: str, within: tuple[int, ...] | None = None) -> Array:
+    """New weights, computed in a wider type, as `dtype` if that can hold them. Rounding is judged
+    against the largest weight along the axes `within` one output channel."""
     with np.errstate(all="ignore"):
         result = np.asarray(array).astype(numpy_dtype(dtype))
     if not np.isfinite(result).all():
         raise declined("not-finite", f"the folded weights would not be finite in {dtype}")
     if result.itemsize < 4 and result.size:
-        error = np.abs(result.astype(np.float64) - array).max()
-        if error > 0.005 * np.abs(array).max():
+        error = np.abs(result.astype(np.float64) - array).max(within)
+        if (error > 0.005 * np.abs(array).max(within)).any():
             raise declined("underflow", f"the folded weights would be too small for {dtype}")
     return result
 

@@ -100,7 +100,7 @@ def test_log_json_and_its_filters(cli):
 
     assert [step["number"] for step in steps()] == list(range(1, len(steps()) + 1))
     (cycle,) = steps("--pass", "fuse-islands", "--refused")
-    assert cycle.keys() == {"number", "name", "outcome", "ops", "reason", "veto"}
+    assert cycle.keys() == {"number", "name", "outcome", "ops", "reason", "veto", "source"}
     assert (cycle["reason"]["code"], cycle["ops"]) == ("cycle", ["relu4", "concat"])
     assert [step["name"] for step in steps("--op", "bn1")] == ["conv-bn"]
     assert all(

@@ -109,3 +109,11 @@ def test_a_bad_shape_is_named(cli, spec, message):
 def test_a_shape_that_does_not_fit_can_be_viewed_with_a_warning(cli):
     result = cli("dump", "sample:inception", "--json", "--shape", "image=2x3x32x32")
     assert result.json()["ops"] and "flat does not accept" in result.err
+
+
+def test_a_branch_that_the_new_shape_never_takes_need_not_fit_it():
+    text = """g (float[2,3] x, bool k) => (float[?,?] y) <int64[2] to = {-1, 6}> { y = If(k) <
+        then_branch = t () => (float[?,?] a) { a = Neg(x) },
+        else_branch = e () => (float[?,?] b) { u = Relu(x)  b = Reshape(u, to) }> }"""
+    feeds = {"x": floats(2, 5), "k": np.array(True)}
+    assert_outputs(gs.compile(gs.load(model(text))).run(feeds), {"y": -feeds["x"]})

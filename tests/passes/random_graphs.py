@@ -286,7 +286,10 @@ def transposes(n):
     y = n.input(*n.pick((3, 3, 3), (2, 3, 4)))
     for _ in range(n.pick(1, 2, 2, 3)):
         y = n("Transpose", y, perm=None if n.odd(0.2) else n.random.sample(range(3), 3))
-        y = n(n.pick("Tanh", "LeakyRelu", "Softmax"), y) if n.odd(0.3) else y
+        if n.odd(0.3):
+            y = n(n.pick("Tanh", "LeakyRelu", "Softmax"), y) if n.odd(0.7) else n.clip(y, 0.0, 1.0)
+        elif n.odd(0.3):
+            y = n(n.pick("Sub", "Mul"), *n.random.sample([y, n.operand_for((3, 3, 3))], 2))
     return y
 
 
@@ -332,7 +335,10 @@ def casts(n):
     numbers = [0, 1, 0.3, 2.7, 100.001, *([300, -5, 70001, 2**24 + 1, 2**40 + 3] if whole else [])]
     y = n.input(array=np.array(numbers).astype(np.int64 if whole else float).astype(chain[0]))
     for dtype in chain[1:]:
-        y = n("Cast", y, to=helper.np_dtype_to_tensor_dtype(dtype))
+        if n.opset >= 15 and n.odd(0.3):
+            y = n("CastLike", y, n.input(array=np.zeros(1, dtype)))
+        else:
+            y = n("Cast", y, to=helper.np_dtype_to_tensor_dtype(dtype))
     return y
 
 
@@ -400,7 +406,7 @@ def shape_chains(n):
             ones = n.ints(1, 1, 1)
             if n.opset > 10 and n.odd(0.5):
                 target = n("Where", n("Equal", target, n.ints(-1, -1, -1)), ones, target)
-            y = n("Expand", n.const(n.data(1, 1)), target)
+            y = n("Expand", *n.pick((n.const(n.data(1, 1)), target), (x, sizes_of)))
         case "Resize":
             lead = n.slice(n("Shape", x), 0, 2, 0)
             sizes = n("Concat", lead, *map(size, n.pick((2, 3), (3, 2))), axis=0)

@@ -28,10 +28,10 @@ MUST_FIRE = {
     "norms": "layer-norm rms-norm norm-mul norm-add",
     "transposes": "transpose-chain transpose-through neutral-transpose",
     "reshapes": "reshape-chain squeeze-chain neutral-reshape",
-    "casts": "cast-chain neutral-cast",
+    "casts": "cast-chain cast-like neutral-cast",
     "neutrals": "neutral-operand neutral-dropout neutral-single neutral-slice neutral-pad",
     "duplicates": "duplicate take-branch",
-    "shape_chains": "fold-shape reshape-target shorten-sizes",
+    "shape_chains": "fold-shape reshape-target same-shape shorten-sizes",
     "conv_activations": "conv-activation",
 }
 

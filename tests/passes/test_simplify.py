@@ -101,11 +101,22 @@ def test_rules_fire_inside_a_loop_on_constants_from_outside():
         (10, 3, "Squeeze <axes = [1, 0]> (x)"),
         (17, 3, "ConvTranspose <output_shape = [6], strides = [2]> (x, w)"),
         (17, 10, "Resize(x, , scales)"),
+        (9, 3, "Unsqueeze <axes = [-1]> (x)"),
+        (17, 2, 'Einsum <equation = "bij,bjk->bik"> (x, many)'),
+        (17, 5, "Slice(x, back, largest, back, back)"),
     ],
 )
 def test_a_size_that_onnx_infers_wrongly_is_not_folded_in(opset, length, node):
     text = f"g (float[1,1,{length}] x) => (int64[?] y) {{ t = {node}  y = Shape(t) }}"
-    proto = model(text, opset, w=floats(1, 1, 2), scales=np.float32([1, 1, 0.7]))
+    proto = model(
+        text,
+        opset,
+        w=floats(1, 1, 2),
+        scales=np.float32([1, 1, 0.7]),
+        many=floats(3, 2, 4),
+        back=np.array([-1]),
+        largest=np.array([2**63 - 1]),
+    )
     feeds = {"x": floats(1, 1, length)}
     assert_outputs(gs.compile(gs.load(proto)).run(feeds), oracle(proto, feeds))
 
@@ -121,3 +132,44 @@ def test_an_invalid_op_is_refused_and_does_not_fail_the_rule():
     text = """g (float[2,3] x) => (float[?,?] y) {
         t = Transpose <perm = [0, 1, 2, 3]> (x)  y = Transpose <perm = [4, 3, 2, 1, 0]> (t) }"""
     assert gs.record(gs.load(model(text))).status == "ok"
+
+
+def test_two_equal_sequences_stay_two_outputs():
+    text = """g (float[3] x) => (seq(float[3]) y, seq(float[3]) z) {
+        y = SequenceConstruct(x)  z = SequenceConstruct(x) }"""
+    assert simplified(model(text, 13)) == ["SequenceConstruct"] * 2
+
+
+def test_sizes_declared_before_the_batch_was_made_free_are_not_trusted():
+    text = """g (float[n,3] x) => (float[?,?] z) <float[1,3] y, int64[2] row = {1, -1}> {
+        y = com.microsoft.Gelu(x)  z = Reshape(y, row) }"""
+    proto, feeds = model(text, domains=', "com.microsoft" : 1'), {"x": floats(3, 3)}
+    assert_outputs(gs.compile(gs.load(proto)).run(feeds), oracle(proto, feeds))
+
+
+def test_a_loop_may_change_the_rank_of_what_it_carries():
+    text = """g (float[2] x, int64 turns) => (int64[?] ranks) <int64[1] zero = {0}> {
+        last, ranks = Loop(turns, , x) <body = b (int64 i, bool go, float[2] t)
+            => (bool on, float[] next, int64 rank) {
+            on = Identity(go)  next = Unsqueeze(t, zero)  s = Shape(t)  rank = Size(s) }> }"""
+    feeds = {"x": floats(2), "turns": np.array(3)}
+    assert gs.compile(gs.load(model(text))).run(feeds)["ranks"].tolist() == [1, 2, 3]
+
+
+def test_one_channel_that_would_underflow_is_enough():
+    text = (
+        "g (float16[1,2,1] x) => (float16[1,2,1] y) { t = Conv <group = 2> (x, w) y = Mul(t, c) }"
+    )
+    proto = model(text, w=np.float16([[[1]], [[1e-4]]]), c=np.float16([[1], [2e-4]]))
+    assert simplified(proto, {"x": np.float16([[[1], [6e4]]])}) == ["Conv", "Mul"]
+
+
+def test_a_constant_behind_a_cast_like_is_seen_by_the_rules():
+    text = """g (float[2] x) => (float[2] y) <int64 one = {1}> {
+        c = CastLike(one, x)  t = Mul(x, c)  y = Neg(t) }"""
+    assert simplified(model(text), {"x": floats(2)}) == ["Neg"]
+
+
+def test_what_runtimes_disagree_on_is_left_to_the_backend():
+    proto = model("g () => (int64[1] y) { y = ArgMax(c) }", c=np.float32([1, np.nan, 3]))
+    assert simplified(proto, {}) == ["ArgMax"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from graphscope.ir.records import Value
@@ -93,9 +95,10 @@ def _into_conv(m: Match, b: Builder) -> Value:
     if gain is not None:
         w = m.array("w")
         # A ConvTranspose's weights are [input channel, output channel within its group, ...].
-        blocks = w.reshape(groups, len(w) // groups, w.shape[1], -1)
-        along = gain.reshape(groups, 1, -1, 1) if transposed else gain.reshape(groups, -1, 1, 1)
-        weights = b.const(narrowed(blocks * along, dtype).reshape(w.shape), f"{name}_w")
+        blocks = w.reshape(groups, len(w) // groups, w.shape[1], math.prod(w.shape[2:]))
+        within = (1, 3) if transposed else (2, 3)
+        along = np.expand_dims(gain.reshape(groups, channels // groups), within)
+        weights = b.const(narrowed(blocks * along, dtype, within).reshape(w.shape), f"{name}_w")
     bias = _new_bias(m.array("b") if "b" in m else None, gain, shift)
     biases = [] if bias is None else [b.const(narrowed(bias, dtype), f"{name}_b")]
     return b.op(conv.kind, m["x"], weights, *biases, name=name, **conv.attrs)
@@ -106,7 +109,7 @@ def _into_gemm(m: Match, b: Builder) -> Value:
     gemm = m.op("source")
     require_matrices(m, gemm)
     dtype = require_dtype(m["w"], FLOATS, "a folded Gemm")
-    transposed = gemm.attr("transB", 0)
+    transposed = int(bool(gemm.attr("transB")))
     columns = shape_of(m["w"])[0 if transposed else 1]
     gain, shift = _gain_and_shift(m, 2, columns)
     if "c" in m:
@@ -116,7 +119,8 @@ def _into_gemm(m: Match, b: Builder) -> Value:
     if gain is not None:
         w = m.array("w")
         gain = _per_channel(m, gain, 2, len(w) if transposed else w.shape[1])
-        weights = b.const(narrowed(w * (gain[:, None] if transposed else gain), dtype), f"{name}_w")
+        scaled = narrowed(w * np.expand_dims(gain, transposed), dtype, (transposed,))
+        weights = b.const(scaled, f"{name}_w")
     old = m.array("b").astype(np.float64) * gemm.attr("beta", 1.0) if "b" in m else None
     bias = _new_bias(old, gain, shift)
     biases = [] if bias is None else [b.const(narrowed(bias, dtype), f"{name}_b")]

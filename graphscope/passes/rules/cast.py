@@ -37,6 +37,16 @@ def cast_chain(m: Match, b: Builder) -> Value | Refusal:
     return m["x"] if source == target else b.op("Cast", m["x"], to=m.root.attr("to"))
 
 
+@rule("cast-like", P.op("CastLike", "x", "like"))
+def cast_like(m: Match, b: Builder) -> Value | Refusal:
+    """CastLike(x, y) → Cast(x), which no longer reads y, and so folds if x is constant"""
+    from graphscope.ops.proto import DTYPE_CODES
+
+    if m["like"].dtype not in DTYPE_CODES:
+        return Refusal("dtype", f"the type of {m['like'].name} is unknown")
+    return b.op("Cast", m["x"], to=DTYPE_CODES[m["like"].dtype], **m.root.attrs)
+
+
 def _holds(wide: str, narrow: str) -> bool:
     if narrow == "bool" or wide == narrow:
         return True
@@ -48,4 +58,4 @@ def _holds(wide: str, narrow: str) -> bool:
     return bool(np.can_cast(narrow, wide))
 
 
-RULES = (cast_chain,)
+RULES = (cast_chain, cast_like)

@@ -11,7 +11,7 @@ from graphscope.ops.operands import setting
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.guards import require_sole_reader, shape_of
 from graphscope.rewrite.matcher import Match
-from graphscope.rewrite.pattern import P
+from graphscope.rewrite.pattern import ConstPattern, P
 from graphscope.rewrite.refusals import Everyday, declined
 from graphscope.rewrite.rules import rule
 
@@ -31,12 +31,27 @@ def transpose_chain(m: Match, b: Builder) -> Value:
     return _transposed_once(m, b)
 
 
-@rule("transpose-through", P.op("Transpose", P.op(_ELEMENTWISE, _TRANSPOSED, name="between")))
+_ARITHMETIC, _C = ("Add", "Div", "Max", "Min", "Mul", "Pow", "Sub"), ConstPattern("c", quiet=True)
+_BETWEEN = P.either(
+    P.op(_ELEMENTWISE, _TRANSPOSED, name="between"),
+    P.op("Clip", _TRANSPOSED, P.optional("min"), P.optional("max"), name="between"),
+    P.op(_ARITHMETIC, _TRANSPOSED, _C, name="between"),
+    P.op(("Div", "Sub"), _C, _TRANSPOSED, name="between"),
+)
+
+
+@rule("transpose-through", P.op("Transpose", _BETWEEN))
 def transpose_through(m: Match, b: Builder) -> Value:
     """Transpose(f(Transpose(x))) → f of one Transpose, or f(x), for an elementwise f"""
     require_sole_reader(m, "between")
-    between = m.op("between")
-    return b.op(between.qualified_kind, _transposed_once(m, b), name=between.name, **between.attrs)
+    between, moved = m.op("between"), {m["inner"].id: _transposed_once(m, b)}
+    if "c" in m and m["c"].shape:
+        order, c = permutation(m, m.root), m.array("c")
+        if c.ndim > len(permutation(m, m.op("inner"))):
+            raise declined("broadcasts", f"{m['c'].name} adds axes to {m['inner'].name}")
+        moved[m["c"].id] = b.const(c[(None,) * (len(order) - c.ndim)].transpose(order).copy())
+    operands = (moved.get(value or -1, value) for value in between.inputs)
+    return b.op(between.qualified_kind, *operands, name=between.name, **between.attrs)
 
 
 def _transposed_once(m: Match, b: Builder) -> Value:

@@ -68,8 +68,8 @@ def _norm(m: Match, b: Builder, kind: str, stem: str) -> Value:
         text = f"{kind} covers trailing axes, and {variance.name} reduces {axes} of {len(shape)}"
         raise declined("axes", text)
     sizes = static_shape(shape[axes[0] :])
-    if sizes is None:
-        raise declined("unknown-shape", f"the size that {variance.name} reduces is unknown")
+    if sizes is None or 0 in sizes:
+        raise declined("unknown-shape", f"the size that {variance.name} reduces is unknown or 0")
     name = f"{m.root.name}_{stem}"
     ones = b.const(np.ones(sizes, numpy_dtype(dtype)), f"{name}_scale")
     return b.op(kind, x, ones, name=name, axis=-len(axes), epsilon=float(epsilon))

@@ -17,7 +17,7 @@ from graphscope.rewrite.refusals import declined
 from graphscope.rewrite.rules import rule
 
 _PAD = P.op("Pad", "x", *map(P.optional, ("pads", "fill", "axes")), name="pad")
-_NEVER_NEGATIVE = ("Abs", "Relu", "Sigmoid")
+_NEVER_NEGATIVE = ("Relu", "Sigmoid")
 
 
 @rule("pad-conv", P.op("Conv", _PAD, "w", P.optional("b")))
