@@ -21,7 +21,8 @@ class Backend:
     `check` is cheap and pure, and returns None for an op that it takes. `build` receives one
     island as an ordinary graph, on the island's first run, and returns a function from inputs
     by name to outputs by name. `passes` run from the `assign` stage on, and may edit only this
-    backend's ops; `rules` are applied inside its islands, in the `lower` stage.
+    backend's ops; `rules` are applied inside its islands, in the `lower` stage. `can_merge` is
+    given the ops of a producing and a consuming island, and may refuse to merge them.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Backend:
     max_island_ops: int | None = None
     passes: Sequence[GraphPass] = ()
     rules: Sequence[Rule] = ()
+    can_merge: Callable[[Graph, Sequence[Op], Sequence[Op]], Refusal | None] | None = None
 
     def __post_init__(self) -> None:
         _settle(self, passes=GraphPass, rules=Rule)

@@ -11,9 +11,10 @@ from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, rules_pass
 from graphscope.compiler.program import Program
-from graphscope.ir.errors import CompileError
+from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.graph import Graph, Source
 from graphscope.passes.prepare import infer_shapes
+from graphscope.plugin import Plugin
 from graphscope.rewrite.passes import GraphPass
 from graphscope.rewrite.rules import Rule
 from graphscope.trace.recorder import record_pipeline
@@ -32,7 +33,7 @@ def parse(text: str) -> Graph:
 
 def run_checked(
     graph: Graph,
-    *work: GraphPass | Rule,
+    *work: GraphPass | Rule | Plugin,
     inputs: Mapping[str, Any] | None = None,
     rtol: float = 1e-4,
     atol: float = 1e-5,
@@ -42,8 +43,11 @@ def run_checked(
     Raises AssertionError, naming the step, if the outputs after any step differ from those of
     `graph`. Both run on unoptimised ONNX Runtime wherever it has the kernels.
     """
-    rules = tuple(each for each in work if isinstance(each, Rule))
-    passes = [infer_shapes, *(each for each in work if isinstance(each, GraphPass))]
+    parts = [p for w in work for p in ((*w.passes, *w.rules) if isinstance(w, Plugin) else [w])]
+    if not parts or not all(isinstance(each, Rule | GraphPass) for each in parts):
+        raise GraphscopeError("run_checked takes a graph, then rules, passes or Plugins.")
+    rules = tuple(each for each in parts if isinstance(each, Rule))
+    passes = [infer_shapes, *(each for each in parts if isinstance(each, GraphPass))]
     passes.append(rules_pass("apply-rules", "simplify", "", rules))
     trace = record_pipeline(graph, Pipeline(Options(), tuple(passes), (), rules))
     if trace.error is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from importlib.metadata import version
 from typing import Annotated
 
@@ -11,7 +12,7 @@ import typer
 
 from graphscope.cli import diff, dump, listing, log, record, run, tui, why
 from graphscope.cli.output import note
-from graphscope.ir.errors import CompileError, GraphscopeError
+from graphscope.ir.errors import CompileError, GraphscopeError, GraphscopeWarning
 
 HELP = """Step through the compilation of a neural network, and run the result.
 
@@ -19,6 +20,7 @@ HELP = """Step through the compilation of a neural network, and run the result.
   graphscope tui                                   try the built-in sample
   graphscope tui model.onnx --backend npu          split your model over a device
   graphscope log model.onnx --refused              what was not done, and why
+  graphscope why model.onnx --backend npu          why so many islands, and what to change
   graphscope why model.onnx conv3 --rule conv-bn   what stopped a rewrite
   graphscope dump model.onnx --svg -o model.svg    a picture of the result
 """
@@ -53,7 +55,9 @@ def _common(
 def main() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     try:
-        app(prog_name="graphscope")
+        with warnings.catch_warnings(action="default", category=GraphscopeWarning):
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            app(prog_name="graphscope")
     except GraphscopeError as error:
         note(str(error))
         sys.exit(3 if isinstance(error, CompileError) else 2)

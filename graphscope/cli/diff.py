@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,7 +20,9 @@ from graphscope.cli.output import (
 )
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.records import Op
+from graphscope.trace.decisions import first_divergence
 from graphscope.trace.model import Trace
+from graphscope.views.explain_divergence import divergence_report, explain_divergence
 from graphscope.views.explain_ops import list_changes
 from graphscope.views.explain_steps import explain_other_changes, explain_step
 from graphscope.views.frame import Frame
@@ -33,6 +37,9 @@ from graphscope.workspace.sources import Request
 @shared.compiles()
 def diff(
     request: Request,
+    other: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="A second trace, to compare decisions with.")
+    ] = None,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     start: Annotated[
         str | None,
@@ -44,9 +51,13 @@ def diff(
     json: shared.Json = False,
     output: shared.Output = None,
 ) -> None:
-    """Show what a step, a pass or the whole compilation changed."""
+    """Show what a step, a pass or the whole compilation changed; or where two traces part."""
     file_format = shared.chosen_format({"dot": dot, "svg": svg, "png": png, "json": json}, output)
     refuse_binary_on_terminal(file_format, output)
+    if other is not None:
+        if at != "end" or start is not None or file_format not in ("text", "json"):
+            raise GraphscopeError("two traces are compared whole, as text or with --json.")
+        raise typer.Exit(_compare([request, replace(request, source=other)], file_format, output))
     with traced(request) as trace:
         last = trace._position(at)
         first = _just_before(trace, at) if start is None else trace._position(start)
@@ -65,6 +76,24 @@ def diff(
         else:
             data = render_image(frame_to_dot(frame, "ops", near), file_format, trace._source.name)
         deliver(data, output, trace._source.files)
+
+
+def _compare(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
+    for each in requests:
+        if not each.is_trace:
+            raise GraphscopeError(
+                f"{each.source}: diff A B compares two traces; make one with `graphscope record`."
+            )
+    traces = [each.trace() for each in requests]
+    found = first_divergence(*traces)
+    page = Page(page_width())
+    explain_divergence(page, [each.source for each in requests], traces, found)
+    as_json = file_format == "json"
+    data = (
+        json_bytes(divergence_report(traces, found)) if as_json else text_bytes(page.lines, output)
+    )
+    deliver(data, output, [file for trace in traces for file in trace._source.files])
+    return int(found is not None)
 
 
 def _just_before(trace: Trace, at: str) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from graphscope.trace.model import PassRun, Trace
 from graphscope.trace.query import ops_named, ops_of
 from graphscope.views.reports import log_report
 from graphscope.views.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
-from graphscope.views.text import Line, Span
+from graphscope.views.text import Line, Span, line_width
 from graphscope.workspace.sources import Request
 
 
@@ -72,7 +73,12 @@ def _lines(
         for (step, summary), label in zip(rows, labels, strict=True):
             line = [Span(f"  {step.number:>{digits}} "), OUTCOME_SIGNS[step.outcome]]
             line += [Span(f" {label:<{width}}  "), *summary.result]
-            yield [*line, Span(f": {printable(step.reason.text)}")] if step.reason else line
+            if step.reason:
+                line.append(Span(f": {printable(step.reason.text)}"))
+            elif step.veto:
+                gap = " " * max(2, 8 - line_width(summary.result))
+                line.append(Span(f"{gap}--veto {printable(shlex.quote(step.veto))}", "soft"))
+            yield line
             if step.reason and step.outcome == "failed":
                 frames = str(step.reason.details.get("traceback", "")).splitlines()[:-1]
                 yield from ([Span(" " * (digits + 5) + printable(row), "soft")] for row in frames)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,6 +45,25 @@ def _request(
             help="Repeatable, in priority order. onnxruntime, then numpy, take what is left.",
         ),
     ] = None,
+    place: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB=BACKEND", help="Pin ops, by name, to a backend."),
+    ] = None,
+    island: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB=NAME", help="Keep ops, by name, in an island of their own."),
+    ] = None,
+    support: Annotated[
+        list[str] | None,
+        typer.Option(metavar="BACKEND:KIND", help="What if this backend took this kind of op?"),
+    ] = None,
+    fusion: Annotated[
+        str, typer.Option(metavar="onepass|gapi", help="The strategy for island fusion.")
+    ] = "onepass",
+    veto: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Forbid one rewrite or merge; `log` prints the ids."),
+    ] = None,
     shape: Annotated[
         list[str] | None,
         typer.Option(metavar="INPUT=1x3x300x300", help="Fix or change an input's shape."),
@@ -67,15 +86,32 @@ def _request(
         backends=tuple(backend or ()),
         plugins=tuple(plugin or ()),
         disable=tuple(disable or ()),
+        veto=tuple(veto or ()),
+        support=tuple(support or ()),
+        place=_globs("--place", "BACKEND", place or ()),
+        islands=_globs("--island", "NAME", island or ()),
+        fusion=fusion,
         shapes=dict(map(_shape, shape or ())) or None,
         freeze=freeze,
     )
     return Request(DEFAULT_SOURCE if source is None else source, options, weights)
 
 
+def _globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | None:
+    globs: dict[str, str] = {}
+    for spec in specs:
+        glob, _, choice = spec.rpartition("=")
+        if not (glob and choice):
+            raise GraphscopeError(f"{option} takes GLOB={what}, not {spec!r}.")
+        globs.pop(glob, None)  # the last one wins, so it must stand last
+        globs[glob] = choice
+    return globs or None
+
+
 def _shape(spec: str) -> tuple[str, Shape]:
     """A size is a number, or `?` or a name to leave it free. With commas, a name may hold an x."""
     name, _, text = spec.rpartition("=")
+    name = name if text else ""  # a scalar is []
     text = text.strip("[]() ")
     words = (
         [word.strip() for word in re.split("," if "," in text else "[x×]", text)] if text else []

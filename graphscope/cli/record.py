@@ -10,7 +10,7 @@ import typer
 
 from graphscope.cli import options as shared
 from graphscope.cli.output import note, working
-from graphscope.compiler.driver import Observer, drive
+from graphscope.compiler.driver import Observer, run_passes
 from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
@@ -46,7 +46,7 @@ def record(
         working(f"Recording {request.source}", shown=pdb_at is None),
     ):
         try:
-            drive(graph, pipeline, [writer, watcher])
+            run_passes(graph, pipeline, [writer, watcher])
         except CompileError as error:
             failure = error  # a trace that ends in a failure is the one most worth keeping
         except _Quit:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +11,13 @@ import numpy as np
 import typer
 
 from graphscope.cli import options as shared
-from graphscope.cli.output import deliver, note, text_bytes, working
+from graphscope.cli.output import deliver, note, page_width, text_bytes, working
+from graphscope.debug.profile import IslandCost, profile
 from graphscope.ir.errors import GraphscopeError, RunError
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.names import printable
-from graphscope.ir.types import Type, dtype_name, format_type, plural
+from graphscope.ir.types import Type, dtype_name, format_bytes, format_type, plural
+from graphscope.views.page import Page
 from graphscope.views.text import Line, Span
 from graphscope.workspace.feeds import read_feeds, seeded_feeds
 from graphscope.workspace.sources import Request
@@ -33,6 +35,9 @@ def run(
         typer.Option("-o", "--output-file", metavar="F.npz", help="Save the outputs here."),
     ] = None,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
+    profiled: Annotated[
+        bool, typer.Option("--profile", help="Show the time and the bytes of each island.")
+    ] = False,
 ) -> None:
     """Compile a model and run it."""
     with working(f"Compiling {request.source}"):
@@ -47,16 +52,16 @@ def run(
         note(f"no --inputs were given, so these are seeded: {described}.")
     with working(f"Running {request.source}"):
         try:
-            results = program.run(feeds)
+            results, costs = profile(program, feeds) if profiled else (program.run(feeds), [])
         except RunError as error:
-            if inputs or not feeds:
+            if inputs or not feeds or request.options.shapes:
                 raise
             hint = "If the seeded inputs do not suit it, give real ones with --inputs."
             raise GraphscopeError(f"{error} {hint}") from None
     flat = dict(_flattened(results))
     if output is not None:
         _save(flat, output)
-    deliver(text_bytes(_table(flat)))
+    deliver(text_bytes([*_table(flat), *_costs(costs)]))
     for name, data in results.items():
         if data is None or (isinstance(data, list | dict) and not data):
             note(f"output {name!r} is empty.")
@@ -89,6 +94,25 @@ def _table(arrays: Mapping[str, Any]) -> Iterator[Line]:
     widths = [max((len(row[n]) for row in rows), default=0) + 2 for n in range(2)]
     for name, type_, summary in rows:
         yield [Span(name.ljust(widths[0]), "text!"), Span(type_.ljust(widths[1])), Span(summary)]
+
+
+def _costs(costs: Sequence[IslandCost]) -> list[Line]:
+    if not costs:
+        return []
+    total, page = sum(cost.seconds for cost in costs), Page(page_width())
+    rows = [["island", "backend", "ops", "first run", "next run", "share", "in", "out"]]
+    for cost in costs:
+        island, times = cost.island, (cost.first_seconds, cost.seconds)
+        rows.append([island.label, island.backend, f"{len(island.ops):,}"])
+        rows[-1] += [*(f"{1000 * each:,.2f} ms" for each in times), f"{cost.seconds / total:.0%}"]
+        rows[-1] += [format_bytes(cost.bytes_in), format_bytes(cost.bytes_out)]
+    page.table(rows, right=range(2, 8))
+    page.lines[0] = [span._replace(ink="soft") for span in page.lines[0]]
+    held = format_bytes(max(cost.bytes_held for cost in costs))
+    page.paragraph(
+        f"{1000 * total:,.2f} ms in all; at most {held} is held between islands.", "soft"
+    )
+    return [[], *page.lines]
 
 
 def _type_of(array: Any) -> str:

@@ -2,46 +2,88 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, page_width, text_bytes, traced, working
-from graphscope.debug.lineage import find_op, lineage_of
+from graphscope.debug.apart import separation
+from graphscope.debug.fixes import find_fixes
+from graphscope.debug.lineage import final_op, find_op, lineage_of
+from graphscope.debug.partition import Partition
 from graphscope.debug.rule_verdicts import RuleJudge
-from graphscope.views.explain_rules import (
-    explain_history,
-    explain_near,
-    explain_verdict,
-    why_op_report,
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.islands import IslandModel
+from graphscope.trace.model import Trace
+from graphscope.views.explain_history import explain_history, history_report
+from graphscope.views.explain_partition import (
+    apart_report,
+    explain_apart,
+    explain_partition,
+    partition_report,
 )
+from graphscope.views.explain_rules import explain_near, explain_verdict
 from graphscope.views.page import Page
 from graphscope.workspace.sources import Request
+
+_Report = Callable[[], dict[str, Any]]
 
 
 @shared.compiles()
 def why(
     request: Request,
-    op: Annotated[str, typer.Argument(metavar="OP", help="An op, or the tensor that it writes.")],
+    op: Annotated[
+        str | None, typer.Argument(metavar="[OP]", help="An op, or the tensor that it writes.")
+    ] = None,
+    other: Annotated[str | None, typer.Argument(metavar="[OP]", help="A second one.")] = None,
     rule: Annotated[
-        str | None, typer.Option(metavar="NAME", help="How far this rule's pattern got.")
+        str | None, typer.Option(metavar="NAME", help="How far this rule's pattern got at OP.")
     ] = None,
     json: shared.Json = False,
 ) -> None:
-    """Explain which rules fired at an op, and what stopped those that nearly did."""
+    """Explain the islands and what would make fewer; or one op; or why two ops are apart."""
+    if rule is not None and (op is None or other is not None):
+        raise GraphscopeError("--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`.")
     with traced(request) as trace:
-        lineage = lineage_of(trace, find_op(trace, op))
-        with working(f"Matching rules at {op}"):
-            judge = RuleJudge(trace, request.pipeline, lineage)
-            verdicts = [judge.judge(rule)] if rule else judge.near()
-        if json:
-            deliver(json_bytes(why_op_report(trace, lineage, verdicts)))
-            return
-        page = Page(page_width())
-        explain_history(page, trace, lineage)
-        if rule:
-            explain_verdict(page, verdicts[0])
-        else:
-            explain_near(page, verdicts)
-        deliver(text_bytes(page.lines))
+        page = Page(page_width(), list_limit=20)
+        with working(f"Looking into {request.source}"):
+            if op is None:
+                report = _model(page, request, trace)
+            elif other is None:
+                report = _one_op(page, request, trace, op, rule)
+            else:
+                report = _two_ops(page, trace, op, other)
+        deliver(json_bytes(report()) if json else text_bytes(page.lines))
+
+
+def _model(page: Page, request: Request, trace: Trace) -> _Report:
+    now = Partition(trace.at("end"))
+    can_try = not request.is_trace and trace.error is None
+    fixes = find_fixes(trace, request.pipeline, now) if can_try else None
+    explain_partition(page, trace, now, fixes)
+    return lambda: partition_report(trace, now, fixes)
+
+
+def _one_op(page: Page, request: Request, trace: Trace, name: str, rule: str | None) -> _Report:
+    lineage, model = lineage_of(trace, find_op(trace, name)), IslandModel(trace.at("end"))
+    judge = RuleJudge(trace, request.pipeline, lineage)
+    verdicts = judge.near() if rule is None else [judge.judge(rule)]
+    if rule is None:
+        explain_history(page, trace, lineage, model)
+        explain_near(page, verdicts)
+    else:
+        explain_verdict(page, verdicts[0])
+    return lambda: history_report(trace, lineage, model, verdicts)
+
+
+def _two_ops(page: Page, trace: Trace, *names: str) -> _Report:
+    model = IslandModel(trace.at("end"))
+    a, b = (final_op(trace, model, name) for name in names)
+    for name, op in zip(names, (a, b), strict=True):
+        if name != op.name:
+            page.paragraph(f"{name} ends up in {op.name}.", "soft")
+    found = separation(trace, model, a, b)
+    explain_apart(page, trace, model, a, b, found)
+    return lambda: apart_report(model, a, b, found)

@@ -7,10 +7,14 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from graphscope.backends.hosts import serves_any_shape
+from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import CONSTANT
+from graphscope.ir.records import CONSTANT, Value
 from graphscope.ir.tensor import attribute_key
+from graphscope.ir.types import Type, dtype_name, format_type, is_tensor
 from graphscope.ops.interpret import Runner
 from graphscope.plugin import Backend
 
@@ -26,8 +30,29 @@ class Build:
     def run(self, operands: list[Any]) -> list[Any]:
         """By position, since an island that reuses this has other names."""
         names = [op.name for op in self.island.inputs()]
-        results: Mapping[str, Any] = self.runner(dict(zip(names, operands, strict=True)))
-        return [results[op.name] for op in self.island.outputs()]
+        if not callable(self.runner):
+            raise InvariantError("its build must return a function of the inputs")
+        results, outputs = (
+            self.runner(dict(zip(names, operands, strict=True))),
+            self.island.outputs(),
+        )
+        if not isinstance(results, Mapping) or any(op.name not in results for op in outputs):
+            raise InvariantError("it must return a dict, by the names of the island's outputs()")
+        for op in () if serves_any_shape(self.backend) else outputs:
+            _check_result(self.island.value(op.inputs[0]), results[op.name])
+        return [results[op.name] for op in outputs]
+
+
+def _check_result(value: Value, data: Any) -> None:
+    """Or the next island would get the blame."""
+    if is_tensor(value.dtype):
+        array = np.asarray(data)
+        given = Type(dtype_name(array), array.shape)
+        if given.dtype != value.dtype or (
+            value.shape is not None and len(value.shape) != array.ndim
+        ):
+            wanted = format_type(value.type)
+            raise InvariantError(f"it gave {format_type(given)} for {value.name}, not {wanted}")
 
 
 class Builds:
@@ -63,6 +88,9 @@ def _key(backend: Backend, island: Graph) -> Hashable:
     sized = not serves_any_shape(backend) or any(op.bodies for op in island.ops())
     numbers: dict[int | None, Hashable] = {None: None}
     rows: list[Hashable] = [backend.name]
+    facts: dict[int, list[str]] = {}
+    for (key, kind), fields in island._tables["fact"].items():
+        facts.setdefault(key, []).append(f"{kind}{dict(fields)}")
     for op in island._all_nodes():
         if op.is_a(CONSTANT):
             numbers[op.outputs[0]] = attribute_key(op.attrs["value"], True)
@@ -75,7 +103,7 @@ def _key(backend: Backend, island: Graph) -> Hashable:
         attrs = tuple((name, attribute_key(op.attrs[name], True)) for name in sorted(op.attrs))
         operands = tuple(numbers[value] for value in op.inputs)
         omitted = tuple(value is None for value in op.outputs)
-        place = None if op.computes else op.rank
+        place = tuple(facts.get(op.id, ())) if op.computes else op.rank
         rows.append(
             (op.qualified_kind, attrs, operands, tuple(results), omitted, op.captures, place)
         )

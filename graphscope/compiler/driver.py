@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import warnings
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
 from graphscope.backends import BackendSpec
+from graphscope.compiler.option_checks import check_options
 from graphscope.compiler.options import Options, Shapes
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
@@ -15,10 +18,10 @@ from graphscope.compiler.program import Program
 from graphscope.compiler.watchdog import Watchdog, stall_limit
 from graphscope.ir.errors import (
     CompileError,
-    GraphscopeError,
+    GraphscopeWarning,
     InvariantError,
+    OptionError,
     ShapeError,
-    suggestion,
 )
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph, require_graph
@@ -28,8 +31,10 @@ from graphscope.ir.records import ROOT
 from graphscope.ir.steps import Step
 from graphscope.ir.types import Shape
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.failures import FAILURES, describe_error
+from graphscope.rewrite.failures import FAILURES, describe_error, describe_plugin_error
 from graphscope.rewrite.passes import GraphPass
+from graphscope.rewrite.provenance import Provenance
+from graphscope.rewrite.vetoes import Vetoes
 
 
 class Observer:
@@ -52,6 +57,10 @@ def compile(
     backends: Sequence[BackendSpec] = (),
     plugins: Sequence[PluginSpec] = (),
     disable: Sequence[str] = (),
+    veto: Sequence[str] = (),
+    support: Sequence[str] = (),
+    place: Mapping[str, str] | None = None,
+    islands: Mapping[str, str] | None = None,
     shapes: Shapes | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
@@ -59,14 +68,18 @@ def compile(
     """Simplify `graph`, give each op a backend, and group the ops into islands.
 
     `backends` are names, profile files or Backends in priority order; onnxruntime and then numpy
-    take what is left. `plugins` are Plugins or their files. `shapes` fixes or changes the shapes
-    of inputs. `graph` itself is not changed.
+    take what is left. `plugins` are Plugins or their files. The other keywords are the command
+    line's options. `graph` itself is not changed.
     """
     require_graph(graph, "compile")
     options = Options(
         backends=backends,
         plugins=plugins,
         disable=disable,
+        veto=veto,
+        support=support,
+        place=place,
+        islands=islands,
         shapes=shapes,
         fusion=fusion,
         freeze=freeze,
@@ -75,30 +88,48 @@ def compile(
 
 
 def drive(graph: Graph, pipeline: Pipeline, observers: Sequence[Observer] = ()) -> Program:
-    inputs = [op.name for op in graph.inputs()]
-    for name in pipeline.options.shapes or ():
-        if name not in inputs:
-            hint = suggestion(name, inputs)
-            raise GraphscopeError(f"{graph._source.name} has no input named {name!r}; {hint}")
+    return Program(
+        run_passes(graph, pipeline, observers),
+        pipeline.backends,
+        partial(_reshaped, graph, pipeline),
+    )
+
+
+def run_passes(
+    graph: Graph,
+    pipeline: Pipeline,
+    observers: Sequence[Observer] = (),
+    provenance: Provenance | None = None,
+) -> Graph:
+    """With `provenance`, `graph` has been through earlier passes, which `pipeline` leaves out."""
     run = _Run(graph._copy(), observers)
+    vetoes = run.editor._vetoes = Vetoes(pipeline.options.veto)
+    if provenance is None:
+        check_options(graph, pipeline.options)
+    else:
+        run.editor._provenance = provenance
     for observer in observers:
         observer.start(run.graph, pipeline)
     try:
         for each in pipeline.passes:
             if each.backend is None or run.has_ops_on(each.backend):
                 run.run_pass(each)
-    except CompileError as error:
+    except (CompileError, OptionError) as error:
         for observer in observers:
             observer.done(str(error))
         raise
     for observer in observers:
         observer.done(None)
-    return Program(run.graph, pipeline.backends, partial(_reshaped, graph, pipeline))
+    for veto in (veto for veto in vetoes.ids if veto not in vetoes.used):
+        text = f"{graph._source.name}: --veto {veto} forbade nothing, as no such decision came up."
+        warnings.warn(text, GraphscopeWarning, stacklevel=4)
+    return run.graph
 
 
 def _reshaped(graph: Graph, pipeline: Pipeline, shapes: Mapping[str, Shape]) -> Program:
     """From the source again, since any rewrite may have relied on the old sizes."""
-    return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()])
+    with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):  # said already
+        return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()])
 
 
 class _ShapeCheck(Observer):
@@ -128,7 +159,7 @@ class _Run:
         self.graph, self.observers = graph, observers
         self.editor = Editor(graph, self.on_step)
         self.watchdog = Watchdog()
-        self.budget = self.steps = 0
+        self.steps, self.budget = 0, math.inf
         self.recent: deque[Step] = deque(maxlen=40)
 
     def has_ops_on(self, backend: str) -> bool:
@@ -162,7 +193,7 @@ class _Run:
         limit = stall_limit(size) if each.watched else 0
         for observer in self.observers:
             observer.begin_pass(each)
-        self.steps, self.budget = 0, 1000 + 10 * size
+        self.steps, self.budget = 0, 1000 + 10 * size if each.budgeted else math.inf
         self.recent.clear()
         self.editor._source, self.editor._placement.backend = each.source, each.backend
         try:
@@ -172,12 +203,18 @@ class _Run:
             raise carrier.__cause__ from None
         for observer in self.observers:
             observer.end_pass(self.graph)
+        if isinstance(failure, OptionError):
+            raise OptionError(f"{self.graph._source.name}: {failure}") from None
         if failure is not None:
             step = self.recent[-1]
             within = (
                 f" in {step.name}" if step.outcome == "failed" and step.name != each.name else ""
             )
-            cause = describe_error(failure, placed=each.watched)
+            cause = (
+                describe_plugin_error(failure, step.source)
+                if each.watched
+                else describe_error(failure)
+            )
             where = f"{self.graph._source.name}: pass {each.name}"
             raise CompileError(f"{where} failed{within}: {cause}.") from failure
 

@@ -13,6 +13,7 @@ from graphscope.backends import BackendSpec
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.types import Dim, Shape
+from graphscope.passes.fusion import STRATEGIES
 from graphscope.plugin import Backend, Plugin
 
 Shapes = Mapping[str, Sequence[Dim]]
@@ -25,18 +26,37 @@ class Options:
     backends: Sequence[BackendSpec] = ()
     plugins: Sequence[PluginSpec] = ()
     disable: Sequence[str] = ()
+    veto: Sequence[str] = ()
+    support: Sequence[str] = ()
+    place: Mapping[str, str] | None = None
+    islands: Mapping[str, str] | None = None
     shapes: Shapes | None = None
     fusion: str = "onepass"
     freeze: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("backends", "plugins", "disable"):
+        for name in ("backends", "plugins", "disable", "veto", "support"):
             if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
                 raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
-        if self.fusion != "onepass":
-            hint = suggestion(str(self.fusion), ["onepass"])
+        for name, example in (("place", "{'conv*': 'npu'}"), ("islands", "{'conv*': 'stem'}")):
+            globs = getattr(self, name) or {}
+            words = (*globs.keys(), *globs.values()) if isinstance(globs, Mapping) else [None]
+            if not all(word and isinstance(word, str) for word in words):
+                raise GraphscopeError(f"{name} takes a dict of names, as in {name}={example}.")
+        if self.fusion not in STRATEGIES:
+            hint = suggestion(str(self.fusion), STRATEGIES)
             raise GraphscopeError(f"{self.fusion!r} is not a fusion strategy; {hint}")
         self.input_shapes()
+
+    def supported(self) -> dict[str, list[str]]:
+        """The kinds that `support` adds to each backend."""
+        kinds: dict[str, list[str]] = {}
+        for spec in self.support:
+            backend, _, kind = spec.partition(":")
+            if not (backend and kind):
+                raise GraphscopeError(f"--support takes BACKEND:KIND, not {spec!r}.")
+            kinds.setdefault(backend, []).append(kind)
+        return kinds
 
     def input_shapes(self) -> dict[str, Shape]:
         if not isinstance(self.shapes or {}, Mapping):
@@ -50,6 +70,10 @@ class Options:
             "backends": names,
             "plugins": [Path(each).name for each in self.plugins if not isinstance(each, Plugin)],
             "disable": list(self.disable),
+            "veto": list(self.veto),
+            "support": list(self.support),
+            "place": {glob: Path(name).name for glob, name in (self.place or {}).items()},
+            "islands": dict(self.islands or {}),
             "shapes": {name: list(shape) for name, shape in self.input_shapes().items()},
             "fusion": self.fusion,
             "freeze": self.freeze,
@@ -57,7 +81,7 @@ class Options:
 
 
 def _shape(name: str, sizes: Any) -> Shape:
-    dims = sizes if isinstance(sizes, list | tuple) else [-1]
+    dims = [None if d == -1 else d for d in sizes] if isinstance(sizes, list | tuple) else [-1]
     if not all(
         isinstance(d, str | None) or (isinstance(d, Integral) and 0 <= int(d) < 2**63) for d in dims
     ):

@@ -7,19 +7,22 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from graphscope.backends import builtin_backends, choose_backends
-from graphscope.backends.hosts import HOSTS
+from graphscope.backends.numpy import NUMPY
+from graphscope.backends.what_if import supporting
 from graphscope.compiler.options import Options
 from graphscope.compiler.plugin_files import load_plugin
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.types import Shape
+from graphscope.ops.schema import standard_kinds
 from graphscope.passes.assign import assign_backends
-from graphscope.passes.fusion import fuse_islands
+from graphscope.passes.fusion import STRATEGIES, fuse_islands
 from graphscope.passes.prepare import SET_SHAPES, freeze, infer_shapes, set_shapes
 from graphscope.passes.rules import RULES
 from graphscope.passes.simplify import simplify_passes
 from graphscope.plugin import Backend, Plugin
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import STAGES, GraphPass, graph_pass
+from graphscope.rewrite.pattern import all_kinds
 from graphscope.rewrite.rules import Rule, RuleSet
 from graphscope.rewrite.worklist import rewrite_all
 
@@ -32,6 +35,7 @@ class Pipeline:
     passes: tuple[GraphPass, ...]
     backends: tuple[Backend, ...]  # in priority order
     rules: tuple[Rule, ...]  # disabled ones and the backends' too
+    plugins: tuple[Plugin, ...] = ()
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> Pipeline:
         rest = [each for each in self.passes if each.name != SET_SHAPES]
@@ -41,30 +45,50 @@ class Pipeline:
 
 def plan(options: Options) -> Pipeline:
     plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
-    backends = choose_backends(options.backends, known_backends(plugins))
+    offered, place = _backends(options, known_backends(plugins))
+    backends = list({each.name: each for each in (*offered, *place.values())}.values())
     own_rules = [rule for each in plugins for rule in each.rules]
     own_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
     # A plugin's rules are tried first, or a built-in one could take their match away.
     rules = sorted(_overlaid(RULES, own_rules, "rule"), key=lambda each: each not in own_rules)
     off = {*options.disable, *([] if options.freeze else [freeze.name])}
     *simplify, apply = simplify_passes([each for each in rules if each.name not in off], off)
-    foreign = any(backend not in HOSTS and backend.runs_on is None for backend in backends)
+    builtin_names = {each.name for each in known_backends([])}
+    foreign = any(each.name not in builtin_names and not each.runs_on for each in backends)
     builtin = [
         freeze,
         infer_shapes,
         *simplify,
         replace(apply, watched=bool(own_rules)),
-        replace(assign_backends(backends), watched=foreign),
-        fuse_islands(backends),
+        replace(assign_backends(offered, place, options.islands), watched=foreign),
+        fuse_islands(backends, STRATEGIES[options.fusion]),
     ]
     of_backends = [each for backend in backends for each in _passes_of(backend, off)]
     passes = _overlaid(builtin, [*of_backends, *own_passes], "pass")
     rules += [each for backend in backends for each in backend.rules]
+    _check_kinds([*own_rules, *(r for each in backends if each is not NUMPY for r in each.rules)])
     _check_disabled(options.disable, [*STAGES, *(p.name for p in passes), *(r.name for r in rules)])
     passes = [each for each in passes if not off & {each.name, each.stage}]
     passes.sort(key=lambda each: STAGES.index(each.stage))
-    pipeline = Pipeline(options, tuple(passes), tuple(backends), tuple(rules))
+    pipeline = Pipeline(options, tuple(passes), tuple(backends), tuple(rules), tuple(plugins))
     return pipeline.with_shapes(options.input_shapes()) if options.shapes else pipeline
+
+
+def _backends(
+    options: Options, known: Sequence[Backend]
+) -> tuple[list[Backend], dict[str, Backend]]:
+    """Those that are offered every op, and those that `place` names, which need not be offered."""
+    offered = choose_backends(options.backends, known)
+    specs = dict.fromkeys((options.place or {}).values())
+    named = {spec: choose_backends([spec], [*known, *offered])[0] for spec in specs}
+    chosen = {each.name: each for each in (*named.values(), *offered)}
+    for name, kinds in options.supported().items():
+        if name not in chosen:
+            hint = suggestion(name, chosen)
+            raise GraphscopeError(f"--support names {name!r}, which is no backend in use; {hint}")
+        chosen[name] = supporting(chosen[name], kinds)
+    place = {glob: chosen[named[spec].name] for glob, spec in (options.place or {}).items()}
+    return [chosen[each.name] for each in offered], place
 
 
 def known_backends(plugins: Sequence[Plugin]) -> list[Backend]:
@@ -86,7 +110,9 @@ def _passes_of(backend: Backend, off: set[str]) -> Iterator[GraphPass]:
         rules = [each for each in backend.rules if each.name not in off]
         passes.append(rules_pass(f"lower-{backend.name}", "lower", doc, rules))
     for each in passes:
-        yield replace(each, backend=backend.name, watched=backend not in HOSTS)
+        yield replace(
+            each, backend=backend.name, watched=backend.rules != NUMPY.rules or bool(backend.passes)
+        )
 
 
 def _overlaid(builtin: Sequence[_Named], own: Sequence[_Named], what: str) -> list[_Named]:
@@ -105,3 +131,14 @@ def _check_disabled(disable: Sequence[str], names: Sequence[str]) -> None:
             raise GraphscopeError(
                 f"cannot disable {name!r}, which is no stage, pass or rule; {hint}"
             )
+
+
+def _check_kinds(rules: Sequence[Rule]) -> None:
+    """A rule on `relu` would load, and never fire."""
+    for rule in rules:
+        spelt = {kind.casefold(): kind for kind in standard_kinds()}
+        for kind in all_kinds(rule.pattern):
+            if (meant := spelt.get(kind.casefold(), kind)) != kind:
+                raise GraphscopeError(
+                    f"{rule.source}: rule {rule.name} has {kind!r} for {meant!r}."
+                )

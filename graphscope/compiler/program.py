@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,20 +10,19 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends.hosts import HOSTS
-from graphscope.compiler.builds import Build, Builds
+from graphscope.compiler.builds import Builds
 from graphscope.compiler.inputs import bind_inputs, shapes_wanted
-from graphscope.ir.errors import CompileError, GraphscopeError, RunError, ShapeError, WeightsError
+from graphscope.compiler.stage import Stage
+from graphscope.ir.errors import GraphscopeError, ShapeError
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import IslandModel, LiveIsland, slot_name
+from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
-from graphscope.ops.propagate import infer_graph
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands
 from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.failures import describe_error
 
 Reshape = Callable[[Mapping[str, Shape]], "Program"]
 _VARIANTS_KEPT = 8
@@ -48,7 +46,7 @@ class Program:
         self._model = IslandModel(_with_hosts_for_the_rest(graph))
         self._order = self._model.in_execution_order()
         self.islands = [ProgramIsland(i.number, i.backend, tuple(i.ops)) for i in self._order]
-        self._stages: list[_Stage] | None = None
+        self._stages: list[Stage] | None = None
         self._builds = Builds(len(self._order))
         self._reshape = reshape
         self._variants: dict[Hashable, Program] = {}
@@ -59,20 +57,26 @@ class Program:
         If an input has other sizes than those compiled for, the model is compiled again for them,
         and only the islands that differ are built again. `graph` and `islands` stay as they are.
         """
+        return self._run(inputs, Stage.run)
+
+    def _run(
+        self, inputs: Mapping[str, Any], run: Callable[[Stage, Mapping[int, Any]], dict[int, Any]]
+    ) -> dict[str, Any]:
+        """Each value is let go as soon as its last reader has run."""
         graph = self._model.graph
         live = bind_inputs(graph, inputs)
         if shapes := shapes_wanted(graph, live):
-            return self._variant(shapes).run(inputs)
+            return self._variant(shapes)._run(inputs, run)
         if self._stages is None:
             self._stages = [
-                _Stage(self._model, each, self._backend_of(each), self._builds)
+                Stage(self._model, each, self._backend_of(each), self._builds)
                 for each in self._order
             ]
         outputs = {op.name: graph.value(op.inputs[0]).id for op in graph.outputs()}
         unread = Counter([*outputs.values(), *(v for stage in self._stages for v in stage.reads)])
         given = list(live.values())
         for stage in self._stages:
-            live |= stage.run(live)
+            live |= run(stage, live)
             for value in stage.reads:
                 unread[value] -= 1
                 if not unread[value]:
@@ -122,50 +126,9 @@ class Program:
         raise GraphscopeError(f"{where}: no backend can run {op.name} ({reasons}).")
 
 
-class _Stage:
-    def __init__(
-        self, model: IslandModel, island: LiveIsland, backend: Backend, builds: Builds
-    ) -> None:
-        self.model, self.island, self.backend, self.builds = model, island, backend, builds
-        self.reads, self.writes = model.reads(island), model.writes(island)
-        self.build: Build | None = None
-
-    def run(self, live: Mapping[int, Any]) -> dict[int, Any]:
-        if not self.writes:
-            return {}
-        try:
-            if self.build is None:
-                self.build = self.builds.get(self.backend, self.model.extract(self.island))
-            results = self.build.run([live[value] for value in self.reads])
-        except WeightsError:
-            raise
-        except GraphscopeError as error:
-            cause = self.invalid_op() or self.with_names(str(error))
-            raise RunError(f"{self.where}: {cause}") from None
-        except Exception as error:  # a plugin's backend is at fault, not the model
-            cause = self.with_names(describe_error(error, placed=True))
-            raise CompileError(f"{self.where} failed: {cause}.") from error
-        return dict(zip(self.writes, results, strict=True))
-
-    @property
-    def where(self) -> str:
-        return f"{self.model.graph._source.name}: island {self.island.label} on {self.backend.name}"
-
-    def invalid_op(self) -> str | None:
-        """Shape inference says what is wrong in plainer words than a kernel that trips on it."""
-        problems = infer_graph(self.model.extract(self.island)).problems
-        return next(
-            (f"{op.name} does not accept its operands: {why}." for op, why in problems), None
-        )
-
-    def with_names(self, text: str) -> str:
-        names = {slot_name(v): self.model.graph.value(v).name for v in (*self.reads, *self.writes)}
-        return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
-
-
 def _with_hosts_for_the_rest(graph: Graph) -> Graph:
     """A graph taken from before the end of `assign` runs its unassigned ops on the hosts."""
-    if all(graph.fact(op, Affinity) for op in graph.ops(ROOT)):
+    if all((op.id, Affinity.__name__) in graph._tables["fact"] for op in graph.ops(ROOT)):
         return graph
     editor = Editor(graph._copy(), lambda step: None)
     assign_backends(HOSTS).function(editor)

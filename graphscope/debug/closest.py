@@ -34,7 +34,9 @@ class Closest:
     def score(self) -> tuple[float, ...]:
         wires, faults = self.found.distance
         count = len(self.found.ops)
-        return self.has_every_op, count, self.nearness, self.above is None, -wires, -faults
+        if self.has_every_op:
+            return True, -wires, -faults, count
+        return False, count, self.nearness, self.above is None, -wires, -faults
 
     @property
     def _stops(self) -> list[Visit]:

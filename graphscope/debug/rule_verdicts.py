@@ -46,6 +46,7 @@ class RuleJudge:
         self._rules = {rule.name: rule for rule in pipeline.rules}
         self._owners = {rule.name: each.name for each in pipeline.backends for rule in each.rules}
         self._names = list(dict.fromkeys([*trace._header.rules, *self._rules]))
+        self._plugins = pipeline.plugins
         self._graphs: dict[int, Graph] = {}
 
     def near(self) -> list[Verdict]:
@@ -58,6 +59,11 @@ class RuleJudge:
 
     def judge(self, name: str) -> Verdict:
         if name not in self._names:
+            for backend in (each for plugin in self._plugins for each in plugin.backends):
+                if any(rule.name == name for rule in backend.rules):
+                    raise GraphscopeError(
+                        f"{name} is a rule of {backend.name}; add --backend {backend.name}."
+                    )
             raise GraphscopeError(
                 f"there is no rule named {name!r}; {suggestion(name, self._names)}"
             )
@@ -102,8 +108,7 @@ class RuleJudge:
         early = [run for run in self._trace.passes if run.stage in ("prepare", "simplify")]
         end = len(self._trace.steps) if name in self._owners else early[-1].end if early else 0
         graph = self._at(max(end, self._lineage.made_at))
-        heirs = (graph.op(key) for key in sorted(self._lineage.heirs) if key in graph)
-        yield from ((graph, op) for op in heirs if op.computes)
+        yield from ((graph, op) for op in self._lineage.heirs_in(graph) if op.computes)
         if self._lineage.op not in graph and (step := self._lineage.removed_by):
             graph = self._at(step.number - 1)
             yield graph, graph.op(self._lineage.op.id)

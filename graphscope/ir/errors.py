@@ -18,6 +18,14 @@ class RunError(GraphscopeError):
     """A kernel failed on the data that it was given."""
 
 
+class OptionError(GraphscopeError):
+    """An option does not fit the model, which only shows once compilation is under way."""
+
+
+class GraphscopeWarning(UserWarning):
+    """The compilation went through, but not as it was asked to."""
+
+
 class ShapeError(GraphscopeError):
     """An op does not accept the shapes that reach it."""
 

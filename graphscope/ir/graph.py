@@ -110,7 +110,10 @@ class Graph:
         return min(named, key=lambda op: (not op.computes, op.id))
 
     def value(self, value: int | Value | None) -> Value:
-        found: Value = self._tables["value"][_id(value)]
+        try:
+            found: Value = self._tables["value"][_id(value)]
+        except (KeyError, TypeError):
+            raise InvariantError(_not_a_value(value)) from None
         return found
 
     def producer(self, value: int | Value | None) -> Op:
@@ -172,6 +175,12 @@ class Graph:
 
     def _owner(self, body: int) -> Op:
         return self.op(self._links.owner[body])
+
+    def _outermost(self, op: Op) -> Op:
+        """The op of the root body that it runs as part of."""
+        while op.body != ROOT:
+            op = self._owner(op.body)
+        return op
 
     def _members(self, body: int) -> list[Op]:
         """The ops of a body, of every sort, in no particular order."""
@@ -250,3 +259,11 @@ def _id(value: int | Value | None) -> int:
     if value is None:
         return -1  # an omitted operand: nobody writes or reads it
     return value.id if isinstance(value, Value) else value
+
+
+def _not_a_value(given: object) -> str:
+    if isinstance(given, int | Value):
+        return "a value was used after its op was removed; replace it first, then remove the op"
+    hints = {Op: "op.outputs[0]", str: 'm["name"]', float: "b.const(array)", list: "*operands"}
+    hint = f"; write {hints[type(given)]}" if type(given) in hints else ""
+    return f"a Value or its id is wanted, not {type(given).__name__}{hint}"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Change, Op
+from graphscope.ir.records import Change, Op, Value
+from graphscope.ir.types import Type, format_type, numpy_dtype
 
 _NEARBY = 24  # ops
 
@@ -37,6 +40,31 @@ def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
                     raise InvariantError(
                         f"{change.before.name} is gone, but {reader.name} still reads its result"
                     )
+
+
+def check_same_type(graph: Graph, old: Value, new: Value) -> None:
+    clash = None not in (old.dtype, new.dtype) and old.dtype != new.dtype
+    if old.shape is not None and new.shape is not None:
+        sizes = zip(old.shape, new.shape, strict=False)
+        clash |= len(old.shape) != len(new.shape)
+        clash |= any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
+    if clash:
+        name, was, now = graph.producer(old).name, format_type(old.type), format_type(new.type)
+        raise InvariantError(f"it would change the result of {name} from {was} to {now}")
+
+
+def checked_type(dtype: Any, shape: Any) -> Type:
+    """A plugin's idea of a type, as the graph holds one."""
+    try:
+        if dtype is not None and "(" not in str(dtype) and dtype != "string":
+            dtype = numpy_dtype(dtype).name
+        if isinstance(shape, str):
+            raise TypeError
+        dims = shape and [d if isinstance(d, str | None) else operator.index(d) for d in shape]
+        return Type(dtype, None if shape is None else tuple(dims))
+    except (TypeError, AttributeError):
+        text = f'a type is like "float32" and (1, "n", None), not {dtype!r} and {shape!r}'
+        raise InvariantError(text) from None
 
 
 def check_rewiring(graph: Graph, old: int, new: int, readers: Sequence[Op]) -> None:

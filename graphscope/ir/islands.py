@@ -31,6 +31,10 @@ class LiveIsland:
     def label(self) -> str:
         return island_label(self.number)
 
+    def is_like(self, other: LiveIsland) -> bool:
+        """Of one class: the same backend, and the same user island or none."""
+        return (self.backend, self.tag) == (other.backend, other.tag)
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -119,7 +123,17 @@ class IslandModel:
 
     def extract(self, island: LiveIsland) -> Graph:
         """One island as an ordinary graph, whose inputs and outputs are named by `slot_name`."""
-        return extract(self.graph, island.ops, self.reads(island), self.writes(island))
+        part = extract(self.graph, island.ops, self.reads(island), self.writes(island))
+        facts = self.graph._tables["fact"]
+        for key in ((op, kind) for kind in self._fact_kinds for op in part._tables["op"]):
+            if key in facts:
+                part._write("fact", key, facts[key])
+        return part
+
+    @cached_property
+    def _fact_kinds(self) -> list[str]:
+        """What a backend's passes may have left for its `build`."""
+        return sorted({kind for _, kind in self.graph._tables["fact"]} - {Affinity.__name__})
 
 
 def slot_name(value: int) -> str:

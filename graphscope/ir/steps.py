@@ -21,8 +21,8 @@ class Refusal:
     details: Mapping[str, Any]
 
     def __init__(self, code: str, text: str, /, **details: Any) -> None:
-        object.__setattr__(self, "code", code)
-        object.__setattr__(self, "text", text)
+        object.__setattr__(self, "code", str(code))
+        object.__setattr__(self, "text", str(text))
         object.__setattr__(self, "details", plain(details))
 
 
@@ -48,3 +48,4 @@ class Step:
     reason: Refusal | None = None
     details: Mapping[str, Any] = field(default_factory=lambda: NO_ATTRS)
     source: CodePlace | None = None
+    veto: str | None = None  # what forbids it, or did

@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.types import Array, Dim, Shape, Type, is_tensor, rank_only, static_shape
+from graphscope.ir.types import (
+    Array,
+    Dim,
+    Shape,
+    Type,
+    format_type,
+    is_tensor,
+    rank_only,
+    static_shape,
+)
 from graphscope.ops.control import branch_taken
 from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.shape_values import evaluate, is_concrete
@@ -67,7 +76,8 @@ class _Walk:
             try:
                 types = self.control(op) if op.bodies else self.plain(op, operands)
             except InferenceError as error:
-                self.problems.append((op, str(error)))
+                shapes = ", ".join(format_type(labelled(type_)) for type_ in operands[:3])
+                self.problems.append((op, f"{error} (they are {shapes})"))
                 continue
             if types is None:
                 types = [self.unless_stale(value, operands) for value in op.outputs]

@@ -32,7 +32,7 @@ class FoldIfs(Rewriter):
         if body is None or len(graph.outputs(body)) != len(op.outputs):
             return
         if all("capture" in node.attrs for node in graph.inputs(body)):
-            with self.ed.step("take-branch", op):
+            with self.ed.step("take-branch", op, taken=next(n for n, b in op.bodies if b == body)):
                 self.ed._step.source = source
                 self.inline(op, body)
 
@@ -42,9 +42,9 @@ class FoldIfs(Rewriter):
         for node in moved:
             ed._update(node, body=op.body)
         for node in graph.inputs(body):
-            ed.replace(node.outputs[0], op.captured[node.attrs["capture"]])
+            ed._replace(node.outputs[0], op.captured[node.attrs["capture"]])
         for value, node in zip(op.outputs, graph.outputs(body), strict=True):
             if value is not None:
-                ed.replace(value, node.inputs[0])
+                ed._replace(value, node.inputs[0])
         for orphan in [*ed._remove(op), *reversed(moved)]:
             ed._sweep(orphan)

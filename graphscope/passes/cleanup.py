@@ -16,7 +16,7 @@ def drop_identities(ed: Editor) -> None:
         if op.qualified_kind == "Identity" and len(op.inputs) == len(op.outputs) == 1:
             if op.inputs[0] is not None and op.outputs[0] is not None:
                 with ed.step("bypass", op):
-                    ed.replace(op.outputs[0], op.inputs[0])
+                    ed._replace(op.outputs[0], op.inputs[0])
                     ed.remove(op)
 
 

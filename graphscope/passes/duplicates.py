@@ -42,7 +42,7 @@ class MergeDuplicates(Rewriter):
                 self.ed._step.source = source
                 for old, new in zip(op.outputs, twin.outputs, strict=True):
                     if old is not None:
-                        self.ed.replace(old, new)
+                        self.ed._replace(old, new)
                 self.ed.remove(op)
 
     def _twin(self, op: Op) -> Op | None:

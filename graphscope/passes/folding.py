@@ -40,7 +40,7 @@ class FoldConstants(Rewriter):
             ed._step.source = source
             for value, array in zip(op.outputs, results, strict=True):
                 if graph.is_used(value):
-                    ed.replace(value, ed.builder(op).const(array, graph.value(value).name))
+                    ed._replace(value, ed.builder(op).const(array, graph.value(value).name))
             ed.remove(op)
 
 

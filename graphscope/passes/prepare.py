@@ -25,7 +25,7 @@ def freeze(ed: Editor) -> None:
             for op in overridable:
                 if ed.graph.is_used(op.outputs[0]):
                     constant = ed.builder(op)._constant(op.attrs["default"], op.name)
-                    ed.replace(op.outputs[0], constant)
+                    ed._replace(op.outputs[0], constant)
                 ed.remove(op)
 
 
@@ -44,7 +44,7 @@ def publish_types(ed: Editor, inferred: Inferred) -> None:
     if news:
         with ed.step("infer"):
             for value, type_ in news.items():
-                ed.set_type(value, *type_)
+                ed._set_type(value, *type_)
 
 
 def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
@@ -60,7 +60,7 @@ def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
                 op, value = inputs[name], graph.value(inputs[name].outputs[0])
                 if shape != value.shape:
                     stale.add(value.id)
-                    ed.set_type(value, value.dtype, shape)
+                    ed._set_type(value, value.dtype, shape)
                 if "default" in op.attrs and not shape_admits(shape, op.attrs["default"].shape):
                     ed._update(op, attrs=NO_ATTRS)
             _forget_sizes(ed, stale)
@@ -98,4 +98,4 @@ def _forget_sizes(ed: Editor, stale: set[int | None]) -> None:
         for value in (graph.value(v) for v in op.outputs if v is not None):
             if not op.is_a(CONSTANT):
                 stale.add(value.id)
-                ed.set_type(value, *rank_only(value.type))
+                ed._set_type(value, *rank_only(value.type))

@@ -63,7 +63,7 @@ class _Folder:
         if is_concrete(data):
             with self.ed.step("fold-shape", *chain):
                 constant = self.ed.builder(chain[0]).const(data, self.graph.value(value).name)
-                self.ed.replace(value, constant)
+                self.ed._replace(value, constant)
                 self.ed._sweep(chain[-1])
         elif data.ndim == 1 and _SIZES_OPERAND.get(op.qualified_kind) == position:
             self.fold_sizes(op, position, data, chain)
@@ -72,7 +72,7 @@ class _Folder:
         sizes: list[Dim] = data.tolist()
         if op.kind in ("Expand", "Reshape") and self.keeps_shape(op):
             with self.ed.step("same-shape", *chain, op):
-                self.ed.replace(op.outputs[0], op.inputs[0])
+                self.ed._replace(op.outputs[0], op.inputs[0])
                 self.ed._sweep(op)
         elif op.kind == "Reshape" and (target := self.constant_target(op, sizes)):
             with self.ed.step("reshape-target", *chain, op):

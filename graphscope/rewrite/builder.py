@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphscope.ir.errors import InvariantError
+from graphscope.ir.errors import InvariantError, suggestion
 from graphscope.ir.facts import plain
 from graphscope.ir.records import CONSTANT, OWN_DOMAIN, Op, RawAttr, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type
 from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.own import domain_for
+from graphscope.ops.schema import schema_of, standard_kinds
 
 if TYPE_CHECKING:
     from graphscope.rewrite.editor import Editor
@@ -48,6 +49,13 @@ class Builder:
         label = editor._names.unique(_trimmed(name or f"{self._near.name}_{kind.lower()}"))
         result = editor._new_id()
         op = self._placed(label, kind, domain, tuple(inputs), result, attrs)
+        if not domain and schema_of(graph, op) is None:
+            hint = (
+                "."
+                if kind in standard_kinds()
+                else f"; {suggestion(kind, sorted(standard_kinds()))}"
+            )
+            raise InvariantError(f"opset {graph.opset()} has no {kind} op{hint}")
         operand_types = [Type() if v is None else graph.value(v).type for v in inputs]
         try:
             types = infer_op(graph, op, operand_types, small_constants(graph, op))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from graphscope.ir.errors import InvariantError
 from graphscope.ir.facts import fact_fields, plain
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import check_changes, check_rewiring
+from graphscope.ir.invariants import check_changes, check_rewiring, check_same_type, checked_type
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, Change, Island, Key, Op, Record, Value
 from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
@@ -19,6 +19,8 @@ from graphscope.ops.schema import schema_of
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.failures import FAILURES, failure_reason
 from graphscope.rewrite.placement import Placement
+from graphscope.rewrite.provenance import Provenance, subjects_of
+from graphscope.rewrite.vetoes import Vetoes, veto_id
 
 
 @dataclass
@@ -28,6 +30,7 @@ class _OpenStep:
     changes: dict[tuple[str, Key], Change] = field(default_factory=dict)
     refusal: Refusal | None = None
     cancelled: bool = False
+    veto: str | None = None
     confined: bool = False  # to one island
     near: dict[int, Op] = field(default_factory=dict)  # whose place each new op takes
 
@@ -40,7 +43,7 @@ class Editor:
         self._emit = emit
         self._open: _OpenStep | None = None
         self._steps = 0
-        self._last: Step | None = None
+        self._last: Step | None = None  # of those applied
         self._source: CodePlace | None = None  # of the running pass
         self._missed: set[tuple[str, int]] = set()  # near misses on record, by name and op
         self._placement = Placement(self)
@@ -49,7 +52,8 @@ class Editor:
         self._next_id = 1 + max(
             max(tables[t], default=0) for t in ("op", "value", "body", "island")
         )
-        self._names = Namer(op.name for op in tables["op"].values() if op.computes)
+        self._provenance, self._vetoes = Provenance(tables["op"].values()), Vetoes()
+        self._names = Namer(self._provenance.model_names)
         self._fact_kinds = dict.fromkeys(kind for _, kind in sorted(tables["fact"]))
 
     def ops(self) -> Iterator[Op]:
@@ -63,13 +67,15 @@ class Editor:
         """One decision about some ops. If the block raises, its writes are undone."""
         if self._open is not None:
             raise InvariantError(f"step {name!r} was opened inside another step")
+        if not isinstance(name, str) or not all(isinstance(each, Op | int) for each in about):
+            raise InvariantError('a step takes a name and then ops, as in ed.step("drop", op)')
         ids = tuple([subject if isinstance(subject, int) else subject.id for subject in about])
         step = self._open = _OpenStep(self._next_id, self._source)
         try:
             yield
             if step.refusal is None and not step.cancelled:
                 check_changes(self.graph, step.changes.values())
-                self._placement.settle(step.changes, step.near, step.confined)
+                self._close(name, ids, step)
         except BaseException as error:
             self._undo(step)
             self._open = None
@@ -83,9 +89,9 @@ class Editor:
         if not step.cancelled:
             changes = tuple([c for c in step.changes.values() if c.before is not c.after])
             outcome: Outcome = "applied" if step.refusal is None else "refused"
-            number, fields = self._steps + 1, plain(details)
+            head = self._steps + 1, name, outcome, ids
             self._publish(
-                Step(number, name, outcome, ids, changes, step.refusal, fields, step.source)
+                Step(*head, changes, step.refusal, plain(details), step.source, step.veto)
             )
 
     def refuse(self, reason: Refusal) -> None:
@@ -100,6 +106,30 @@ class Editor:
 
     def replace(self, old: int | Value | None, new: int | Value | None) -> None:
         """Make the readers of `old` read `new`, except for ops that this step made."""
+        check_same_type(self.graph, self.graph.value(old), self.graph.value(new))
+        self._replace(old, new)
+
+    def remove(self, op: Op) -> None:
+        """Remove an op with its bodies, and any constant or capture that only it read."""
+        self._remove(op)
+
+    def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
+        """A dtype is numpy's name for it. A size is a number, a name, or None if unknown."""
+        self._set_type(value, *checked_type(dtype, shape))
+
+    def set_fact(self, op: Op, fact: Any) -> None:
+        """Attach a frozen dataclass to an op; `graph.fact(op, type(fact))` reads it back."""
+        self._set_fields(op, type(fact).__name__, fact_fields(fact))
+
+    # The rest is for graphscope's own layers, and is not promised to anyone else.
+
+    @property
+    def _step(self) -> _OpenStep:
+        if self._open is None:
+            raise InvariantError("a pass may write only inside `with editor.step(...)`")
+        return self._open
+
+    def _replace(self, old: int | Value | None, new: int | Value | None) -> None:
         before, after = self.graph.value(old), self.graph.value(new)
         if before.id == after.id:
             return
@@ -113,28 +143,31 @@ class Editor:
             shape = after.shape if before.shape is None else _sharper(before.shape, after.shape)
             self._put(Value(after.id, before.name, after.dtype or before.dtype, shape))
 
-    def remove(self, op: Op) -> None:
-        """Remove an op with its bodies, and any constant or capture that only it read."""
-        self._remove(op)
-
-    def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
+    def _set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
         old = self.graph.value(value)
         if old.type != (dtype, shape):
             self._put(Value(old.id, old.name, dtype, shape))
 
-    def set_fact(self, op: Op, fact: Any) -> None:
-        """Attach a frozen dataclass to an op; `graph.fact(op, type(fact))` reads it back."""
-        kind = type(fact).__name__
+    def _set_fields(self, op: Op, kind: str, fields: Mapping[str, Any]) -> None:
         self._fact_kinds[kind] = None
-        self._write("fact", (op.id, kind), fact_fields(fact))
+        self._write("fact", (op.id, kind), fields)
 
-    # The rest is for graphscope's own layers, and is not promised to anyone else.
-
-    @property
-    def _step(self) -> _OpenStep:
-        if self._open is None:
-            raise InvariantError("a pass may write only inside `with editor.step(...)`")
-        return self._open
+    def _close(self, name: str, about: tuple[int, ...], step: _OpenStep) -> None:
+        """A rewrite stands unless it is vetoed, which is put on record only once."""
+        edits = [change for change in step.changes.values() if change.table == "op"]
+        if not edits:
+            return
+        was = {change.key: change.before for change in edits}
+        named = (was.get(key) or self.graph._tables["op"].get(key) for key in about)
+        subjects = subjects_of((op for op in named if isinstance(op, Op)), edits)
+        if subjects:
+            step.veto = veto_id(name, subjects, self._provenance)
+        if step.veto is not None and step.veto in self._vetoes.ids:
+            step.cancelled = step.veto in self._vetoes.used
+            step.refusal = self._vetoes.refusal(step.veto)
+        else:
+            self._provenance.note(subjects, edits)
+            self._placement.settle(step.changes, step.near, step.confined)
 
     def _cancel(self) -> None:
         """Undo the open step when it closes, and leave no record: there was no decision."""
@@ -230,7 +263,9 @@ class Editor:
             self._publish(Step(self._steps + 1, name, "failed", about, (), reason, source=source))
 
     def _publish(self, step: Step) -> None:
-        self._steps, self._last = step.number, step
+        self._steps = step.number
+        if step.outcome == "applied":
+            self._last = step
         self._emit(step)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import traceback
 from pathlib import Path
 
-from graphscope.ir.errors import InvariantError, one_line
-from graphscope.ir.steps import Refusal
+from graphscope.ir.errors import InvariantError, OptionError, one_line
+from graphscope.ir.steps import CodePlace, Refusal
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -29,12 +29,17 @@ def failure_reason(error: BaseException) -> Refusal:
     return Refusal("error", text, traceback="\n".join([*lines, text]))
 
 
-def describe_error(error: BaseException, *, placed: bool = False) -> str:
-    if placed and (frame := _foreign_frame(error)):
-        return f"{describe_error(error)} (at {frame})"
+def describe_plugin_error(error: BaseException, source: CodePlace | None) -> str:
+    """With the line that raised it, or else the line where the code that was called begins."""
+    ours = source is None or source.file.startswith("graphscope/")
+    place = _foreign_frame(error) or (None if ours else source)
+    return describe_error(error) + (f" (at {place})" if place else "")
+
+
+def describe_error(error: BaseException) -> str:
     if isinstance(error, Stalled):
         return "it made no step for too long; GRAPHSCOPE_STALL_SECONDS sets the limit"
-    if isinstance(error, InvariantError):
+    if isinstance(error, InvariantError | OptionError):
         return one_line(error)
     return f"{type(error).__name__}: {one_line(error)}"
 

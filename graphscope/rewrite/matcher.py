@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
 from graphscope.ir.tensor import Tensor
@@ -69,6 +70,8 @@ class Match:
         self._bindings = bindings
 
     def __getitem__(self, name: str) -> Value:
+        if name not in self:
+            raise InvariantError(f"this match has no {name!r}; if it may be omitted, test `in m`")
         return self.graph.value(self._bindings.values[name])
 
     def __contains__(self, name: str) -> bool:
@@ -83,14 +86,16 @@ class Match:
         """The data of a `P.const`. It is read-only, since others may read it too."""
         # A default gets here only on a dry run, which asks whether --freeze would help.
         attrs = self.graph._origin(self[name]).attrs
-        tensor: Tensor = attrs["value"] if "value" in attrs else attrs["default"]
+        tensor = attrs.get("value", attrs.get("default"))
+        if not isinstance(tensor, Tensor) or self.graph._origin(self[name]).computes:
+            raise InvariantError(f"{name!r} is not a constant; match it with P.const({name!r})")
         return tensor.array()
 
 
 def match_pattern(
     graph: Graph, pattern: Pattern, root: Op, *, patient: bool = False
 ) -> Iterator[Bindings]:
-    """Each way in which the pattern's ops are all there, even if a constant or one wire is amiss.
+    """Each way in which the pattern's ops are all there, even if constants, or one wire, are amiss.
     A patient search also goes on past ops that do not fit."""
     if root.outputs and root.outputs[0] is not None:
         matcher = _Matcher(graph, patient)
@@ -117,14 +122,15 @@ class _Matcher(NamedTuple):
             if self.patient:
                 yield found.after(Visit(pattern, value, depth, "wrong-operands"))
         elif bound is not None and bound != value:
-            if self.patient or not found.distance[0]:
+            if self.patient or not found.faults:
                 yield found.after(Visit(pattern, value, depth, "different-values"))
         elif bound is not None and any(visit.pattern is pattern for visit in found.trail):
             yield found.after(Visit(str(name), value, depth))  # a shared part is matched once
         elif isinstance(pattern, OpPattern):
             yield from self.op(pattern, value, depth, found)
         elif isinstance(pattern, ConstPattern) and self.graph.constant(value) is None:
-            yield found.after(Visit(pattern, value, depth, "not-constant"))
+            if self.patient or not found.distance[0]:
+                yield found.after(Visit(pattern, value, depth, "not-constant"))
         else:
             yield found.after(Visit(pattern, value, depth))
 

@@ -23,6 +23,7 @@ class GraphPass:
     function: Callable[[Editor], None]
     source: CodePlace | None
     backend: str | None = None  # if it is a backend's, and so may edit only that one's ops
+    budgeted: bool = True  # in steps
     watched: bool = False  # it runs a plugin's code, which may never return
 
 
@@ -30,7 +31,13 @@ def graph_pass(name: str, *, stage: str) -> Callable[[Callable[[Editor], None]],
     """Make a pass of a function. This registers nothing: list the pass in a Plugin."""
     if stage not in STAGES:
         raise GraphscopeError(f"pass {name}: {stage!r} is not a stage; {suggestion(stage, STAGES)}")
-    return lambda function: GraphPass(name, stage, summary(function), function, place_of(function))
+
+    def make(function: Callable[[Editor], None]) -> GraphPass:
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise GraphscopeError(f"pass {name} must be a plain function, or it would never run.")
+        return GraphPass(name, stage, summary(function), function, place_of(function))
+
+    return make
 
 
 def summary(function: Any) -> str:

@@ -86,6 +86,13 @@ def top_kinds(pattern: Pattern) -> list[str]:
     return list(dict.fromkeys(kind for form in op_forms(pattern) for kind in form.kinds))
 
 
+def all_kinds(pattern: Pattern) -> Iterator[str]:
+    for form in op_forms(pattern):
+        yield from form.kinds
+        for operand in form.operands:
+            yield from all_kinds(operand)
+
+
 def depth(pattern: Pattern) -> int:
     """The most ops on any way down."""
     below = (max(map(depth, form.operands), default=0) for form in op_forms(pattern))

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from graphscope.ir.errors import GraphscopeError, InvariantError, WeightsError
+from graphscope.ir.errors import GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import CodePlace, Refusal
-from graphscope.ir.types import Type, format_type
+from graphscope.ir.types import Type
 from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant
 from graphscope.ops.own import standard_kind
@@ -83,6 +83,7 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
     graph, root = ed.graph, found.ops[0]
     if reason := _misfit(graph, found):
         return reason
+    last = ed._last
     with ed.step(rule.name, *found.in_order):
         ed._step.source, ed._step.confined = rule.source, ed._placement.backend is not None
         result = _call(ed, rule, found)
@@ -91,13 +92,12 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
         if not isinstance(result, Value) or result.id == root.outputs[0]:
             ed._cancel()
             return None if isinstance(result, Value) else result
-        _check_type(root, graph.value(root.outputs[0]), graph.value(result))
         ed.replace(root.outputs[0], result)
         made = [change.after for change in ed._step.changes.values() if change.before is None]
         for op in [root, *reversed(made)]:
             if isinstance(op, Op):
                 ed._sweep(op)
-    return result
+    return None if ed._last is last else result  # a veto has its own step
 
 
 def _misfit(graph: Graph, found: Bindings) -> Refusal | None:
@@ -149,14 +149,3 @@ def _is_valid(graph: Graph, op: Op) -> bool:
     except InferenceError:
         return False
     return True
-
-
-def _check_type(root: Op, old: Value, new: Value) -> None:
-    clash = None not in (old.dtype, new.dtype) and old.dtype != new.dtype
-    if old.shape is not None and new.shape is not None:
-        sizes = zip(old.shape, new.shape, strict=False)
-        clash |= len(old.shape) != len(new.shape)
-        clash |= any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
-    if clash:
-        was, now = format_type(old.type), format_type(new.type)
-        raise InvariantError(f"it would change the result of {root.name} from {was} to {now}")

@@ -43,7 +43,14 @@ def ops_named(trace: Trace, name: str) -> list[Op]:
     """The computing ops that ever had this name; or else the inputs, outputs and constants."""
     named = [op for op in trace._ops.values() if op.name == name]
     if not named:
-        hint = suggestion(name, (op.name for op in trace._ops.values() if op.computes))
+        names = [op.name for op in trace._ops.values() if op.computes]
+        holding = [each for each in names if name in each]
+        ending = [each for each in holding if each.endswith(name)] or holding
+        hint = (
+            f"did you mean {' or '.join(map(repr, ending[:3]))}?"
+            if ending
+            else suggestion(name, names)
+        )
         raise GraphscopeError(f"{trace._source.name} has no op named {name!r}; {hint}")
     return [op for op in named if op.computes] or named
 

@@ -147,8 +147,8 @@ class TraceReader:
         name, about = typed(line["name"], str), items(line["about"], int)
         details = self._decoder.fields(line.get("details", {}))
         source = _place(line["source"]) if "source" in line else trace.passes[-1].source
-        number = len(trace.steps) + 1
-        return Step(number, name, line["outcome"], about, changes, reason, details, source)
+        number, veto = len(trace.steps) + 1, typed(line["veto"], str) if "veto" in line else None
+        return Step(number, name, line["outcome"], about, changes, reason, details, source, veto)
 
     def _apply(self, entries: Any) -> tuple[Change, ...]:
         return tuple([self._graph._write(*self._decoder.entry(entry)) for entry in entries])

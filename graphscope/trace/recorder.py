@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from graphscope.backends import BackendSpec
-from graphscope.compiler.driver import Observer, drive
+from graphscope.compiler.driver import Observer, run_passes
 from graphscope.compiler.options import Options, Shapes
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
@@ -24,6 +24,10 @@ def record(
     backends: Sequence[BackendSpec] = (),
     plugins: Sequence[PluginSpec] = (),
     disable: Sequence[str] = (),
+    veto: Sequence[str] = (),
+    support: Sequence[str] = (),
+    place: Mapping[str, str] | None = None,
+    islands: Mapping[str, str] | None = None,
     shapes: Shapes | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
@@ -35,6 +39,10 @@ def record(
         backends=backends,
         plugins=plugins,
         disable=disable,
+        veto=veto,
+        support=support,
+        place=place,
+        islands=islands,
         shapes=shapes,
         fusion=fusion,
         freeze=freeze,
@@ -45,7 +53,7 @@ def record(
 def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:
     recorder = Recorder()
     with contextlib.suppress(CompileError):
-        drive(graph, pipeline, [recorder])
+        run_passes(graph, pipeline, [recorder])
     return recorder.trace
 
 

@@ -66,6 +66,8 @@ class TraceWriter(Observer):
                 fields["reason"]["details"] = encoder.fields(reason.details)
         if step.details:
             fields["details"] = encoder.fields(step.details)
+        if step.veto is not None:
+            fields["veto"] = step.veto
         if step.source != self._source:
             fields["source"] = step.source
         self._line(t="step", **fields)

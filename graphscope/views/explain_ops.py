@@ -142,6 +142,8 @@ def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -
 
 def explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
     page.field("on", backend_phrase(trace, island.backend), frame.hue(island.backend))
+    if island.tag:
+        page.field("named", island.tag)
 
 
 def backend_phrase(trace: Trace, backend: str) -> str:

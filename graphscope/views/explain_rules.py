@@ -6,48 +6,35 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphscope.debug.closest import Closest, describe, wanted_kinds
-from graphscope.debug.lineage import Lineage
 from graphscope.debug.rule_verdicts import Verdict
 from graphscope.ir.graph import Graph
 from graphscope.ir.types import plural
 from graphscope.rewrite.matcher import Visit
 from graphscope.rewrite.pattern import ConstPattern, OpPattern
-from graphscope.trace.model import Trace
+from graphscope.rewrite.refusals import Everyday
 from graphscope.views.explain_ops import format_value
 from graphscope.views.page import Page
-from graphscope.views.reports import SCHEMA, place_report, reason_report, step_report
-from graphscope.views.summary import OUTCOME_SIGNS, summarize_step
+from graphscope.views.reports import place_report, reason_report
 from graphscope.views.text import Span, line_width, shorten
 
 
-def explain_history(page: Page, trace: Trace, lineage: Lineage) -> None:
-    page.line(
-        Span(shorten(lineage.op.name, page.width - 24), "text!"), Span(f"  {lineage.op.kind}")
-    )
-    if not lineage.steps:
-        page.paragraph("No rewrite touched it.", "soft")
-    digits = len(str(len(trace.steps)))
-    for step in lineage.steps:
-        action, subject, result, _ = summarize_step(trace, step)
-        number = Span(f"  step {step.number:>{digits}} ", "wire")
-        page.line(number, OUTCOME_SIGNS[step.outcome], Span(f" {action}  "), *result)
-
-
 def explain_near(page: Page, verdicts: Sequence[Verdict]) -> None:
-    """In full where the rule came close to firing, and in a line where it was far off."""
+    """In full where a rule came close to firing, and in a line where it is an everyday miss."""
     missed = [each for each in verdicts if each.outcome != "applied"]
-    close = [each for each in missed if each.nearness > 0.5]
+    close = [
+        e for e in missed if e.step or (e.nearness > 0.5 and not isinstance(e.reason, Everyday))
+    ]
     for verdict in close:
         explain_verdict(page, verdict)
-    if far := missed[len(close) :]:
-        page.heading("half of the pattern is here")
+    fired = len(missed) < len(verdicts)
+    if far := [
+        each for each in missed if each not in close and not (fired and each.nearness <= 0.5)
+    ]:
+        page.heading("other rules that look here")
         width = max(len(each.rule) for each in far) + 2
         for each in far:
-            page.paragraph(
-                each.reason.text if each.reason else "", lead=Span(each.rule.ljust(width))
-            )
-    if not verdicts:
-        page.paragraph("No rule comes near it.", "soft")
+            text = each.reason.text if each.reason else ""
+            page.paragraph(text, "soft", Span(each.rule.ljust(width)))
 
 
 def explain_verdict(page: Page, verdict: Verdict) -> None:
@@ -67,6 +54,7 @@ def explain_verdict(page: Page, verdict: Verdict) -> None:
         page.paragraph(f"{verdict.outcome.capitalize()}{when}", "bad!", Span("✗ ", "bad"))
     else:
         found = f"{len(match.found.ops)} of {plural(match.size, 'op')}" if match else "nothing"
+        found = "each op, but not each operand" if match and match.nearness == 1 else found
         page.paragraph(f"Matched {found}", "bad!", Span("✗ ", "bad"))
     page.paragraph(f"{verdict.reason.code}: {verdict.reason.text}.", lead=Span("  "))
 
@@ -113,18 +101,13 @@ def _found(graph: Graph, visit: Visit) -> str:
     return f"{value.name}  {format_value(graph, value.id)}"
 
 
-def why_op_report(trace: Trace, lineage: Lineage, verdicts: Sequence[Verdict]) -> dict[str, Any]:
-    rules = [
-        {
-            "name": each.rule,
-            "source": place_report(each.source),
-            "outcome": each.outcome,
-            "step": each.step and each.step.number,
-            "matched": [op.name for op in each.match.found.ops] if each.match else [],
-            "stopped_at": each.stopped_at and each.stopped_at.name,
-            "reason": reason_report(each.reason),
-        }
-        for each in verdicts
-    ]
-    steps = [step_report(trace, step) for step in lineage.steps]
-    return {"schema": SCHEMA, "op": lineage.op.name, "steps": steps, "rules": rules}
+def verdict_report(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "name": verdict.rule,
+        "source": place_report(verdict.source),
+        "outcome": verdict.outcome,
+        "step": verdict.step and verdict.step.number,
+        "matched": [op.name for op in verdict.match.found.ops] if verdict.match else [],
+        "stopped_at": verdict.stopped_at and verdict.stopped_at.name,
+        "reason": reason_report(verdict.reason),
+    }

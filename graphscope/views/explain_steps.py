@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
+
 from graphscope.ir.facts import UNSUPPORTED, Affinity
+from graphscope.ir.island_paths import Link
 from graphscope.ir.islands import LiveIsland
 from graphscope.ir.records import CONSTANT, Op
 from graphscope.ir.steps import Step
@@ -12,12 +15,13 @@ from graphscope.trace.query import is_assignment, ops_of
 from graphscope.views.explain_ops import (
     backend_phrase,
     explain_island,
+    format_attr,
     format_value,
     list_changes,
     list_ops,
     writer_name,
 )
-from graphscope.views.frame import Frame, Link
+from graphscope.views.frame import Frame
 from graphscope.views.page import Page
 from graphscope.views.picture import short_backend
 from graphscope.views.summary import merge_label
@@ -45,6 +49,9 @@ def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         page.title("✓ Applied", "good", step.name)
         explain_other_changes(page, trace, frame)
         _purpose(page, trace, step)
+    if step.veto and step.outcome == "applied":
+        page.heading("to forbid it")
+        page.paragraph(f"--veto {shlex.quote(step.veto)}", "soft")
 
 
 def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
@@ -102,7 +109,12 @@ def _failure(page: Page, step: Step) -> None:
 def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     before, graph = frame.diff.before, frame.graph
     page.title("✓ Rewritten", "good", step.name)
-    list_changes(page, frame.diff)
+    for name, detail in step.details.items():
+        page.field(name, format_attr(detail))
+    if not (frame.diff.added or frame.diff.removed) and frame.diff.retyped:
+        explain_other_changes(page, trace, frame)
+    else:
+        list_changes(page, frame.diff)
     matched = [before.op(key) for key in step.about if key in before]
     if step.name in trace._header.rules and len(matched) > 1:
         page.heading("why it matched")
@@ -123,6 +135,9 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         for value in (value for value in op.inputs if value is not None):
             if (source := graph.producer(value)).is_a(CONSTANT) and source in made:
                 page.field("◇ new", format_value(graph, value))
+        for name, setting in op.attrs.items() if op.computes else ():
+            if all(each.attr(name) != setting for each in matched):
+                page.field(name, format_attr(setting))
     _purpose(page, trace, step)
 
 
@@ -153,19 +168,29 @@ def _merge(page: Page, trace: Trace, frame: Frame, step: Step, via: Link) -> Non
     page.title("✓ Merged", "good", f"{merge_label(step)} → {island.label}")
     page.field("via", f"{via.source.name} → {via.target.name}")
     page.field("size", "{} + {} → {} ops".format(*step.details["sizes"], len(island.ops)))
+    _sweep(page, step)
     page.heading("checks")
     page.check(f"same backend: {island.backend}")
+    if island.tag:
+        page.check(f"same user island: {island.tag}")
     page.check("no cycle after the merge")
-    page.heading(f"slot {writer_name(frame.graph, via.value)}")
-    slot = frame.model.slots.get(via.value)
-    if slot is None:
-        page.paragraph(f"now internal to {island.label}")
-    elif slot.is_output:
-        page.paragraph("kept: it is a graph output")
-    else:
-        readers = dict.fromkeys(frame.model.islands[key].label for key in slot.readers)
-        page.paragraph(f"kept: also read by {', '.join(list(readers)[:8])}")
+    page.heading("slots between them")
+    for value in page.some(frame.inner_values):
+        slot, name = frame.model.slots.get(value), writer_name(frame.graph, value)
+        if slot is None:
+            page.paragraph(f"{name} dropped: only {island.label} reads it", lead=Span("- ", "bad"))
+            continue
+        readers = list(dict.fromkeys(frame.model.islands[key].label for key in slot.readers))
+        causes = ["it is a graph output"] * slot.is_output
+        causes += [f"also read by {', '.join(readers[:8])}"] * bool(readers)
+        page.paragraph(f"{name} kept: {', and '.join(causes)}", lead=Span("= ", "good"))
     explain_island(page, trace, frame, island)
+
+
+def _sweep(page: Page, step: Step) -> None:
+    if "sweep" in step.details:
+        then = "the pair is banned" if step.reason else "the next starts from the top"
+        page.field("sweep", f"{step.details['sweep']}; {then}")
 
 
 def _cycle(page: Page, frame: Frame, step: Step) -> None:
@@ -193,6 +218,7 @@ def _cycle(page: Page, frame: Frame, step: Step) -> None:
             Span(f"{hop.island.label:<{label_cells}} ", "text!"),
             Span(short_backend(hop.island.backend)[:8], frame.hue(hop.island.backend)),
         )
+    _sweep(page, step)
     page.heading("cause")
     foreign = (
         h for h in frame.hops if (h.island.backend, h.island.tag) != (home.backend, home.tag)
@@ -205,7 +231,12 @@ def _cycle(page: Page, frame: Frame, step: Step) -> None:
 
 def _why_elsewhere(page: Page, frame: Frame, op: Op, island: LiveIsland, home: LiveIsland) -> None:
     if island.backend == home.backend:
-        page.paragraph(f"{op.name} is in another user island.")
+        where = (
+            f"the user island {island.tag}"
+            if island.tag
+            else f"no user island, unlike {home.label}"
+        )
+        page.paragraph(f"{op.name} is in {where}.")
         return
     affinity = frame.graph.fact(op, Affinity)
     declined = affinity.declined if affinity else ()

@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import IslandModel, LiveIsland
+from graphscope.ir.island_paths import Hop, Link, hops_along
+from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.trace.diff import GraphDiff, diff_graphs
 from graphscope.trace.model import Snapshot
 from graphscope.trace.query import cycle_path, is_merge
 from graphscope.views.palette import backend_hue
-
-
-@dataclass(frozen=True)
-class Link:
-    """A value on its way from one op to another."""
-
-    value: int
-    source: Op
-    target: Op
-
-
-@dataclass(frozen=True)
-class Hop:
-    """One leg of a cycle: the way through an island, if there is one, and the wire out of it."""
-
-    through: tuple[Link, ...]
-    link: Link
-    island: LiveIsland  # where it leads
 
 
 class Frame:
@@ -89,20 +70,24 @@ class Frame:
         return ops
 
     @cached_property
+    def inner_values(self) -> list[int]:
+        """After a merge, the values that ran from one part to the other."""
+        if self.via is None:
+            return []
+        graph, small = self.graph, {op.id for op in self.joined}
+        ops = self.model.of_op[self.via.target.id].ops
+        members = {op.id for op in ops}
+        reads = ((graph.producer(v).id, v, op.id) for op in ops for v in op.inputs if v is not None)
+        inner = (
+            v
+            for writer, v, reader in reads
+            if writer in members and (writer in small) != (reader in small)
+        )
+        return list(dict.fromkeys(inner))
+
+    @cached_property
     def hops(self) -> list[Hop]:
-        """A cycle among islands need not be a path of ops: a hop may enter an island at one op
-        and leave it from an unrelated one. Where a path does exist, it is the one chosen."""
-        hops: list[Hop] = []
-        for here, there in pairwise(self.model.islands[key] for key in cycle_path(self.step)):
-            ways = self._ways_from(hops[-1].link.target) if hops else {}
-            exits = [link for link in self._links_into(there) if self._island(link.source) is here]
-            link = next((link for link in exits if link.source.id in ways), exits[0])
-            through, op = [], link.source
-            while way := ways.get(op.id):
-                through.append(way)
-                op = way.source
-            hops.append(Hop(tuple(reversed(through)), link, there))
-        return hops
+        return hops_along(self.model, [self.model.islands[key] for key in cycle_path(self.step)])
 
     @cached_property
     def focus(self) -> list[Op]:
@@ -121,22 +106,3 @@ class Frame:
         """The body in which the step took place."""
         bodies = self.graph._tables["body"]
         return next((op.body for op in self.focus if op.body in bodies), ROOT)
-
-    def _island(self, op: Op) -> LiveIsland | None:
-        return self.model.of_op.get(op.id)
-
-    def _links_into(self, island: LiveIsland) -> list[Link]:
-        reads = ((value, op) for op in island.ops for value in op.inputs if value is not None)
-        return [Link(value, self.graph.producer(value), op) for value, op in reads]
-
-    def _ways_from(self, entry: Op) -> dict[int, Link | None]:
-        """The ops that `entry` reaches within its island, each with the link that gets there."""
-        ways: dict[int, Link | None] = {entry.id: None}
-        queue = [entry]
-        for op in queue:
-            for value in (value for value in op.outputs if value is not None):
-                for reader in self.graph.readers(value):
-                    if reader.id not in ways and self._island(reader) is self._island(entry):
-                        ways[reader.id] = Link(value, op, reader)
-                        queue.append(reader)
-        return ways

@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 
 from graphscope.ir.graph import Graph
+from graphscope.ir.island_paths import Link
 from graphscope.ir.names import printable, short_kind
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Op
 from graphscope.ir.types import Shape, Type, format_shape, format_type
-from graphscope.views.frame import Frame, Link
+from graphscope.views.frame import Frame
 from graphscope.views.scene import Box, Mark, Role, Scene, Wire
 
 _ROLES: dict[str, Role] = {INPUT: "input", OUTPUT: "output", CONSTANT: "constant"}
@@ -18,8 +19,9 @@ def ops_scene(frame: Frame, body: int = ROOT) -> Scene:
     """For a rewrite this is the union of before and after, so that the two share positions."""
     graph, diff = frame.graph, frame.diff
     scene = Scene(title=body_title(graph, body), main_backend=next(iter(frame.backends), ""))
-    added = {op.id for op in diff.added}
-    olds = {old.id: old for old, _ in diff.changed}
+    # An op that was lifted out of a branch is new to this body.
+    olds = {old.id: old for old, new in diff.changed if old.body == new.body}
+    added = {op.id for op in (*diff.added, *(new for _, new in diff.changed)) if op.id not in olds}
     # A constant that a fold has just made is the news, so it gets a box for once.
     news = {
         op.id

@@ -50,6 +50,17 @@ class Page:
         width = max(7 if self.narrow else 9, min(cell_len(label) + 1, self.width // 2))
         self.paragraph(text, ink, Span(pad(printable(label), width - 1) + " ", "wire"))
 
+    def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+        """The columns in `right` are aligned to the right."""
+        cells = [[printable(cell) for cell in row] for row in rows]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            padded = (
+                gaps[n] + cell if n in right else cell + gaps[n] for n, cell in enumerate(row)
+            )
+            self.line(Span("  ".join(padded).rstrip()))
+
     def check(self, text: str) -> None:
         self.paragraph(text, lead=Span("✓ ", "good"))
 

@@ -10,7 +10,7 @@ from graphscope.ir.islands import LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import CodePlace, Refusal, Step
 from graphscope.trace.model import PassRun, Trace
-from graphscope.trace.query import ops_of
+from graphscope.trace.query import is_merge, ops_of
 from graphscope.views.explain_ops import op_edits
 from graphscope.views.frame import Frame
 
@@ -26,7 +26,7 @@ def graph_report(frame: Frame, only: set[int] | None = None) -> dict[str, Any]:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
     return {
         "schema": SCHEMA,
-        "ops": [_op(graph, op, _home(frame, op)) for op in ops],
+        "ops": [_op(graph, op, model.of_op.get(graph._outermost(op).id)) for op in ops],
         "islands": [_island(island) for island in islands],
     }
 
@@ -66,12 +66,6 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
     }
 
 
-def _home(frame: Frame, op: Op) -> LiveIsland | None:
-    while op.body != ROOT:
-        op = frame.graph._owner(op.body)
-    return frame.model.of_op.get(op.id)
-
-
 def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
     def names(values: Sequence[int | None]) -> list[str]:
         return ["" if value is None else graph.value(value).name for value in values]
@@ -89,7 +83,8 @@ def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
 
 
 def _island(island: LiveIsland) -> dict[str, Any]:
-    return {"id": island.number, "backend": island.backend, "ops": [op.name for op in island.ops]}
+    ops = [op.name for op in island.ops]
+    return {"id": island.number, "name": island.tag, "backend": island.backend, "ops": ops}
 
 
 def step_report(trace: Trace, step: Step) -> dict[str, Any]:
@@ -99,9 +94,9 @@ def step_report(trace: Trace, step: Step) -> dict[str, Any]:
         "outcome": step.outcome,
         "ops": [op.name for op in ops_of(trace, step)],
         "reason": reason_report(step.reason),
-        "veto": None,
+        "veto": step.veto,
         "source": place_report(step.source),
-    }
+    } | ({"sweep": step.details["sweep"]} if is_merge(step) and "sweep" in step.details else {})
 
 
 def reason_report(reason: Refusal | None) -> dict[str, Any] | None:

@@ -37,9 +37,9 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
     if is_merge(step):
         size = [Span(plural(sum(step.details["sizes"]), "op"), "wire")]
         place = [*trace._header.backends, backend].index(backend)
-        return Summary(
-            merge_label(step), short_backend(backend), code or size, backend_hue(backend, place)
-        )
+        sweep = f"#{step.details['sweep']} " if "sweep" in step.details else ""
+        label = printable(sweep + merge_label(step))
+        return Summary(label, short_backend(backend), code or size, backend_hue(backend, place))
     ops = ops_of(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
     if is_assignment(step):

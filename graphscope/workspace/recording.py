@@ -39,6 +39,7 @@ class Recording:
             stdin=subprocess.PIPE,  # never written to: it closes when we are gone, however we go
             stdout=subprocess.PIPE,
             stderr=self._errors,
+            env=os.environ | {"PYTHONBREAKPOINT": "0"},  # it has no terminal to debug in
         )
         self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._reader = TraceReader()

@@ -8,7 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-from graphscope.compiler.driver import drive
+from graphscope.compiler.driver import run_passes
 from graphscope.compiler.options import Options
 from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.names import printable
@@ -25,7 +25,7 @@ def main() -> int:
     with os.fdopen(os.dup(1), "wb") as pipe:
         os.dup2(2, 1)  # whatever a pass or a library prints must not land in the trace
         try:
-            drive(request.graph(), request.pipeline, [TraceWriter(pipe)])
+            run_passes(request.graph(), request.pipeline, [TraceWriter(pipe)])
         except CompileError:
             return 3  # the trace says why
         except GraphscopeError as error:

@@ -120,8 +120,8 @@ def test_a_recorded_trace_is_a_source_like_any_other(cli, tmp_path):
 
 def test_pdb_at_stops_inside_the_pass(tmp_path):
     words = ["record", SAMPLE, "-o", tmp_path / "t", "--pdb-at", "fuse-islands:2"]
-    result = command(*words, input=b"p pair\ncontinue\n")
-    assert result.code == 0 and "fusion.py" in result.out and "(1, 3)" in result.out
+    result = command(*words, input=b"p producer.number, consumer.number\ncontinue\n")
+    assert result.code == 0 and "merger.py" in result.out and "(1, 3)" in result.out
 
 
 @pytest.mark.parametrize("spec", ["in.npz", "in.npy", "image=in.npy", "test_data_set_0"])

@@ -11,7 +11,8 @@ from graphscope_samples import SAMPLES
 from support import DATA, REPO, assert_outputs, floats, oracle
 
 COMPILE = (
-    "(graph, *, backends=(), plugins=(), disable=(), shapes=None, fusion='onepass', freeze=False)"
+    "(graph, *, backends=(), plugins=(), disable=(), veto=(), support=(), place=None, "
+    "islands=None, shapes=None, fusion='onepass', freeze=False)"
 )
 SIGNATURES = {
     "load": "(source, *, weights=None)",
@@ -26,7 +27,7 @@ SIGNATURES = {
     "Refusal": "(code, text, /, **details)",
     "Plugin": "(*, api, passes=(), rules=(), backends=())",
     "Backend": "(*, name, check, build, description='', runs_on=None, max_island_ops=None, "
-    "passes=(), rules=())",
+    "passes=(), rules=(), can_merge=None)",
     "Program.run": "(self, inputs)",
     "Trace.at": "(self, step)",
     "Trace.save": "(self, path)",

@@ -4,7 +4,7 @@ import networkx as nx
 import pytest
 
 from graphscope.passes import ordered_dag
-from graphscope.passes.ordered_dag import Node, OrderedDag
+from graphscope.passes.fusion.ordered_dag import Node, OrderedDag
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,0 +1,133 @@
+"""Island fusion, recording, `why` and the executor, each beside its peer. Arguments pick parts."""
+
+import contextlib
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from graphs import SHAPES, Node, as_model, residual_blocks
+from harness import medians, report, timed
+
+import graphscope as gs
+from graphscope.cli.app import app
+
+LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+
+
+def fusion_seconds(graph: gs.Graph) -> float:
+    """Of the recorded pass. The stages before `assign` would change nothing in these graphs."""
+    _, trace = timed(lambda: gs.record(graph, backends=["npu"], disable=["prepare", "simplify"]))
+    return next(run.seconds for run in trace.passes if run.name == "fuse-islands")
+
+
+def gapi_seconds(nodes: Sequence[Node], *, split: bool) -> float:
+    """With the Fluid kernels, add and bitwise_not go to Fluid, and transpose stays on the CPU."""
+    import cv2
+
+    ops = {"Add": cv2.gapi.add, "Relu": cv2.gapi.bitwise_not, "Transpose": cv2.gapi.transpose}
+    values = [cv2.GMat()]
+    for kind, operands in nodes:
+        values.append(ops[kind](*(values[n] for n in operands)))
+    computation = cv2.GComputation(cv2.GIn(values[0]), cv2.GOut(values[-1]))
+    kernels = cv2.gapi.core.fluid.kernels() if split else cv2.gapi.core.cpu.kernels()
+    image, args = np.zeros((8, 8), np.uint8), cv2.gapi.compile_args(kernels)
+    return timed(lambda: computation.apply(cv2.gin(image), args=args))[0]
+
+
+def gapi() -> Iterator[bool]:
+    """G-API cannot time one pass, so its time on one backend, with no merging, is taken off."""
+    nodes = residual_blocks(3000)
+    graph = gs.load(as_model(nodes))
+    ours, split, whole = medians(
+        3,
+        lambda: fusion_seconds(graph),
+        lambda: gapi_seconds(nodes, split=True),
+        lambda: gapi_seconds(nodes, split=False),
+    )
+    detail = f"3,000 ops in {ours:.3f} s, against {split:.1f} s - {whole:.1f} s"
+    yield report("times faster than cv2.gapi", (split - whole) / ours, detail, least=100)
+
+
+def scaling() -> Iterator[bool]:
+    for name, make in SHAPES.items():
+        graphs = [gs.load(as_model(make(size))) for size in (1_000, 10_000, 100_000)]
+        times = medians(3, *(lambda graph=graph: fusion_seconds(graph) for graph in graphs))
+        detail = ", ".join(f"{each:.3f} s" for each in times) + " for 1,000 to 100,000 ops"
+        growth = max(times[1] / times[0], times[2] / times[1])
+        yield report(f"ten times the ops, {name}", growth, detail, most=15)
+
+
+def memory() -> Iterator[bool]:
+    peak = float(subprocess.check_output([sys.executable, __file__, "_peak"]))
+    detail = "the peak of a process that builds, loads and records 100,000 ops"
+    yield report("GiB for a whole recorded compile", peak / 2**20, detail, most=1)
+
+
+def _peak() -> Iterator[bool]:
+    trace = gs.record(gs.load(as_model(residual_blocks(100_000))), backends=["npu"])
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    yield trace.status == "ok"
+
+
+def recording() -> Iterator[bool]:
+    graph = gs.load(as_model(residual_blocks(5_000)))
+    plain, recorded = medians(
+        7,
+        lambda: timed(lambda: gs.compile(graph, backends=["npu"]))[0],
+        lambda: timed(lambda: gs.record(graph, backends=["npu"]))[0],
+    )
+    detail = f"5,000 ops in {recorded:.2f} s, against {plain:.2f} s"
+    yield report("record over compile", recorded / plain, detail, most=1.3)
+
+
+def islands() -> Iterator[bool]:
+    graph = gs.load(LIGHT / "light_resnet50.onnx")
+    one = gs.compile(graph)
+    ops, parts = one.graph.ops(), {}
+    for op in ops:  # cut after each of the first nine residual sums
+        sums = sum(each.kind == "Sum" for each in ops[: len(parts)])
+        parts[op.name] = f"part{min(sums, 9)}"
+    ten = gs.compile(graph, islands=parts)
+    assert [island.backend for island in ten.islands] == ["onnxruntime"] * 10
+    (name,) = (op.name for op in graph.inputs())
+    feeds = {name: np.random.RandomState(0).rand(1, 3, 224, 224).astype(np.float32)}
+    sides = [lambda each=each: timed(lambda: each.run(feeds))[0] for each in (one, ten)]
+    medians(2, *sides)
+    whole, cut = medians(31, *sides)
+    detail = f"{1000 * cut:.1f} ms, against {1000 * whole:.1f} ms"
+    yield report("ResNet-50 in 10 islands over 1", cut / whole, detail, most=1.2)
+
+
+def why() -> Iterator[bool]:
+    """Twenty kinds that npu lacks, so that there are more changes to try than time for them."""
+    kinds = "Abs Ceil Cos Elu Erf Exp Floor Log Neg Round Selu Sign Sin Softplus Softsign Sqrt"
+    lacking = [*kinds.split(), "Tan", "Tanh", "Softmax", "Reciprocal"]
+    nodes = [
+        (lacking[n // 10 % 20] if kind == "Transpose" else "Sigmoid" if kind == "Relu" else kind, x)
+        for n, (kind, x) in enumerate(residual_blocks(1000))
+    ]
+    with tempfile.TemporaryDirectory() as folder, open(os.devnull, "w") as nowhere:
+        onnx.save(as_model(nodes), path := Path(folder, "model.onnx"))
+
+        def ask() -> None:
+            with contextlib.redirect_stdout(nowhere):
+                app(["why", str(path), "--backend", "npu"], standalone_mode=False)
+
+        once, asked = medians(
+            7,
+            lambda: timed(lambda: gs.compile(gs.load(path), backends=["npu"]))[0],
+            lambda: timed(ask)[0],
+        )
+    detail = f"1,000 ops in {asked:.2f} s, against {once:.2f} s"
+    yield report("why over compile", asked / once, detail, most=5)
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["gapi", "scaling", "memory", "recording", "islands", "why"]
+    sys.exit(not all([met for part in parts for met in globals()[part]()]))

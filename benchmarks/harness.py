@@ -1,0 +1,31 @@
+"""What the benchmarks share. Importing it switches telemetry off."""
+
+import gc
+import os
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+for _name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY"):
+    os.environ[_name] = "1"
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    gc.collect()
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def medians(rounds: int, *sides: Callable[[], float]) -> list[float]:
+    """Each side gives its own time. They alternate, so a busy moment falls on both."""
+    times = [[side() for side in sides] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def report(what: str, figure: float, detail: str, *, most: float = 0, least: float = 0) -> bool:
+    met = figure <= most if most else figure >= least
+    target = f"≤ {most:g}" if most else f"≥ {least:g}"
+    print(f"{'ok  ' if met else 'MISS'} {what}: {figure:,.2f} ({target}); {detail}", flush=True)
+    return met

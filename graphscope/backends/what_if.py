@@ -1,0 +1,28 @@
+"""--support: a backend as it would be if it took more kinds of op."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from graphscope.backends.hosts import stand_in
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ops.interpret import Runner
+from graphscope.plugin import Backend
+
+
+def supporting(backend: Backend, kinds: Collection[str]) -> Backend:
+    """An island that needs one of these is computed whole by a host."""
+
+    def check(graph: Graph, op: Op) -> Refusal | None:
+        return None if op.kind in kinds or op.qualified_kind in kinds else backend.check(graph, op)
+
+    def build(island: Graph) -> Runner:
+        pretended = (op for op in island.ops() if op.kind in kinds or op.qualified_kind in kinds)
+        if any(backend.check(island, op) for op in pretended):
+            return stand_in(backend.name, backend.runs_on).build(island)
+        return backend.build(island)
+
+    return replace(backend, check=check, build=backend.build if backend.runs_on else build)

@@ -1,0 +1,31 @@
+"""Options that name things in the model, checked before any pass runs."""
+
+from __future__ import annotations
+
+from graphscope.compiler.options import Options
+from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.graph import Graph
+from graphscope.ops.schema import standard_kinds
+from graphscope.rewrite.vetoes import MERGE_ALL, parse_veto
+
+
+def check_options(graph: Graph, options: Options) -> None:
+    where, inputs = graph._source.name, [op.name for op in graph.inputs()]
+    for name in options.shapes or ():
+        if name not in inputs:
+            raise GraphscopeError(
+                f"{where} has no input named {name!r}; {suggestion(name, inputs)}"
+            )
+    names = {op.name for op in graph.ops()} if options.veto else set()
+    for veto in options.veto:
+        if veto != MERGE_ALL and parse_veto(str(veto), names) is None:
+            raise GraphscopeError(
+                f"{where}: --veto {veto!r} does not name a step and ops of this model; "
+                "`graphscope log` prints the id of each decision."
+            )
+    for kinds in options.supported().values():
+        known = standard_kinds() | {k for op in graph.ops() for k in (op.kind, op.qualified_kind)}
+        for kind in kinds:
+            if kind not in known and "::" not in kind:
+                hint = suggestion(kind, sorted(known))
+                raise GraphscopeError(f"--support names {kind!r}, which is no kind of op; {hint}")

@@ -1,0 +1,86 @@
+"""Why two ops are in different islands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from graphscope.ir.facts import UNSUPPORTED, Affinity
+from graphscope.ir.island_paths import Hop, detour, hops_along, links_between
+from graphscope.ir.islands import IslandModel, LiveIsland
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal, Step
+from graphscope.trace.model import Trace
+from graphscope.trace.query import is_merge
+
+
+@dataclass(frozen=True)
+class Separation:
+    reason: Refusal | None  # None if they are together
+    hops: list[Hop] = field(default_factory=list)
+    foreign: Op | None = None  # the op whose place is the cause
+    step: Step | None = None  # the refused merge
+
+
+def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
+    one, other = model.of_op[a.id], model.of_op[b.id]
+    if one is other:
+        return Separation(None)
+    if one.backend != other.backend or one.backend == UNSUPPORTED:
+        later = max((a, b), key=lambda op: len(_declined(model, op)))
+        text = f"{a.name} is on {one.backend}, and {b.name} on {other.backend}"
+        return Separation(Refusal("different-backends", text), foreign=later)
+    if one.tag != other.tag:
+        tags = (f"the user island {i.tag}" if i.tag else "no user island" for i in (one, other))
+        text = f"{a.name} is in {next(tags)}, and {b.name} in {next(tags)}"
+        return Separation(Refusal("different-user-islands", text))
+    path = detour(model, one, other) or detour(model, other, one)
+    if path and not all(island.is_like(one) for island in path):
+        hops = hops_along(model, path)
+        cause = next(hop for hop in hops if not hop.island.is_like(one))
+        text = (
+            f"together they would wait for their own output, by way of {cause.link.target.name} "
+            f"in {cause.island.label} on {cause.island.backend}"
+        )
+        return Separation(
+            Refusal("cycle", text), hops, cause.link.target, _refused(trace, one, other)
+        )
+    if path:
+        # No other class lies between them, so some pair on the way was kept apart outright.
+        inner = separation(trace, model, path[0].ops[0], path[1].ops[0])
+        assert inner.reason is not None
+        text = f"{path[1].label} lies between them, and is apart from {path[0].label}"
+        text += f": {inner.reason.text}"
+        return Separation(
+            Refusal(inner.reason.code, text), hops_along(model, path), inner.foreign, inner.step
+        )
+    return _neighbours(trace, model, one, other)
+
+
+def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIsland) -> Separation:
+    if not (links_between(model, one, other) or links_between(model, other, one)):
+        text = f"no wire joins {one.label} and {other.label}, and only neighbours merge"
+        return Separation(Refusal("not-connected", text))
+    step = _refused(trace, one, other)
+    if step is not None and step.reason is not None and step.reason.code != "cycle":
+        return Separation(step.reason, step=step)
+    if trace._header.options.get("fusion") == "gapi" and any(map(is_merge, trace.steps)):
+        text = "they could merge, but G-API's loop stopped before it tried; use --fusion onepass"
+        return Separation(Refusal("stopped-early", text))
+    return Separation(Refusal("not-tried", "they could merge, but fusion did not try them"))
+
+
+def _refused(trace: Trace, *pair: LiveIsland) -> Step | None:
+    """The last refused merge along a wire between the two."""
+    merges = [step for step in trace.steps if is_merge(step)]
+    # As fusion left them: lowering may replace their ops, but keeps their numbers.
+    homes = IslandModel(trace.at(merges[-1].number)).of_op if merges else {}
+    for step in reversed(merges):
+        numbers = {homes[key].number for key in step.details["via"][1:] if key in homes}
+        if step.reason is not None and numbers == {island.number for island in pair}:
+            return step
+    return None
+
+
+def _declined(model: IslandModel, op: Op) -> tuple[tuple[str, str, str], ...]:
+    affinity = model.graph.fact(op, Affinity)
+    return affinity.declined if affinity else ()

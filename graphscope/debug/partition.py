@@ -1,0 +1,74 @@
+"""What a partition costs, and what stands in the way of a better one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from graphscope.ir.facts import Affinity
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import IslandModel
+from graphscope.ir.records import ROOT, Op
+from graphscope.ir.types import Type, byte_size
+
+
+@dataclass
+class Crossing:
+    """The values that go from one backend to another. A free size counts as 1."""
+
+    source: str
+    target: str
+    values: int = 0
+    bytes: int = 0
+    unsized: int = 0  # how many of them have a size that is not fixed
+
+
+@dataclass
+class Blocker:
+    """Ops that a backend declined for one reason."""
+
+    backend: str
+    code: str
+    text: str
+    ops: list[Op] = field(default_factory=list)
+
+
+class Partition:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.model = graph, IslandModel(graph)
+        self.count = len(self.model.islands)
+
+    def by_backend(self) -> dict[str, tuple[int, int]]:
+        """The islands and the ops of each."""
+        islands = Counter(each.backend for each in self.model.islands.values())
+        ops = Counter(island.backend for island in self.model.of_op.values())
+        return {name: (islands[name], count) for name, count in ops.most_common()}
+
+    def crossings(self) -> list[Crossing]:
+        """A value is copied once to each other backend that reads it."""
+        islands, found = self.model.islands, dict[tuple[str, str], Crossing]()
+        for slot in self.model.slots.values():
+            if slot.writer is None:
+                continue
+            source, value = islands[slot.writer].backend, self.graph.value(slot.value)
+            for target in dict.fromkeys(islands[key].backend for key in slot.readers):
+                if target != source:
+                    crossing = found.setdefault((source, target), Crossing(source, target))
+                    least = value.shape and tuple(
+                        d if isinstance(d, int) else 1 for d in value.shape
+                    )
+                    crossing.values += 1
+                    crossing.bytes += byte_size(Type(value.dtype, least)) or 0
+                    crossing.unsized += byte_size(value.type) is None
+        return sorted(found.values(), key=lambda each: -each.bytes)
+
+    def crossing_bytes(self) -> int:
+        return sum(each.bytes for each in self.crossings())
+
+    def blockers(self) -> list[Blocker]:
+        found: dict[tuple[str, str, str], Blocker] = {}
+        for op in self.graph.ops(ROOT):
+            affinity = self.graph.fact(op, Affinity)
+            for reason in affinity.declined if affinity else ():
+                found.setdefault(reason, Blocker(*reason)).ops.append(op)
+        return sorted(found.values(), key=lambda each: -len(each.ops))

@@ -1,0 +1,47 @@
+"""Where a run's time and bytes go, island by island."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphscope.compiler.program import Program
+from graphscope.compiler.stage import Stage
+from graphscope.ir.islands import LiveIsland
+
+
+@dataclass
+class IslandCost:
+    island: LiveIsland
+    first_seconds: float  # with its build
+    seconds: float = 0
+    bytes_in: int = 0
+    bytes_out: int = 0
+    bytes_held: int = 0  # by the executor, once it has run
+
+
+def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any], list[IslandCost]]:
+    """Runs twice, since the first run builds each island."""
+    costs: dict[int, IslandCost] = {}
+
+    def timed(stage: Stage, live: Mapping[int, Any]) -> dict[int, Any]:
+        start = time.perf_counter()
+        results = stage.run(live)
+        seconds = time.perf_counter() - start
+        cost = costs.setdefault(stage.island.id, IslandCost(stage.island, seconds))
+        cost.seconds, cost.bytes_in = seconds, _bytes(live[value] for value in stage.reads)
+        cost.bytes_out = _bytes(results.values())
+        cost.bytes_held = _bytes(live.values()) + cost.bytes_out
+        return results
+
+    program._run(feeds, timed)
+    return program._run(feeds, timed), list(costs.values())
+
+
+def _bytes(values: Iterable[Any]) -> int:
+    items = (item for each in values for item in (each if isinstance(each, list) else [each]))
+    return sum(item.nbytes for item in items if isinstance(item, np.ndarray))

@@ -1,0 +1,86 @@
+"""Paths between islands, down to the ops and wires that make them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from graphscope.ir.islands import IslandModel, LiveIsland
+from graphscope.ir.records import Op
+
+
+@dataclass(frozen=True)
+class Link:
+    """A value on its way from one op to another."""
+
+    value: int
+    source: Op
+    target: Op
+
+
+@dataclass(frozen=True)
+class Hop:
+    """One leg of a path: the way through an island, if there is one, and the wire out of it."""
+
+    through: tuple[Link, ...]
+    link: Link
+    island: LiveIsland  # where it leads
+
+
+def hops_along(model: IslandModel, path: Sequence[LiveIsland]) -> list[Hop]:
+    """A path among islands need not be a path of ops: a hop may enter an island at one op and
+    leave it from an unrelated one. Where a path does exist, it is the one chosen."""
+    hops: list[Hop] = []
+    for here, there in pairwise(path):
+        ways = _ways_from(model, hops[-1].link.target) if hops else {}
+        exits = links_between(model, here, there)
+        link = next((link for link in exits if link.source.id in ways), exits[0])
+        through, op = [], link.source
+        while way := ways.get(op.id):
+            through.append(way)
+            op = way.source
+        hops.append(Hop(tuple(reversed(through)), link, there))
+    return hops
+
+
+def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> list[Link]:
+    reads = ((value, op) for op in there.ops for value in op.inputs if value is not None)
+    links = (Link(value, model.graph.producer(value), op) for value, op in reads)
+    return [link for link in links if model.of_op.get(link.source.id) is here]
+
+
+def detour(model: IslandModel, first: LiveIsland, last: LiveIsland) -> list[LiveIsland] | None:
+    """A shortest path by way of other islands: if there is one, by way of another class."""
+    readers: dict[int | None, dict[int, None]] = {}
+    for slot in model.slots.values():
+        readers.setdefault(slot.writer, {}).update(dict.fromkeys(slot.readers))
+    start = (first.id, False)  # an island, and whether the way there has left the class
+    came_from = {start: start}
+    queue = [start]
+    for here in queue:
+        for island in (model.islands[key] for key in readers.get(here[0], ())):
+            there = (island.id, here[1] or not island.is_like(first))
+            if there not in came_from and not (here is start and island is last):
+                came_from[there] = here
+                queue += [] if island is last else [there]
+    for end in ((last.id, True), (last.id, False)):
+        if end in came_from:
+            path = [end]
+            while path[-1] != start:
+                path.append(came_from[path[-1]])
+            return [model.islands[key] for key, _ in reversed(path)]
+    return None
+
+
+def _ways_from(model: IslandModel, entry: Op) -> dict[int, Link | None]:
+    """The ops that `entry` reaches within its island, each with the link that gets there."""
+    ways: dict[int, Link | None] = {entry.id: None}
+    queue, home = [entry], model.of_op[entry.id]
+    for op in queue:
+        for value in (value for value in op.outputs if value is not None):
+            for reader in model.graph.readers(value):
+                if reader.id not in ways and model.of_op.get(reader.id) is home:
+                    ways[reader.id] = Link(value, op, reader)
+                    queue.append(reader)
+    return ways

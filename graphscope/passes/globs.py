@@ -1,0 +1,34 @@
+"""Picking ops by name, for --place and --island."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from graphscope.ir.errors import OptionError, suggestion
+from graphscope.ir.records import ROOT
+from graphscope.rewrite.editor import Editor
+
+
+def pick(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
+    """What the last glob that fits says of each op. An op answers to the names of those that it
+    was made from too, and a glob that is exactly some op's name is taken as it stands."""
+    if not globs:
+        return {}
+    provenance = ed._provenance
+    ops = {op.id: [each.name for each in provenance.ancestry(op)] for op in ed.graph.ops(ROOT)}
+    bearers: dict[str, list[int]] = {name: [] for name in provenance.model_names}
+    for key, names in ops.items():
+        for name in names:
+            bearers.setdefault(name, []).append(key)
+    inner = {op.name: op for op in ed.graph.ops() if op.body != ROOT}
+    picked: dict[int, str] = {}
+    for glob, choice in globs.items():
+        names = [glob] if glob in bearers else [n for n in bearers if fnmatchcase(n, glob)]
+        if not names:
+            raise OptionError(f"{option} {glob!r} matches no op; {suggestion(glob, bearers)}")
+        if all(name in inner for name in names):
+            owner = ed.graph._owner(inner[names[0]].body).name
+            raise OptionError(f"{option} {glob!r} matches only ops in a body; name {owner}.")
+        picked |= {key: choice for name in names for key in bearers[name]}
+    return picked

@@ -1,0 +1,42 @@
+"""Decisions that the user has forbidden.
+
+An id is a step's name and the source ops on either side of what it joins: `conv-bn:conv1+bn1`.
+Other rewrites change an op's name and a step's number, but not those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.rewrite.provenance import Provenance
+
+MERGE, MERGE_ALL = "merge", "merge-all"
+
+
+class Vetoes:
+    def __init__(self, ids: Iterable[str] = ()) -> None:
+        self.ids = dict.fromkeys(ids)
+        self.used: set[str] = set()
+
+    def refusal(self, veto: str) -> Refusal:
+        self.used.add(veto)
+        return Refusal("vetoed", f"--veto {veto} forbids it")
+
+
+def veto_id(name: str, ops: Sequence[Op], provenance: Provenance) -> str:
+    first = provenance.last(ops[0])
+    return f"{name}:{first}+{provenance.first(ops[-1])}" if ops[1:] else f"{name}:{first}"
+
+
+def parse_veto(veto: str, names: Collection[str]) -> tuple[str, ...] | None:
+    """The step's name, then its ops. A name may itself hold a : or a +."""
+    for colon in (n for n, char in enumerate(veto) if char == ":"):
+        step, ops = veto[:colon], veto[colon + 1 :]
+        if ops in names:
+            return step, ops
+        for plus in (n for n, char in enumerate(ops) if char == "+"):
+            if ops[:plus] in names and ops[plus + 1 :] in names:
+                return step, ops[:plus], ops[plus + 1 :]
+    return None

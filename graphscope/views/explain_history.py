@@ -1,0 +1,86 @@
+"""One op's life: where it came from, what touched it, and where it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphscope.debug.lineage import Lineage
+from graphscope.debug.rule_verdicts import Verdict
+from graphscope.ir.islands import IslandModel
+from graphscope.ir.steps import Step
+from graphscope.trace.model import Trace
+from graphscope.trace.query import is_assignment, is_merge
+from graphscope.views.explain_partition import explain_place, op_place_report
+from graphscope.views.explain_rules import verdict_report
+from graphscope.views.page import Page
+from graphscope.views.reports import SCHEMA, step_report
+from graphscope.views.summary import OUTCOME_SIGNS, summarize_step
+from graphscope.views.text import Span, shorten
+
+_MOST_STEPS = 24
+
+
+def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandModel) -> None:
+    op, finals = lineage.op, lineage.heirs_in(model.graph)
+    page.line(Span(shorten(op.name, page.width - 24), "text!"), Span(f"  {op.kind}"))
+    if lineage.made_at:
+        page.field("from", _names([each.name for each in lineage.sources]))
+    if op not in model.graph:
+        page.field("became", _names([f"{e.name} ({e.kind})" for e in finals]) or _fate(lineage))
+    if lineage.steps:
+        page.heading("steps")
+    digits = len(str(len(trace.steps)))
+    for step in lineage.steps[:_MOST_STEPS]:
+        number = Span(f"{step.number:>{digits}} ", "wire")
+        page.line(number, OUTCOME_SIGNS[step.outcome], *_step_words(trace, step))
+        if step.reason and not is_assignment(step):
+            page.paragraph(step.reason.text, "soft", Span(" " * (digits + 3)))
+    if len(lineage.steps) > _MOST_STEPS:
+        page.line(Span(f"… and {len(lineage.steps) - _MOST_STEPS:,} more", "wire"))
+    homes = {
+        home.id: home for home in map(model.graph._outermost, finals) if home.id in model.of_op
+    }
+    if homes:
+        page.heading("where it runs")
+    for home in page.some(list(homes.values())):
+        explain_place(page, trace, model, home)
+
+
+def _step_words(trace: Trace, step: Step) -> list[Span]:
+    action, subject, result, _ = summarize_step(trace, step)
+    if is_assignment(step):
+        return [Span(f" {step.details['backend']} {'declines' if step.reason else 'takes'} it")]
+    if is_merge(step):
+        action = f"merge {action}"
+        subject = " → ".join(shorten(trace._ops[key].name, 28) for key in step.details["via"][1:])
+    return [Span(f" {action}  "), Span(f"{shorten(subject, 60)}  ", "soft"), *result]
+
+
+def _fate(lineage: Lineage) -> str:
+    last = next(step for step in reversed(lineage.steps) if step.outcome == "applied")
+    if last.name == "take-branch" and lineage.op.id not in last.about:
+        return f"nothing: step {last.number} dropped its branch, which is never taken"
+    return f"nothing: step {last.number} ({last.name}) removed it"
+
+
+def _names(names: Sequence[str]) -> str:
+    return ", ".join([*names[:12], *[f"and {len(names) - 12:,} more"] * (len(names) > 12)])
+
+
+def history_report(
+    trace: Trace, lineage: Lineage, model: IslandModel, verdicts: Sequence[Verdict]
+) -> dict[str, Any]:
+    graph = model.graph
+    became = [
+        op_place_report(model, graph._outermost(op)) | {"name": op.name, "kind": op.kind}
+        for op in lineage.heirs_in(graph)
+    ]
+    return {
+        "schema": SCHEMA,
+        "op": lineage.op.name,
+        "sources": [op.name for op in lineage.sources],
+        "became": became,
+        "steps": [step_report(trace, step) for step in lineage.steps],
+        "rules": [verdict_report(each) for each in verdicts],
+    }
