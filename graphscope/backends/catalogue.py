@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from graphscope.backends import numpy, onnxruntime
+from graphscope.backends import numpy, onnxruntime, openvino, openvino_limits
 from graphscope.backends.profile import Profile
 from graphscope.ops.schema import standard_kinds
 from graphscope.plugin import Backend
 
 
 def supported_kinds(backend: Backend) -> list[str]:
-    """For the hosts, only the standard ops are listed."""
+    """But for a profile, only the standard ops are listed."""
     if isinstance(backend.check, Profile):
         return sorted(backend.check.ops)
+    if backend is openvino.OPENVINO:
+        return sorted(openvino_limits.KINDS)
     kinds = standard_kinds() - {"Constant"}
     if backend is onnxruntime.ONNXRUNTIME:
         return sorted(kinds & onnxruntime.runnable_kinds())

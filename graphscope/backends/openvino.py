@@ -1,0 +1,226 @@
+"""The `openvino` backend: one compiled model for each island, in float32 on the CPU."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.backends.openvino_limits import refusal_for, settings_of
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op, Value
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import Array, Shape, Type, dtype_name, format_shape, shape_admits
+from graphscope.ops.interpret import Runner
+from graphscope.ops.own import is_own
+from graphscope.plugin import Backend
+
+_CONFIG = {
+    "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on a CPU that has it
+    "EXECUTION_MODE_HINT": "ACCURACY",
+    "ENABLE_CPU_PINNING": False,  # the other backends' islands need the same cores
+}
+_NOISE = re.compile(
+    r"Exception from \S+|Check '.*?' failed at \S+|While validating (ONNX )?node '.*':"
+    r"|FrontEnd API failed with .*|Model wasn't fully converted.*|-- .* with a message:|\[CPU\]"
+    r"|Summary:|-- Conversion is failed for.*|-- "
+)
+
+
+@cache
+def runtime() -> Any:
+    # Importing it sends an event, unless this is set.
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    try:
+        import openvino
+    except ImportError as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name == "openvino"
+        cause = "is not installed" if missing else f"does not import ({one_line(error)})"
+        raise GraphscopeError(
+            f"the openvino backend needs OpenVINO, which {cause}; "
+            'run pip install ".[openvino]" in the checkout.'
+        ) from None
+    return openvino
+
+
+@cache
+def _core() -> Any:
+    core = runtime().Core()
+    core.set_property({"ENABLE_MMAP": False})  # a large island's files are gone once it is read
+    return core
+
+
+def check(graph: Graph, op: Op) -> Refusal | None:
+    """Our own limits first. Then OpenVINO must read the op alone, and agree on its shapes.
+
+    Reading takes a tenth of the time of `query_model`, which says yes to ops that it gets wrong.
+    """
+    if refusal := refusal_for(graph, op):
+        return refusal
+    try:
+        shapes = _result_shapes(_probe(graph, op))
+    except GraphscopeError as error:
+        shapes = one_line(error)
+    if isinstance(shapes, str):
+        return Refusal("does-not-load", f"openvino does not load this {op.kind}: {shapes}")
+    results = [graph.value(value) for value in op.outputs if value is not None]
+    if len(shapes) != len(results):
+        return Refusal("does-not-load", f"openvino lacks some results of this {op.kind}")
+    for theirs, ours in zip(shapes, (value.shape or () for value in results), strict=True):
+        if theirs is None:
+            return Refusal("unsupported-rank", f"openvino cannot tell the rank of this {op.kind}")
+        if not _agree(theirs, ours):
+            return Refusal(
+                "unsupported-attribute",
+                f"openvino gives this {op.kind} the shape {format_shape(theirs)}, "
+                f"not {format_shape(ours)}",
+            )
+    return None
+
+
+def _agree(a: Shape, b: Shape) -> bool:
+    sized = (
+        (x, y) for x, y in zip(a, b, strict=False) if isinstance(x, int) and isinstance(y, int)
+    )
+    return len(a) == len(b) and all(x == y for x, y in sized)
+
+
+def _probe(graph: Graph, op: Op) -> bytes:
+    """A model of the op alone. It holds no names and no weights, so like ops give equal bytes."""
+    from onnx import helper, numpy_helper
+
+    from graphscope.ops import proto
+    from graphscope.ops.expansions import FUNCTIONS_IR_VERSION, Functions
+
+    node, functions = proto.lone_node(graph, replace(op, name="")), Functions(graph)
+    if is_own(op):
+        node.op_type = functions.name_for(op)
+    settings = settings_of(graph, op)
+    inputs = [
+        helper.make_value_info(f"i{n}", proto.type_to_proto(*_nameless(graph.value(value).type)))
+        for n, value in enumerate(op.operands)
+        if value is not None and n not in settings
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+    constants = [numpy_helper.from_array(data, f"i{n}") for n, data in settings.items()]
+    model = helper.make_model(
+        helper.make_graph([node], "probe", inputs, outputs, constants),
+        opset_imports=proto.opset_protos(graph),
+        ir_version=FUNCTIONS_IR_VERSION,
+    )
+    functions.add_to(model)
+    return _inlined(model)
+
+
+def _inlined(model: Any) -> bytes:
+    """OpenVINO does not read local functions, which our own ops are exported as."""
+    from onnx.inliner import inline_local_functions
+
+    return bytes((inline_local_functions(model) if model.functions else model).SerializeToString())
+
+
+def _nameless(type_: Type) -> Type:
+    """Symbols are left out, since nothing makes a caller keep two sizes of one name equal."""
+    shape = type_.shape and tuple(dim if isinstance(dim, int) else None for dim in type_.shape)
+    return Type(type_.dtype, shape)
+
+
+@lru_cache(maxsize=4096)
+def _result_shapes(model: bytes) -> tuple[Shape | None, ...] | str:
+    """Or else why the model cannot be read."""
+    try:
+        shapes = [port.get_partial_shape() for port in _core().read_model(model).outputs]
+    except Exception as error:  # its exception types share no base of their own
+        return _message(error)
+    return tuple(
+        tuple(dim.get_length() if dim.is_static else None for dim in shape)
+        if shape.rank.is_static
+        else None
+        for shape in shapes
+    )
+
+
+def _message(error: Exception) -> str:
+    """OpenVINO's message without its C++ locations and conditions."""
+    return one_line(_NOISE.sub("", str(error)).strip() or error)
+
+
+def build(island: Graph) -> Runner:
+    """The model is told the sizes that are fixed, and serves any size on the other axes."""
+    requests: dict[Hashable, Any] = {}
+    lock = threading.Lock()  # a request takes one call at a time
+    inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
+    used = {name: value for name, value in inputs.items() if island.is_used(value)}
+    names = [op.name for op in island.outputs()]
+
+    def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = [np.asarray(feeds[name], order="C") for name in used]
+        pairs = zip(used.values(), arrays, strict=True)
+        types = {value.id: _fed_type(value.type, data) for value, data in pairs}
+        signature = tuple(types.values())
+        try:
+            with lock:
+                if signature not in requests:
+                    requests[signature] = _compile(island, types).create_infer_request()
+                return dict(zip(names, _infer(requests[signature], arrays), strict=True))
+        except GraphscopeError:
+            raise
+        except Exception as error:
+            raise GraphscopeError(f"openvino failed: {_message(error)}.") from None
+
+    return run
+
+
+def _fed_type(declared: Type, data: Array) -> Type:
+    """A model may declare sizes for an inner value that it then does not have."""
+    if declared.shape is not None and shape_admits(declared.shape, data.shape):
+        return _nameless(Type(dtype_name(data), declared.shape))
+    return Type(dtype_name(data), (None,) * data.ndim)
+
+
+def _compile(island: Graph, input_types: Mapping[int, Type]) -> Any:
+    graph = island._copy()
+    for op in island.inputs():
+        if op.outputs[0] not in input_types:
+            graph._write("op", op.id, None)
+    results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
+    for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **input_types}.items():
+        graph._write("value", key, Value(key, graph.value(key).name, *type_))
+    return _core().compile_model(_read(graph), "CPU", _CONFIG)
+
+
+def _read(graph: Graph) -> Any:
+    import onnx
+
+    from graphscope.formats.onnx_writer import model_from_graph, needs_external_data, save_model
+
+    if not needs_external_data(graph):
+        return _core().read_model(_inlined(model_from_graph(graph)))
+    with tempfile.TemporaryDirectory(prefix="graphscope-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "island.onnx")
+        save_model(graph, path)
+        path.write_bytes(_inlined(onnx.load(path, load_external_data=False)))
+        return _core().read_model(path)
+
+
+def _infer(request: Any, arrays: list[Array]) -> list[Array]:
+    """By position, since it renames a value when it removes the op that made it."""
+    request.infer(dict(enumerate(arrays)), share_outputs=True)
+    return [tensor.data.copy() for tensor in request.output_tensors]  # the next call overwrites
+
+
+OPENVINO = Backend(
+    name="openvino",
+    description="OpenVINO's CPU plugin, in float32. It needs the openvino extra.",
+    check=check,
+    build=build,
+)
