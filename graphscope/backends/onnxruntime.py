@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import secrets
 import tempfile
 from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Type, dtype_name, is_tensor, rank_only
 from graphscope.ops.interpret import Runner
 from graphscope.ops.own import is_own
+from graphscope.ops.schema import is_random
 from graphscope.plugin import Backend
 
 _NEWEST_IR_VERSION = 13  # every release that we support reads this one
@@ -160,6 +162,10 @@ def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
     graph = island._copy()
     version = min(graph._model.ir_version, _NEWEST_IR_VERSION)
     graph._write("model", ROOT, replace(graph._model, ir_version=version))
+    for op in graph.ops():
+        # Each session would start from the same seed, so two islands would draw the same numbers.
+        if is_random(graph, op) and "seed" not in op.attrs:
+            graph._write("op", op.id, replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)}))
     # In bodies too, or the runtime would reject a branch that these sizes never take.
     results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
     formals = (op for body in graph._tables["body"] for op in graph.inputs(body))

@@ -224,7 +224,7 @@ class _Run:
                 each.function(self.editor)
             if self.steps:
                 check_acyclic(self.graph)
-                if self.graph._tables["island"]:
+                if each.watched and self.graph._tables["island"]:
                     IslandModel(self.graph).in_execution_order()
         except FAILURES as error:
             self.editor._fail(each.name, (), error, each.source)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
@@ -44,6 +45,7 @@ class Partition:
         ops = Counter(island.backend for island in self.model.of_op.values())
         return {name: (islands[name], count) for name, count in ops.most_common()}
 
+    @cached_property
     def crossings(self) -> list[Crossing]:
         """A value is copied once to each other backend that reads it."""
         islands, found = self.model.islands, dict[tuple[str, str], Crossing]()
@@ -63,7 +65,7 @@ class Partition:
         return sorted(found.values(), key=lambda each: -each.bytes)
 
     def crossing_bytes(self) -> int:
-        return sum(each.bytes for each in self.crossings())
+        return sum(each.bytes for each in self.crossings)
 
     def blockers(self) -> list[Blocker]:
         found: dict[tuple[str, str, str], Blocker] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from graphscope.ir.errors import GraphscopeError, InvariantError, suggestion
 from graphscope.ir.order import CycleError, topological
@@ -81,7 +81,9 @@ class Graph:
         self._source = source or Source("model")
         self._tables: dict[str, dict[Any, Any]] = {table: {} for table in TABLES}
         self._cached_links: _Links | None = None
+        self._shares_links = False  # with a copy, until either changes an op
         self._orders: dict[int, list[Op]] = {}
+        self._last_fact: tuple[object, object] | None = None
 
     def ops(self, body: int | None = None) -> list[Op]:
         """The computing ops in topological order: of one body, or else of all of them."""
@@ -137,7 +139,13 @@ class Graph:
 
     def fact(self, op: Op, kind: type[Fact]) -> Fact | None:
         fields = self._tables["fact"].get((op.id, kind.__name__))
-        return None if fields is None else kind(**fields)
+        if fields is None:
+            return None
+        # Neighbours mostly share one record, and making a frozen dataclass is slow.
+        last = self._last_fact
+        if last is None or last[0] is not fields or type(last[1]) is not kind:
+            last = self._last_fact = fields, kind(**fields)
+        return cast(Fact, last[1])
 
     def opset(self, domain: str = "") -> int | None:
         return dict(self._model.opsets).get(domain)
@@ -229,6 +237,8 @@ class Graph:
         else:
             rows[key] = record
         if table == "op":
+            if self._shares_links:
+                self._cached_links, self._shares_links = None, False
             for op, relink in ((before, _Links.drop), (record, _Links.add)):
                 if isinstance(op, Op):
                     self._orders.pop(op.body, None)
@@ -242,7 +252,10 @@ class Graph:
                 yield table, key, rows[key]
 
     def _copy(self) -> Graph:
-        return Graph(self._source)._fill_from(self._tables)
+        copy = Graph(self._source)._fill_from(self._tables)
+        copy._orders, copy._cached_links = dict(self._orders), self._cached_links
+        copy._shares_links = self._shares_links = self._cached_links is not None
+        return copy
 
     def _fill_from(self, tables: Mapping[str, Mapping[Any, Any]]) -> Graph:
         self._tables = {table: dict(rows) for table, rows in tables.items()}

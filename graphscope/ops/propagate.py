@@ -173,6 +173,8 @@ class _Walk:
         self.types.update(trial.types.maps[0])
         self.data.update(trial.data.maps[0])
         self.problems += trial.problems
+        # An optional may go in, and come out as what it holds.
+        state = [Type(b.dtype or a.dtype, a.shape) for a, b in zip(state, results, strict=False)]
         return state + [_stacked(type_, 0) for type_ in results[len(state) :]]
 
     def enter(self, op: Op, body: int, formals: list[Type]) -> list[Type]:

@@ -12,7 +12,7 @@ from graphscope.ir.facts import fact_fields, plain
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_changes, check_rewiring, check_same_type, checked_type
 from graphscope.ir.names import Namer
-from graphscope.ir.records import CONSTANT, INPUT, Change, Island, Key, Op, Record, Value
+from graphscope.ir.records import CONSTANT, INPUT, NO_ATTRS, Change, Island, Key, Op, Record, Value
 from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import schema_of
@@ -27,6 +27,7 @@ from graphscope.rewrite.vetoes import Vetoes, veto_id
 class _OpenStep:
     first_id: int  # ids from here on were made in this step
     source: CodePlace | None
+    details: Mapping[str, Any]
     changes: dict[tuple[str, Key], Change] = field(default_factory=dict)
     refusal: Refusal | None = None
     cancelled: bool = False
@@ -67,14 +68,15 @@ class Editor:
         """One decision about some ops. If the block raises, its writes are undone."""
         if self._open is not None:
             raise InvariantError(f"step {name!r} was opened inside another step")
-        if not isinstance(name, str) or not all(isinstance(each, Op | int) for each in about):
+        ids = tuple([subject.id if isinstance(subject, Op) else subject for subject in about])
+        if not isinstance(name, str) or {*map(type, ids)} - {int}:
             raise InvariantError('a step takes a name and then ops, as in ed.step("drop", op)')
-        ids = tuple([subject if isinstance(subject, int) else subject.id for subject in about])
-        step = self._open = _OpenStep(self._next_id, self._source)
+        step = self._open = _OpenStep(
+            self._next_id, self._source, plain(details) if details else NO_ATTRS
+        )
         try:
             yield
             if step.refusal is None and not step.cancelled:
-                check_changes(self.graph, step.changes.values())
                 self._close(name, ids, step)
         except BaseException as error:
             self._undo(step)
@@ -90,9 +92,7 @@ class Editor:
             changes = tuple([c for c in step.changes.values() if c.before is not c.after])
             outcome: Outcome = "applied" if step.refusal is None else "refused"
             head = self._steps + 1, name, outcome, ids
-            self._publish(
-                Step(*head, changes, step.refusal, plain(details), step.source, step.veto)
-            )
+            self._publish(Step(*head, changes, step.refusal, step.details, step.source, step.veto))
 
     def refuse(self, reason: Refusal) -> None:
         """Make the open step a refused one. Whatever it wrote is undone when it closes."""
@@ -157,6 +157,7 @@ class Editor:
         edits = [change for change in step.changes.values() if change.table == "op"]
         if not edits:
             return
+        check_changes(self.graph, edits)
         was = {change.key: change.before for change in edits}
         named = (was.get(key) or self.graph._tables["op"].get(key) for key in about)
         subjects = subjects_of((op for op in named if isinstance(op, Op)), edits)

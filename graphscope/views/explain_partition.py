@@ -39,7 +39,7 @@ def explain_partition(page: Page, trace: Trace, now: Partition, fixes: Fixes | N
         ],
         right=(1, 2),
     )
-    if crossings := now.crossings():
+    if crossings := now.crossings:
         page.heading(f"{format_bytes(now.crossing_bytes())} crosses between backends")
         page.table(
             [
@@ -124,7 +124,7 @@ def partition_report(trace: Trace, now: Partition, fixes: Fixes | None) -> dict[
             for name, (islands, ops) in now.by_backend().items()
         ],
         "crossing_bytes": now.crossing_bytes(),
-        "crossings": [asdict(each) for each in now.crossings()],
+        "crossings": [asdict(each) for each in now.crossings],
         "blockers": [
             {
                 "backend": b.backend,

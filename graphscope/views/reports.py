@@ -84,7 +84,8 @@ def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
 
 def _island(island: LiveIsland) -> dict[str, Any]:
     ops = [op.name for op in island.ops]
-    return {"id": island.number, "name": island.tag, "backend": island.backend, "ops": ops}
+    name = {"name": island.tag} if island.tag else {}
+    return {"id": island.number, "backend": island.backend, "ops": ops} | name
 
 
 def step_report(trace: Trace, step: Step) -> dict[str, Any]:

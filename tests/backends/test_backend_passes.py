@@ -1,3 +1,5 @@
+from dataclasses import dataclass, replace
+
 import pytest
 
 import graphscope as gs
@@ -61,3 +63,25 @@ def test_a_backends_pass_is_shown_its_own_ops_and_may_edit_no_other():
 def test_a_backends_pass_cannot_run_before_ops_have_backends():
     with pytest.raises(gs.GraphscopeError, match="no op has a backend yet"):
         device(passes=[gs.graph_pass("early", stage="simplify")(lambda ed: None)])
+
+
+def test_build_sees_the_facts_that_the_backends_pass_left():
+    @dataclass(frozen=True)
+    class Tile:
+        size: int
+
+    @gs.graph_pass("tile", stage="lower")
+    def tile(ed):
+        for op in ed.ops():
+            with ed.step("tile", op):
+                ed.set_fact(op, Tile(len(op.kind)))
+
+    seen = []
+
+    def build(island):
+        seen.extend(island.fact(op, Tile) for op in island.ops())
+        return gs.interpret(island)
+
+    backend = replace(device(passes=[tile]), build=build)
+    gs.compile(GRAPH, backends=[backend]).run({"x": floats(2)})
+    assert seen == [Tile(3)] * 3

@@ -75,3 +75,11 @@ def test_ctrl_c_stops_a_loop_that_never_ends():
     threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         program.run({"x": floats(2)})
+
+
+def test_random_ops_in_different_islands_draw_different_numbers():
+    text = """g (float[8] x) => (float[8] y, float[8] z) {
+        a = RandomUniformLike(x)  y = Relu(a)  b = RandomUniformLike(x)  z = Relu(b) }"""
+    program = gs.compile(gs.load(model(text)), backends=["npu"])
+    y, z = program.run({"x": floats(8)}).values()
+    assert len(program.islands) == 4 and not (y == z).any()

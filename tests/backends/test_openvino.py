@@ -254,8 +254,6 @@ def run_case(folder, **options):
 
 
 CASES = sorted(path.parent for kind in ("traps", "fusable") for path in DATA.glob(f"{kind}/*/m*"))
-# This one tests onnxruntime: a split leaves its two draws in sessions that are seeded alike.
-CASES.remove(DATA / "traps" / "cse-random-draws")
 
 
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)

@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 import graphscope as gs
+from graphscope.testing import parse, run_checked
 from support import command
 
 HEAD = """from __future__ import annotations
@@ -142,3 +143,46 @@ def test_a_backend_that_fails_to_build_is_named(cli, write):
 def test_a_plugin_that_does_not_load_is_bad_input(cli, write, text, message):
     result = cli("log", *write(text))
     assert result.code == 2 and message in result.err and result.err.count("\n") == 1
+
+
+def a_rule(body):
+    return f"""mine = gs.rule("mine", P.op("Exp", "x"))(lambda m, b: {body})
+plugin = gs.Plugin(api=1, rules=[mine])"""
+
+
+def a_backend(check="None", build="gs.interpret(island)"):
+    return f"""toy = gs.Backend(name="toy", check=lambda *_: {check}, build=lambda island: {build})
+plugin = gs.Plugin(api=1, backends=[toy])"""
+
+
+MISTAKES = {
+    "a type is like": a_pass("with ed.step('s', a): ed.set_type(a.outputs[0], 'f32', 'abc')"),
+    "a step takes a name": a_pass("with ed.step(a): pass"),
+    "write op.outputs[0]": a_pass("with ed.step('s', a): ed.replace(a, c)"),
+    "replace it first": a_pass("with ed.step('s'):\n  ed.remove(a)\n  ed.replace(a.outputs[0], 1)"),
+    "did you mean 'Relu'": a_rule("b.op('Rleu', m['x'])"),
+    "write b.const(array)": a_rule("b.op('Max', m['x'], 0.0)"),
+    "match it with P.const('x')": a_rule("m.array('x')"),
+    "this match has no 'q'": a_rule("m['q']"),
+    "not Op (at mine.py:5)": a_rule("m.root"),
+    "check of toy returns None or a Refusal": a_backend(check="True"),
+    "must return a function": a_backend(build="None"),
+    "must return a dict": a_backend(build="lambda inputs: []"),
+    "it gave i64 scalar for y": a_backend(build="lambda _: {o.name: 1 for o in island.outputs()}"),
+    "on toy failed: SystemExit": a_backend(build="sys.exit(0)"),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_common_mistake_leads_to_its_fix(cli, write, message):
+    backend = ["--backend", "toy"] * ("toy" in MISTAKES[message])
+    result = cli("run", *write(MISTAKES[message]), *backend)
+    assert result.code == 3 and message in result.err
+
+
+def test_run_checked_refuses_what_it_would_not_run():
+    wrong = gs.rule("wrong", gs.P.op("Exp", "x"))(lambda m, b: b.op("Abs", m["x"]))
+    with pytest.raises(AssertionError, match="wrong"):
+        run_checked(parse(MODEL), gs.Plugin(api=1, rules=[wrong]))
+    with pytest.raises(gs.GraphscopeError, match="takes a graph, then"):
+        run_checked(parse(MODEL), [wrong])

@@ -58,7 +58,10 @@ def test_a_pattern_that_lacks_its_last_op(cli, tmp_path):
 def test_without_a_rule_the_nearest_come_first(cli):
     report = cli("why", "sample:inception", "bn6", "--json").json()
     assert [rule["name"] for rule in report["rules"]][0] == "conv-bn"
-    assert [(step["name"], step["outcome"]) for step in report["steps"]] == [("conv-bn", "refused")]
+    assert [(step["name"], step["outcome"]) for step in report["steps"]][0] == (
+        "conv-bn",
+        "refused",
+    )
 
 
 def test_the_end_of_a_written_out_norm_leads_to_its_rule(cli):

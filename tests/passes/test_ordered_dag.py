@@ -3,7 +3,7 @@ import random
 import networkx as nx
 import pytest
 
-from graphscope.passes import ordered_dag
+from graphscope.passes.fusion import ordered_dag
 from graphscope.passes.fusion.ordered_dag import Node, OrderedDag
 
 

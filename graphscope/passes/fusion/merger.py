@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, cast
 
 from graphscope.ir.facts import UNSUPPORTED, Affinity
@@ -132,16 +133,14 @@ class Merger:
         """One step. Without an objection it merges the two, unless that makes a cycle."""
         ed, sizes = self.ed, (len(producer.ops), len(consumer.ops))
         survivor, gone = (producer, consumer) if sizes[0] >= sizes[1] else (consumer, producer)
-        with ed.step(
-            MERGE,
-            producer.id,
-            consumer.id,
-            backend=producer.backend,
-            numbers=(producer.number, consumer.number),
-            sizes=sizes,
-            via=(via.value, via.writer.id, via.reader.id),
-            **more,
-        ):
+        details = {
+            "backend": producer.backend,
+            "numbers": (producer.number, consumer.number),
+            "sizes": sizes,
+            "via": (via.value, via.writer.id, via.reader.id),
+        }
+        with ed.step(MERGE, producer.id, consumer.id):
+            ed._step.details = MappingProxyType(details | more)  # plain already
             refusal = objection
             if refusal is None and (path := self._dag.contract(producer, consumer, survivor)):
                 refusal = self._cycle(cast(list[Cluster], path))

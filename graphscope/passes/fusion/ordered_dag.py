@@ -35,13 +35,16 @@ class OrderedDag:
     def contract(self, first: Node, last: Node, survivor: Node) -> list[Node] | None:
         """Merge the ends of an edge into `survivor`, one of the two; or, if that would make a
         cycle, change nothing and return the detour."""
-        search = _Search(first, last)
-        if path := search.run():
-            return path
-        # One side of the search ran dry. Moving all that it found to the far side of the pair
-        # leaves nothing between the two that is tied to both.
-        found = sorted(search.exhausted_side, key=lambda node: node.position)
-        anchor = last if search.ran_dry_forwards else first
+        found: list[Node] = []
+        anchor = first
+        if len(last.sources) > 1:  # with one, as most ops have, there is nothing to search
+            search = _Search(first, last)
+            if path := search.run():
+                return path
+            # One side of the search ran dry. Moving all that it found to the far side of the pair
+            # leaves nothing between the two that is tied to both.
+            found = sorted(search.exhausted_side, key=lambda node: node.position)
+            anchor = last if search.ran_dry_forwards else first
         for node in found:
             _unlink(node)
         _unlink(first if anchor is last else last)
