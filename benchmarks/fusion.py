@@ -57,7 +57,7 @@ def gapi() -> Iterator[bool]:
 def scaling() -> Iterator[bool]:
     for name, make in SHAPES.items():
         graphs = [gs.load(as_model(make(size))) for size in (1_000, 10_000, 100_000)]
-        times = medians(3, *(lambda graph=graph: fusion_seconds(graph) for graph in graphs))
+        times = medians(5, *(lambda graph=graph: fusion_seconds(graph) for graph in graphs))
         detail = ", ".join(f"{each:.3f} s" for each in times) + " for 1,000 to 100,000 ops"
         growth = max(times[1] / times[0], times[2] / times[1])
         yield report(f"ten times the ops, {name}", growth, detail, most=15)

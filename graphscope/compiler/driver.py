@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import warnings
 from collections import deque
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from graphscope.backends import BackendSpec
@@ -95,6 +96,19 @@ def drive(graph: Graph, pipeline: Pipeline, observers: Sequence[Observer] = ()) 
     )
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Passes make many records that live on and form no cycles. At its usual pace the garbage
+    collector would scan them again and again, which on a large graph takes half the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 200_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def run_passes(
     graph: Graph,
     pipeline: Pipeline,
@@ -122,7 +136,7 @@ def run_passes(
         observer.done(None)
     for veto in (veto for veto in vetoes.ids if veto not in vetoes.used):
         text = f"{graph._source.name}: --veto {veto} forbade nothing, as no such decision came up."
-        warnings.warn(text, GraphscopeWarning, stacklevel=4)
+        warnings.warn(text, GraphscopeWarning, stacklevel=5)
     return run.graph
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 _SPACING = 1 << 32
 
@@ -73,7 +73,7 @@ class OrderedDag:
 
 
 class _Search:
-    """Forwards from `first` and backwards from `last`, an edge each in turn, between the two."""
+    """Forwards from `first` and backwards from `last`, between the two, at an equal pace."""
 
     def __init__(self, first: Node, last: Node) -> None:
         self.first, self.last = first, last
@@ -86,32 +86,39 @@ class _Search:
         return list(self.forward if self.ran_dry_forwards else self.backward)[1:]
 
     def run(self) -> list[Node] | None:
-        sides = (self._walk(forwards=False), self._walk(forwards=True))
-        while True:
-            for forwards, side in enumerate(sides):
-                path = next(side, False)
-                if path is False:
-                    self.ran_dry_forwards = bool(forwards)
-                    return None
-                if isinstance(path, list):
-                    return path
+        first, last, forward, backward = self.first, self.last, self.forward, self.backward
+        low, high = first.position, last.position
+        ahead, behind = [first], [last]
+        front_cost, back_cost = len(first.targets), len(last.sources)  # with the next level's edges
+        while ahead and behind:
+            found = []
+            if front_cost < back_cost:
+                for here in ahead:
+                    for node in here.targets:
+                        if node in backward:
+                            if here is not first or node is not last:
+                                return self._path(here, node)
+                        elif node not in forward and node.position < high:
+                            forward[node] = here
+                            found.append(node)
+                            front_cost += len(node.targets)
+                ahead = found
+            else:
+                for here in behind:
+                    for node in here.sources:
+                        if node in forward:
+                            if node is not first or here is not last:
+                                return self._path(node, here)
+                        elif node not in backward and node.position > low:
+                            backward[node] = here
+                            found.append(node)
+                            back_cost += len(node.sources)
+                behind = found
+        self.ran_dry_forwards = not ahead
+        return None
 
-    def _walk(self, forwards: bool) -> Iterator[list[Node] | None]:
-        """Yields once for each edge: the path if the two searches have met there."""
-        mine, theirs = (self.forward, self.backward) if forwards else (self.backward, self.forward)
-        queue = list(mine)
-        for node in queue:
-            for other in node.targets if forwards else node.sources:
-                source, target = (node, other) if forwards else (other, node)
-                if source is self.first and target is self.last:
-                    continue
-                if other in theirs:
-                    yield [*reversed(_chain(source, self.forward)), *_chain(target, self.backward)]
-                    return
-                if other not in mine and self.first.position < other.position < self.last.position:
-                    mine[other] = node
-                    queue.append(other)
-                yield None
+    def _path(self, source: Node, target: Node) -> list[Node]:
+        return [*reversed(_chain(source, self.forward)), *_chain(target, self.backward)]
 
 
 def _chain(node: Node, came_from: dict[Node, Node]) -> list[Node]:
