@@ -21,7 +21,7 @@ from graphscope.trace.model import Trace
 
 # What all trials may cost, and what one of each sort does, in tenths of a compile. These are counts
 # and not times, so that the answer is the same on every machine.
-_BUDGET, _WHOLE, _FROM_ASSIGN = 28, 10, 2
+_BUDGET, _WHOLE, _FROM_ASSIGN = 24, 10, 2
 _SMALL = 500  # ops, for which every trial together takes no time to speak of
 _EARLY = ("prepare", "simplify")
 

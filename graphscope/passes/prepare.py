@@ -32,19 +32,22 @@ def freeze(ed: Editor) -> None:
 @graph_pass("infer-shapes", stage="prepare")
 def infer_shapes(ed: Editor) -> None:
     """Work out the dtype and shape of every value from the inputs."""
-    inferred = infer_graph(ed.graph)
-    publish_types(ed, inferred)
-    for op, problem in inferred.problems:
+    for op, problem in update_types(ed).problems:
         with ed.step("infer", op):
             ed.refuse(Refusal("invalid-op", f"{op.name} does not accept its operands: {problem}"))
 
 
-def publish_types(ed: Editor, inferred: Inferred) -> None:
+def update_types(ed: Editor) -> Inferred:
+    if ed._inferred is not None:
+        return ed._inferred
+    inferred = infer_graph(ed.graph)
     news = {v: type_ for v, type_ in inferred.types.items() if ed.graph.value(v).type != type_}
     if news:
         with ed.step("infer"):
             for value, type_ in news.items():
                 ed._set_type(value, *type_)
+    ed._inferred = inferred
+    return inferred
 
 
 def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:

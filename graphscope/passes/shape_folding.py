@@ -9,9 +9,9 @@ import numpy as np
 
 from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Dim, Type
-from graphscope.ops.propagate import Inferred, infer_graph
+from graphscope.ops.propagate import Inferred
 from graphscope.ops.shape_values import is_concrete
-from graphscope.passes.prepare import publish_types
+from graphscope.passes.prepare import update_types
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
 
@@ -22,9 +22,7 @@ _Run = list[int] | tuple[int, int, int]  # constants; or a value, and a range of
 def fold_shapes(ed: Editor, follow_up: Callable[[], None]) -> None:
     """`follow_up` folds what this has made constant, which may in turn settle more shapes."""
     while _has_work(ed):
-        inferred = infer_graph(ed.graph)
-        publish_types(ed, inferred)
-        _Folder(ed, inferred).run()
+        _Folder(ed, update_types(ed)).run()
         last = ed._last
         follow_up()
         if ed._last is last:

@@ -15,6 +15,7 @@ from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, NO_ATTRS, Change, Island, Key, Op, Record, Value
 from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
 from graphscope.ir.types import Shape
+from graphscope.ops.propagate import Inferred
 from graphscope.ops.schema import schema_of
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.failures import FAILURES, failure_reason
@@ -45,6 +46,7 @@ class Editor:
         self._open: _OpenStep | None = None
         self._steps = 0
         self._last: Step | None = None  # of those applied
+        self._inferred: Inferred | None = None  # of the graph as it stands
         self._source: CodePlace | None = None  # of the running pass
         self._missed: set[tuple[str, int]] = set()  # near misses on record, by name and op
         self._placement = Placement(self)
@@ -266,7 +268,7 @@ class Editor:
     def _publish(self, step: Step) -> None:
         self._steps = step.number
         if step.outcome == "applied":
-            self._last = step
+            self._last, self._inferred = step, None
         self._emit(step)
 
 

@@ -3,6 +3,7 @@
 import inspect
 import re
 
+import numpy as np
 import pytest
 
 import graphscope as gs
@@ -73,6 +74,18 @@ def test_a_version_1_trace_opens_whole_and_runs():
     assert_outputs(
         gs.interpret(trace.at("end"))(feeds), oracle(SAMPLES["inception"].build(), feeds)
     )
+
+
+def test_a_version_1_trace_keeps_its_vetoes_sources_and_islands():
+    trace = gs.open_trace(DATA / "version-1-lowered.gstrace")
+    assert [step.veto for step in trace.steps if step.veto] == [
+        "merge:conv+relu",
+        "conv-activation:conv+relu",
+    ]
+    assert trace.steps[-1].source.file == "graphscope/backends/numpy_rules.py"
+    assert gs.to_dot(trace.at("end")).count("subgraph cluster") == 2
+    y = gs.interpret(trace.at("end"))({"x": np.float32([[[8, 1, 3]]])})["y"]
+    assert y.tolist() == [[[-2, 0]]]  # -Relu(Conv(x, [0.5, -2]))
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python-api.md", "docs/plugins.md"])

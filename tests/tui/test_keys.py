@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager, closing
 import pytest
 
 import graphscope as gs
+from graphscope.compiler.options import Options
 from graphscope.testing import parse
 from graphscope.workspace.cursor import Cursor
 from graphscope.workspace.recording import Recording
@@ -179,3 +180,29 @@ def test_a_compiler_that_dies_leaves_a_failed_trace():
         recording._child.kill()
         recording.wait()
         assert "the compiler died" in recording.trace.error
+
+
+async def test_it_goes_to_a_plugins_failure_and_shows_the_traceback(tmp_path):
+    (tmp_path / "bad.py").write_text(
+        "import graphscope as gs\n"
+        "slip = gs.rule('slip', gs.P.op('Relu', 'x'))(lambda m, b: 1 / 0)\n"
+        "plugin = gs.Plugin(api=1, rules=[slip])\n"
+    )
+    request = Request("sample:diamond", Options(plugins=[tmp_path / "bad.py"]))
+    with closing(Recording(request)) as recording:
+        async with opened(recording.trace, recording=recording) as tui:
+            while recording.running:
+                await tui.pilot.pause(0.05)
+            screen = await tui.press()
+            assert tui.cursor.step.outcome == "failed"
+            assert "bad.py:2 in <lambda>" in screen and "ZeroDivisionError" in screen
+
+
+async def test_steering_options_reach_the_recording_and_a_merge_shows_its_veto():
+    options = Options(fusion="gapi", support=["npu:MaxPool"], islands={"[cr]*": "stem"})
+    with closing(Recording(Request("sample:diamond", options))) as recording:
+        recording.wait()
+    first = recording.trace._position("fuse-islands:1")
+    async with opened(recording.trace, first, size=(120, 60)) as tui:
+        for text in ("#1 I1 + I2", "same user island: stem", "--veto merge:conv+relu"):
+            assert text in tui.screen
