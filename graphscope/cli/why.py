@@ -60,6 +60,8 @@ def why(
 
 def _model(page: Page, request: Request, trace: Trace) -> _Report:
     now = Partition(trace.at("end"))
+    if trace.status == "ok" and not now.count and now.graph.ops():
+        raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
     can_try = not request.is_trace and trace.error is None
     fixes = find_fixes(trace, request.pipeline, now) if can_try else None
     explain_partition(page, trace, now, fixes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import gc
 import math
 import warnings
@@ -135,7 +136,9 @@ def run_passes(
     for observer in observers:
         observer.done(None)
     for veto in (veto for veto in vetoes.ids if veto not in vetoes.used):
-        text = f"{graph._source.name}: --veto {veto} forbade nothing, as no such decision came up."
+        near = difflib.get_close_matches(veto, vetoes.seen, n=1, cutoff=0.7)
+        hint = f"; did you mean {near[0]}?" if near else ", as no such decision came up."
+        text = f"{graph._source.name}: --veto {veto} forbade nothing{hint}"
         warnings.warn(text, GraphscopeWarning, stacklevel=5)
     return run.graph
 

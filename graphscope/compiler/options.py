@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -38,6 +38,10 @@ class Options:
         for name in ("backends", "plugins", "disable", "veto", "support"):
             if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
                 raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
+        for name in ("disable", "veto", "support"):
+            given = getattr(self, name)
+            if not isinstance(given, Collection) or not all(isinstance(w, str) for w in given):
+                raise GraphscopeError(f"{name} takes a list of strings, not {given!r}.")
         for name, example in (("place", "{'conv*': 'npu'}"), ("islands", "{'conv*': 'stem'}")):
             globs = getattr(self, name) or {}
             words = (*globs.keys(), *globs.values()) if isinstance(globs, Mapping) else [None]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from graphscope.debug.lineage import find_op, lineage_of
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.island_paths import Hop, detour, hops_along, links_between
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal, Step
+from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_merge
 
@@ -25,7 +27,9 @@ def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
     one, other = model.of_op[a.id], model.of_op[b.id]
     if one is other:
         return Separation(None)
-    if one.backend != other.backend or one.backend == UNSUPPORTED:
+    if one.backend == other.backend == UNSUPPORTED:
+        return Separation(Refusal(UNSUPPORTED, "no backend takes them, and such ops never merge"))
+    if one.backend != other.backend:
         later = max((a, b), key=lambda op: len(_declined(model, op)))
         text = f"{a.name} is on {one.backend}, and {b.name} on {other.backend}"
         return Separation(Refusal("different-backends", text), foreign=later)
@@ -33,6 +37,8 @@ def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
         tags = (f"the user island {i.tag}" if i.tag else "no user island" for i in (one, other))
         text = f"{a.name} is in {next(tags)}, and {b.name} in {next(tags)}"
         return Separation(Refusal("different-user-islands", text))
+    if step := _vetoed(trace, model, one, other):
+        return Separation(step.reason, step=step)
     path = detour(model, one, other) or detour(model, other, one)
     if path and not all(island.is_like(one) for island in path):
         hops = hops_along(model, path)
@@ -62,11 +68,28 @@ def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIs
         return Separation(Refusal("not-connected", text))
     step = _refused(trace, one, other)
     if step is not None and step.reason is not None and step.reason.code != "cycle":
-        return Separation(step.reason, step=step)
+        reason, size = step.reason, len(one.ops) + len(other.ops)
+        if "limit" in reason.details and reason.code == "island-too-large":  # they have grown since
+            text = f"together they have {size} ops, and max_island_ops is {reason.details['limit']}"
+            reason = Refusal(reason.code, text)
+        return Separation(reason, step=step)
     if trace._header.options.get("fusion") == "gapi" and any(map(is_merge, trace.steps)):
         text = "they could merge, but G-API's loop stopped before it tried; use --fusion onepass"
         return Separation(Refusal("stopped-early", text))
     return Separation(Refusal("not-tried", "they could merge, but fusion did not try them"))
+
+
+def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
+    """A veto holds its two ops apart along any wire, so it may have acted far from either."""
+    names = {op.name for op in trace._ops.values()}
+    vetoed = {s.veto: s for s in reversed(trace.steps) if s.veto and s.reason and is_merge(s)}
+    for veto, step in vetoed.items():
+        _, *ops = parse_veto(veto, names) or (veto,)
+        heirs = (lineage_of(trace, find_op(trace, name)).heirs for name in ops)
+        homes = [{model.of_op[key] for key in each if key in model.of_op} for each in heirs]
+        if len(homes) == 2 and any(a in homes[0] and b in homes[1] for a, b in (pair, pair[::-1])):
+            return step
+    return None
 
 
 def _refused(trace: Trace, *pair: LiveIsland) -> Step | None:

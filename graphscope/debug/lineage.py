@@ -10,6 +10,7 @@ from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import OUTPUT, Op
 from graphscope.ir.steps import Step
 from graphscope.rewrite.provenance import Provenance, subjects_of
+from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_merge, ops_named
 
@@ -55,7 +56,12 @@ def lineage_of(trace: Trace, op: Op) -> Lineage:
         made_at = step.number if op.id in made else made_at
         removed_by = step if op.id in gone else removed_by
         about = step.details["via"][1:] if is_merge(step) else step.about
-        if heirs & {*about, *gone, *made, *moved} or forebears & made:
+        veto = step.reason and step.veto and parse_veto(step.veto, provenance.model_names)
+        if (
+            heirs & {*about, *gone, *made, *moved}
+            or forebears & made
+            or (veto and op.name in veto[1:])
+        ):
             steps.append(step)
         if heirs & gone & set(about):
             # A duplicate lives on in its twin, which is the step's last subject.

@@ -71,6 +71,8 @@ class Partition:
         found: dict[tuple[str, str, str], Blocker] = {}
         for op in self.graph.ops(ROOT):
             affinity = self.graph.fact(op, Affinity)
-            for reason in affinity.declined if affinity else ():
+            reasons = affinity.declined if affinity else ()
+            # A pin is one reason, however many backends it passes over.
+            for reason in {reason[1:]: reason for reason in reversed(reasons)}.values():
                 found.setdefault(reason, Blocker(*reason)).ops.append(op)
         return sorted(found.values(), key=lambda each: -len(each.ops))

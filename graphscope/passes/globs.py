@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from graphscope.ir.errors import OptionError, suggestion
+from graphscope.ir.errors import GraphscopeWarning, OptionError, suggestion
 from graphscope.ir.records import ROOT
 from graphscope.rewrite.editor import Editor
 
@@ -30,5 +31,8 @@ def pick(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
         if all(name in inner for name in names):
             owner = ed.graph._owner(inner[names[0]].body).name
             raise OptionError(f"{option} {glob!r} matches only ops in a body; name {owner}.")
+        if not any(bearers[name] for name in names):
+            text = f"{option} {glob!r} does nothing, as earlier passes removed what it matches."
+            warnings.warn(f"{ed.graph._source.name}: {text}", GraphscopeWarning, stacklevel=1)
         picked |= {key: choice for name in names for key in bearers[name]}
     return picked

@@ -269,6 +269,8 @@ class Editor:
         self._steps = step.number
         if step.outcome == "applied":
             self._last, self._inferred = step, None
+            if step.veto and self._vetoes.ids:
+                self._vetoes.seen.append(step.veto)
         self._emit(step)
 
 

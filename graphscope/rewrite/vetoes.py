@@ -19,6 +19,7 @@ class Vetoes:
     def __init__(self, ids: Iterable[str] = ()) -> None:
         self.ids = dict.fromkeys(ids)
         self.used: set[str] = set()
+        self.seen: list[str] = []  # of the decisions made, to suggest one for a misspelt id
 
     def refusal(self, veto: str) -> Refusal:
         self.used.add(veto)

@@ -14,6 +14,7 @@ from graphscope.ir.facts import Affinity
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.names import printable, short_kind
 from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
 from graphscope.ir.types import format_bytes, plural
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_merge
@@ -63,12 +64,33 @@ def _causes(page: Page, trace: Trace, now: Partition) -> None:
     if blockers := now.blockers():
         page.heading("blocking ops")
     for blocker in page.some(blockers):
-        names = [shorten(op.name, 28) for op in blocker.ops[:3]] + ["…"] * (len(blocker.ops) > 3)
+        names = [blocker.ops[0].name]  # whole, so that they can be pasted
+        for op in blocker.ops[1:]:
+            if len(", ".join([*names, op.name])) > page.width - 10:
+                break
+            names.append(op.name)
+        names += ["…"] * (len(names) < len(blocker.ops))
         page.paragraph(blocker.text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
         page.line(Span(f"     {', '.join(names)}", "soft"))
     if refused := _refused_merges(trace):
         page.heading("refused merges")
-        page.table([[f"{count:>4}", code] for code, count in refused.items()])
+    for code, count in refused.items():
+        reasons = (
+            s.reason for s in trace.steps if s.reason and s.reason.code == code and is_merge(s)
+        )
+        texts = list(dict.fromkeys(map(_merge_cause, reasons)))
+        page.paragraph(f"{code}: {'; '.join(texts[:4])}", lead=Span(f"{count:>4} ", "bad!"))
+    if tags := dict.fromkeys(each.tag for each in now.model.islands.values() if each.tag):
+        page.heading("user islands")
+        page.paragraph(f"--island keeps these from merging with the rest: {', '.join(tags)}")
+
+
+def _merge_cause(reason: Refusal) -> str:
+    if reason.code == "cycle":
+        return "a path leaves the pair and comes back; `why MODEL A B` shows one"
+    if reason.code == "island-too-large" and "limit" in reason.details:
+        return f"max_island_ops is {reason.details['limit']}"
+    return reason.text
 
 
 def _refused_merges(trace: Trace) -> dict[str, int]:
@@ -83,7 +105,11 @@ def _fixes(page: Page, now: Partition, fixes: Fixes) -> None:
         page.paragraph("No change that was tried gives fewer islands.")
     for number, fix in enumerate(fixes.each, start=1):
         _fix(page, now, fix, f"{number:>2} ")
-    if fixes.together and fixes.together not in fixes.each:
+    if (
+        fixes.together
+        and fixes.together not in fixes.each
+        and fixes.together.island_count < now.count
+    ):
         page.heading("all kinds together")
         _fix(page, now, fixes.together, "   ")
     if fixes.untried:

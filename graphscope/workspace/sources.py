@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from graphscope.backends import builtin_backends
 from graphscope.backends.hosts import stand_in
 from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
@@ -16,6 +17,7 @@ from graphscope.compiler.program import Program
 from graphscope.formats import read_model
 from graphscope.ir.errors import CompileError, GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source, require_graph
+from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
 from graphscope.trace.reader import is_trace, open_trace
 from graphscope.trace.recorder import record_pipeline
@@ -99,8 +101,17 @@ class Request:
             raise CompileError(trace.error)
         if not self.is_trace:
             return Program(trace.at(at), self.pipeline.backends)
-        modelled = (name for name, host in trace._header.backends.items() if host)
-        return Program(trace.at(at), [stand_in(n, trace._header.backends[n]) for n in modelled])
+        return Program(trace.at(at), _backends_of(trace))
+
+
+def _backends_of(trace: Trace) -> list[Backend]:
+    """Hosts stand in for profiles, and built-in backends are at hand. A plugin's are not."""
+    hosts, builtin = trace._header.backends, {each.name for each in builtin_backends()}
+    real = [name for name, host in hosts.items() if not host and name in builtin]
+    specs = trace._header.options.get("support", ())
+    support = [spec for spec in specs if str(spec).partition(":")[0] in real]
+    modelled = [stand_in(name, host) for name, host in hosts.items() if host]
+    return [*plan(Options(backends=real, support=support)).backends, *modelled]
 
 
 def _sample(name: str) -> Sample | None:

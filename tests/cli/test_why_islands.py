@@ -95,6 +95,8 @@ def test_two_ops_apart_for_a_cycle_give_the_path_and_the_foreign_op(cli):
         (["conv2", "pool"], "different-backends"),
         (["conv2", "relu2", "--island", "conv2=u"], "different-user-islands"),
         (["conv6", "add", "--veto", "merge:conv6+add"], "vetoed"),
+        (["conv2", "relu2", "--veto", "merge:conv2+relu2"], "vetoed"),
+        (["conv2", "conv3", "--veto", "merge:conv2+conv3", "--support", "npu:MaxPool"], "vetoed"),
         (["relu2", "relu4", "--place", "relu[24]=numpy"], "not-connected"),
         (["conv6", "gap", "--backend", "numpy", "--veto", "merge:add+gap"], "vetoed"),
     ],
@@ -155,3 +157,19 @@ def test_profile_has_a_row_for_each_island(cli):
         ("onnxruntime", "1", "kB", "1", "kB"),
         ("npu", "2", "kB", "1", "kB"),
     ]
+
+
+def test_a_size_limit_is_named_with_the_size_that_it_would_take(cli, tmp_path):
+    (tmp_path / "dev.toml").write_text('name = "dev"\nmax_island_ops = 2\n[ops]\nExp = {}')
+    (tmp_path / "m.onnxtxt").write_text("""g (float[2] x) => (float[2] y) {
+        [a] t = Exp(x)  u = Exp(t)  v = Exp(u)  [d] y = Exp(v) }""")
+    words = ("why", "m.onnxtxt", "--backend", "dev.toml")
+    assert "max_island_ops is 2" in cli(*words).out
+    assert "together they have 4 ops" in cli(*words, "a", "d").out
+
+
+def test_a_trace_runs_on_openvino_as_it_was_compiled(cli):
+    options = ("--backend", "openvino", "--support", "openvino:Loop")
+    cli("record", SAMPLE, "-o", "t.gstrace", *options)
+    result = cli("run", "t.gstrace")
+    assert (result.code, result.out) == (0, cli("run", SAMPLE, *options).out)

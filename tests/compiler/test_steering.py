@@ -152,9 +152,16 @@ def test_a_vetoed_merge_is_not_made_by_way_of_another_wire(fusion):
     assert home(program, "conv6") is not home(program, "add")
 
 
-def test_a_veto_that_forbids_nothing_is_a_warning(cli):
-    result = cli("log", "sample:inception", "--veto", "conv-bn:conv2+relu2")
-    assert result.code == 0 and "forbade nothing" in result.err
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--veto", "convbn:conv1+bn1"], "forbade nothing; did you mean conv-bn:conv1+bn1?"),
+        (["--place", "copy=numpy"], "earlier passes removed what it matches"),
+    ],
+)
+def test_an_option_that_does_nothing_is_a_warning(cli, words, message):
+    result = cli("log", "sample:inception", *words)
+    assert result.code == 0 and message in result.err
 
 
 def test_a_tensor_is_let_go_after_its_last_reader():
