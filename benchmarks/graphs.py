@@ -21,18 +21,33 @@ def residual_blocks(size: int) -> list[Node]:
     return nodes
 
 
-def long_skips(size: int) -> list[Node]:
-    """Every fourth op also reads a value from anywhere before it."""
-    rng = random.Random(0)
-    return [
-        ("Add", [n, rng.randrange(n)]) if n % 4 == 3 else node for n, node in enumerate(chain(size))
-    ]
+def nested_skips(size: int) -> list[Node]:
+    """As in a U-Net: the second half reads its mirror image in the first."""
+    return _with_skips(size, lambda n: size - n if 2 * n > size else n - 1)
+
+
+def one_long_source(size: int) -> list[Node]:
+    """As with a transformer's mask: an early value is read all the way down."""
+    return _with_skips(size, lambda n: 1)
+
+
+def random_skips(size: int) -> list[Node]:
+    """The worst case that we know: each skip starts anywhere before it."""
+    return _with_skips(size, random.Random(0).randrange)
+
+
+def _with_skips(size: int, start: Callable[[int], int]) -> list[Node]:
+    """A chain in which every fourth op also reads an earlier value."""
+    nodes = enumerate(chain(size))
+    return [("Add", [n, start(n)]) if n % 4 == 3 else node for n, node in nodes]
 
 
 SHAPES: dict[str, Callable[[int], list[Node]]] = {
     "chain": chain,
     "residual blocks": residual_blocks,
-    "long skips": long_skips,
+    "long skips, nested": nested_skips,
+    "long skips, from one op": one_long_source,
+    "long skips, at random": random_skips,
 }
 
 
