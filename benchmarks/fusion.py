@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from graphs import SHAPES, Node, as_model, random_skips, residual_blocks
+from graphs import SHAPES, Node, as_model, residual_blocks
 from harness import medians, report, timed
 
 import graphscope as gs
@@ -71,8 +71,7 @@ def scaling() -> Iterator[bool]:
         times = [min(column) for column in zip(*rounds, strict=True)]
         detail = ", ".join(f"{each:.3f} s" for each in times) + " for 1,000 to 100,000 ops"
         growth = max(times[1] / times[0], times[2] / times[1])
-        met = report(f"ten times the ops, {name}", growth, detail, most=15)
-        yield met or make is random_skips  # a known limit: see docs/performance.md
+        yield report(f"ten times the ops, {name}", growth, detail, most=15)
 
 
 def memory() -> Iterator[bool]:
