@@ -19,7 +19,7 @@ from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Array, Shape, Type, dtype_name, format_shape, shape_admits
+from graphscope.ir.types import Array, Shape, Type, dtype_name, format_shape, shapes_agree
 from graphscope.ops.interpret import Runner
 from graphscope.ops.own import is_own
 from graphscope.plugin import Backend
@@ -78,20 +78,13 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     for theirs, ours in zip(shapes, (value.shape or () for value in results), strict=True):
         if theirs is None:
             return Refusal("unsupported-rank", f"openvino cannot tell the rank of this {op.kind}")
-        if not _agree(theirs, ours):
+        if not shapes_agree(theirs, ours):
             return Refusal(
                 "unsupported-attribute",
                 f"openvino gives this {op.kind} the shape {format_shape(theirs)}, "
                 f"not {format_shape(ours)}",
             )
     return None
-
-
-def _agree(a: Shape, b: Shape) -> bool:
-    sized = (
-        (x, y) for x, y in zip(a, b, strict=False) if isinstance(x, int) and isinstance(y, int)
-    )
-    return len(a) == len(b) and all(x == y for x, y in sized)
 
 
 def _probe(graph: Graph, op: Op) -> bytes:
@@ -182,7 +175,7 @@ def build(island: Graph) -> Runner:
 
 def _fed_type(declared: Type, data: Array) -> Type:
     """A model may declare sizes for an inner value that it then does not have."""
-    if declared.shape is not None and shape_admits(declared.shape, data.shape):
+    if declared.shape is not None and shapes_agree(declared.shape, data.shape):
         return _nameless(Type(dtype_name(data), declared.shape))
     return Type(dtype_name(data), (None,) * data.ndim)
 

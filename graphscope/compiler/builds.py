@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,32 +14,30 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, Value
 from graphscope.ir.tensor import attribute_key
 from graphscope.ir.types import Type, dtype_name, format_type, is_tensor
-from graphscope.ops.interpret import Runner
 from graphscope.plugin import Backend
 
 _SPARE_SETS = 4  # how many programs' worth of builds are kept
 
 
-@dataclass(frozen=True)
 class Build:
-    backend: Backend
-    island: Graph
-    runner: Runner
+    def __init__(self, backend: Backend, island: Graph) -> None:
+        self.backend, self.island = backend, island
+        self._runner = backend.build(island)
+        self._names = [op.name for op in island.inputs()]
+        self._outputs = [(op.name, island.value(op.inputs[0])) for op in island.outputs()]
 
     def run(self, operands: list[Any]) -> list[Any]:
         """By position, since an island that reuses this has other names."""
-        names = [op.name for op in self.island.inputs()]
-        if not callable(self.runner):
+        if not callable(self._runner):
             raise InvariantError("its build must return a function of the inputs")
-        results, outputs = (
-            self.runner(dict(zip(names, operands, strict=True))),
-            self.island.outputs(),
-        )
-        if not isinstance(results, Mapping) or any(op.name not in results for op in outputs):
+        results = self._runner(dict(zip(self._names, operands, strict=True)))
+        if not isinstance(results, Mapping) or any(
+            name not in results for name, _ in self._outputs
+        ):
             raise InvariantError("it must return a dict, by the names of the island's outputs()")
-        for op in () if serves_any_shape(self.backend) else outputs:
-            _check_result(self.island.value(op.inputs[0]), results[op.name])
-        return [results[op.name] for op in outputs]
+        for name, value in () if serves_any_shape(self.backend) else self._outputs:
+            _check_result(value, results[name])
+        return [results[name] for name, _ in self._outputs]
 
 
 def _check_result(value: Value, data: Any) -> None:
@@ -72,11 +69,11 @@ class Builds:
 
     def get(self, backend: Backend, island: Graph) -> Build:
         if not self._comparing:
-            self._first.append(Build(backend, island, backend.build(island)))
+            self._first.append(Build(backend, island))
             return self._first[-1]
         key = _key(backend, island)
         if key not in self._known:
-            self._known[key] = Build(backend, island, backend.build(island))
+            self._known[key] = Build(backend, island)
         self._known.move_to_end(key)
         if len(self._known) > self._capacity:
             self._known.popitem(last=False)

@@ -45,7 +45,8 @@ class Pipeline:
 
 def plan(options: Options) -> Pipeline:
     plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
-    offered, place = _backends(options, known_backends(plugins))
+    shipped = builtin_backends()
+    offered, place = _backends(options, _with_plugins(shipped, plugins))
     backends = list({each.name: each for each in (*offered, *place.values())}.values())
     own_rules = [rule for each in plugins for rule in each.rules]
     own_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
@@ -53,7 +54,7 @@ def plan(options: Options) -> Pipeline:
     rules = sorted(_overlaid(RULES, own_rules, "rule"), key=lambda each: each not in own_rules)
     off = {*options.disable, *([] if options.freeze else [freeze.name])}
     *simplify, apply = simplify_passes([each for each in rules if each.name not in off], off)
-    builtin_names = {each.name for each in known_backends([])}
+    builtin_names = {each.name for each in shipped}
     foreign = any(each.name not in builtin_names and not each.runs_on for each in backends)
     builtin = [
         freeze,
@@ -92,7 +93,11 @@ def _backends(
 
 
 def known_backends(plugins: Sequence[Plugin]) -> list[Backend]:
-    return _overlaid(builtin_backends(), [b for each in plugins for b in each.backends], "backend")
+    return _with_plugins(builtin_backends(), plugins)
+
+
+def _with_plugins(shipped: Sequence[Backend], plugins: Sequence[Plugin]) -> list[Backend]:
+    return _overlaid(shipped, [b for each in plugins for b in each.backends], "backend")
 
 
 def rules_pass(name: str, stage: str, doc: str, rules: Sequence[Rule]) -> GraphPass:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from graphscope.debug.lineage import find_op, lineage_of
-from graphscope.ir.facts import UNSUPPORTED, Affinity
+from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.island_paths import Hop, detour, hops_along, links_between
-from graphscope.ir.islands import IslandModel, LiveIsland
+from graphscope.ir.islands import IslandModel, LiveIsland, declined_reasons
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal, Step
 from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_merge
+from graphscope.trace.query import is_merge, subject_ids
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
     if one.backend == other.backend == UNSUPPORTED:
         return Separation(Refusal(UNSUPPORTED, "no backend takes them, and such ops never merge"))
     if one.backend != other.backend:
-        later = max((a, b), key=lambda op: len(_declined(model, op)))
+        later = max((a, b), key=lambda op: len(declined_reasons(model.graph, op)))
         text = f"{a.name} is on {one.backend}, and {b.name} on {other.backend}"
         return Separation(Refusal("different-backends", text), foreign=later)
     if one.tag != other.tag:
@@ -98,12 +98,7 @@ def _refused(trace: Trace, *pair: LiveIsland) -> Step | None:
     # As fusion left them: lowering may replace their ops, but keeps their numbers.
     homes = IslandModel(trace.at(merges[-1].number)).of_op if merges else {}
     for step in reversed(merges):
-        numbers = {homes[key].number for key in step.details["via"][1:] if key in homes}
+        numbers = {homes[key].number for key in subject_ids(step) if key in homes}
         if step.reason is not None and numbers == {island.number for island in pair}:
             return step
     return None
-
-
-def _declined(model: IslandModel, op: Op) -> tuple[tuple[str, str, str], ...]:
-    affinity = model.graph.fact(op, Affinity)
-    return affinity.declined if affinity else ()

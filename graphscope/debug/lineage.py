@@ -12,7 +12,7 @@ from graphscope.ir.steps import Step
 from graphscope.rewrite.provenance import Provenance, subjects_of
 from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_merge, ops_named
+from graphscope.trace.query import ops_named, subject_ids
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def lineage_of(trace: Trace, op: Op) -> Lineage:
         }
         made_at = step.number if op.id in made else made_at
         removed_by = step if op.id in gone else removed_by
-        about = step.details["via"][1:] if is_merge(step) else step.about
+        about = subject_ids(step)
         veto = step.reason and step.veto and parse_veto(step.veto, provenance.model_names)
         if (
             heirs & {*about, *gone, *made, *moved}

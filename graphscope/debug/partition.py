@@ -6,9 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import IslandModel
+from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Type, byte_size
 
@@ -70,8 +69,7 @@ class Partition:
     def blockers(self) -> list[Blocker]:
         found: dict[tuple[str, str, str], Blocker] = {}
         for op in self.graph.ops(ROOT):
-            affinity = self.graph.fact(op, Affinity)
-            reasons = affinity.declined if affinity else ()
+            reasons = declined_reasons(self.graph, op)
             # A pin is one reason, however many backends it passes over.
             for reason in {reason[1:]: reason for reason in reversed(reasons)}.values():
                 found.setdefault(reason, Blocker(*reason)).ops.append(op)

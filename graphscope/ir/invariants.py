@@ -10,7 +10,7 @@ from typing import Any
 from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op, Value
-from graphscope.ir.types import Type, format_type, numpy_dtype
+from graphscope.ir.types import Type, format_type, numpy_dtype, shapes_agree
 
 _NEARBY = 24  # ops
 
@@ -44,11 +44,7 @@ def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
 
 def check_same_type(graph: Graph, old: Value, new: Value) -> None:
     clash = None not in (old.dtype, new.dtype) and old.dtype != new.dtype
-    if old.shape is not None and new.shape is not None:
-        sizes = zip(old.shape, new.shape, strict=False)
-        clash |= len(old.shape) != len(new.shape)
-        clash |= any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
-    if clash:
+    if clash or not shapes_agree(old.shape, new.shape):
         name, was, now = graph.producer(old).name, format_type(old.type), format_type(new.type)
         raise InvariantError(f"it would change the result of {name} from {was} to {now}")
 

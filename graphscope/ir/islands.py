@@ -50,6 +50,12 @@ def island_label(number: int) -> str:
     return f"I{number}"
 
 
+def declined_reasons(graph: Graph, op: Op) -> tuple[tuple[str, str, str], ...]:
+    """Why each preferred backend said no: backend, code and sentence."""
+    affinity = graph.fact(op, Affinity)
+    return affinity.declined if affinity else ()
+
+
 class IslandModel:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

@@ -57,11 +57,14 @@ def rank_only(type_: Type) -> Type:
     return Type(type_.dtype, type_.shape and (None,) * len(type_.shape))
 
 
-def shape_admits(shape: Shape | None, sizes: tuple[int, ...]) -> bool:
-    if shape is None:
+def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
+    """Whether one tensor could have both: nothing known of either rules out the other."""
+    if a is None or b is None:
         return True
-    pairs = zip(shape, sizes, strict=False)
-    return len(shape) == len(sizes) and all(a == b for a, b in pairs if isinstance(a, int))
+    sized = (
+        (x, y) for x, y in zip(a, b, strict=False) if isinstance(x, int) and isinstance(y, int)
+    )
+    return len(a) == len(b) and all(x == y for x, y in sized)
 
 
 def byte_size(type_: Type) -> int | None:

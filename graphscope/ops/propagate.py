@@ -23,6 +23,8 @@ from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.shape_values import evaluate, is_concrete
 from graphscope.ops.symbols import Symbols, labelled, reshaped
 
+# Ops that are given their result's sizes, and by which operand.
+SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
 _BROADCASTING = frozenset(
     {"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"}
     | {"Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor"}
@@ -122,7 +124,7 @@ class _Walk:
         if op.kind == "MatMul" and len(known) == 2 and min(map(len, known)) > 1:
             a, b = known
             return (*self.symbols.broadcast([a[:-2], b[:-2]]), a[-2], b[-1])
-        position = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}.get(op.kind, -1)
+        position = SIZES_OPERAND.get(op.kind, -1)
         if position not in data or data[position].ndim != 1:
             return None
         sizes: Shape = tuple(data[position].tolist())

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Dim, Shape, rank_only, shape_admits
+from graphscope.ir.types import Dim, Shape, rank_only, shapes_agree
 from graphscope.ops.propagate import Inferred, infer_graph
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
@@ -64,7 +64,7 @@ def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
                 if shape != value.shape:
                     stale.add(value.id)
                     ed._set_type(value, value.dtype, shape)
-                if "default" in op.attrs and not shape_admits(shape, op.attrs["default"].shape):
+                if "default" in op.attrs and not shapes_agree(shape, op.attrs["default"].shape):
                     ed._update(op, attrs=NO_ATTRS)
             _forget_sizes(ed, stale)
 

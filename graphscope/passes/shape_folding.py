@@ -9,13 +9,12 @@ import numpy as np
 
 from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Dim, Type
-from graphscope.ops.propagate import Inferred
+from graphscope.ops.propagate import SIZES_OPERAND, Inferred
 from graphscope.ops.shape_values import is_concrete
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
 
-_SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
 _Run = list[int] | tuple[int, int, int]  # constants; or a value, and a range of its axes
 
 
@@ -63,7 +62,7 @@ class _Folder:
                 constant = self.ed.builder(chain[0]).const(data, self.graph.value(value).name)
                 self.ed._replace(value, constant)
                 self.ed._sweep(chain[-1])
-        elif data.ndim == 1 and _SIZES_OPERAND.get(op.qualified_kind) == position:
+        elif data.ndim == 1 and SIZES_OPERAND.get(op.qualified_kind) == position:
             self.fold_sizes(op, position, data, chain)
 
     def fold_sizes(self, op: Op, position: int, data: Array, chain: list[Op]) -> None:

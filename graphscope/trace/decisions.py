@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_merge
+from graphscope.trace.query import is_assignment, subject_names
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ def _first_unmatched(mine: list[_Decision], theirs: list[_Decision]) -> int | No
 def _decisions(trace: Trace) -> list[_Decision]:
     found = []
     for step in trace.steps:
-        keys = step.details["via"][1:] if is_merge(step) else step.about
-        names = [trace._ops[key].name for key in keys if key in trace._ops]
+        names = subject_names(trace, step)
         if is_assignment(step):
             taken = names if step.outcome == "applied" else []
             found += [_Decision(("assign", n), step.details["backend"], step, n) for n in taken]

@@ -27,13 +27,19 @@ def cycle_path(step: Step | None) -> tuple[int, ...]:
     return ()
 
 
+def subject_ids(step: Step) -> tuple[int, ...]:
+    """What a step is about; for a merge attempt, the two ends of the wire that it was tried for."""
+    return tuple(step.details["via"][1:]) if is_merge(step) else step.about
+
+
+def subject_names(trace: Trace, step: Step) -> list[str]:
+    return [trace._ops[key].name for key in subject_ids(step) if key in trace._ops]
+
+
 def ops_of(trace: Trace, step: Step) -> list[Op]:
-    """The ops that a step is about, and the computing ops that it made or removed. For a merge
-    attempt, the two ends of the wire that it was tried for."""
-    ids: Iterable[int] = step.about
-    if is_merge(step):
-        ids = step.details["via"][1:]
-    elif not ids:
+    """The ops that a step is about, and the computing ops that it made or removed."""
+    ids: Iterable[int] = subject_ids(step)
+    if not ids:
         ids = [p for c in step.changes if isinstance(c.after, Island) for p in c.after.parts]
     found = {key: trace._ops[key] for key in ids if key in trace._ops}
     return list((found | {op.id: op for op, _ in _comings_and_goings(step)}).values())

@@ -10,7 +10,7 @@ from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.trace.decisions import Divergence
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_merge
+from graphscope.trace.query import subject_names
 from graphscope.views.page import Page
 from graphscope.views.reports import SCHEMA, step_report
 from graphscope.views.summary import OUTCOME_SIGNS
@@ -25,7 +25,7 @@ def explain_divergence(
     else:
         pairs = zip(traces, (found.a, found.b), strict=True)
         trace, step = next((trace, step) for trace, step in pairs if step is not None)
-        subject = found.op or ", ".join(_op_names(trace, step)[:6])
+        subject = found.op or ", ".join(subject_names(trace, step)[:6])
         text = (
             f"The first decision that differs is {step.name}{f' of {subject}' if subject else ''}."
         )
@@ -51,11 +51,6 @@ def explain_divergence(
         ends = f"{plural(totals['op_count'], 'op')} in {plural(totals['island_count'], 'island')}"
         status = "" if trace.status == "ok" else f", {trace.status}"
         page.paragraph(f"ends as {ends}{status}", "soft", Span("  "))
-
-
-def _op_names(trace: Trace, step: Step) -> list[str]:
-    keys = step.details["via"][1:] if is_merge(step) else step.about
-    return [trace._ops[key].name for key in keys if key in trace._ops]
 
 
 def _totals(trace: Trace) -> dict[str, int]:

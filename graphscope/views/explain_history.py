@@ -10,7 +10,7 @@ from graphscope.debug.rule_verdicts import Verdict
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_merge
+from graphscope.trace.query import is_assignment, is_merge, subject_names
 from graphscope.views.explain_partition import explain_place, op_place_report
 from graphscope.views.explain_rules import verdict_report
 from graphscope.views.page import Page
@@ -53,7 +53,7 @@ def _step_words(trace: Trace, step: Step) -> list[Span]:
         return [Span(f" {step.details['backend']} {'declines' if step.reason else 'takes'} it")]
     if is_merge(step):
         action = f"merge {action}"
-        subject = " → ".join(shorten(trace._ops[key].name, 28) for key in step.details["via"][1:])
+        subject = " → ".join(shorten(name, 28) for name in subject_names(trace, step))
     return [Span(f" {action}  "), Span(f"{shorten(subject, 60)}  ", "soft"), *result]
 
 

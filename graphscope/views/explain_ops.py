@@ -8,9 +8,9 @@ from itertools import zip_longest
 from typing import Any
 
 from graphscope.ir.errors import WeightsError
-from graphscope.ir.facts import Affinity, plain
+from graphscope.ir.facts import plain
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import LiveIsland
+from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
 from graphscope.ir.tensor import Tensor
@@ -108,8 +108,7 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
     if island := frame.model.of_op.get(op.id):
         page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
         explain_backend(page, trace, frame, island)
-    affinity = graph.fact(op, Affinity)
-    for _, _, text in affinity.declined if affinity else ():
+    for _, _, text in declined_reasons(graph, op):
         page.paragraph(text, lead=Span("✗ ", "bad"))
     if op.bodies:
         page.field("bodies", ", ".join(name for name, _ in op.bodies) + " (enter opens)")

@@ -11,7 +11,7 @@ from graphscope.debug.apart import Separation
 from graphscope.debug.fixes import Fix, Fixes
 from graphscope.debug.partition import Partition
 from graphscope.ir.facts import Affinity
-from graphscope.ir.islands import IslandModel
+from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.names import printable, short_kind
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -178,8 +178,7 @@ def explain_place(page: Page, trace: Trace, model: IslandModel, op: Op) -> None:
 
 
 def op_place_report(model: IslandModel, op: Op) -> dict[str, Any]:
-    island, affinity = model.of_op.get(op.id), model.graph.fact(op, Affinity)
-    declined = affinity.declined if affinity else ()
+    island, declined = model.of_op.get(op.id), declined_reasons(model.graph, op)
     return {
         "name": op.name,
         "kind": op.kind,

@@ -6,7 +6,7 @@ import shlex
 
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.island_paths import Link
-from graphscope.ir.islands import LiveIsland
+from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.records import CONSTANT, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.types import format_type, plural
@@ -238,8 +238,7 @@ def _why_elsewhere(page: Page, frame: Frame, op: Op, island: LiveIsland, home: L
         )
         page.paragraph(f"{op.name} is in {where}.")
         return
-    affinity = frame.graph.fact(op, Affinity)
-    declined = affinity.declined if affinity else ()
+    declined = declined_reasons(frame.graph, op)
     reason = next((text for backend, _, text in declined if backend == home.backend), None)
     where = "has no backend" if island.backend == UNSUPPORTED else f"runs on {island.backend}"
     page.paragraph(f"{op.name} {where}:")
