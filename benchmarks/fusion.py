@@ -1,12 +1,15 @@
 """Island fusion, recording, `why` and the executor, each beside its peer. Arguments pick parts."""
 
 import contextlib
+import gc
 import os
 import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +30,17 @@ def assigned(nodes: Sequence[Node]) -> gs.Graph:
 
 
 def fusion_seconds(graph: gs.Graph, repeats: int = 1) -> float:
-    """The mean time of the recorded pass."""
-    off = ["prepare", "simplify", "assign"]
-    traces = (gs.record(graph, backends=["npu"], disable=off) for _ in range(repeats))
-    return timed(lambda: sum(trace.passes[0].seconds for trace in traces))[1] / repeats
+    """The mean time of recording this pass alone. The pass's own stopwatch would favour small
+    graphs: their garbage collection is put off until just after it stops."""
+    record = partial(gs.record, graph, backends=["npu"], disable=["prepare", "simplify", "assign"])
+    gc.collect()
+    total = 0.0
+    for _ in range(repeats):
+        start = time.perf_counter()
+        trace = record()
+        total += time.perf_counter() - start
+        del trace  # freed off the clock, at every size
+    return total / repeats
 
 
 def gapi_seconds(nodes: Sequence[Node], *, split: bool) -> float:

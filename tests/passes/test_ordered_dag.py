@@ -8,8 +8,10 @@ from graphscope.passes.fusion.ordered_dag import Node, OrderedDag
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_contraction_agrees_with_networkx_even_when_positions_run_out(seed, monkeypatch):
-    monkeypatch.setattr(ordered_dag, "_SPACING", 1)
+@pytest.mark.parametrize("tight", [("_SPACING", 1), ("_WIDE", 3)])
+def test_contraction_agrees_with_networkx(seed, tight, monkeypatch):
+    """Also when positions run out, and when every search looks for a near miss."""
+    monkeypatch.setattr(ordered_dag, *tight)
     rng, dag, mirror = random.Random(seed), OrderedDag(), nx.DiGraph()
     for _ in range(80):
         node, sources = Node(), rng.sample(list(mirror), min(len(mirror), 2))
@@ -22,7 +24,11 @@ def test_contraction_agrees_with_networkx_even_when_positions_run_out(seed, monk
         first, last = rng.choice(list(mirror.edges))
         survivor, gone = rng.sample([first, last], 2)
         has_detour = nx.has_path(nx.restricted_view(mirror, [], [(first, last)]), first, last)
-        assert bool(dag.contract(first, last, survivor)) == has_detour
-        if not has_detour:
+        path = dag.contract(first, last, survivor)
+        assert bool(path) == has_detour
+        if has_detour:
+            assert nx.is_simple_path(mirror, path)
+            assert (path[0], path[-1]) == (first, last) and len(path) > 2
+        else:
             nx.contracted_nodes(mirror, survivor, gone, self_loops=False, copy=False)
         assert all(a.position < b.position for a, b in mirror.edges)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
+from operator import attrgetter
 
 _SPACING = 1 << 32
+_WIDE = 32  # how many nodes a search finds before it looks for a near miss
+_position = attrgetter("position")
 
 
 class Node:
@@ -43,7 +47,7 @@ class OrderedDag:
                 return path
             # One side of the search ran dry. Moving all that it found to the far side of the pair
             # leaves nothing between the two that is tied to both.
-            found = sorted(search.exhausted_side, key=lambda node: node.position)
+            found = sorted(search.exhausted_side, key=_position)
             anchor = last if search.ran_dry_forwards else first
         for node in found:
             _unlink(node)
@@ -85,18 +89,24 @@ class _Search:
     def exhausted_side(self) -> list[Node]:
         return list(self.forward if self.ran_dry_forwards else self.backward)[1:]
 
-    def run(self) -> list[Node] | None:
+    def run(self, *, bridge: bool = False) -> list[Node] | None:
+        """A `bridge` is part of another search's path, so the direct edge will do."""
         first, last, forward, backward = self.first, self.last, self.forward, self.backward
         low, high = first.position, last.position
         ahead, behind = [first], [last]
         front_cost, back_cost = len(first.targets), len(last.sources)  # with the next level's edges
+        wide = _WIDE
         while ahead and behind:
+            if not bridge and (size := len(forward) + len(backward)) >= wide:
+                if path := self._across_near_miss(size):
+                    return path
+                wide = size + size // 2
             found = []
             if front_cost < back_cost:
                 for here in ahead:
                     for node in here.targets:
                         if node in backward:
-                            if here is not first or node is not last:
+                            if bridge or here is not first or node is not last:
                                 return self._path(here, node)
                         elif node not in forward and node.position < high:
                             forward[node] = here
@@ -107,7 +117,7 @@ class _Search:
                 for here in behind:
                     for node in here.sources:
                         if node in forward:
-                            if node is not first or here is not last:
+                            if bridge or node is not first or here is not last:
                                 return self._path(node, here)
                         elif node not in backward and node.position > low:
                             backward[node] = here
@@ -116,6 +126,20 @@ class _Search:
                 behind = found
         self.ran_dry_forwards = not ahead
         return None
+
+    def _across_near_miss(self, reach: int) -> list[Node] | None:
+        """Where skips land anywhere, the two sides pass close by each other long before they meet.
+        A gap of fewer than `reach` ops costs less to cross than the search has cost so far."""
+        forward, backward = self.forward, self.backward
+        near, least = None, reach * _SPACING
+        for source, target in pairwise(sorted([*forward, *backward], key=_position)):
+            if target in backward and source in forward:
+                gap = target.position - source.position
+                if gap < least:
+                    near, least = (source, target), gap
+        if near is None or (across := _Search(*near).run(bridge=True)) is None:
+            return None
+        return [*_chain(near[0], forward)[:0:-1], *across, *_chain(near[1], backward)[1:]]
 
     def _path(self, source: Node, target: Node) -> list[Node]:
         return [*reversed(_chain(source, self.forward)), *_chain(target, self.backward)]
