@@ -22,7 +22,7 @@ from graphscope.ir.records import ROOT, Op, Value
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Type, dtype_name, is_tensor, rank_only
 from graphscope.ops.interpret import Runner
-from graphscope.ops.own import is_own
+from graphscope.ops.own import is_own, standard_kind
 from graphscope.ops.schema import is_random
 from graphscope.plugin import Backend
 
@@ -59,7 +59,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     from graphscope.ops.expansions import Functions
 
     types = {n: graph.value(v).type for n, v in enumerate(op.operands) if v is not None}
-    missing = Refusal("unsupported-op", f"onnxruntime has no {op.qualified_kind} kernel")
+    missing = Refusal("unsupported-op", f"onnxruntime has no {standard_kind(op)} kernel")
     if op.bodies or any(type_.dtype is None for type_ in types.values()):
         return None if (op.domain, op.kind) in _known_kinds() else missing
     try:

@@ -11,7 +11,7 @@ from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Shape, static_shape
 from graphscope.ops.disputes import slices_back_to_the_maximum
-from graphscope.ops.own import is_own
+from graphscope.ops.own import is_own, standard_kind
 
 _REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum
 ReduceSumSquare""".split()
@@ -73,8 +73,10 @@ def settings_of(graph: Graph, op: Op) -> dict[int, Array]:
 
 
 def refusal_for(graph: Graph, op: Op) -> Refusal | None:
-    if not is_own(op) and (op.domain or op.kind not in KINDS):
-        return Refusal("unsupported-op", f"openvino does not take {op.qualified_kind}")
+    from graphscope.ops.expansions import has_expansion
+
+    if not (has_expansion(op.kind) if is_own(op) else not op.domain and op.kind in KINDS):
+        return Refusal("unsupported-op", f"openvino does not take {standard_kind(op)}")
     try:
         settings = settings_of(graph, op)
     except WeightsError:

@@ -7,15 +7,17 @@ import re
 from pathlib import Path
 
 from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.files import read_bytes
+from graphscope.ir.files import LFS_HINT, LFS_START, decode_text, read_bytes
 from graphscope.ir.graph import Graph, Source
 
 _OTHER_FORMATS = (
-    (rb"version https://git-lfs", "a Git LFS pointer, not the model; fetch it with `git lfs pull`"),
-    (rb"PK\x03\x04", "a zip archive (perhaps a PyTorch or .npz file), not an ONNX model"),
-    (rb"\x89HDF", "an HDF5 file, not an ONNX model"),
-    (rb"(?i)\s*<(!doctype html|html)", "a web page, not an ONNX model"),
+    (re.escape(LFS_START), LFS_HINT),
+    (rb"PK\x03\x04", "a zip archive (perhaps a PyTorch or .npz file), not a model that we read"),
+    (rb"\x89HDF", "an HDF5 file, not a model that we read"),
+    (rb"(?i)\s*<(!doctype html|html)", "a web page, not a model"),
 )
+_PROTOTXT = re.compile(r"(?:\s|#[^\r\n]*+)*+\w++\s*+[:{]")
+_WEIGHTS_OF = {".caffemodel": ".prototxt", ".bin": ".xml"}
 
 
 def read_model(path: Path, weights: Path | None = None) -> Graph:
@@ -25,8 +27,21 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
     for signature, what in _OTHER_FORMATS:
         if re.match(signature, data):
             raise GraphscopeError(f"{path}: this is {what}.")
+    source = Source(path.name, hashlib.sha256(data).hexdigest(), (path,))
+    start = decode_text(data[: 1 << 20], errors="replace")
+    if _PROTOTXT.match(start) and "\0" not in start:
+        from graphscope.formats.caffe import read_caffe
+
+        # Comments in old models are in any code page, and must not stop the reading.
+        return read_caffe(decode_text(data, errors="replace"), source, weights)
     from graphscope.formats.onnx_parse import parse_model
     from graphscope.formats.onnx_reader import graph_from_model
 
-    source = Source(path.name, hashlib.sha256(data).hexdigest(), (path,))
-    return graph_from_model(parse_model(data, str(path)), source, weights)
+    try:
+        model = parse_model(data, str(path))
+    except GraphscopeError:
+        if suffix := _WEIGHTS_OF.get(path.suffix.lower()):
+            text = f"this holds only weights; give the {suffix} file that goes with it"
+            raise GraphscopeError(f"{path}: {text}.") from None
+        raise
+    return graph_from_model(model, source, weights)

@@ -30,7 +30,7 @@ def parse_model(data: bytes, where: str) -> onnx.ModelProto:
         raise GraphscopeError(
             f"{where}: the ONNX model is truncated or corrupt ({len(data):,} bytes were read)."
         )
-    raise GraphscopeError(f"{where}: this is not an ONNX model or a graphscope trace.")
+    raise GraphscopeError(f"{where}: this is not an ONNX, Caffe or OpenVINO model, or a trace.")
 
 
 def parse_text(text: str, where: str) -> onnx.ModelProto:

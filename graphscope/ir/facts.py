@@ -22,6 +22,15 @@ class Affinity:
     declined: tuple[tuple[str, str, str], ...] = ()  # backend, code, sentence
 
 
+@dataclass(frozen=True)
+class SourceLayer:
+    """The layer of a Caffe or OpenVINO model that an op was read from."""
+
+    name: str
+    type: str
+    note: str = ""  # why a layer that we know is opaque all the same
+
+
 def fact_fields(fact: Any) -> Mapping[str, Any]:
     """A fact as the graph stores it, which a trace can hold without the fact's class."""
     fields = dataclasses.fields(fact)

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from graphscope.ir.errors import GraphscopeError, one_line
 
+LFS_START = b"version https://git-lfs"
+LFS_HINT = "a Git LFS pointer, not the real file; fetch it with `git lfs pull`"
 _BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
 
@@ -23,9 +25,13 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
         raise GraphscopeError(f"{path}: cannot read it ({one_line(error)}).") from None
 
 
-def decode_text(data: bytes) -> str:
+def is_lfs_pointer(path: Path) -> bool:
+    return path.is_file() and read_bytes(path, len(LFS_START)) == LFS_START
+
+
+def decode_text(data: bytes, errors: str = "strict") -> str:
     """UTF-8, or what a byte-order mark says. Raises UnicodeDecodeError."""
-    return data.decode(_BOMS.get(data[:2], "utf-8-sig"))
+    return data.decode(_BOMS.get(data[:2], "utf-8-sig"), errors)
 
 
 def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:

@@ -18,7 +18,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.names import Namer
 from graphscope.ir.records import OWN_DOMAIN, Op
 from graphscope.ir.types import numpy_dtype
-from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV
+from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV, MAP, UNMAP
 from graphscope.ops.proto import DTYPE_CODES, node_to_proto
 
 FUNCTIONS_IR_VERSION = 8
@@ -31,9 +31,14 @@ class Functions:
         self._graph = graph
         self._made: dict[Hashable, FunctionProto] = {}
         self._names = Namer()
+        self._used = False
 
     def name_for(self, op: Op) -> str:
-        """The first variant of a kind takes its name, and later ones are numbered."""
+        """The first variant of a kind takes its name, and later ones are numbered. A layer that
+        has no expansion stays a bare node, which only graphscope runs."""
+        self._used = True
+        if op.kind not in _EXPANSIONS:
+            return op.kind
         x = self._graph.value(op.inputs[0])
         rank = None if x.shape is None or "axis" not in op.attrs else len(x.shape)
         given = tuple(value is not None for value in op.inputs)
@@ -43,7 +48,7 @@ class Functions:
         return self._made[key].name
 
     def add_to(self, model: Any) -> None:
-        if not self._made:
+        if not self._used:
             return
         model.functions.extend(self._made.values())
         model.ir_version = max(model.ir_version, FUNCTIONS_IR_VERSION)
@@ -147,10 +152,15 @@ def _fused_conv(f: _Body, *operands: str) -> str:
     return f(kind, "conv", **params)
 
 
+def has_expansion(kind: str) -> bool:
+    return kind in _EXPANSIONS
+
+
 _EXPANSIONS: dict[str, Callable[..., str]] = {
     "Gelu": _gelu,
     "HardSwish": _hard_swish,
     "LayerNormalization": _layer_norm,
     "RMSNormalization": _rms_norm,
     FUSED_CONV: _fused_conv,
+    **dict.fromkeys((MAP, UNMAP), lambda f, x: f("Identity", x)),
 }

@@ -12,7 +12,8 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Type
 from graphscope.ops.corrections import corrected
-from graphscope.ops.own import is_own
+from graphscope.ops.layers import LAYERS
+from graphscope.ops.own import is_layer, is_own
 from graphscope.ops.schema import schema_of
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def infer_op(
     known = all(t.dtype for t, value in zip(types, op.operands, strict=True) if value is not None)
     if schema is None or not known:
         return None
+    if is_layer(op):
+        return _infer_layer(op, types, data)
     if is_own(op):
         attrs = {name: value for name, value in op.attrs.items() if name in schema.attributes}
         op = replace(op, kind=schema.name, domain="", attrs=attrs)
@@ -69,6 +72,16 @@ def infer_op(
         return corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
     except Exception as error:  # onnx raises several unrelated types for a malformed node
         raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
+
+
+def _infer_layer(op: Op, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:
+    try:
+        results = LAYERS[op.kind].of(op.attrs).types(types, data)
+    except ValueError as error:
+        raise InferenceError(str(error)) from None
+    if None in op.inputs or len(op.outputs) > len(results):
+        raise InferenceError("an operand is omitted, or it has too many results")
+    return results[: len(op.outputs)]
 
 
 def _infer_as_model(

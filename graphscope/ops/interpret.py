@@ -14,6 +14,8 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ops import control
 from graphscope.ops.kernels import KERNELS
+from graphscope.ops.layers import LAYERS
+from graphscope.ops.own import is_layer
 from graphscope.ops.schema import schema_of
 
 # Arrays, but for the few ops on sequences (lists), maps (dicts) and optionals (None when empty).
@@ -70,6 +72,8 @@ def bind(graph: Graph, op: Op) -> _BoundOp:
         raise NoKernel(f"{op.qualified_kind} is not an op that we know")
     if op.bodies:
         return _bind_control(graph, op, schema.since_version)
+    if is_layer(op):
+        return lambda operands: LAYERS[op.kind].of(op.attrs)(operands)
     if kernel := KERNELS.bind(op, schema.since_version):
         return kernel
     from graphscope.ops.reference import reference_kernel

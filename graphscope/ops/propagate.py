@@ -46,7 +46,7 @@ class Inferred(NamedTuple):
 def infer_graph(graph: Graph) -> Inferred:
     """Types follow from the inputs. A type declared in the model, which may be stale, is used
     only where nothing can be inferred."""
-    walk = _Walk(graph)
+    walk = Walk(graph)
     walk.body(ROOT)
     for value in (graph.value(op.outputs[0]) for op in graph.inputs()):
         if not is_tensor(value.dtype):
@@ -54,8 +54,10 @@ def infer_graph(graph: Graph) -> Inferred:
     return Inferred(walk.types.maps[0], walk.data.maps[0], walk.problems)
 
 
-class _Walk:
-    def __init__(self, graph: Graph, outer: _Walk | None = None) -> None:
+class Walk:
+    """Inference so far. A reader that needs shapes as it builds a graph calls `visit` itself."""
+
+    def __init__(self, graph: Graph, outer: Walk | None = None) -> None:
         """With `outer`, this is a trial: it sees what that walk knows, and leaves it as it is."""
         self.graph = graph
         self.symbols: Symbols = outer.symbols if outer else Symbols()
@@ -74,19 +76,22 @@ class _Walk:
 
     def body(self, body: int) -> list[Type]:
         for op in self.graph.ops(body):
-            operands = [self.type_of(value) for value in op.inputs]
-            try:
-                types = self.control(op) if op.bodies else self.plain(op, operands)
-            except InferenceError as error:
-                shapes = ", ".join(format_type(labelled(type_)) for type_ in operands[:3])
-                self.problems.append((op, f"{error} (they are {shapes})"))
-                continue
-            if types is None:
-                types = [self.unless_stale(value, operands) for value in op.outputs]
-            for value, type_ in zip(op.outputs, types, strict=False):
-                if value is not None and type_.dtype is not None:
-                    self.types[value] = self.symbols.completed(type_)
+            self.visit(op)
         return [self.type_of(output.inputs[0]) for output in self.graph.outputs(body)]
+
+    def visit(self, op: Op) -> None:
+        operands = [self.type_of(value) for value in op.inputs]
+        try:
+            types = self.control(op) if op.bodies else self.plain(op, operands)
+        except InferenceError as error:
+            shapes = ", ".join(format_type(labelled(type_)) for type_ in operands[:3])
+            self.problems.append((op, f"{error} (they are {shapes})"))
+            return
+        if types is None:
+            types = [self.unless_stale(value, operands) for value in op.outputs]
+        for value, type_ in zip(op.outputs, types, strict=False):
+            if value is not None and type_.dtype is not None:
+                self.types[value] = self.symbols.completed(type_)
 
     def unless_stale(self, value: int | None, operands: Sequence[Type]) -> Type:
         """Fixed sizes that follow from free ones were declared before those were made free."""
@@ -163,7 +168,7 @@ class _Walk:
     def loop(self, op: Op, state: list[Type]) -> list[Type]:
         """A carried value may change shape from turn to turn, so forget sizes until none does."""
         while True:
-            trial = _Walk(self.graph, self)
+            trial = Walk(self.graph, self)
             _, *results = trial.enter(op, op.bodies[0][1], [Type(), Type(), *state]) or [Type()]
             wider = [
                 _either(before, Type(before.dtype, after.shape))

@@ -1,0 +1,142 @@
+"""Where each layer's weights lie in a .caffemodel. Only the fields that hold them are read."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from graphscope.ir.errors import WeightsError, one_line
+from graphscope.ir.types import Array
+
+# By a field of NetParameter: the fields of a layer's name and of its blobs. 2 is the V1 form.
+_LAYER_FIELDS = {100: (1, 7), 2: (4, 6)}
+_OLD_SIZES, _FLOATS, _SHAPE, _DOUBLES, _RAW_TYPE, _RAW = (1, 2, 3, 4), 5, 7, 8, 10, 12
+_RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}  # NVIDIA's fork, and OpenCV's half-size models
+_VARINT, _SPAN, _WIDTHS = 0, 2, {1: 8, 5: 4}
+
+
+class _Malformed(Exception):
+    pass
+
+
+@dataclass
+class Blob:
+    path: Path
+    shape: tuple[int, ...] = ()
+    dtype: str = "<f4"
+    spans: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return sum(end - start for start, end in self.spans) // np.dtype(self.dtype).itemsize
+
+    def read(self) -> Array:
+        try:
+            with self.path.open("rb") as file:
+                parts = [os.pread(file.fileno(), end - start, start) for start, end in self.spans]
+            data = np.frombuffer(b"".join(parts), self.dtype).reshape(self.shape)
+        except (OSError, ValueError) as error:
+            text = f"{self.path}: it has changed or gone since it was opened ({one_line(error)})."
+            raise WeightsError(text) from None
+        return data.astype(np.float32, copy=False)
+
+
+@dataclass
+class Caffemodel:
+    layers: dict[str, list[Blob]]
+    fault: str = ""  # a clause, if the file could not be read to its end
+
+
+def scan_caffemodel(path: Path) -> Caffemodel:
+    try:
+        with path.open("rb") as file:
+            return _Scanner(path.absolute(), file).net()
+    except OSError as error:
+        return Caffemodel({}, f"cannot be read ({one_line(error)})")
+
+
+class _Scanner:
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self.path, self.file, self.size = path, file, os.fstat(file.fileno()).st_size
+        self.name: str | None = None  # of the layer that was met last
+
+    def net(self) -> Caffemodel:
+        model = Caffemodel({})
+        try:
+            for number, wire, start, end in self.fields(0, math.inf):
+                if number in _LAYER_FIELDS and wire == _SPAN:
+                    blobs = self.layer(start, end, *_LAYER_FIELDS[number])
+                    if blobs and self.name is not None:
+                        model.layers[self.name] = blobs
+        except _Malformed:
+            model.fault = "is not a caffemodel"
+            if self.name is not None:
+                model.fault = f"is truncated or corrupt from layer {self.name!r} on"
+        return model
+
+    def layer(self, start: int, end: int, name_field: int, blob_field: int) -> list[Blob]:
+        blobs = []
+        for number, wire, first, last in self.fields(start, end):
+            if (number, wire) == (name_field, _SPAN):
+                self.name = self.file.read(min(last - first, 4096)).decode(errors="replace")
+            elif (number, wire) == (blob_field, _SPAN):
+                blobs.append(self.blob(first, last))
+        return blobs
+
+    def blob(self, start: int, end: int) -> Blob:
+        blob, old = Blob(self.path), {}
+        for number, wire, first, last in self.fields(start, end):
+            if wire == _VARINT and number in _OLD_SIZES:
+                old[number] = first
+            elif wire == _VARINT and number == _RAW_TYPE and first in _RAW_TYPES:
+                blob.dtype = _RAW_TYPES[first]
+            elif wire == _SPAN and number == _SHAPE:
+                blob.shape = tuple(self.sizes(first, last))
+            elif wire != _VARINT and number in (_FLOATS, _DOUBLES, _RAW):
+                blob.dtype = "<f8" if number == _DOUBLES else blob.dtype
+                blob.spans.append((first, last))
+        if old and not blob.shape:
+            blob.shape = tuple(old.get(number, 1) for number in _OLD_SIZES)
+        elif not blob.shape and blob.count != 1:
+            blob.shape = (blob.count,)
+        return blob
+
+    def sizes(self, start: int, end: int) -> Iterator[int]:
+        for number, wire, first, last in self.fields(start, end):
+            if (number, wire) == (1, _VARINT):
+                yield first
+            while (number, wire) == (1, _SPAN) and self.file.tell() < last:
+                yield self.varint()
+
+    def fields(self, start: int, end: float) -> Iterator[tuple[int, int, int, int]]:
+        """Number, wire type, and then the value of a varint, or else where the bytes lie."""
+        position = start
+        while position < min(end, self.size):
+            self.file.seek(position)
+            number, wire = divmod(self.varint(), 8)
+            if not number or wire not in (_VARINT, _SPAN, *_WIDTHS):
+                raise _Malformed
+            length = _WIDTHS.get(wire) or self.varint()
+            first = self.file.tell()
+            position = first if wire == _VARINT else first + length
+            if position > end:
+                raise _Malformed
+            yield number, wire, length if wire == _VARINT else first, position
+        if position > self.size or self.size < end < math.inf:
+            raise _Malformed
+
+    def varint(self) -> int:
+        value = 0
+        for shift in range(0, 70, 7):
+            if not (byte := self.file.read(1)):
+                break
+            value |= (byte[0] & 0x7F) << shift
+            if byte[0] < 0x80:
+                return value
+        raise _Malformed

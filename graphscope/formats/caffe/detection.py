@@ -1,0 +1,134 @@
+"""The layers of SSD, Faster R-CNN, R-FCN and YOLO, from the forks of Caffe that added them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphscope.formats.caffe.layer import Layer, Reader
+from graphscope.formats.caffe.prototxt import Message
+from graphscope.formats.net import Opaque
+from graphscope.ir.records import Value
+
+
+def prior_box(layer: Layer) -> Value:
+    """With `width` and `height` lists, it is what OpenVINO calls PriorBoxClustered."""
+    p = layer.settings("prior_box_param")
+    grid: dict[str, Any] = {
+        "clip": p.flag("clip"),
+        "offset": p.number("offset", 0.5),
+        "variance": p.numbers("variance") or [0.1],
+    }
+    for side in "hw":
+        grid[f"step_{side}"] = p.number(f"step_{side}", p.number("step", 0)) or None
+        grid[f"img_{side}"] = p.whole(f"img_{side}", p.whole("img_size", 0)) or None
+    flip = p.flag("flip", True)
+    if "width" in p:
+        sizes = _lists(p, "width", "height")
+        return layer.net.op("PriorBoxClustered", *layer.inputs(2), **sizes, **grid)
+    sizes = _lists(
+        p, "min_size", "max_size", "aspect_ratio", "fixed_size", "fixed_ratio", "density"
+    )
+    return layer.net.op("PriorBox", *layer.inputs(2), flip=flip, **sizes, **grid)
+
+
+def _lists(p: Message, *names: str) -> dict[str, Any]:
+    return {name: p.numbers(name) or None for name in names}
+
+
+def detection_output(layer: Layer) -> Value:
+    """A fourth bottom is the image, to draw on. RefineDet's has five."""
+    p, bottoms = layer.settings("detection_output_param"), layer.inputs(3, 5)
+    nms, refined = p.child("nms_param"), len(bottoms) == 5
+    if not p.flag("normalized_bbox", True):
+        raise Opaque("its boxes are in pixels, as only OpenCV defines")
+    return layer.net.op(
+        "DetectionOutput",
+        *(bottoms if refined else bottoms[:3]),
+        num_classes=p.whole("num_classes"),
+        background_label_id=p.whole("background_label_id", 0),
+        share_location=p.flag("share_location", True),
+        code_type=p.choice("code_type", "CORNER CENTER_SIZE CORNER_SIZE", "CORNER", first=1),
+        variance_encoded_in_target=p.flag("variance_encoded_in_target"),
+        confidence_threshold=p.number("confidence_threshold", float("-inf")),
+        top_k=nms.whole("top_k", -1),
+        nms_threshold=nms.number("nms_threshold", 0.3),
+        eta=nms.number("eta") if "eta" in nms else None,
+        keep_top_k=p.whole("keep_top_k", -1),
+        clip_before_nms=p.flag("clip") or None,
+        objectness_score=p.number("objectness_score", 0.01) if refined else None,
+    )
+
+
+def proposal(layer: Layer) -> list[Value]:
+    p = layer.settings("proposal_param")
+    return layer.net.ops(
+        "Proposal",
+        len(layer.tops),
+        *layer.inputs(3),
+        base_size=p.whole("base_size", 16),
+        feat_stride=p.whole("feat_stride", 16),
+        min_size=p.whole("min_size", 16),
+        ratio=p.numbers("ratio") or [0.5, 1.0, 2.0],
+        scale=p.numbers("scale") or [8.0, 16.0, 32.0],
+        pre_nms_topn=p.whole("pre_nms_topn", 6000),
+        post_nms_topn=p.whole("post_nms_topn", 300),
+        nms_thresh=p.number("nms_thresh", 0.7),
+    )
+
+
+def roi_pooling(layer: Layer) -> Value:
+    p = layer.settings("roi_pooling_param")
+    sizes: dict[str, Any] = {name: p.whole(name) for name in ("pooled_h", "pooled_w")}
+    scale = p.number("spatial_scale", 1.0)
+    return layer.net.op("ROIPooling", *layer.inputs(2), spatial_scale=scale, **sizes)
+
+
+def psroi_pooling(layer: Layer) -> Value:
+    p = layer.settings("psroi_pooling_param")
+    sizes: dict[str, Any] = {name: p.whole(name) for name in ("output_dim", "group_size")}
+    scale = p.number("spatial_scale")
+    return layer.net.op("PSROIPooling", *layer.inputs(2), spatial_scale=scale, **sizes)
+
+
+def region_yolo(layer: Layer) -> Value:
+    p = layer.settings("region_yolo_param")
+    flat = layer.message.child("flatten_param")
+    p.asked.add("anchors")  # they matter only to what decodes the result
+    return layer.net.op(
+        "RegionYolo",
+        layer.x,
+        coords=p.whole("coords", 4),
+        classes=p.whole("classes", 20),
+        num=p.whole("num", 1),
+        do_softmax=p.flag("do_softmax", True),
+        mask=p.wholes("mask") or None,
+        axis=flat.whole("axis", 1),
+        end_axis=flat.whole("end_axis", -1),
+    )
+
+
+def reorg_yolo(layer: Layer) -> Value:
+    p = layer.settings("reorg_yolo_param", "reorg_param")
+    if p.flag("reverse"):
+        raise Opaque("it is reversed")
+    return layer.net.op("ReorgYolo", layer.x, stride=p.whole("stride", 2))
+
+
+def ctc_decoder(layer: Layer) -> Value:
+    merge = layer.settings("ctc_decoder_param").flag("ctc_merge_repeated", True)
+    return layer.net.op("CTCGreedyDecoder", *layer.inputs(2), ctc_merge_repeated=merge)
+
+
+READERS: dict[str, Reader] = {
+    "CTCDecoder": ctc_decoder,
+    "CTCGreedyDecoder": ctc_decoder,
+    "DetectionOutput": detection_output,
+    "PriorBox": prior_box,
+    "PriorBoxClustered": prior_box,
+    "Proposal": proposal,
+    "PSROIPooling": psroi_pooling,
+    "RegionYolo": region_yolo,
+    "Reorg": reorg_yolo,
+    "ReorgYolo": reorg_yolo,
+    "ROIPooling": roi_pooling,
+}

@@ -1,0 +1,63 @@
+"""Norms that ONNX has only without an epsilon of one's choice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphscope.ir.types import Array, Shape
+from graphscope.ops.layers.base import Ints, Layer, Operand
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalizeL2(Layer):
+    """x / sqrt(Σx² + eps), or with `eps_mode` max, x / sqrt(max(Σx², eps))."""
+
+    axes: Ints
+    eps: float
+    eps_mode: str = "add"
+
+    def __post_init__(self) -> None:
+        if self.eps_mode not in ("add", "max"):
+            raise ValueError(f"eps_mode must be add or max, not {self.eps_mode!r}")
+
+    def shapes(self, x: Operand) -> list[Shape | None]:
+        return [_with_axes(x, self.axes)]
+
+    def run(self, x: Array) -> Array:
+        total = np.square(x).sum(self.axes, keepdims=True)
+        floored = total + self.eps if self.eps_mode == "add" else np.maximum(total, self.eps)
+        return np.asarray(x / np.sqrt(floored))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MVN(Layer):
+    """(x - mean) / sqrt(variance + eps), or with the eps outside the root."""
+
+    axes: Ints
+    eps: float = 1e-9
+    eps_mode: str = "inside_sqrt"
+    normalize_variance: bool = True
+
+    def __post_init__(self) -> None:
+        if self.eps_mode not in ("inside_sqrt", "outside_sqrt"):
+            raise ValueError(f"eps_mode must be inside_sqrt or outside_sqrt, not {self.eps_mode!r}")
+
+    def shapes(self, x: Operand) -> list[Shape | None]:
+        return [_with_axes(x, self.axes)]
+
+    def run(self, x: Array) -> Array:
+        centred: Array = x - x.mean(self.axes, keepdims=True)
+        if not self.normalize_variance:
+            return centred
+        variance = np.square(centred).mean(self.axes, keepdims=True)
+        inside = self.eps_mode == "inside_sqrt"
+        spread = np.sqrt(variance + self.eps) if inside else np.sqrt(variance) + self.eps
+        return np.asarray(centred / spread)
+
+
+def _with_axes(x: Operand, axes: Ints) -> Shape | None:
+    if x.shape is not None and not all(-len(x.shape) <= axis < len(x.shape) for axis in axes):
+        raise ValueError(f"axes {list(axes)} do not fit an operand of rank {len(x.shape)}")
+    return x.shape
