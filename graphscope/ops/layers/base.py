@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from graphscope.ir.errors import suggestion
-from graphscope.ir.types import Array, Shape, Type, dtype_name, numpy_dtype, plural
+from graphscope.ir.types import Array, Shape, Type, dtype_name, numpy_dtype, plural, static_shape
 
 Floats: TypeAlias = tuple[float, ...]
 Ints: TypeAlias = tuple[int, ...]
@@ -38,8 +38,9 @@ class Layer:
     """A subclass is a frozen dataclass. Its name is the op's kind, and its fields the attributes.
 
     `shapes` takes an Operand for each operand, and gives a list with a Shape or None for each
-    result. `run` takes arrays, with narrow floats widened, and gives one or a tuple. `shapes` and
-    `__post_init__` raise ValueError, with a clause that says what does not fit.
+    result. `run` takes arrays, with narrow floats widened, and gives one or a tuple, which are
+    then cast and reshaped as `shapes` says. `shapes` and `__post_init__` raise ValueError, with a
+    clause that says what does not fit.
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
@@ -77,7 +78,14 @@ class Layer:
 
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
         given = [Type(dtype_name(x), x.shape) for x in operands]
-        dtype = numpy_dtype(str(self.types(given, dict(enumerate(operands)))[0].dtype))
-        narrow = ("float16", "bfloat16")
-        results = self.run(*(x.astype("f") if x.dtype.name in narrow else x for x in operands))
-        return [np.asarray(y, dtype) for y in (results if type(results) is tuple else [results])]
+        types = self.types(given, dict(enumerate(operands)))
+        results = self.run(*map(self._widened, operands))
+        return [
+            np.asarray(y, numpy_dtype(str(dtype))).reshape(static_shape(shape) or y.shape)
+            for y, (dtype, shape) in zip(
+                results if isinstance(results, tuple) else [results], types, strict=True
+            )
+        ]
+
+    def _widened(self, x: Array) -> Array:
+        return x.astype("f") if x.dtype.name in ("float16", "bfloat16") else x

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphscope.ir.types import Array, Shape
 from graphscope.ops.layers.base import Ints, Layer, Operand
+from graphscope.ops.layers.checks import one_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +20,7 @@ class NormalizeL2(Layer):
     eps_mode: str = "add"
 
     def __post_init__(self) -> None:
-        if self.eps_mode not in ("add", "max"):
-            raise ValueError(f"eps_mode must be add or max, not {self.eps_mode!r}")
+        one_of(self, "eps_mode", "add", "max")
 
     def shapes(self, x: Operand) -> list[Shape | None]:
         return [_with_axes(x, self.axes)]
@@ -41,8 +41,7 @@ class MVN(Layer):
     normalize_variance: bool = True
 
     def __post_init__(self) -> None:
-        if self.eps_mode not in ("inside_sqrt", "outside_sqrt"):
-            raise ValueError(f"eps_mode must be inside_sqrt or outside_sqrt, not {self.eps_mode!r}")
+        one_of(self, "eps_mode", "inside_sqrt", "outside_sqrt")
 
     def shapes(self, x: Operand) -> list[Shape | None]:
         return [_with_axes(x, self.axes)]

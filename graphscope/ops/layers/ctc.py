@@ -1,0 +1,36 @@
+"""Decoding the output of a network trained with CTC."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphscope.ir.types import Array, Shape
+from graphscope.ops.layers.base import Layer, Operand
+from graphscope.ops.layers.checks import dims, same
+
+
+@dataclass(frozen=True, kw_only=True)
+class CTCGreedyDecoder(Layer):
+    """The best class at each step, without blanks (the last class), padded with -1.
+
+    Scores are [T, N, C]. A sequence ends at the first 0 in its column of the mask, except that
+    a 0 and then a 1 at the very start is how Caffe marks a beginning.
+    """
+
+    ctc_merge_repeated: bool = True
+
+    def shapes(self, scores: Operand, mask: Operand) -> list[Shape | None]:
+        ours, theirs = dims(scores, "scores", 3), dims(mask, "mask", 2)
+        steps = same("the number of steps", scores=ours[0], mask=theirs[0])
+        return [(same("the batch", scores=ours[1], mask=theirs[1]), steps, 1, 1)]
+
+    def run(self, scores: Array, mask: Array) -> Array:
+        best, live = scores.argmax(axis=2).T, mask.T != 0
+        live[:, :1] = live[:, :2].any(axis=1, keepdims=True)
+        kept = np.logical_and.accumulate(live, axis=1) & (best != scores.shape[2] - 1)
+        if self.ctc_merge_repeated:
+            kept[:, 1:] &= best[:, 1:] != best[:, :-1]
+        kept_first = np.argsort(~kept, axis=1, kind="stable")
+        return np.take_along_axis(np.where(kept, best, -1), kept_first, axis=1)
