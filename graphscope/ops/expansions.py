@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
-import numpy as np
-from onnx import FunctionProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import FunctionProto, NodeProto, helper
 
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import Namer
 from graphscope.ir.records import OWN_DOMAIN, Op
-from graphscope.ir.types import numpy_dtype
+from graphscope.ops.function_body import Body
+from graphscope.ops.layers import LAYERS
+from graphscope.ops.layers.norms import MVN, NormalizeL2
+from graphscope.ops.layers.quantize import FakeQuantize
 from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV, MAP, UNMAP
-from graphscope.ops.proto import DTYPE_CODES, node_to_proto
+from graphscope.ops.proto import node_to_proto
 
 FUNCTIONS_IR_VERSION = 8
 
@@ -39,12 +42,14 @@ class Functions:
         self._used = True
         if op.kind not in _EXPANSIONS:
             return op.kind
-        x = self._graph.value(op.inputs[0])
-        rank = None if x.shape is None or "axis" not in op.attrs else len(x.shape)
+        function = Body(self._graph, op).function(_EXPANSIONS[op.kind])
+        # The body itself shows which of the operands' types and ranks it depends on.
         given = tuple(value is not None for value in op.inputs)
-        key = (op.kind, repr(sorted(op.attrs.items())), x.dtype, rank, given)
+        dtype = self._graph.value(op.inputs[0]).dtype
+        key = (repr(sorted(op.attrs.items())), dtype, given, function.SerializeToString())
         if key not in self._made:
-            self._made[key] = _Body(self._graph, op).function(self._names.unique(op.kind))
+            function.name = self._names.unique(op.kind)
+            self._made[key] = function
         return self._made[key].name
 
     def add_to(self, model: Any) -> None:
@@ -56,63 +61,18 @@ class Functions:
             model.opset_import.append(helper.make_opsetid(OWN_DOMAIN, 1))
 
 
-class _Body:
-    def __init__(self, graph: Graph, op: Op) -> None:
-        self.graph, self.op = graph, op
-        self.opset = graph.opset() or 0
-        self.x = graph.value(op.inputs[0])
-        self.dtype = self.x.dtype or "float32"
-        self.operands = ["" if value is None else f"x{n}" for n, value in enumerate(op.inputs)]
-        self.nodes: list[NodeProto] = []
-
-    def function(self, name: str) -> FunctionProto:
-        if len(self.op.outputs) != 1 or self.x.dtype is None:
-            raise GraphscopeError(f"{self.op.name} needs one result and an operand of known type.")
-        result = _EXPANSIONS[self.op.kind](self, *self.operands)
-        formals = [f"x{n}" for n in range(len(self.operands))]
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_function(
-            OWN_DOMAIN, name, formals, [result], self.nodes, opsets, list(self.op.attrs)
-        )
-
-    def __call__(self, kind: str, *operands: str | float, **attrs: Any) -> str:
-        inputs = [x if isinstance(x, str) else self.constant(x, self.dtype) for x in operands]
-        result = f"t{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [result], **attrs))
-        return result
-
-    def constant(self, data: Any, dtype: str) -> str:
-        return self("Constant", value=numpy_helper.from_array(np.array(data, numpy_dtype(dtype))))
-
-    def widened(self, x: str, compute: Callable[[str], str]) -> str:
-        """Compute narrow floats in float32, as the fused op does."""
-        narrow = self.dtype
-        if narrow not in ("float16", "bfloat16"):
-            return compute(x)
-        self.dtype = "float32"
-        y = compute(self("Cast", x, to=TensorProto.FLOAT))
-        self.dtype = narrow
-        return self("Cast", y, to=DTYPE_CODES[narrow])
-
-    def mean(self, x: str) -> str:
-        """Over the axes from `axis` on. Before opset 11 they may not be negative."""
-        axis, shape = self.op.attr("axis", -1), self.x.shape
-        if axis < 0 and self.opset >= 11:
-            axes = list(range(axis, 0))
-        elif shape is not None:
-            axes = list(range(len(shape))[axis:])
-        else:
-            raise GraphscopeError(f"{self.op.name} needs an operand of known rank.")
-        if self.opset < 18:
-            return self("ReduceMean", x, axes=axes)
-        return self("ReduceMean", x, self.constant(axes, "int64"))
-
-    def over_root_mean_square(self, x: str) -> str:
-        square = self("Add", self.mean(self("Mul", x, x)), self.op.attr("epsilon", 1e-5))
-        return self("Div", x, self("Sqrt", square))
+def _mean(f: Body, x: str) -> str:
+    """Over the axes from `axis` on."""
+    axis = f.op.attr("axis", -1)
+    return f.reduce("ReduceMean", x, list(range(axis, 0 if axis < 0 else f.rank())))
 
 
-def _gelu(f: _Body, x: str) -> str:
+def _over_root_mean_square(f: Body, x: str) -> str:
+    square = f("Add", _mean(f, f("Mul", x, x)), f.op.attr("epsilon", 1e-5))
+    return f("Div", x, f("Sqrt", square))
+
+
+def _gelu(f: Body, x: str) -> str:
     def compute(x: str) -> str:
         if f.op.attr("approximate") == "tanh":
             cubic = f("Add", x, f("Mul", f("Mul", f("Mul", x, x), x), 0.044715))
@@ -124,21 +84,21 @@ def _gelu(f: _Body, x: str) -> str:
     return f.widened(x, compute)
 
 
-def _hard_swish(f: _Body, x: str) -> str:
+def _hard_swish(f: Body, x: str) -> str:
     return f("Mul", x, f("HardSigmoid", x, alpha=1 / 6, beta=0.5))
 
 
-def _layer_norm(f: _Body, x: str, scale: str, bias: str = "") -> str:
-    normal = f.widened(x, lambda x: f.over_root_mean_square(f("Sub", x, f.mean(x))))
+def _layer_norm(f: Body, x: str, scale: str, bias: str = "") -> str:
+    normal = f.widened(x, lambda x: _over_root_mean_square(f, f("Sub", x, _mean(f, x))))
     scaled = f("Mul", normal, scale)
     return f("Add", scaled, bias) if bias else scaled
 
 
-def _rms_norm(f: _Body, x: str, scale: str) -> str:
-    return f("Mul", f.widened(x, f.over_root_mean_square), scale)
+def _rms_norm(f: Body, x: str, scale: str) -> str:
+    return f("Mul", f.widened(x, partial(_over_root_mean_square, f)), scale)
 
 
-def _fused_conv(f: _Body, *operands: str) -> str:
+def _fused_conv(f: Body, *operands: str) -> str:
     conv = node_to_proto(f.graph, f.op, operands, ["conv"])
     attrs = [each for each in conv.attribute if not each.name.startswith("activation")]
     f.nodes.append(NodeProto(op_type="Conv", input=operands, output=["conv"], attribute=attrs))
@@ -152,6 +112,48 @@ def _fused_conv(f: _Body, *operands: str) -> str:
     return f(kind, "conv", **params)
 
 
+def _layer(expansion: Callable[..., str], f: Body, *operands: str) -> str:
+    """Like a layer's kernel, it computes in float32 unless x is float64."""
+    types = [f.graph.value(value).type for value in f.op.inputs if value is not None]
+    try:
+        layer = LAYERS[f.op.kind].of(f.op.attrs)
+        ((dtype, _),) = layer.types(types, {})
+    except ValueError as error:
+        raise GraphscopeError(f"{f.op.name}: {error}.") from None
+    f.dtype = "float64" if dtype == "float64" else "float32"
+    wide = [f.cast(x, t.dtype, f.dtype) for x, t in zip(filter(None, operands), types, strict=True)]
+    return f.cast(expansion(f, layer, *wide), f.dtype, str(dtype))
+
+
+def _normalize_l2(f: Body, layer: NormalizeL2, x: str) -> str:
+    total = f.reduce("ReduceSum", f("Mul", x, x), layer.axes)
+    if layer.eps_mode == "max":  # Max does not broadcast before opset 8
+        total = f("Relu", f("Sub", total, layer.eps))
+    return f("Div", x, f("Sqrt", f("Add", total, layer.eps)))
+
+
+def _mvn(f: Body, layer: MVN, x: str) -> str:
+    centred = f("Sub", x, f.reduce("ReduceMean", x, layer.axes))
+    if not layer.normalize_variance:
+        return centred
+    variance = f.reduce("ReduceMean", f("Mul", centred, centred), layer.axes)
+    if layer.eps_mode == "inside_sqrt":
+        return f("Div", centred, f("Sqrt", f("Add", variance, layer.eps)))
+    return f("Div", centred, f("Add", f("Sqrt", variance), layer.eps))
+
+
+def _fake_quantize(
+    f: Body, layer: FakeQuantize, x: str, in_low: str, in_high: str, out_low: str, out_high: str
+) -> str:
+    past = f("Greater", x, in_low), f("Greater", x, in_high)
+    inside, steps = f("Xor", *past), layer.levels - 1
+    span = f.where(inside, f("Sub", in_high, in_low), 1)  # the limits may be equal
+    above = f.cast(f("And", *past), "bool", f.dtype)
+    share = f("Add", f("Div", f.where(inside, f("Sub", x, in_low), 0), span), above)
+    level = f.round(f("Mul", share, steps))
+    return f("Add", f("Mul", f("Div", level, steps), f("Sub", out_high, out_low)), out_low)
+
+
 def has_expansion(kind: str) -> bool:
     return kind in _EXPANSIONS
 
@@ -161,6 +163,9 @@ _EXPANSIONS: dict[str, Callable[..., str]] = {
     "HardSwish": _hard_swish,
     "LayerNormalization": _layer_norm,
     "RMSNormalization": _rms_norm,
+    "FakeQuantize": partial(_layer, _fake_quantize),
+    "MVN": partial(_layer, _mvn),
+    "NormalizeL2": partial(_layer, _normalize_l2),
     FUSED_CONV: _fused_conv,
     **dict.fromkeys((MAP, UNMAP), lambda f, x: f("Identity", x)),
 }
