@@ -38,7 +38,7 @@ class Layer:
     """A subclass is a frozen dataclass. Its name is the op's kind, and its fields the attributes.
 
     `shapes` takes an Operand for each operand, and gives a list with a Shape or None for each
-    result. `run` takes arrays, with narrow floats widened, and gives one or a tuple, which are
+    result. `run` takes arrays of float32 or float64, and gives one or a tuple, which are
     then cast and reshaped as `shapes` says. `shapes` and `__post_init__` raise ValueError, with a
     clause that says what does not fit.
     """
@@ -88,4 +88,4 @@ class Layer:
         ]
 
     def _widened(self, x: Array) -> Array:
-        return x.astype("f") if x.dtype.name in ("float16", "bfloat16") else x
+        return x if x.dtype == np.float64 else x.astype(np.float32, copy=False)

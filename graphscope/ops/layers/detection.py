@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from graphscope.ir.types import Array, Dim, Shape, plural
+from graphscope.ir.types import Array, Dim, Shape, plural, static_shape
 from graphscope.ops.layers.base import Layer, Operand
 from graphscope.ops.layers.boxes import best_first, shifted, survivors
 from graphscope.ops.layers.checks import differ, dims, one_of, positive, product, quotient, same
@@ -117,9 +117,9 @@ class DetectionOutput(Layer):
             for image, item in enumerate(zip(locations, confidences, *arm, strict=True))
             for row in self._detect(priors[image % len(priors)], *item)
         ]
-        result = np.zeros(shape, np.result_type(locations, "f"))  # type: ignore[arg-type]
-        result[0, 0, : len(found)] = np.reshape(found, (-1, 7))
-        result[0, 0, len(found) : len(found) + 1, 0] = -1
+        result = np.zeros(static_shape(shape) or (0, 7), locations.dtype).reshape(-1, 7)
+        result[: len(found)] = np.reshape(found, (-1, 7))
+        result[len(found) : len(found) + 1, 0] = -1
         return result
 
     def _detect(
@@ -130,7 +130,8 @@ class DetectionOutput(Layer):
             return
         anchors = priors[0].reshape(-1, 1, 4 if self.normalized else 5)
         count = len(anchors)
-        scores, variances = confidences.reshape(count, -1), np.ones(4, "f")
+        scores = confidences.reshape(count, -1)
+        variances: Array = np.ones(4, "f")
         if not self.variance_encoded_in_target:
             variances = priors[1, : count * 4].reshape(count, 1, 4)
         live = np.ones(count, bool)

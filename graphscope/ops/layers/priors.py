@@ -119,7 +119,7 @@ class PriorBox(_Grid):
             self.fixed_size, self.density or [1] * len(self.fixed_size), strict=True
         ):
             stretched = [_stretched(size, ratio) for ratio in self.fixed_ratio or ratios]
-            # OpenVINO spreads the copies over whole pixels.
+            # In whole pixels, as when OpenVINO folds the op. Its CPU kernel differs on odd sizes.
             shift = size // int(density)
             offsets = [(n + 0.5) * shift - size // 2 for n in range(int(density))]
             for box in stretched if self.fixed_ratio else [_Box(int(size), int(size)), *stretched]:

@@ -64,8 +64,8 @@ class Proposal(Layer):
     def run(self, scores: Array, deltas: Array, im_info: Array) -> tuple[Array, Array]:
         batch, channels, height, width = scores.shape
         anchors = self._anchors(height, width)
-        infos = np.broadcast_to(im_info.astype("f"), (batch, im_info.shape[-1]))
-        rows = np.zeros((batch, self.post_nms_topn, 6), np.result_type(scores, "f"))
+        infos = np.broadcast_to(im_info, (batch, im_info.shape[-1]))
+        rows = np.zeros((batch, self.post_nms_topn, 6), scores.dtype)
         for image, out in enumerate(rows):
             foreground = scores[image, channels // 2 :].transpose(1, 2, 0).ravel()
             moves = deltas[image].transpose(1, 2, 0).reshape(-1, 4)

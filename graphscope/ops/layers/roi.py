@@ -5,7 +5,7 @@ From the first row with image -1 on, which is a Proposal's end marker, the resul
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,10 +35,7 @@ class ROIPooling(Layer):
     def run(self, x: Array, rois: Array) -> Array:
         images = np.ascontiguousarray(x.transpose(0, 2, 3, 1))  # so that numpy's loops are long
         result = np.zeros((len(rois), x.shape[1], self.pooled_h, self.pooled_w), x.dtype)
-        for out, (image, box) in zip(result, _regions(images, rois), strict=False):
-            pooled = self._max(image, box) if self.method == "max" else self._bilinear(image, box)
-            out[...] = pooled.transpose(2, 0, 1)
-        return result
+        return _fill(result, self._max if self.method == "max" else self._bilinear, images, rois)
 
     def _max(self, image: Array, box: Array) -> Array:
         x0, y0, x1, y1 = map(int, round_away(box * self.spatial_scale))
@@ -92,10 +89,7 @@ class PSROIPooling(Layer):
             pool, images = self._bilinear, x.reshape(batch, *self._bins, self.output_dim, *sides)
             images = np.moveaxis(images, 3, -1)
         result = np.zeros((len(rois), self.output_dim, self.group_size, self.group_size), x.dtype)
-        regions = _regions(np.ascontiguousarray(images), rois)
-        for out, (image, box) in zip(result, regions, strict=False):
-            out[...] = pool(image, box).transpose(2, 0, 1)
-        return result
+        return _fill(result, pool, np.ascontiguousarray(images), rois)
 
     def _average(self, image: Array, box: Array) -> Array:
         count = self.group_size
@@ -130,15 +124,18 @@ def _count(rois: Operand) -> Dim:
     return shape[0]
 
 
-def _regions(images: Array, rois: Array) -> Iterator[tuple[Array, Array]]:
-    for n, row in enumerate(rois.reshape(-1, 5).astype("f")):
-        if not np.isfinite(row).all():
-            raise ValueError(f"row {n} of rois is not finite: {row.tolist()}")
-        if (image := int(row[0])) == -1:
-            return
-        if not 0 <= image < len(images):
-            raise ValueError(f"row {n} of rois is in image {image}, but x has {len(images)}")
-        yield images[image], row[1:]
+def _fill(result: Array, pool: Callable[..., Array], images: Array, rois: Array) -> Array:
+    """`pool` takes an image and a box, and gives the channels last."""
+    for n, (index, *box) in enumerate(rois.reshape(-1, 5).tolist()):
+        if not np.isfinite([index, *box]).all():
+            result[n] = np.nan
+        elif int(index) == -1:
+            break
+        elif 0 <= int(index) < len(images):
+            result[n] = pool(images[int(index)], np.array(box, "f")).transpose(2, 0, 1)
+        else:
+            raise ValueError(f"row {n} of rois is in image {index:g}, but x has {len(images)}")
+    return result
 
 
 def _bin_maxima(x: Array, first: int, last: int, count: int) -> Array:
@@ -169,6 +166,6 @@ def _sampled(image: Array, box: Array, rows: int, columns: int) -> Array:
 def _taps(start: float, stop: float, count: int, size: int) -> tuple[Array, Array, Array, Array]:
     """For each point: the pixels on either side, the second's weight, and whether it is inside."""
     ends = np.array([start, stop] if count > 1 else [(start + stop) / 2] * 2, "f") * (size - 1)
-    points = np.linspace(*ends.tolist(), count, dtype="f")
+    points = np.linspace(float(ends[0]), float(ends[1]), count, dtype=np.float32)
     inside = points.clip(0, size - 1)
     return inside.astype(int), np.ceil(inside).astype(int), inside % 1, inside == points
