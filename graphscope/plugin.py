@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
@@ -47,17 +48,23 @@ class Backend:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plugin:
-    """Passes, rules and backends. A pass runs after the built-in ones of its stage."""
+    """Passes, rules, backends and kernels. A pass runs after the built-in ones of its stage."""
 
     api: int
     passes: Sequence[GraphPass] = ()
     rules: Sequence[Rule] = ()
     backends: Sequence[Backend] = ()
+    kernels: Mapping[str, Callable[..., Any]] | None = None  # of custom layers, by type
 
     def __post_init__(self) -> None:
         if self.api != 1:
             raise GraphscopeError(f"this graphscope has plugin api 1, not {self.api!r}.")
         _settle(self, passes=GraphPass, rules=Rule, backends=Backend)
+        kernels = self.kernels or {}
+        if not isinstance(kernels, Mapping) or not all(
+            isinstance(name, str) and callable(kernel) for name, kernel in kernels.items()
+        ):
+            raise GraphscopeError('kernels takes a dict, as in kernels={"MyLayer": function}.')
 
 
 _MAKERS = {"passes": "@graph_pass", "rules": "@rule", "backends": "Backend()"}

@@ -89,3 +89,36 @@ def refusals(trace, pass_name=None):
 
 def cycle_step(trace):
     return next(step for step in trace.steps if step.reason and step.reason.code == "cycle")
+
+
+def caffemodel(layers):
+    """The bytes of a caffemodel, from each layer's arrays by its name."""
+
+    def varint(n):
+        return bytes([n & 127 | 128]) + varint(n >> 7) if n > 127 else bytes([n])
+
+    def field(number, *parts):
+        return b"".join([varint(number << 3 | 2), varint(sum(map(len, parts))), *parts])
+
+    def blob(array):
+        shape = field(7, field(1, *map(varint, array.shape)))
+        return field(7, shape, field(5, array.astype("<f4").tobytes()))
+
+    return b"".join(
+        field(100, field(1, name.encode()), *map(blob, arrays)) for name, arrays in layers.items()
+    )
+
+
+def detections(result, min_score=0):
+    """Runtimes pad and order the rows differently, so cut and sort before comparing."""
+    rows = result.reshape(-1, 7)
+    rows = rows[np.logical_and.accumulate((rows[:, 0] >= 0) & (rows[:, 2] > 0))]
+    rows = rows[rows[:, 2] >= min_score]
+    return rows[np.lexsort((-rows[:, 2], rows[:, 1], rows[:, 0]))]
+
+
+def positions(trace):
+    """The start and every step; or, of a long trace, the end of each pass that did something."""
+    if len(trace.steps) <= 100:
+        return range(len(trace.steps) + 1)
+    return sorted({0, *(run.end for run in trace.passes)})

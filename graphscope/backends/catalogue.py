@@ -3,18 +3,35 @@
 from __future__ import annotations
 
 from graphscope.backends import numpy, onnxruntime, openvino, openvino_limits
+from graphscope.backends.device import Device
 from graphscope.backends.profile import Profile
+from graphscope.ops.layers import LAYERS
+from graphscope.ops.own import MAP
 from graphscope.ops.schema import standard_kinds
 from graphscope.plugin import Backend
 
 
 def supported_kinds(backend: Backend) -> list[str]:
-    """But for a profile, only the standard ops are listed."""
-    if isinstance(backend.check, Profile):
-        return sorted(backend.check.ops)
+    """But for a profile, only the standard ops and our layers are listed."""
+    if isinstance(backend, Device):
+        return sorted({*backend.kinds, *backend.host_kinds} - {MAP})
+    from graphscope.ops.expansions import has_expansion
+
+    expanded = set(filter(has_expansion, LAYERS))
     if backend is openvino.OPENVINO:
-        return sorted(openvino_limits.KINDS)
+        return sorted(openvino_limits.KINDS | expanded)
     kinds = standard_kinds() - {"Constant"}
     if backend is onnxruntime.ONNXRUNTIME:
-        return sorted(kinds & onnxruntime.runnable_kinds())
+        return sorted(kinds & onnxruntime.runnable_kinds() | expanded)
     return sorted(filter(numpy.has_kind, kinds)) if backend is numpy.NUMPY else []
+
+
+def manner(backend: Backend, kind: str) -> str | None:
+    """How a device runs a kind that it lists, if there is more to say than that it does."""
+    if not isinstance(backend, Device):
+        return None
+    if kind in backend.host_kinds:
+        return "on the host"
+    if isinstance(backend.hardware, Profile):
+        return "hardware" if kind in backend.hardware.ops else "software"
+    return None

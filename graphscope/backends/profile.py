@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from graphscope.backends.device import Device, left_to_the_host
 from graphscope.backends.hosts import HOSTS, stand_in
 from graphscope.ir.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.facts import UNSUPPORTED
@@ -26,6 +27,10 @@ _KEYS = {
     "runs_on": (str, "a string"),
     "dtypes": (list, "a list of names"),
     "max_island_ops": (int, "a whole number"),
+    "precision": (str, "a string"),
+    "per_item": (bool, "true or false"),
+    "host_ops": (list, "a list of kinds"),
+    "hardware": (dict, "a table"),
     "ops": (dict, "a table"),
 }
 
@@ -35,8 +40,11 @@ class Profile:
     name: str
     dtypes: tuple[str, ...] | None
     ops: Mapping[str, Mapping[str, Any]]
+    host_kinds: tuple[str, ...] = ()
 
     def __call__(self, graph: Graph, op: Op) -> Refusal | None:
+        if standard_kind(op) in self.host_kinds:
+            return left_to_the_host(self.name, op)
         limits = self.ops.get(op.qualified_kind, self.ops.get(standard_kind(op)))
         if limits is None:
             return Refusal("unsupported-op", f"{self.name} has no {standard_kind(op)} kernel")
@@ -96,11 +104,20 @@ def parse_profile(data: bytes, where: str) -> Backend:
     except ValueError as error:
         raise GraphscopeError(f"{where}: {error}") from None
     dtypes = tuple(table["dtypes"]) if "dtypes" in table else None
-    return replace(
-        stand_in(table["name"], table.get("runs_on", HOSTS[0].name)),
+    name, host = table["name"], table.get("runs_on", HOSTS[0].name)
+    host_kinds, hardware = tuple(table.get("host_ops", ())), table.get("hardware")
+    return Device(
+        name=name,
         description=table.get("description", "A device profile."),
-        check=Profile(table["name"], dtypes, table["ops"]),
+        check=Profile(name, dtypes, table["ops"], host_kinds),
+        build=stand_in(name, host).build,
+        runs_on=host,
         max_island_ops=table.get("max_island_ops"),
+        kinds=tuple(table["ops"]),
+        host_kinds=host_kinds,
+        precision=table.get("precision"),
+        per_item=table.get("per_item", False),
+        hardware=None if hardware is None else Profile("its hardware", None, hardware),
     )
 
 
@@ -122,8 +139,16 @@ def _validate(table: dict[str, Any]) -> None:
     for dtype in table.get("dtypes", ()):
         if not _is_dtype(dtype):
             raise ValueError(f"{dtype!r} is not a dtype; write float32, int8 and the like.")
-    for kind, limits in table["ops"].items():
+    if table.get("precision", "float16") != "float16":
+        raise ValueError('precision can only be "float16"; leave it out for float32.')
+    for kind, limits in (*table["ops"].items(), *table.get("hardware", {}).items()):
         _validate_op(kind, limits)
+    for kind in table.get("host_ops", ()):
+        _validate_op(str(kind), {})
+        if kind in table["ops"]:
+            raise ValueError(f"{kind} cannot be both in host_ops and under [ops].")
+    for kind in (kind for kind in table.get("hardware", ()) if kind not in table["ops"]):
+        raise ValueError(f"{kind} is under [hardware], so it must be under [ops] too.")
 
 
 def _is_dtype(name: Any) -> bool:
@@ -141,7 +166,7 @@ def _validate_op(kind: str, limits: Any) -> None:
     standard = "::" not in kind
     if standard and kind not in standard_kinds():
         raise ValueError(
-            f'{kind!r} is not an ONNX op (write another domain\'s as "domain::{kind}"); '
+            f'{kind!r} is not an op that we know (write another domain\'s as "domain::{kind}"); '
             f"{suggestion(kind, sorted(standard_kinds()))}"
         )
     for key, limit in limits.items():

@@ -124,7 +124,9 @@ class _Writer:
                 raise GraphscopeError("the model is too large for one file, so name one with -o.")
             return bytes(model_from_graph(graph).SerializeToString())
         if self.file_format == "json":
-            return json_bytes(graph_report(frame, keys_around(frame, near) if near else None))
+            return json_bytes(
+                graph_report(self.trace, frame, keys_around(frame, near) if near else None)
+            )
         if self.file_format == "text":
             return text_bytes(frame_to_lines(frame, self.view, near), output)
         dot = frame_to_dot(frame, self.view, near)

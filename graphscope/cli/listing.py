@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 from graphscope.backends import choose_backends
-from graphscope.backends.catalogue import supported_kinds
+from graphscope.backends.catalogue import manner, supported_kinds
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, text_bytes, working
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import known_backends, plan
 from graphscope.compiler.plugin_files import load_plugin
+from graphscope.formats.layer_types import LAYER_TYPES
 from graphscope.ir.names import printable
 from graphscope.plugin import Backend
 from graphscope.views.reports import SCHEMA
@@ -42,6 +43,9 @@ def listing(
     if json:
         deliver(json_bytes({"schema": SCHEMA, what: rows}))
         return
+    for row in (row for row in rows if "how" in row):
+        how = row.pop("how")
+        row["backends"] = [f"{n} ({how[n]})" if n in how else n for n in row["backends"]]
     cells = [[_cell(key, value) for key, value in row.items()] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     padded = ([c.ljust(w) for c, w in zip(row, widths, strict=True)] for row in cells)
@@ -73,11 +77,15 @@ def _backends(options: Options) -> _Rows:
 
 
 def _ops(options: Options) -> _Rows:
-    takers: dict[str, list[str]] = {}
+    takers: dict[str, dict[str, str | None]] = {}
     for each in _chosen(options):
         for kind in supported_kinds(each):
-            takers.setdefault(kind, []).append(each.name)
-    return [{"name": kind, "backends": names} for kind, names in sorted(takers.items())]
+            takers.setdefault(kind, {})[each.name] = manner(each, kind)
+    return [
+        {"name": kind, "layers": list(LAYER_TYPES.get(kind, ())), "backends": list(ways)}
+        | {"how": {name: way for name, way in ways.items() if way}}
+        for kind, ways in sorted(takers.items(), key=lambda item: item[0].casefold())
+    ]
 
 
 def _samples(options: Options) -> _Rows:

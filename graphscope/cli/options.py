@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,7 +19,7 @@ from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.types import Shape
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 
-_SOURCE_HELP = "An ONNX model, a trace, or sample:NAME."
+_SOURCE_HELP = "An ONNX, Caffe or OpenVINO model, a trace, or sample:NAME."
 _BINARY_SUFFIXES = {"bmp", "gif", "gstrace", "jpeg", "jpg", "npz", "onnx", "pdf", "webp"}
 STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 
@@ -27,7 +29,7 @@ Output = Annotated[
 ]
 Plugins = Annotated[
     list[str] | None,
-    typer.Option("--plugin", metavar="FILE.py", help="Add passes, rules and backends."),
+    typer.Option("--plugin", metavar="FILE.py", help="Add passes, rules, backends and kernels."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="JSON, for scripts.")]
 Dot = Annotated[bool, typer.Option("--dot", help="Graphviz text.")]
@@ -68,6 +70,18 @@ def _request(
         list[str] | None,
         typer.Option(metavar="INPUT=1x3x300x300", help="Fix or change an input's shape."),
     ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option("--output", metavar="TENSOR", help="Make this an output, and cut there."),
+    ] = None,
+    mean: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT=a,b,c", help="Subtract these from an input's channels."),
+    ] = None,
+    scale: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT=s", help="Multiply an input by this, after the mean."),
+    ] = None,
     freeze: Annotated[
         bool, typer.Option("--freeze", help="Treat overridable initializers as constants.")
     ] = False,
@@ -77,7 +91,9 @@ def _request(
     plugin: Plugins = None,
     weights: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A model's external data, or a trace's source model."),
+        typer.Option(
+            metavar="FILE", help="The .caffemodel, .bin or external data; for a trace, its model."
+        ),
     ] = None,
 ) -> Request:
     if source is None:
@@ -92,6 +108,9 @@ def _request(
         islands=_globs("--island", "NAME", island or ()),
         fusion=fusion,
         shapes=dict(map(_shape, shape or ())) or None,
+        outputs=tuple(outputs or ()),
+        mean=dict(_numbers("--mean", spec) for spec in mean or ()) or None,
+        scale=dict(_numbers("--scale", spec) for spec in scale or ()) or None,
         freeze=freeze,
     )
     return Request(DEFAULT_SOURCE if source is None else source, options, weights)
@@ -106,6 +125,17 @@ def _globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | Non
         globs.pop(glob, None)  # the last one wins, so it must stand last
         globs[glob] = choice
     return globs or None
+
+
+def _numbers(option: str, spec: str) -> tuple[str, list[float]]:
+    """A number may be a fraction, as in 1/255."""
+    name, _, text = spec.rpartition("=")
+    with contextlib.suppress(ValueError, ZeroDivisionError):
+        fractions = (word.partition("/") for word in text.strip("[]() ").split(","))
+        numbers = [float(top) / float(bottom if over else 1) for top, over, bottom in fractions]
+        if name and all(map(math.isfinite, numbers)):
+            return name, numbers
+    raise GraphscopeError(f"{option} takes INPUT=0.5, or INPUT=104,117,123, not {spec!r}.")
 
 
 def _shape(spec: str) -> tuple[str, Shape]:

@@ -17,6 +17,7 @@ from graphscope.ir.errors import GraphscopeError, RunError
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.names import printable
 from graphscope.ir.types import Type, dtype_name, format_bytes, format_type, plural
+from graphscope.views.detections import holds_detections, list_detections
 from graphscope.views.page import Page
 from graphscope.views.text import Line, Span
 from graphscope.workspace.feeds import read_feeds, seeded_feeds
@@ -61,7 +62,11 @@ def run(
     flat = dict(_flattened(results))
     if output is not None:
         _save(flat, output)
-    deliver(text_bytes([*_table(flat), *_costs(costs)]))
+    page = Page(page_width())
+    page.lines += _table(flat)
+    for op in (op for op in graph.outputs() if holds_detections(graph, op)):
+        list_detections(page, op.name, results[op.name])
+    deliver(text_bytes([*page.lines, *_costs(costs)]))
     for name, data in results.items():
         if data is None or (isinstance(data, list | dict) and not data):
             note(f"output {name!r} is empty.")

@@ -13,7 +13,7 @@ from functools import partial
 
 from graphscope.backends import BackendSpec
 from graphscope.compiler.option_checks import check_options
-from graphscope.compiler.options import Options, Shapes
+from graphscope.compiler.options import Options, PerInput, Shapes
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.compiler.program import Program
@@ -61,9 +61,12 @@ def compile(
     disable: Sequence[str] = (),
     veto: Sequence[str] = (),
     support: Sequence[str] = (),
+    outputs: Sequence[str] = (),
     place: Mapping[str, str] | None = None,
     islands: Mapping[str, str] | None = None,
     shapes: Shapes | None = None,
+    mean: PerInput | None = None,
+    scale: PerInput | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
 ) -> Program:
@@ -80,9 +83,12 @@ def compile(
         disable=disable,
         veto=veto,
         support=support,
+        outputs=outputs,
         place=place,
         islands=islands,
         shapes=shapes,
+        mean=mean,
+        scale=scale,
         fusion=fusion,
         freeze=freeze,
     )
@@ -90,11 +96,11 @@ def compile(
 
 
 def drive(graph: Graph, pipeline: Pipeline, observers: Sequence[Observer] = ()) -> Program:
-    return Program(
-        run_passes(graph, pipeline, observers),
-        pipeline.backends,
-        partial(_reshaped, graph, pipeline),
-    )
+    compiled = run_passes(graph, pipeline, observers)
+    program = Program(compiled, pipeline.backends, partial(_reshaped, graph, pipeline))
+    program._for_bytes = partial(_for_bytes, graph, pipeline)
+    program._takes_bytes = pipeline.byte_inputs(compiled)
+    return program
 
 
 @contextmanager
@@ -147,6 +153,11 @@ def _reshaped(graph: Graph, pipeline: Pipeline, shapes: Mapping[str, Shape]) -> 
     """From the source again, since any rewrite may have relied on the old sizes."""
     with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):  # said already
         return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()])
+
+
+def _for_bytes(graph: Graph, pipeline: Pipeline, names: Sequence[str]) -> Program:
+    with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
+        return drive(graph, pipeline.with_bytes(names))
 
 
 class _ShapeCheck(Observer):

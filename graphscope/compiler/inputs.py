@@ -32,7 +32,7 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
                 bound[value.id] = op.attrs["default"].array()
         elif (value.dtype or "").startswith("optional("):
             bound[value.id] = None
-        else:
+        elif graph.is_used(value):
             raise GraphscopeError(f"{where}: input {name!r} was not given.")
     return bound
 

@@ -6,16 +6,19 @@ from graphscope.compiler.options import Options
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ops.schema import standard_kinds
+from graphscope.passes.ends import find_tensor
 from graphscope.rewrite.vetoes import MERGE_ALL, parse_veto
 
 
 def check_options(graph: Graph, options: Options) -> None:
     where, inputs = graph._source.name, [op.name for op in graph.inputs()]
-    for name in options.shapes or ():
+    for name in (*(options.shapes or ()), *(options.mean or ()), *(options.scale or ())):
         if name not in inputs:
             raise GraphscopeError(
                 f"{where} has no input named {name!r}; {suggestion(name, inputs)}"
             )
+    for name in options.outputs:
+        find_tensor(graph, name)
     names = {op.name for op in graph.ops()} if options.veto else set()
     for veto in options.veto:
         if veto != MERGE_ALL and parse_veto(str(veto), names) is None:

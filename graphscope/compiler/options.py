@@ -9,6 +9,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from graphscope.backends import BackendSpec
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.ir.errors import GraphscopeError, suggestion
@@ -17,6 +19,7 @@ from graphscope.passes.fusion import STRATEGIES
 from graphscope.plugin import Backend, Plugin
 
 Shapes = Mapping[str, Sequence[Dim]]
+PerInput = Mapping[str, float | Sequence[float]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,17 +31,20 @@ class Options:
     disable: Sequence[str] = ()
     veto: Sequence[str] = ()
     support: Sequence[str] = ()
+    outputs: Sequence[str] = ()
     place: Mapping[str, str] | None = None
     islands: Mapping[str, str] | None = None
     shapes: Shapes | None = None
+    mean: PerInput | None = None
+    scale: PerInput | None = None
     fusion: str = "onepass"
     freeze: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("backends", "plugins", "disable", "veto", "support"):
+        for name in ("backends", "plugins", "disable", "veto", "support", "outputs"):
             if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
                 raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
-        for name in ("disable", "veto", "support"):
+        for name in ("disable", "veto", "support", "outputs"):
             given = getattr(self, name)
             if not isinstance(given, Collection) or not all(isinstance(w, str) for w in given):
                 raise GraphscopeError(f"{name} takes a list of strings, not {given!r}.")
@@ -51,6 +57,20 @@ class Options:
             hint = suggestion(str(self.fusion), STRATEGIES)
             raise GraphscopeError(f"{self.fusion!r} is not a fusion strategy; {hint}")
         self.input_shapes()
+        self.numbers("mean")
+        self.numbers("scale")
+
+    def numbers(self, option: str) -> dict[str, tuple[float, ...]]:
+        """`mean` or `scale`: for each input, one number or one for each channel."""
+        given = getattr(self, option) or {}
+        try:
+            arrays = {name: np.array(each, float).ravel() for name, each in given.items()}
+            if all(array.size and np.isfinite(array).all() for array in arrays.values()):
+                return {name: tuple(array.tolist()) for name, array in arrays.items()}
+        except (AttributeError, TypeError, ValueError):
+            pass
+        example = f"{option}={{'data': [1, 2, 3]}}"
+        raise GraphscopeError(f"{option} takes finite numbers by input, as in {example}.")
 
     def supported(self) -> dict[str, list[str]]:
         """The kinds that `support` adds to each backend."""
@@ -79,6 +99,8 @@ class Options:
             "place": {glob: Path(name).name for glob, name in (self.place or {}).items()},
             "islands": dict(self.islands or {}),
             "shapes": {name: list(shape) for name, shape in self.input_shapes().items()},
+            "outputs": list(self.outputs),
+            **{option: self.numbers(option) for option in ("mean", "scale")},
             "fusion": self.fusion,
             "freeze": self.freeze,
         }

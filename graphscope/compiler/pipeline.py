@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import TypeVar
 
-from graphscope.backends import builtin_backends, choose_backends
+from graphscope.backends import builtin_backends, choose_backends, custom
+from graphscope.backends.custom import CustomKernels
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.what_if import supporting
+from graphscope.compiler.devices import converts_at_its_edge, device_passes
 from graphscope.compiler.options import Options
 from graphscope.compiler.plugin_files import load_plugin
 from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.graph import Graph
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import standard_kinds
 from graphscope.passes.assign import assign_backends
+from graphscope.passes.ends import preprocess, set_outputs, take_bytes
 from graphscope.passes.fusion import STRATEGIES, fuse_islands
 from graphscope.passes.prepare import SET_SHAPES, freeze, infer_shapes, set_shapes
 from graphscope.passes.rules import RULES
@@ -26,6 +31,7 @@ from graphscope.rewrite.pattern import all_kinds
 from graphscope.rewrite.rules import Rule, RuleSet
 from graphscope.rewrite.worklist import rewrite_all
 
+_ASKED_FOR = (SET_SHAPES, "set-outputs", "preprocess")  # first, and never disabled
 _Named = TypeVar("_Named", bound=Rule | GraphPass | Backend)
 
 
@@ -42,11 +48,22 @@ class Pipeline:
         options = replace(self.options, shapes=shapes)
         return replace(self, options=options, passes=(set_shapes(shapes), *rest))
 
+    def byte_inputs(self, graph: Graph) -> list[str]:
+        """The float32 inputs for which uint8 will do, since something converts them anyway."""
+        prepared = {*(self.options.mean or ()), *(self.options.scale or ())}
+        converted = any(map(converts_at_its_edge, self.backends))
+        floats = (op for op in graph.inputs() if graph.value(op.outputs[0]).dtype == "float32")
+        return [op.name for op in floats if converted or op.name in prepared]
+
+    def with_bytes(self, names: Sequence[str]) -> Pipeline:
+        asked = len([*takewhile(lambda each: each.name in _ASKED_FOR, self.passes)])
+        return replace(self, passes=(*self.passes[:asked], take_bytes(names), *self.passes[asked:]))
+
 
 def plan(options: Options) -> Pipeline:
     plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
     shipped = builtin_backends()
-    offered, place = _backends(options, _with_plugins(shipped, plugins))
+    offered, place = _backends(options, _with_plugins(shipped, plugins), _kernels(plugins))
     backends = list({each.name: each for each in (*offered, *place.values())}.values())
     own_rules = [rule for each in plugins for rule in each.rules]
     own_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
@@ -55,6 +72,7 @@ def plan(options: Options) -> Pipeline:
     off = {*options.disable, *([] if options.freeze else [freeze.name])}
     *simplify, apply = simplify_passes([each for each in rules if each.name not in off], off)
     builtin_names = {each.name for each in shipped}
+    builtin_names.add(custom.NAME)  # its check runs no code of a plugin's
     foreign = any(each.name not in builtin_names and not each.runs_on for each in backends)
     builtin = [
         freeze,
@@ -63,6 +81,7 @@ def plan(options: Options) -> Pipeline:
         replace(apply, watched=bool(own_rules)),
         replace(assign_backends(offered, place, options.islands), watched=foreign),
         fuse_islands(backends, STRATEGIES[options.fusion]),
+        *device_passes(backends),
     ]
     of_backends = [each for backend in backends for each in _passes_of(backend, off)]
     passes = _overlaid(builtin, [*of_backends, *own_passes], "pass")
@@ -71,15 +90,26 @@ def plan(options: Options) -> Pipeline:
     _check_disabled(options.disable, [*STAGES, *(p.name for p in passes), *(r.name for r in rules)])
     passes = [each for each in passes if not off & {each.name, each.stage}]
     passes.sort(key=lambda each: STAGES.index(each.stage))
+    if options.mean or options.scale:
+        passes.insert(0, preprocess(options.numbers("mean"), options.numbers("scale")))
+    if options.outputs:
+        passes.insert(0, set_outputs(options.outputs))
     pipeline = Pipeline(options, tuple(passes), tuple(backends), tuple(rules), tuple(plugins))
     return pipeline.with_shapes(options.input_shapes()) if options.shapes else pipeline
 
 
+def _kernels(plugins: Sequence[Plugin]) -> CustomKernels | None:
+    kernels = {name: kernel for each in plugins for name, kernel in (each.kernels or {}).items()}
+    return CustomKernels(kernels) if kernels else None
+
+
 def _backends(
-    options: Options, known: Sequence[Backend]
+    options: Options, known: Sequence[Backend], kernels: CustomKernels | None
 ) -> tuple[list[Backend], dict[str, Backend]]:
     """Those that are offered every op, and those that `place` names, which need not be offered."""
     offered = choose_backends(options.backends, known)
+    if kernels and all(each.name != custom.NAME for each in offered):
+        offered.append(kernels.backend())
     specs = dict.fromkeys((options.place or {}).values())
     named = {spec: choose_backends([spec], [*known, *offered])[0] for spec in specs}
     chosen = {each.name: each for each in (*named.values(), *offered)}
@@ -88,6 +118,7 @@ def _backends(
             hint = suggestion(name, chosen)
             raise GraphscopeError(f"--support names {name!r}, which is no backend in use; {hint}")
         chosen[name] = supporting(chosen[name], kinds)
+    chosen = {name: kernels.lent_to(each) if kernels else each for name, each in chosen.items()}
     place = {glob: chosen[named[spec].name] for glob, spec in (options.place or {}).items()}
     return [chosen[each.name] for each in offered], place
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,14 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
+from graphscope.ops.batches import join_items, split_items
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands
 from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor
 
 Reshape = Callable[[Mapping[str, Shape]], "Program"]
+_StageRunner = Callable[[Stage, Mapping[int, Any]], dict[int, Any]]
 _VARIANTS_KEPT = 8
 
 
@@ -49,6 +52,8 @@ class Program:
         self._stages: list[Stage] | None = None
         self._builds = Builds(len(self._order))
         self._reshape = reshape
+        self._takes_bytes: Sequence[str] = ()
+        self._for_bytes: Callable[[Sequence[str]], Program] | None = None
         self._variants: dict[Hashable, Program] = {}
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,14 +64,21 @@ class Program:
         """
         return self._run(inputs, Stage.run)
 
-    def _run(
-        self, inputs: Mapping[str, Any], run: Callable[[Stage, Mapping[int, Any]], dict[int, Any]]
-    ) -> dict[str, Any]:
+    def _run(self, inputs: Mapping[str, Any], run: _StageRunner) -> dict[str, Any]:
+        graph, given = self._model.graph, inputs if isinstance(inputs, Mapping) else {}
+        names = tuple(n for n in self._takes_bytes if getattr(given.get(n), "dtype", "") == "uint8")
+        if names and self._for_bytes:
+            return self._variant(names, partial(self._for_bytes, names))._run(inputs, run)
+        whole = bind_inputs(graph, inputs)
+        items = [bind_inputs(graph, item) for item in split_items(graph, inputs)]
+        if shapes_wanted(graph, items[0]) and (shapes := shapes_wanted(graph, whole)):
+            variant = self._variant(tuple(shapes.items()), partial(self._compile_for, shapes))
+            return variant._run(inputs, run)
+        return join_items(graph, [self._run_item(live, run) for live in items])
+
+    def _run_item(self, live: dict[int, Any], run: _StageRunner) -> dict[str, Any]:
         """Each value is let go as soon as its last reader has run."""
         graph = self._model.graph
-        live = bind_inputs(graph, inputs)
-        if shapes := shapes_wanted(graph, live):
-            return self._variant(shapes)._run(inputs, run)
         if self._stages is None:
             self._stages = [
                 Stage(self._model, each, self._backend_of(each), self._builds)
@@ -88,9 +100,8 @@ class Program:
             results[name] = _owned(data, [*given, *results.values()])
         return results
 
-    def _variant(self, shapes: Mapping[str, Shape]) -> Program:
-        key = tuple(shapes.items())
-        variant = self._variants.pop(key, None) or self._compile_for(shapes)
+    def _variant(self, key: Hashable, compile_it: Callable[[], Program]) -> Program:
+        variant = self._variants.pop(key, None) or compile_it()
         self._variants[key] = variant
         if len(self._variants) > _VARIANTS_KEPT:
             del self._variants[next(iter(self._variants))]

@@ -71,6 +71,6 @@ class Partition:
         for op in self.graph.ops(ROOT):
             reasons = declined_reasons(self.graph, op)
             # A pin is one reason, however many backends it passes over.
-            for reason in {reason[1:]: reason for reason in reversed(reasons)}.values():
+            for reason in reversed({reason[1:]: reason for reason in reversed(reasons)}.values()):
                 found.setdefault(reason, Blocker(*reason)).ops.append(op)
         return sorted(found.values(), key=lambda each: -len(each.ops))

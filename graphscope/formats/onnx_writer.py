@@ -94,6 +94,8 @@ class _Writer:
         for node in self.graph.outputs(body):
             value = self.graph.value(node.inputs[0])
             name = node.name if body == ROOT else self.namer.unique(node.name)
+            if name in (info.name for info in proto.input) and self.names.get(value.id) != name:
+                name = self.namer.unique(name)  # a Caffe net can write over its input
             if value.id not in self.names and self.graph.producer(value).computes:
                 self.names[value.id] = name
             elif self.names.get(value.id) != name:

@@ -31,6 +31,22 @@ class SourceLayer:
     note: str = ""  # why a layer that we know is opaque all the same
 
 
+@dataclass(frozen=True)
+class DeviceStage:
+    """Whether a device runs an op in `hardware` or in `software`."""
+
+    unit: str
+    reason: str = ""  # why not in hardware, for a kind that could be
+
+
+@dataclass(frozen=True)
+class PerItem:
+    """On an input or an output of a graph that is run once for each item of a batch."""
+
+    batch: int
+    detections: bool = False  # its rows are packed together, and not stacked
+
+
 def fact_fields(fact: Any) -> Mapping[str, Any]:
     """A fact as the graph stores it, which a trace can hold without the fact's class."""
     fields = dataclasses.fields(fact)

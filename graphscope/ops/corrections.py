@@ -48,6 +48,7 @@ def _pool(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape
     for size, axis in zip(sizes, axes, strict=True):
         # Runtimes disagree on a window that is larger than its input, and on dilated SAME padding.
         fits = axis.before + axis.size + axis.after > (axis.kernel - 1) * axis.dilation
+        fits |= bool(op.attr("ceil_mode")) and axis.windows == 1  # all round this one up
         agreed = fits and not (auto_pad.startswith("SAME") and axis.dilation > 1)
         dims.append(axis.windows if isinstance(size, int) and agreed else None)
     return (*inferred[:2], *dims)

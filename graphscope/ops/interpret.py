@@ -13,6 +13,7 @@ from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ops import control
+from graphscope.ops.batches import join_items, split_items
 from graphscope.ops.kernels import KERNELS
 from graphscope.ops.layers import LAYERS
 from graphscope.ops.own import is_layer
@@ -20,7 +21,8 @@ from graphscope.ops.schema import schema_of
 
 # Arrays, but for the few ops on sequences (lists), maps (dicts) and optionals (None when empty).
 Runner: TypeAlias = Callable[[Mapping[str, Any]], dict[str, Any]]
-_BoundOp: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+BoundOp: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+_Binder: TypeAlias = Callable[[Graph, Op], BoundOp | None]
 
 
 class NoKernel(GraphscopeError):
@@ -29,21 +31,28 @@ class NoKernel(GraphscopeError):
 
 def interpret(graph: Graph) -> Runner:
     """A function that runs `graph` op by op on numpy: inputs by name in, outputs by name out."""
-    body = _Body(graph, ROOT)
+    return interpret_with(graph, lambda graph, op: None)
 
-    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+
+def interpret_with(graph: Graph, custom: _Binder) -> Runner:
+    """`custom` is asked first for the kernel of each op outside bodies."""
+    body = _Body(graph, ROOT, custom)
+
+    def run_item(inputs: Mapping[str, Any]) -> dict[str, Any]:
         operands = []
         for node in body.inputs:
             if node.name in inputs:
                 operands.append(inputs[node.name])
             elif "default" in node.attrs:
                 operands.append(node.attrs["default"].array())
+            elif not graph.is_used(node.outputs[0]):
+                operands.append(None)
             else:
                 raise GraphscopeError(f"{graph._source.name}: input {node.name!r} was not given.")
         results = body.run({}, operands)
         return {node.name: result for node, result in zip(body.outputs, results, strict=True)}
 
-    return run
+    return lambda inputs: join_items(graph, [*map(run_item, split_items(graph, inputs))])
 
 
 def run_op(graph: Graph, op: Op, operands: Sequence[Any]) -> list[Any]:
@@ -65,7 +74,7 @@ def has_kernel(graph: Graph, op: Op) -> bool:
     return True
 
 
-def bind(graph: Graph, op: Op) -> _BoundOp:
+def bind(graph: Graph, op: Op) -> BoundOp:
     """The op's kernel with its attributes applied. Raises NoKernel."""
     schema = schema_of(graph, op)
     if schema is None:
@@ -83,7 +92,7 @@ def bind(graph: Graph, op: Op) -> _BoundOp:
     raise NoKernel(f"there is no kernel for {op.qualified_kind} version {schema.since_version}")
 
 
-def _bind_control(graph: Graph, op: Op, version: int) -> _BoundOp:
+def _bind_control(graph: Graph, op: Op, version: int) -> BoundOp:
     flow = control.flow_of(op, version)
     if flow is None:
         raise NoKernel(f"there is no kernel for {op.qualified_kind} version {version}")
@@ -104,7 +113,7 @@ def _bind_control(graph: Graph, op: Op, version: int) -> _BoundOp:
     return run
 
 
-def _call(op: Op, kernel: _BoundOp, operands: Sequence[Any]) -> list[Any]:
+def _call(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
     try:
         with np.errstate(all="ignore"):  # NaN and Inf are results like any other
             results = list(kernel(operands))
@@ -117,12 +126,14 @@ def _call(op: Op, kernel: _BoundOp, operands: Sequence[Any]) -> list[Any]:
 
 
 class _Body:
-    def __init__(self, graph: Graph, body: int) -> None:
+    def __init__(self, graph: Graph, body: int, custom: _Binder | None = None) -> None:
         self.inputs = graph.inputs(body)
         self.outputs = graph.outputs(body)
         nodes = graph._nodes(body)
         self._constants = [op for op in nodes if op.is_a(CONSTANT)]
-        self._kernels = [(op, bind(graph, op)) for op in nodes if op.computes]
+        self._kernels = [
+            (op, (custom and custom(graph, op)) or bind(graph, op)) for op in nodes if op.computes
+        ]
         self._reads = Counter(value for op in nodes for value in op.inputs)
 
     def run(self, captured: Mapping[int, Any], operands: Sequence[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
+from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type, byte_size, format_bytes, is_tensor
 from graphscope.ops.disputes import dispute
 from graphscope.ops.infer import infer_op, small_constants
@@ -58,7 +59,7 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
         types = infer_op(graph, op, operand_types, small_constants(graph, op)) or []
         if any(type_.dtype and not is_tensor(type_.dtype) for type_ in types):
             return _NOT_A_TENSOR
-        if refusal := _too_large(byte_size(type_) or 0 for type_ in types):
+        if refusal := too_large(types):
             return refusal
         data = {n: tensor.array() for n, tensor in enumerate(tensors) if tensor}
         if matter := dispute(op, data, types):
@@ -71,14 +72,14 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
     wanted = [r for r, value in zip(results, op.outputs, strict=True) if graph.is_used(value)]
     if not all(isinstance(result, np.ndarray) for result in wanted):
         return _NOT_A_TENSOR
-    return _too_large(result.nbytes for result in wanted) or results
+    return too_large(Tensor.of(result).type for result in wanted) or results
 
 
 _NOT_A_TENSOR = Refusal("not-a-tensor", "only a tensor can be a constant")
 
 
-def _too_large(sizes: Iterable[int]) -> Refusal | None:
-    size = max(sizes, default=0)
+def too_large(types: Iterable[Type]) -> Refusal | None:
+    size = max((byte_size(type_) or 0 for type_ in types), default=0)
     if size <= MAX_RESULT_BYTES:
         return None
     limit = format_bytes(MAX_RESULT_BYTES)

@@ -13,6 +13,7 @@ from graphscope.passes.branches import FoldIfs
 from graphscope.passes.cleanup import drop_dead_ops, drop_identities
 from graphscope.passes.duplicates import MergeDuplicates
 from graphscope.passes.folding import FoldConstants
+from graphscope.passes.priors import fold_priors
 from graphscope.passes.shape_folding import fold_shapes
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass, place_of
@@ -57,4 +58,4 @@ def simplify_passes(rules: Sequence[Rule], disabled: Collection[str]) -> list[Gr
         rewrite_all(ed, [*up_to("merge-duplicates", ed), RuleSet(ed, rules)])
 
     shapes = replace(shapes, source=place_of(fold_shapes))
-    return [drop_identities, drop_dead_ops, constants, ifs, shapes, duplicates, apply]
+    return [drop_identities, drop_dead_ops, fold_priors, constants, ifs, shapes, duplicates, apply]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from graphscope.ir.errors import InvariantError
@@ -49,7 +50,7 @@ class Placement:
         if not self._graph._tables["fact"] and not any(table == "fact" for table, _ in changes):
             return
         edits = [c for c in changes.values() if c.table == "op" and (c.before or c.after)]
-        partitioned = bool(edits and self._graph._tables["island"])
+        partitioned = bool(edits and (confined or self._graph._tables["island"]))
         if partitioned and not self._pinned:
             self._pin_numbers(changes)
         for _, _, before, after in edits:
@@ -80,6 +81,9 @@ class Placement:
         writers = (graph.producer(value) for value in op.inputs if value is not None)
         for neighbour in (near, *readers, *writers):
             if fields := self._affinity(neighbour, changes):
+                if fields.get("declined") and neighbour in graph:
+                    # It stands beside its neighbour, not for it, so nobody has declined it.
+                    fields = MappingProxyType({**fields, "declined": ()})
                 self._editor._write("fact", (op.id, Affinity.__name__), fields)
                 if island := graph._tables["island"].get(self._island_of(neighbour.id)):
                     self._join(Island(self._editor._new_id(), island.number, (island.id, op.id)))

@@ -20,6 +20,11 @@ def is_assignment(step: Step) -> bool:
     return step.name == "assign" and "backend" in step.details
 
 
+def is_staging(step: Step) -> bool:
+    """Ops are marked as a device's hardware or software stages."""
+    return step.name in ("hardware-stage", "software-stage") and bool(step.about)
+
+
 def cycle_path(step: Step | None) -> tuple[int, ...]:
     """The islands from producer to consumer, if the step is a merge refused for a cycle."""
     if step and step.reason and step.reason.code == "cycle" and is_merge(step):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from graphscope.backends import BackendSpec
 from graphscope.compiler.driver import Observer, run_passes
-from graphscope.compiler.options import Options, Shapes
+from graphscope.compiler.options import Options, PerInput, Shapes
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.ir.errors import CompileError
@@ -26,9 +26,12 @@ def record(
     disable: Sequence[str] = (),
     veto: Sequence[str] = (),
     support: Sequence[str] = (),
+    outputs: Sequence[str] = (),
     place: Mapping[str, str] | None = None,
     islands: Mapping[str, str] | None = None,
     shapes: Shapes | None = None,
+    mean: PerInput | None = None,
+    scale: PerInput | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
 ) -> Trace:
@@ -41,9 +44,12 @@ def record(
         disable=disable,
         veto=veto,
         support=support,
+        outputs=outputs,
         place=place,
         islands=islands,
         shapes=shapes,
+        mean=mean,
+        scale=scale,
         fusion=fusion,
         freeze=freeze,
     )

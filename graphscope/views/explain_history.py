@@ -11,6 +11,7 @@ from graphscope.ir.islands import IslandModel
 from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_assignment, is_merge, subject_names
+from graphscope.views.explain_ops import explain_layers
 from graphscope.views.explain_partition import explain_place, op_place_report
 from graphscope.views.explain_rules import verdict_report
 from graphscope.views.page import Page
@@ -24,6 +25,7 @@ _MOST_STEPS = 24
 def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandModel) -> None:
     op, finals = lineage.op, lineage.heirs_in(model.graph)
     page.line(Span(shorten(op.name, page.width - 24), "text!"), Span(f"  {op.kind}"))
+    explain_layers(page, trace, op)
     if lineage.made_at:
         page.field("from", _names([each.name for each in lineage.sources]))
     if op not in model.graph:

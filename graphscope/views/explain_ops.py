@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from graphscope.ir.errors import WeightsError
-from graphscope.ir.facts import plain
+from graphscope.ir.facts import DeviceStage, PerItem, plain
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.names import short_kind
@@ -16,6 +16,7 @@ from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size, format_type, plural
 from graphscope.trace.diff import GraphDiff
+from graphscope.trace.layers import source_layers
 from graphscope.trace.model import Trace
 from graphscope.views.frame import Frame
 from graphscope.views.page import Page
@@ -105,9 +106,14 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
     page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
     if op.computes and op.domain:
         page.field("domain", op.domain)
+    explain_layers(page, trace, op)
     if island := frame.model.of_op.get(op.id):
         page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
         explain_backend(page, trace, frame, island)
+    if stage := stage_phrase(graph, op):
+        page.field("stage", stage)
+    if per_item := graph.fact(op, PerItem):
+        page.field("batch", f"{per_item.batch}, run one item at a time")
     for _, _, text in declined_reasons(graph, op):
         page.paragraph(text, lead=Span("✗ ", "bad"))
     if op.bodies:
@@ -125,6 +131,18 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
         page.heading("attributes")
         for name, setting in op.attrs.items():
             page.field(name, format_attr(setting))
+
+
+def explain_layers(page: Page, trace: Trace, op: Op) -> None:
+    for n, layer in enumerate(page.some(source_layers(trace, op))):
+        page.field("" if n else "layer", f"{layer.name} ({layer.type})")
+        if layer.note:
+            page.field("", f"kept as an unknown op: {layer.note}", "soft")
+
+
+def stage_phrase(graph: Graph, op: Op) -> str | None:
+    stage = graph.fact(op, DeviceStage)
+    return ", as ".join(filter(None, (stage.unit, stage.reason))) if stage else None
 
 
 def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:

@@ -16,9 +16,10 @@ from graphscope.ir.names import printable, short_kind
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import format_bytes, plural
+from graphscope.trace.layers import source_layers
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_merge
-from graphscope.views.explain_ops import backend_phrase
+from graphscope.views.explain_ops import backend_phrase, stage_phrase
 from graphscope.views.page import Page
 from graphscope.views.reports import SCHEMA, reason_report
 from graphscope.views.text import Span, shorten
@@ -70,7 +71,11 @@ def _causes(page: Page, trace: Trace, now: Partition) -> None:
                 break
             names.append(op.name)
         names += ["…"] * (len(names) < len(blocker.ops))
-        page.paragraph(blocker.text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
+        layers = (layer for op in blocker.ops for layer in source_layers(trace, op))
+        types = dict.fromkeys(layer.type for layer in layers)
+        same = {each.casefold() for each in types} <= {op.kind.casefold() for op in blocker.ops}
+        text = blocker.text + ("" if same else f" (for {', '.join(types)} layers)")
+        page.paragraph(text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
         page.line(Span(f"     {', '.join(names)}", "soft"))
     if refused := _refused_merges(trace):
         page.heading("refused merges")
@@ -173,6 +178,8 @@ def explain_place(page: Page, trace: Trace, model: IslandModel, op: Op) -> None:
     name = f"{island.label} ({island.tag})" if island.tag else island.label
     where = f"{name}, {plural(len(island.ops), 'op')}, on {backend_phrase(trace, island.backend)}"
     page.paragraph(f"{op.name} is in {where}")
+    if stage := stage_phrase(model.graph, op):
+        page.paragraph(f"stage: {stage}", lead=Span("  "))
     for backend, _, text in affinity.declined:
         page.paragraph(text if backend in text else f"{backend}: {text}", lead=Span("  ✗ ", "bad"))
 

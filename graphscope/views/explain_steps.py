@@ -11,7 +11,7 @@ from graphscope.ir.records import CONSTANT, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.types import format_type, plural
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, ops_of
+from graphscope.trace.query import is_assignment, is_staging, ops_of
 from graphscope.views.explain_ops import (
     backend_phrase,
     explain_island,
@@ -19,6 +19,7 @@ from graphscope.views.explain_ops import (
     format_value,
     list_changes,
     list_ops,
+    stage_phrase,
     writer_name,
 )
 from graphscope.views.frame import Frame
@@ -43,10 +44,14 @@ def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         page.heading("where")
         list_ops(page, ops_of(trace, step))
         _purpose(page, trace, step)
+    elif is_staging(step):
+        _staging(page, trace, frame, step)
     elif frame.diff.rewrites:
         _rewrite(page, trace, frame, step)
     else:
         page.title("✓ Applied", "good", step.name)
+        for name, detail in step.details.items():
+            page.field(name, format_attr(detail))
         explain_other_changes(page, trace, frame)
         _purpose(page, trace, step)
     if step.veto and step.outcome == "applied":
@@ -161,6 +166,15 @@ def _assignment(page: Page, trace: Trace, step: Step) -> None:
     page.heading("kinds")
     for kind, alike in page.some(sorted(kinds.items(), key=lambda item: -len(item[1]))):
         page.line(Span(f"{len(alike):>4} ", "wire"), Span(kind))
+
+
+def _staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    ops = ops_of(trace, step)
+    page.title("✓ Staged", "good", plural(len(ops), "op"))
+    page.field("stage", stage_phrase(frame.graph, ops[0]) or "")
+    page.heading("where")
+    list_ops(page, ops)
+    _purpose(page, trace, step)
 
 
 def _merge(page: Page, trace: Trace, frame: Frame, step: Step, via: Link) -> None:

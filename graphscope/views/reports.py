@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from graphscope.ir.facts import DeviceStage
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import CodePlace, Refusal, Step
+from graphscope.trace.layers import source_layers
 from graphscope.trace.model import PassRun, Trace
 from graphscope.trace.query import is_merge, ops_of
 from graphscope.views.explain_ops import op_edits
@@ -17,7 +19,7 @@ from graphscope.views.frame import Frame
 SCHEMA = 1
 
 
-def graph_report(frame: Frame, only: set[int] | None = None) -> dict[str, Any]:
+def graph_report(trace: Trace, frame: Frame, only: set[int] | None = None) -> dict[str, Any]:
     """`only` keeps these ops, and the islands that hold any of them."""
     graph, model = frame.graph, frame.model
     ops = graph.ops(ROOT) if only is None else [op for op in graph.ops() if op.id in only]
@@ -26,7 +28,10 @@ def graph_report(frame: Frame, only: set[int] | None = None) -> dict[str, Any]:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
     return {
         "schema": SCHEMA,
-        "ops": [_op(graph, op, model.of_op.get(graph._outermost(op).id)) for op in ops],
+        "ops": [
+            _op(graph, op, model.of_op.get(graph._outermost(op).id)) | _origin(trace, op)
+            for op in ops
+        ],
         "islands": [_island(island) for island in islands],
     }
 
@@ -79,7 +84,15 @@ def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
         "outputs": names(op.outputs),
     }
     bodies = {name: [_op(graph, inner, island) for inner in graph.ops(b)] for name, b in op.bodies}
-    return fields | ({"bodies": bodies} if bodies else {})
+    stage = graph.fact(op, DeviceStage)
+    return (
+        fields | ({"bodies": bodies} if bodies else {}) | ({"stage": stage.unit} if stage else {})
+    )
+
+
+def _origin(trace: Trace, op: Op) -> dict[str, Any]:
+    layers = [{"name": each.name, "type": each.type} for each in source_layers(trace, op)]
+    return {"layers": layers} if layers else {}
 
 
 def _island(island: LiveIsland) -> dict[str, Any]:

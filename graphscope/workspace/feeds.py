@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.facts import PerItem
 from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -130,6 +131,8 @@ def _seeded(graph: Graph, op: Op, random: np.random.RandomState) -> Array:
     # A batch of one; an image large enough for five halvings; a short sequence.
     free_size = 64 if len(value.shape) == 4 else 16
     shape = [d if isinstance(d, int) else free_size if n else 1 for n, d in enumerate(value.shape)]
+    if per_item := graph.fact(op, PerItem):
+        shape[0] = per_item.batch
     if math.prod(shape) > MAX_SEEDED_ELEMENTS:
         raise GraphscopeError(
             f"{graph._source.name}: input {op.name!r} has {math.prod(shape):,} elements, too many "

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sample:
-    name: str  # also the name of its function in `models`
+    name: str  # also the name of its function, with `_` for `-`
     description: str
     backends: tuple[str, ...] = ("npu",)  # used unless the command line names others
 
     def build(self) -> ModelProto:
-        from graphscope_samples import models
+        from graphscope_samples import detectors, models
 
-        model: ModelProto = getattr(models, self.name)()
+        model: ModelProto = (vars(models) | vars(detectors))[self.name.replace("-", "_")]()
         return model
 
 
@@ -29,6 +29,8 @@ SAMPLES = {
         Sample("diamond", "The smallest merge that is refused for a cycle."),
         Sample("resnet", "Two residual blocks, whose BatchNorms all fold away."),
         Sample("loop", "A recurrent cell in a Loop, with an If inside and a dynamic batch."),
+        Sample("tiny-ssd", "The smallest detector, split over a device and the host.", ("acl-cl",)),
+        Sample("mobilenet-ssd", "The whole of MobileNet-SSD, with seeded weights.", ("acl-cl",)),
     )
 }
 DEFAULT = "inception"

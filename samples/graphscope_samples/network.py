@@ -26,6 +26,10 @@ class Network:
         self._nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
+    def layer(self, kind: str, name: str, *inputs: str, **attributes: Any) -> str:
+        """An op of graphscope's own domain."""
+        return self.op(kind, name, *inputs, domain="graphscope", **attributes)
+
     def constant(self, name: str, data: ArrayLike) -> str:
         self._weights.append(numpy_helper.from_array(np.asarray(data), name))
         return name
@@ -34,10 +38,18 @@ class Network:
         spread = math.sqrt(2 / math.prod(shape[1:])) if len(shape) > 1 else 0.1
         return self.constant(name, self._random.normal(0, spread, shape).astype(np.float32))
 
-    def conv(self, name: str, x: str, channels: tuple[int, int], size: int, stride: int = 1) -> str:
-        w = self.weight(f"{name}_w", channels[1], channels[0], size, size)
+    def conv(
+        self,
+        name: str,
+        x: str,
+        channels: tuple[int, int],
+        size: int,
+        stride: int = 1,
+        group: int = 1,
+    ) -> str:
+        w = self.weight(f"{name}_w", channels[1], channels[0] // group, size, size)
         window = {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "strides": [stride] * 2}
-        return self.op("Conv", name, x, w, **window)
+        return self.op("Conv", name, x, w, group=group if group > 1 else None, **window)
 
     def batch_norm(self, name: str, x: str, channels: int) -> str:
         ranges = {"scale": (0.5, 1.5), "shift": (-0.2, 0.2), "mean": (-0.2, 0.2), "var": (0.5, 1.5)}
@@ -63,6 +75,6 @@ class Network:
             for side in (inputs, outputs)
         )
         graph = helper.make_graph(self._nodes, self._name, ins, outs, self._weights)
-        return helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8
-        )
+        domains = {node.domain: 1 for node in self._nodes} | {"": OPSET}
+        opsets = [helper.make_opsetid(*each) for each in domains.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=8)

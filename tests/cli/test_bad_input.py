@@ -21,7 +21,7 @@ BAD_MODELS = {
     "'y' is written twice": body("y = Relu(x) y = Neg(x)"),
     "opset 6 is older": body("y = Relu(x)", opset=6),
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
-    "not an ONNX model": b"hello, world\n",
+    "not an ONNX, Caffe or OpenVINO model": b"hello, world\n",
     "text is truncated or malformed": b"g (float[2] x) => (float[2] y) { y = Relu(",
 }
 

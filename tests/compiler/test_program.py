@@ -6,7 +6,7 @@ from graphscope.compiler.program import Program
 from graphscope.workspace.feeds import seeded_feeds
 from graphscope.workspace.sources import Request
 from graphscope_samples import SAMPLES
-from support import assert_outputs, floats, model, oracle
+from support import assert_outputs, floats, model, oracle, positions
 
 RELU = gs.load(model("g (float[n,2] x) => (float[n,2] y) { y = Relu(x) }"))
 
@@ -16,8 +16,11 @@ def test_the_graph_runs_right_after_every_step(name):
     request = Request(f"sample:{name}")
     trace, backends = request.trace(), request.pipeline.backends
     feeds = seeded_feeds(trace.at(0))
-    expected = oracle(SAMPLES[name].build(), feeds)
-    for number in range(len(trace.steps) + 1):
+    if name.endswith("-ssd"):  # ONNX Runtime lacks their layers, so numpy computes all
+        expected = gs.interpret(trace.at(0))(feeds)
+    else:
+        expected = oracle(SAMPLES[name].build(), feeds)
+    for number in positions(trace):
         assert_outputs(Program(trace.at(number), backends).run(feeds), expected)
 
 

@@ -13,7 +13,7 @@ from graphscope.workspace.feeds import seeded_feeds
 from graphscope.workspace.recording import Recording
 from graphscope.workspace.sources import Request
 from graphscope_samples import SAMPLES
-from support import command
+from support import command, positions
 
 pytestmark = pytest.mark.parametrize("source", [f"sample:{name}" for name in SAMPLES])
 
@@ -47,7 +47,7 @@ def test_the_dot_that_the_tui_shows_is_what_dump_writes(source, cli):
     recording = Recording(Request(source))
     recording.wait()
     recording.close()
-    for number in range(len(recording.trace.steps) + 1):
+    for number in positions(recording.trace):
         shown = [row.text for row in Cursor(recording.trace, number).dot_diff() if row.sign != "-"]
         assert shown == cli("dump", source, "--dot", "--at", number).out.splitlines()
 

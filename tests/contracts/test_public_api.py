@@ -12,8 +12,8 @@ from graphscope_samples import SAMPLES
 from support import DATA, REPO, assert_outputs, floats, oracle
 
 COMPILE = (
-    "(graph, *, backends=(), plugins=(), disable=(), veto=(), support=(), place=None, "
-    "islands=None, shapes=None, fusion='onepass', freeze=False)"
+    "(graph, *, backends=(), plugins=(), disable=(), veto=(), support=(), outputs=(), place=None, "
+    "islands=None, shapes=None, mean=None, scale=None, fusion='onepass', freeze=False)"
 )
 SIGNATURES = {
     "load": "(source, *, weights=None)",
@@ -26,7 +26,7 @@ SIGNATURES = {
     "graph_pass": "(name, *, stage)",
     "rule": "(name, pattern)",
     "Refusal": "(code, text, /, **details)",
-    "Plugin": "(*, api, passes=(), rules=(), backends=())",
+    "Plugin": "(*, api, passes=(), rules=(), backends=(), kernels=None)",
     "Backend": "(*, name, check, build, description='', runs_on=None, max_island_ops=None, "
     "passes=(), rules=(), can_merge=None)",
     "Program.run": "(self, inputs)",

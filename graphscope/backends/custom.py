@@ -1,0 +1,78 @@
+"""The `custom` backend: plugins' kernels for ops that we do not know."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import is_tensor, numpy_dtype, plural
+from graphscope.ops.interpret import BoundOp, Runner, interpret_with
+from graphscope.ops.schema import schema_of
+from graphscope.plugin import Backend
+
+NAME = "custom"
+
+
+class CustomKernels:
+    def __init__(self, kernels: Mapping[str, Callable[..., Any]]) -> None:
+        self._kernels = {name.casefold(): kernel for name, kernel in kernels.items()}
+
+    def backend(self) -> Backend:
+        description = "The kernels that plugins give for custom layers."
+        return Backend(name=NAME, description=description, check=self._check, build=self._build)
+
+    def lent_to(self, backend: Backend) -> Backend:
+        """A modelled device that takes a custom layer computes it with the plugin's kernel."""
+
+        def build(island: Graph) -> Runner:
+            needed = any(self._find(island, op) for op in island.ops())
+            return self._build(island) if needed else backend.build(island)
+
+        return replace(backend, build=build) if backend.runs_on else backend
+
+    def _find(self, graph: Graph, op: Op) -> Callable[..., Any] | None:
+        """Caffe's Python layers all have one type, so they answer to their class's name too."""
+        names = [op.qualified_kind, str(op.attr("layer")) if op.kind == "Python" else "", op.kind]
+        found = (self._kernels.get(name.casefold()) for name in names)
+        return None if op.bodies or schema_of(graph, op) else next(filter(None, found), None)
+
+    def _check(self, graph: Graph, op: Op) -> Refusal | None:
+        if self._find(graph, op):
+            return None
+        return Refusal("unsupported-op", f"no plugin has a kernel for {op.kind}")
+
+    def _build(self, island: Graph) -> Runner:
+        return interpret_with(island, self._bind)
+
+    def _bind(self, graph: Graph, op: Op) -> BoundOp | None:
+        """It is given only the attributes that it names, unless it takes any."""
+        if (kernel := self._find(graph, op)) is None:
+            return None
+        formals = inspect.signature(kernel).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in formals.values())
+        attrs = {
+            name: value.array() if isinstance(value, Tensor) else value
+            for name, value in op.attrs.items()
+            if takes_all or name in formals
+        }
+        dtypes = [None if v is None else graph.value(v).dtype for v in op.outputs]
+
+        def run(operands: Sequence[Any]) -> Sequence[Any]:
+            results = kernel(*operands, **attrs)
+            results = results if isinstance(results, tuple | list) else [results]
+            if len(results) != len(dtypes) or any(result is None for result in results):
+                raise ValueError(f"its kernel must return {plural(len(dtypes), 'array')}")
+            return [
+                np.asarray(result, numpy_dtype(dtype)) if dtype and is_tensor(dtype) else result
+                for result, dtype in zip(results, dtypes, strict=True)
+            ]
+
+        return run

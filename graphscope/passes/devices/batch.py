@@ -1,0 +1,92 @@
+"""Compiling for one item of a batch, where no op mixes the items."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+
+import numpy as np
+
+from graphscope.ir.errors import WeightsError
+from graphscope.ir.facts import PerItem
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import ROOT, Op, Value
+from graphscope.ir.steps import Refusal
+from graphscope.ops.items import mixes_items, sizes_operand
+from graphscope.ops.own import standard_kind
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import graph_pass
+
+
+@graph_pass("split-batch", stage="simplify")
+def split_batch(ed: Editor) -> None:
+    """Compile for one item of the batch, to be run once for each, if every op allows it."""
+    graph = ed.graph
+    fed = [
+        op for op in graph.inputs() if "default" not in op.attrs and graph.is_used(op.outputs[0])
+    ]
+    shapes = [graph.value(op.outputs[0]).shape or () for op in fed]
+    batch = next((shape[0] for shape in shapes if len(shape) > 1), None)
+    if not isinstance(batch, int) or batch < 2:
+        return
+    inputs = [op for op, shape in zip(fed, shapes, strict=True) if shape[:1] == (batch,)]
+    batched = {graph.value(op.outputs[0]).id for op in inputs}
+    for op in graph.ops(ROOT):
+        if batched.isdisjoint(op.inputs):
+            continue
+        if cause := _obstacle(graph, op, batched, batch):
+            with ed.step("split-batch", op, batch=batch):
+                text = f"the batch of {batch} stays whole: {op.name} ({op.kind}) {cause}"
+                ed.refuse(Refusal("mixes-items", text))
+            return
+        batched.update(value for value in op.outputs if value is not None)
+    with ed.step("split-batch", *inputs, batch=batch):
+        for op in graph.ops(ROOT):
+            if not batched.isdisjoint(op.inputs):
+                _for_one_item(ed, op, batch)
+        for op in inputs:
+            _divide(ed, graph.value(op.outputs[0]), 0, batch)
+            ed.set_fact(op, PerItem(batch))
+        for op in (op for op in graph.outputs() if op.inputs[0] in batched):
+            ed.set_fact(op, PerItem(batch, _detects(graph.producer(op.inputs[0]))))
+            if "shape" in op.attrs:
+                shape = graph.value(op.inputs[0]).shape
+                ed._update(op, attrs=MappingProxyType({**op.attrs, "shape": shape}))
+
+
+def _detects(op: Op) -> bool:
+    return standard_kind(op) == "DetectionOutput"
+
+
+def _obstacle(graph: Graph, op: Op, batched: set[int], batch: int) -> str | None:
+    if _detects(op) and any(reader.computes for reader in graph.readers(op.outputs[0])):
+        return "packs the rows of all items together, and other ops read them"
+    try:
+        if cause := mixes_items(graph, op, [value in batched for value in op.inputs]):
+            return cause
+    except WeightsError:
+        return "has settings that cannot be read"
+    for value in () if _detects(op) else (graph.value(v) for v in op.outputs if v is not None):
+        rows = value.shape[0] if value.shape else None
+        if not isinstance(rows, int) or rows % batch:
+            return "has a result whose first axis does not divide among the items"
+    return None
+
+
+def _for_one_item(ed: Editor, op: Op, batch: int) -> None:
+    if (position := sizes_operand(ed.graph, op)) is not None:
+        tensor = ed.graph.constant(op.inputs[position])
+        assert tensor is not None
+        sizes = tensor.array().copy()
+        if sizes[0] > 1:
+            sizes[0] //= batch
+            own = ed.builder(op).const(np.asarray(sizes), f"{op.name}_item_shape").id
+            ed._update(op, inputs=(*op.inputs[:position], own, *op.inputs[position + 1 :]))
+            ed._let_go(op.inputs)
+    for value in (ed.graph.value(v) for v in op.outputs if v is not None):
+        _divide(ed, value, 2 if _detects(op) else 0, batch)
+
+
+def _divide(ed: Editor, value: Value, axis: int, batch: int) -> None:
+    if value.shape is not None and isinstance(rows := value.shape[axis], int):
+        shape = (*value.shape[:axis], rows // batch, *value.shape[axis + 1 :])
+        ed._set_type(value, value.dtype, shape)

@@ -1,0 +1,142 @@
+"""Float16 inside a device's islands, with conversions at their edges."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from types import MappingProxyType
+
+import numpy as np
+
+from graphscope.ir.errors import WeightsError
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import IslandModel, LiveIsland
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Array, Type
+from graphscope.ops.infer import InferenceError, infer_op
+from graphscope.ops.own import is_layer
+from graphscope.ops.schema import schema_of
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import GraphPass, graph_pass
+
+WIDE, NARROW = "float32", "float16"
+_LARGEST = float(np.finfo(NARROW).max)
+
+
+def convert_precision(devices: Collection[str]) -> GraphPass:
+    @graph_pass("convert-precision", stage="lower")
+    def apply(ed: Editor) -> None:
+        """Hold weights and results as float16 on the device, and convert at its islands' edges."""
+        for island in IslandModel(ed.graph).islands.values():
+            if island.backend in devices:
+                _Island(ed, island).convert()
+
+    return apply
+
+
+class _Island:
+    def __init__(self, ed: Editor, island: LiveIsland) -> None:
+        self.ed, self.graph, self.island = ed, ed.graph, island
+        self.narrowed: list[int] = []
+        self.copies: dict[int, int] = {}  # of each value, in the other precision
+
+    def convert(self) -> None:
+        ed, graph, wide = self.ed, self.graph, set()
+        ops = [graph.op(op.id) for op in self.island.ops]  # as earlier islands have rewired them
+        for op in ops:
+            if refusal := _must_stay_wide(graph, op):
+                wide.add(op.id)
+                with ed.step("convert", op):
+                    ed.refuse(refusal)
+        values = (v for op in ops for v in (*op.inputs, *op.outputs))
+        floats = {v for v in values if v is not None and graph.value(v).dtype == WIDE}
+        with ed.step("convert", *ops, island=self.island.label, to=NARROW):
+            ed._step.confined = True
+            inside, first_new = {op.id for op in ops}, ed._next_id
+            for op in ops:
+                self.retype(op, floats, op.id not in wide)
+            for value in self.narrowed:
+                for reader in graph.readers(value):
+                    if reader.id not in inside and reader.id < first_new:
+                        copy = self.copy(value, graph.producer(value))
+                        inputs = tuple(copy if v == value else v for v in reader.inputs)
+                        ed._update(reader, inputs=inputs)
+            if not ed._step.changes:
+                ed._cancel()
+
+    def retype(self, op: Op, floats: set[int], narrow: bool) -> None:
+        from graphscope.ops.proto import DTYPE_CODES
+
+        ed, graph, inputs = self.ed, self.graph, list(op.inputs)
+        for n, value in enumerate(op.inputs):
+            wanted = NARROW if narrow and _takes_narrow(graph, op, n) else WIDE
+            if value is not None and value in floats and graph.value(value).dtype != wanted:
+                inputs[n] = self.copy(value, op)
+        new = replace(op, inputs=tuple(inputs))
+        if narrow and op.qualified_kind == "Cast" and op.attr("to") == DTYPE_CODES[WIDE]:
+            new = replace(new, attrs=MappingProxyType({**op.attrs, "to": DTYPE_CODES[NARROW]}))
+        if new == op and not floats.intersection(op.inputs):
+            return
+        if new != op:
+            ed._put(new)
+            ed._let_go(op.inputs)
+        for value, dtype in zip(op.outputs, _result_dtypes(graph, new), strict=False):
+            if value is not None and value in floats and dtype == NARROW:
+                ed._set_type(value, NARROW, graph.value(value).shape)
+                self.narrowed.append(value)
+
+    def copy(self, value: int, near: Op) -> int:
+        from graphscope.ops.proto import DTYPE_CODES
+
+        if value not in self.copies:
+            dtype = NARROW if self.graph.value(value).dtype == WIDE else WIDE
+            b, name = self.ed.builder(near), f"{self.graph.producer(value).name}_f{dtype[-2:]}"
+            if tensor := self.graph.constant(value):
+                self.copies[value] = b._constant(_narrowed(tensor), name).id
+            else:
+                self.copies[value] = b.op("Cast", value, to=DTYPE_CODES[dtype], name=name).id
+        return self.copies[value]
+
+
+def _narrowed(tensor: Tensor) -> Tensor:
+    def load() -> Array:
+        with np.errstate(over="ignore"):
+            return tensor.array().astype(NARROW)
+
+    return Tensor(NARROW, tensor.shape, load)
+
+
+def _takes_narrow(graph: Graph, op: Op, position: int) -> bool:
+    schema = schema_of(graph, op)
+    if schema is None or is_layer(op):
+        return schema is not None
+    formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+    return f"tensor({NARROW})" in formal.types
+
+
+def _result_dtypes(graph: Graph, op: Op) -> list[str | None]:
+    types = [Type() if value is None else graph.value(value).type for value in op.inputs]
+    try:
+        results = None if op.bodies else infer_op(graph, op, types, {})
+    except InferenceError:
+        results = None
+    return [type_.dtype for type_ in results or ()]
+
+
+def _must_stay_wide(graph: Graph, op: Op) -> Refusal | None:
+    if not _result_dtypes(graph, op):
+        text = f"{op.name} stays in {WIDE}, as the types of its results cannot be inferred"
+        return Refusal("dtype", text)
+    for value in () if op.kind == "Clip" else op.inputs:  # a bound may well become infinite
+        tensor = graph.constant(value)
+        try:
+            data = np.abs(tensor.array()) if tensor and tensor.dtype == WIDE else np.zeros(0)
+        except WeightsError:
+            continue
+        if (largest := data.max(initial=0, where=np.isfinite(data))) > _LARGEST:
+            name = graph.value(value).name
+            text = f"{op.name} stays in {WIDE}, as {name} holds {largest:.3g}, beyond {NARROW}"
+            return Refusal("not-finite", text)
+    return None

@@ -1,0 +1,35 @@
+"""Which of a device's ops its fixed-function unit runs, and which its processors do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from graphscope.ir.facts import Affinity, DeviceStage, fact_fields
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import ROOT, Op
+from graphscope.ir.steps import Refusal
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import GraphPass, graph_pass
+
+
+def choose_stages(hardware: Mapping[str, Callable[[Graph, Op], Refusal | None]]) -> GraphPass:
+    """`hardware` says, by device, why an op cannot be a hardware stage."""
+
+    @graph_pass("choose-stages", stage="lower")
+    def apply(ed: Editor) -> None:
+        """Make each op a hardware stage if the device's unit takes it, or else a software stage."""
+        groups: dict[DeviceStage, list[Op]] = {}
+        for op in ed.graph.ops(ROOT):
+            affinity = ed.graph.fact(op, Affinity)
+            if affinity and affinity.backend in hardware:
+                refusal = hardware[affinity.backend](ed.graph, op)
+                reason = refusal.text if refusal and refusal.code != "unsupported-op" else ""
+                stage = DeviceStage("software" if refusal else "hardware", reason)
+                groups.setdefault(stage, []).append(op)
+        for stage in sorted(groups, key=lambda each: (each.unit, not each.reason)):
+            with ed.step(f"{stage.unit}-stage", *groups[stage]):
+                fields = fact_fields(stage)
+                for op in groups[stage]:
+                    ed._set_fields(op, DeviceStage.__name__, fields)
+
+    return apply

@@ -1,0 +1,112 @@
+"""Changing a model's ends as a caller asks: other outputs, pre-processing, and bytes as inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from graphscope.ir.errors import GraphscopeError, OptionError, suggestion
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import OUTPUT, OWN_DOMAIN, ROOT, Op, Value
+from graphscope.ir.types import format_shape, numpy_dtype, plural
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import GraphPass, graph_pass
+
+Numbers = Mapping[str, tuple[float, ...]]
+
+
+def set_outputs(names: Sequence[str]) -> GraphPass:
+    @graph_pass("set-outputs", stage="prepare")
+    def apply(ed: Editor) -> None:
+        """Make the tensors that were asked for the outputs, and cut off what follows them."""
+        graph, old = ed.graph, ed.graph.outputs()
+        values = {name: find_tensor(graph, name) for name in names}
+        with ed.step("set-outputs", *old):
+            for name, value in values.items():
+                key = ed._new_id()
+                ed._put(Op(key, name, OUTPUT, OWN_DOMAIN, (value.id,), rank=key))
+            for op in (*old, *reversed(graph.ops(ROOT))):
+                if not any(map(graph.is_used, op.outputs)):
+                    ed.remove(op)
+
+    return apply
+
+
+def find_tensor(graph: Graph, name: str) -> Value:
+    """A name that is written again and again, as a Caffe top is, means its last write. An op's
+    name stands for its first result."""
+    nodes = sorted(graph._nodes(ROOT), key=lambda op: op.rank)
+    found = {op.name: op.outputs[0] for op in nodes if op.computes and op.outputs}
+    found |= {graph.value(v).name: v for op in nodes for v in op.outputs if v is not None}
+    found |= {op.name: op.inputs[0] for op in graph.outputs()}
+    if found.get(name) is None:
+        where, hint = graph._source.name, suggestion(name, found)
+        raise GraphscopeError(f"{where} has no tensor named {name!r}; {hint}")
+    return graph.value(found[name])
+
+
+def preprocess(mean: Numbers, scale: Numbers) -> GraphPass:
+    @graph_pass("preprocess", stage="prepare")
+    def apply(ed: Editor) -> None:
+        """Put (x - mean) * scale after the inputs that were named."""
+        for op in ed.graph.inputs():
+            x = _as_float(ed.graph, op) if op.name in {**mean, **scale} else None
+            for role, kind, numbers in (("mean", "Sub", mean), ("scale", "Mul", scale)):
+                if x is None or op.name not in numbers:
+                    continue
+                data = _per_channel(x, numbers[op.name], f"--{role} gives {op.name!r}")
+                with ed.step(role, op):
+                    b, name = ed.builder(ed.graph.producer(x)), f"{op.name}_{role}"
+                    y = b.op(kind, x, b.const(data, f"{name}_value"), name=name)
+                    ed._replace(x, y)
+                x = y
+
+    return apply
+
+
+def _as_float(graph: Graph, op: Op) -> Value:
+    """The input itself; or if the model takes bytes and converts them, what it converts them to."""
+    from graphscope.ops.proto import DTYPE_NAMES
+
+    x = graph.value(op.outputs[0])
+    readers = [reader for reader in graph.readers(x) if reader.kind != "Shape"]
+    if "float" not in str(x.dtype) and len(readers) == 1 and readers[0].kind == "Cast":
+        y = graph.value(readers[0].outputs[0])
+        x = Value(y.id, y.name, DTYPE_NAMES.get(readers[0].attr("to")), x.shape)
+    if "float" not in str(x.dtype):
+        raise OptionError(f"--mean and --scale need a float input, and {op.name!r} is {x.dtype}.")
+    return x
+
+
+def _per_channel(x: Value, numbers: tuple[float, ...], given: str) -> np.ndarray:
+    """Channels are on axis 1, or else on the last."""
+    data, shape = np.array(numbers, numpy_dtype(str(x.dtype))), x.shape or ()
+    if data.size == 1:
+        return data.reshape(())
+    sizes = shape[1:2], shape[-1:]
+    free = len(shape) > 1 and not isinstance(shape[1], int) and sizes[1] != (data.size,)
+    if sizes[0] == (data.size,) or free:
+        return data.reshape(-1, *[1] * (len(shape) - 2))
+    if sizes[1] == (data.size,):
+        return data
+    if len(shape) == 3 and shape[0] == data.size:  # an image with no batch
+        return data.reshape(-1, 1, 1)
+    known = format_shape(x.shape) or "unknown"
+    raise OptionError(f"{given} {plural(data.size, 'value')}, but its shape is {known}.")
+
+
+def take_bytes(names: Collection[str]) -> GraphPass:
+    @graph_pass("take-bytes", stage="prepare")
+    def apply(ed: Editor) -> None:
+        """Take uint8 for these float32 inputs, and convert it."""
+        from graphscope.ops.proto import DTYPE_CODES
+
+        for op in (op for op in ed.graph.inputs() if op.name in names):
+            x = ed.graph.value(op.outputs[0])
+            with ed.step("take-bytes", op):
+                ed._set_type(x, "uint8", x.shape)
+                wide = ed.builder(op).op("Cast", x, to=DTYPE_CODES["float32"])
+                ed._replace(x, wide)
+
+    return apply

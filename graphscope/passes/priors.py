@@ -1,0 +1,57 @@
+"""Prior boxes follow from sizes alone, so they are constants once those are known."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import Array, numpy_dtype, static_shape
+from graphscope.ops.interpret import run_op
+from graphscope.ops.own import is_layer
+from graphscope.ops.propagate import Inferred
+from graphscope.ops.shape_values import is_concrete
+from graphscope.passes.folding import too_large
+from graphscope.passes.prepare import update_types
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.passes import graph_pass
+
+
+@graph_pass("fold-priors", stage="simplify")
+def fold_priors(ed: Editor) -> None:
+    """Turn each PriorBox into a constant, and drop the ops that only gave it a shape."""
+    priors = [op for op in ed.graph.ops() if is_layer(op) and op.kind.startswith("PriorBox")]
+    if not priors:
+        return
+    inferred = update_types(ed)
+    for op in priors:
+        boxes = _boxes(ed.graph, op, inferred)
+        with ed.step("fold-prior", op):
+            if isinstance(boxes, Refusal):
+                ed.refuse(boxes)
+                continue
+            ed._replace(op.outputs[0], ed.builder(op).const(boxes, op.name))
+            ed._sweep(ed.graph.op(op.id))
+
+
+def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
+    operands = []
+    try:
+        for value in map(graph.value, op.inputs):
+            shape, constant = value.shape or (), graph.constant(value)
+            if len(shape) == 1:  # it holds the sizes
+                data = constant.array() if constant else inferred.data.get(value.id)
+            elif sizes := static_shape(shape[2:]):
+                zero = np.zeros((), numpy_dtype(value.dtype or "float32"))
+                data = np.broadcast_to(zero, (1, 1, *sizes))
+            else:
+                data = None
+            if data is None or not is_concrete(data):
+                text = f"the height and width of {value.name} are not fixed; --shape fixes them"
+                return Refusal("unknown-shape", text)
+            operands.append(data)
+        return too_large([graph.value(op.outputs[0]).type]) or run_op(graph, op, operands)[0]
+    except GraphscopeError as error:
+        return Refusal("cannot-compute", one_line(error))
