@@ -37,6 +37,7 @@ wheel-check: $(READY)
 	env/bin/graphscope dump --svg > sample.svg; \
 	grep -q '<svg' sample.svg; \
 	env/bin/python -c 'import graphscope_tui.app, importlib.resources as r; \
+		assert (r.files("graphscope.backends.opencl") / "kernels.cl").is_file(); \
 		assert (r.files("graphscope_tui") / "app.tcss").is_file()'
 
 # Needs rsvg-convert and the DejaVu fonts.

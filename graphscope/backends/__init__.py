@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
-from graphscope.backends import openvino
+from graphscope.backends import opencl, openvino
 from graphscope.backends.hosts import HOSTS
 from graphscope.backends.profile import parse_profile
 from graphscope.ir.errors import GraphscopeError, suggestion
@@ -20,7 +20,7 @@ BackendSpec = str | os.PathLike[str] | Backend
 def builtin_backends() -> list[Backend]:
     files = sorted(resources.files(__name__).joinpath("profiles").iterdir(), key=lambda f: f.name)
     profiles = (parse_profile(file.read_bytes(), file.name) for file in files)
-    return [*HOSTS, openvino.OPENVINO, *profiles]
+    return [*HOSTS, openvino.OPENVINO, opencl.OPENCL, *profiles]
 
 
 def choose_backends(specs: Sequence[BackendSpec], known: Sequence[Backend]) -> list[Backend]:
@@ -34,6 +34,8 @@ def choose_backends(specs: Sequence[BackendSpec], known: Sequence[Backend]) -> l
             spec = found[text] = found.get(text) or _find(text, by_name)
         if spec is openvino.OPENVINO:
             openvino.runtime()  # a missing install is bad usage, not a pass that failed
+        if spec is opencl.OPENCL:
+            opencl.probe()
         if chosen.setdefault(spec.name, spec) is not spec:
             raise GraphscopeError(f"two of the chosen backends are named {spec.name!r}.")
     for host in HOSTS:

@@ -1,0 +1,17 @@
+"""The `opencl` backend: our own kernels, on a GPU or any other OpenCL device."""
+
+from graphscope.backends.device import Device
+from graphscope.backends.opencl.limits import HOST_KINDS, KINDS, check
+from graphscope.backends.opencl.runner import build
+from graphscope.backends.opencl.trial import probe
+
+__all__ = ["OPENCL", "probe"]
+
+OPENCL = Device(
+    name="opencl",
+    description="Our own kernels on an OpenCL device, in float32. It needs the opencl extra.",
+    kinds=KINDS,
+    host_kinds=HOST_KINDS,
+    check=check,
+    build=build,
+)

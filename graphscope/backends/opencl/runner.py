@@ -1,0 +1,80 @@
+"""Running an island: inputs go to the device once, and only its results come back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from graphscope.backends.opencl.driver import Buffer, Driver
+from graphscope.backends.opencl.launches import Launch
+from graphscope.backends.opencl.limits import data_of, is_view
+from graphscope.backends.opencl.trial import probe
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ops.interpret import Runner
+from graphscope.ops.own import MAP
+
+
+@cache
+def shared_driver() -> Driver:
+    probe()
+    driver = Driver()
+    driver.compile()
+    return driver
+
+
+def build(island: Graph) -> Runner:
+    """Each run has buffers of its own, so it cannot overwrite one that the host still holds."""
+    driver, ops = shared_driver(), island.ops()
+    inputs = {op.outputs[0]: op.name for op in island.inputs()}
+    outputs = {op.name: op.inputs[0] for op in island.outputs()}
+    mapped = {op.outputs[0] for op in ops if op.is_a(MAP)}
+    mappable = {_owner(island, value) for value in mapped}
+    launches = [Launch(driver, island, op, op.outputs[0] in mappable) for op in ops]
+
+    last_use = {value: op.id for op in ops for value in (*data_of(op), op.outputs[0])}
+    last_use |= dict.fromkeys(outputs.values(), 0)  # no op has this id
+    weights: dict[int | None, Buffer] = {}
+    for value in last_use:
+        if value is not None and (tensor := island.constant(value)):
+            with _blaming(driver, f"uploading {island.value(value).name}"):
+                weights[value] = driver.upload(tensor.array())
+
+    def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
+        live = dict(weights)
+
+        def fetch(value: int | None) -> Buffer:
+            if value not in live:
+                live[value] = driver.upload(feeds[inputs[value]])
+            return live[value]
+
+        for op, launch in zip(ops, launches, strict=True):
+            with _blaming(driver, f"{op.name} ({op.kind})"):
+                live[op.outputs[0]] = launch(*(v and fetch(v) for v in data_of(op)))
+            for value in (*data_of(op), op.outputs[0]):
+                if last_use[value] == op.id:
+                    live.pop(value, None)
+        with _blaming(driver, "reading the results"):
+            return {
+                name: (driver.map if value in mapped else driver.download)(fetch(value))
+                for name, value in outputs.items()
+            }
+
+    return run
+
+
+def _owner(graph: Graph, value: int | None) -> int | None:
+    """The value whose buffer this one is a view of."""
+    while is_view(source := graph.producer(value)):
+        value = source.operands[0]
+    return value
+
+
+@contextmanager
+def _blaming(driver: Driver, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError, driver.cl.Error) as error:
+        raise GraphscopeError(f"{what} failed: {one_line(error)}.") from None
