@@ -15,6 +15,7 @@ from graphscope.debug.partition import Partition
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import plural
+from graphscope.ops.own import is_layer
 from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
 
@@ -115,6 +116,8 @@ class Ideas:
             if blocker.code == "placed" or blocker.backend not in self._backends:
                 continue
             for op in blocker.ops:
+                if is_layer(op) and blocker.backend == HOSTS[0].name:
+                    continue  # nobody is going to add it there
                 # An If or a Loop may have been declined for what it holds.
                 inner = [each for _, body in op.bodies for each in graph._all_nodes(body)]
                 check = self._backends[blocker.backend].check

@@ -129,8 +129,14 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
             page.paragraph(text, lead=Span(f"{index} ", "wire"))
     if op.computes and op.attrs:
         page.heading("attributes")
-        for name, setting in op.attrs.items():
-            page.field(name, format_attr(setting))
+        for name in op.attrs:
+            page.field(name, format_setting(graph, op, name))
+
+
+def format_setting(graph: Graph, op: Op, name: str) -> str:
+    """A Cast names its dtype by a number that nobody remembers."""
+    is_dtype = (op.qualified_kind, name) == ("Cast", "to") and op.outputs and op.outputs[0]
+    return (is_dtype and graph.value(op.outputs[0]).dtype) or format_attr(op.attrs[name])
 
 
 def explain_layers(page: Page, trace: Trace, op: Op) -> None:
@@ -191,7 +197,7 @@ def _operand(graph: Graph, value: int | None) -> str:
 
 
 def _kind_width(ops: Sequence[Op]) -> int:
-    return min(14, max((len(short_kind(op.kind)) for op in ops), default=0))
+    return min(15, max((len(short_kind(op.kind)) for op in ops), default=0))
 
 
 def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:

@@ -16,6 +16,7 @@ from graphscope.views.explain_ops import (
     backend_phrase,
     explain_island,
     format_attr,
+    format_setting,
     format_value,
     list_changes,
     list_ops,
@@ -142,7 +143,7 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
                 page.field("◇ new", format_value(graph, value))
         for name, setting in op.attrs.items() if op.computes else ():
             if all(each.attr(name) != setting for each in matched):
-                page.field(name, format_attr(setting))
+                page.field(name, format_setting(graph, op, name))
     _purpose(page, trace, step)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import dropwhile
 from typing import NamedTuple
 
 from graphscope.ir.facts import UNSUPPORTED
@@ -77,6 +78,9 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
     if merges and not any(op_counts(run.steps)):
         earlier = trace.steps[: run.offset]
         before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
+        since = dropwhile(lambda step: not is_assignment(step), earlier)
+        removed, added = op_counts(step for step in since if not is_assignment(step))
+        before += added - removed
         after = before - sum(len(merge.parts) - 1 for merge in merges)
         return [Span(f"{before} → {after}", "wire")]
     removed, added = op_counts(run.steps)

@@ -44,19 +44,22 @@ def mobilenet_ssd() -> ModelProto:
     later = ["conv13", "conv14_2", "conv15_2", "conv16_2", "conv17_2"]
     for name, size in zip(later, range(105, 300, 45), strict=True):
         taps.append(_Tap(name, *maps[name], size, min(size + 45, 300), [2, 3]))
-    _detect(net, taps, classes=21, keep=100, background=12.0)
+    _detect(net, taps, classes=21, keep=100, gain=0.25, background=5.5)
     return net.model({"data": (1, 3, 300, 300)}, {"detection_out": (1, 1, 100, 7)})
 
 
 def tiny_ssd() -> ModelProto:
     net = Network("tiny-ssd", seed=6)
     x = net.op("Relu", "relu", net.conv("conv", "data", (3, 8), 3, stride=4))
-    _detect(net, [_Tap("", x, 8, 6, None, [2])], classes=3, keep=10, background=1.5)
+    _detect(net, [_Tap("", x, 8, 6, None, [2])], classes=3, keep=10, gain=1, background=1.5)
     return net.model({"data": (1, 3, 16, 16)}, {"detection_out": (1, 1, 10, 7)})
 
 
-def _detect(net: Network, taps: Sequence[_Tap], classes: int, keep: int, background: float) -> None:
-    """`background` is that class's bias: random weights would otherwise find boxes everywhere."""
+def _detect(
+    net: Network, taps: Sequence[_Tap], classes: int, keep: int, gain: float, background: float
+) -> None:
+    """`gain` damps the heads' weights, and `background` is that class's bias. Random weights would
+    otherwise find boxes everywhere."""
     parts: dict[str, list[str]] = {"loc": [], "conf": [], "priorbox": []}
     for tap in taps:
         stem = f"{tap.name}_mbox_" if tap.name else ""
@@ -64,7 +67,7 @@ def _detect(net: Network, taps: Sequence[_Tap], classes: int, keep: int, backgro
         biases = {"loc": [0.0] * 4, "conf": [background] + [0.0] * (classes - 1)}
         for role, bias in biases.items():
             name, data = stem + role, np.array(bias * priors, np.float32)
-            weights = net.weight(f"{name}_w", data.size, tap.channels, 1, 1)
+            weights = net.weight(f"{name}_w", data.size, tap.channels, 1, 1, gain=gain)
             x = net.op("Conv", name, tap.value, weights, net.constant(f"{name}_b", data))
             x = net.op("Transpose", f"{name}_perm", x, perm=[0, 2, 3, 1])
             parts[role].append(net.op("Flatten", f"{name}_flat", x))

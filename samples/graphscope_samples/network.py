@@ -34,9 +34,9 @@ class Network:
         self._weights.append(numpy_helper.from_array(np.asarray(data), name))
         return name
 
-    def weight(self, name: str, *shape: int) -> str:
+    def weight(self, name: str, *shape: int, gain: float = 1) -> str:
         spread = math.sqrt(2 / math.prod(shape[1:])) if len(shape) > 1 else 0.1
-        return self.constant(name, self._random.normal(0, spread, shape).astype(np.float32))
+        return self.constant(name, self._random.normal(0, gain * spread, shape).astype(np.float32))
 
     def conv(
         self,

@@ -215,3 +215,7 @@ def test_the_mobilenet_sample_is_the_whole_topology():
     assert counts == [47, 35, 6]
     shapes = [graph.value(value).shape for value in graph.op("detection_out").inputs]
     assert shapes == [(1, 4 * 1917), (1, 21 * 1917), (1, 2, 4 * 1917)]
+
+
+def test_the_count_of_islands_before_fusion_includes_the_inserted_ops(cli):
+    assert "fuse-islands  (partition)  14 → 2" in cli("log", "sample:tiny-ssd").out

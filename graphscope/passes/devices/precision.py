@@ -51,12 +51,16 @@ class _Island:
                 with ed.step("convert", op):
                     ed.refuse(refusal)
         values = (v for op in ops for v in (*op.inputs, *op.outputs))
+        inside = {op.id for op in ops}
+        narrow = inside - wide
         floats = {v for v in values if v is not None and graph.value(v).dtype == WIDE}
         with ed.step("convert", *ops, island=self.island.label, to=NARROW):
             ed._step.confined = True
-            inside, first_new = {op.id for op in ops}, ed._next_id
+            first_new = ed._next_id
+            for value in sorted(floats):
+                self.narrow_if_ours(value, narrow)
             for op in ops:
-                self.retype(op, floats, op.id not in wide)
+                self.retype(op, floats, op.id in narrow)
             for value in self.narrowed:
                 for reader in graph.readers(value):
                     if reader.id not in inside and reader.id < first_new:
@@ -65,6 +69,17 @@ class _Island:
                         ed._update(reader, inputs=inputs)
             if not ed._step.changes:
                 ed._cancel()
+
+    def narrow_if_ours(self, value: int, narrow: set[int]) -> None:
+        """A constant that only we read, and only as float16, needs no copy."""
+        graph, tensor = self.graph, self.graph.constant(value)
+        reads = (
+            (op, n) for op in graph.readers(value) for n, v in enumerate(op.inputs) if v == value
+        )
+        if tensor and all(op.id in narrow and _takes_narrow(graph, op, n) for op, n in reads):
+            attrs = MappingProxyType({"value": _narrowed(tensor)})
+            self.ed._update(graph.producer(value), attrs=attrs)
+            self.ed._set_type(value, NARROW, tensor.shape)
 
     def retype(self, op: Op, floats: set[int], narrow: bool) -> None:
         from graphscope.ops.proto import DTYPE_CODES
