@@ -17,6 +17,7 @@ _OTHER_FORMATS = (
     (rb"(?i)\s*<(!doctype html|html)", "a web page, not a model"),
 )
 _PROTOTXT = re.compile(r"(?:\s|#[^\r\n]*+)*+\w++\s*+[:{]")
+_XML = re.compile(r"(?i)\s*<(\?xml|!--|!doctype|net[\s>/])")
 _WEIGHTS_OF = {".caffemodel": ".prototxt", ".bin": ".xml"}
 
 
@@ -29,6 +30,10 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
             raise GraphscopeError(f"{path}: this is {what}.")
     source = Source(path.name, hashlib.sha256(data).hexdigest(), (path,))
     start = decode_text(data[: 1 << 20], errors="replace")
+    if _XML.match(start):
+        from graphscope.formats.openvino import read_ir
+
+        return read_ir(data, source, weights)
     if _PROTOTXT.match(start) and "\0" not in start:
         from graphscope.formats.caffe import read_caffe
 

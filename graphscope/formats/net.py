@@ -25,6 +25,7 @@ from graphscope.ops.shape_values import is_concrete
 from graphscope.ops.symbols import labelled
 
 OPSET = 22  # the first whose pools drop a last window that starts in the padding, as Caffe's do
+_SIZES_ONLY = ("Shape", "PriorBox", "PriorBoxClustered")  # they may be folded without their data
 T = TypeVar("T")
 Given: TypeAlias = Value | float | Sequence[int] | Array | None
 
@@ -48,6 +49,7 @@ class Net:
         self._once: dict[Hashable, Any] = {}
         self._layer = SourceLayer("", "")
         self._made: list[Op] = []  # for this layer
+        self.lacking: set[int] = set()  # given absent weights, it gains what follows from them
 
     @contextmanager
     def layer(self, name: str, type_: str, place: str = "") -> Iterator[None]:
@@ -66,17 +68,20 @@ class Net:
         read: Callable[[], Value | Sequence[Value]] | None,
         opaque: Callable[[], Sequence[Value]],
         names: Sequence[str],
+        needed: int | None = None,
     ) -> list[Value]:
-        """The results of this layer, which take these names: from `read`, if it can."""
-        start = len(self._made)
+        """The results of this layer, which take these names: from `read`, if it can. It need not
+        give more than `needed`."""
+        start, problems = len(self._made), len(self._walk.problems)
         try:
             found = read() if read else opaque()
         except Opaque as reason:
             self._discard(self._made[start:])
-            del self._made[start:]
+            del self._made[start:], self._walk.problems[problems:]
             self._layer = replace(self._layer, note=str(reason))
             found = opaque()
         results = [found] if isinstance(found, Value) else list(found)
+        names = names[: max(len(results), len(names) if needed is None else needed)]
         if len(results) < len(names):
             raise ValueError(f"it has {len(names)} outputs, but can give only {len(results)}")
         own = {value for op in self._made[start:] for value in op.outputs}
@@ -95,9 +100,9 @@ class Net:
     def output(self, name: str, value: Value) -> None:
         self._add(OUTPUT, OWN_DOMAIN, name, [value], (), {})
 
-    def constant(self, data: Tensor | ArrayLike, role: str = "const") -> Value:
+    def constant(self, data: Tensor | ArrayLike, role: str = "const", name: str = "") -> Value:
         tensor = data if isinstance(data, Tensor) else Tensor.of(np.asarray(data))
-        name = f"{self._layer.name}/{role}"
+        name = name or f"{self._layer.name}/{role}"
         return self._add(CONSTANT, OWN_DOMAIN, name, (), [tensor.type], {"value": tensor})[0]
 
     def op(self, kind: str, *operands: Given, **attrs: Any) -> Value:
@@ -121,7 +126,7 @@ class Net:
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """For what several layers share, such as weights and their rearrangements."""
-        if key not in self._once:
+        if key not in self._once or not self._stands(self._once[key]):
             self._once[key] = make()
         found: T = self._once[key]
         return found
@@ -136,6 +141,10 @@ class Net:
             return None if tensor is None else tensor.array()
         except WeightsError:
             return None
+
+    def problem(self) -> str | None:
+        """Why the first op that does not accept its operands does not."""
+        return self._walk.problems[0][1] if self._walk.problems else None
 
     def declare(self, value: Value, dtype: str | None, shape: Shape | None) -> Value:
         """Fill in what inference could not tell."""
@@ -184,6 +193,8 @@ class Net:
             self.graph._write("value", value.id, value)
         self.graph._write("op", key, op)
         self._made.append(op)
+        if kind not in _SIZES_ONLY and not self.lacking.isdisjoint(operands):
+            self.lacking.update(results)
         if op.computes:
             self._walk.visit(op)
             values = [Value(v.id, name, *labelled(self._walk.type_of(v.id))) for v in values]
@@ -210,8 +221,6 @@ class Net:
             self.graph._write("op", op.id, None)
             for value in op.outputs:
                 self.graph._write("value", value or 0, None)
-        if ops:
-            self._once = {key: each for key, each in self._once.items() if self._stands(each)}
 
     def _stands(self, shared: Any) -> bool:
         values = shared if isinstance(shared, list | tuple) else [shared]

@@ -1,0 +1,119 @@
+"""The .bin beside an IR, and the element types of what it holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from graphscope.formats.openvino.document import Blob
+from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
+from graphscope.ir.files import LFS_HINT, LFS_START, read_bytes
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Array, format_shape, numpy_dtype
+
+# By OpenVINO's name: the bits of an element, its dtype in the file, and its dtype for us.
+_ELEMENTS = {
+    **{f"i{bits}": (bits, f"int{bits}", f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": (bits, f"uint{bits}", f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **dict.fromkeys(("bool", "boolean"), (8, "uint8", "bool")),
+    **dict.fromkeys(("f16", "fp16"), (16, "float16", "float32")),
+    **dict.fromkeys(("f32", "fp32"), (32, "float32", "float32")),
+    **dict.fromkeys(("f64", "fp64"), (64, "float64", "float64")),
+    "bf16": (16, "bfloat16", "float32"),
+    "i4": (4, "int8", "int8"),
+    "u4": (4, "uint8", "uint8"),
+}
+
+
+def dtype_of(precision: str) -> str | None:
+    """Narrow floats are widened, as OpenVINO's CPU plugin widens them."""
+    return _ELEMENTS[precision.lower()][2] if precision.lower() in _ELEMENTS else None
+
+
+def count_of(blob: Blob) -> int:
+    return blob.size * 8 // _element(blob)[0]
+
+
+class Weights:
+    def __init__(self, model: Path, given: Path | None) -> None:
+        self._model, beside = model, model.with_suffix(".bin")
+        found = beside.is_file() and not beside.samefile(model)
+        self.path = given or (beside if found else None)
+        self._is_pointer = self.path and read_bytes(self.path, len(LFS_START)) == LFS_START
+        self._in_source = found and self.path is not None and self.path.samefile(beside)
+        self._ranges: dict[Blob, Tensor] = {}
+
+    def check_length(self, reaches: Mapping[str, int]) -> None:
+        """`reaches` says how far each layer reads."""
+        if self.path is None:
+            return
+        length, used = self.path.stat().st_size, max(reaches.values())
+        bound = 0 if self._is_pointer else min(length, used - 1)
+        _, layer = min((end, name) for name, end in reaches.items() if end > bound or not used)
+        if self._is_pointer and used:
+            raise GraphscopeError(f"{self.path}: layer {layer!r} needs it, but it is {LFS_HINT}.")
+        if length < used:
+            raise GraphscopeError(
+                f"{self.path}: it has {length:,} bytes, but layer {layer!r} reads up to byte "
+                f"{reaches[layer]:,}; it is cut short, or is not for {self._model.name}."
+            )
+        if length - used > max(used / 10, 1024):
+            raise self.misfit(
+                f"it has {length:,} bytes, but the weights end at byte {used:,}, "
+                f"with layer {layer!r}"
+            )
+
+    def misfit(self, cause: str) -> GraphscopeError:
+        return GraphscopeError(f"{self.path}: {cause}; is it for {self._model.name}?")
+
+    def tensor(self, layer: str, blob: Blob, shape: tuple[int, ...]) -> Tensor:
+        (bits, _, dtype), count = _element(blob), math.prod(shape)
+        if not count:  # OpenVINO stores a byte for it
+            return Tensor.of(np.zeros(shape, dtype))
+        if blob.size != (needed := -(-count * bits // 8)):
+            raise ValueError(
+                f"a blob has {blob.size:,} bytes, but {format_shape(shape)} numbers "
+                f"of {blob.precision} take {needed:,}"
+            )
+        if self.path is None:
+            return self.absent(layer, dtype, shape)
+        path = self.path.absolute()
+        flat = Tensor(dtype, (count_of(blob),), lambda: _read(path, blob, layer))
+        flat = self._ranges.setdefault(blob, flat)  # one copy in memory, whatever its shapes
+        return Tensor(
+            dtype, shape, lambda: flat.array()[:count].reshape(shape), in_source=self._in_source
+        )
+
+    def absent(self, layer: str, dtype: str, shape: tuple[int, ...]) -> Tensor:
+        def load() -> Array:
+            raise WeightsError(
+                f"{self._model}: layer {layer!r} needs weights, and there is no "
+                f"{self._model.stem}.bin beside it; name them with --weights."
+            )
+
+        return Tensor(dtype, shape, load)
+
+
+def _element(blob: Blob) -> tuple[int, str, str]:
+    if blob.precision.lower() not in _ELEMENTS:
+        raise ValueError(f"its weights have the precision {blob.precision!r}, which we do not read")
+    return _ELEMENTS[blob.precision.lower()]
+
+
+def _read(path: Path, blob: Blob, layer: str) -> Array:
+    try:
+        with path.open("rb") as file:
+            file.seek(blob.offset)
+            data = file.read(blob.size)
+    except OSError as error:
+        raise WeightsError(f"{path}: cannot read layer {layer!r} ({one_line(error)}).") from None
+    if len(data) < blob.size:
+        raise WeightsError(f"{path}: it now ends before the weights of layer {layer!r}.")
+    bits, stored, dtype = _element(blob)
+    array = np.frombuffer(data, numpy_dtype(stored))
+    if bits == 4:  # the low half of a byte comes first; the shift to the right extends a sign
+        array = np.stack([array << 4, array], axis=1).ravel() >> 4
+    return array.astype(dtype, copy=False)
