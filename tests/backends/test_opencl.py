@@ -416,7 +416,7 @@ def test_a_run_prints_nothing_of_the_driver_and_leaves_no_files(driver, tmp_path
 
 
 def refused(env):
-    result = command("run", "sample:inception", "--backend", "opencl", env=env)
+    result = command("list", "ops", "--backend", "opencl", env=env)
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1), result.err
     return result.err
 

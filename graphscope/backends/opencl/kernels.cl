@@ -179,7 +179,8 @@ kernel void name(int items, OUT y, IN x, IN w, IN bias, int groups, int filters,
     const int start = i % strips * 8, first = i / strips % tiles * tile;                          \
     const int image_group = i / strips / tiles, filter = image_group % groups * filters + first;  \
     const int last = filters - first - 1;                                                         \
-    const int8 lanes = (int8)(0, 1, 2, 3, 4, 5, 6, 7), spots = min(start + lanes, area - 1);      \
+    const int8 lanes = (int8)(0, 1, 2, 3, 4, 5, 6, 7);                                            \
+    const int8 spots = min(start + lanes, (int8)(area - 1));                                      \
     const int8 top = spots / h.windows * v.stride - v.before;                                     \
     const int8 left = spots % h.windows * h.stride - h.before;                                    \
     x += image_group * depth * plane;                                                             \
@@ -203,9 +204,11 @@ kernel void name(int items, OUT y, IN x, IN w, IN bias, int groups, int filters,
     EACH(END)                                                                                     \
 }
 
-#define BEGIN(n) float8 sum##n = (float8)(0.0f); IN w##n = w + (filter + min(n, last)) * depth * taps;
+#define BEGIN(n) \
+    float8 sum##n = (float8)(0.0f); IN w##n = w + (filter + min(n, last)) * depth * taps;
 #define ADD(n) sum##n += seen * w##n[c * taps + tap];
-#define END(n) if (n <= last) store(y + n * area, sum##n + (bias ? bias[filter + n] : 0.0f), area - start);
+#define END(n) \
+    if (n <= last) store(y + n * area, sum##n + (bias ? bias[filter + n] : 0.0f), area - start);
 #define ONE(STEP) STEP(0)
 #define EIGHT(STEP) STEP(0) STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7)
 
