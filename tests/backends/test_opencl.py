@@ -415,12 +415,6 @@ def test_a_run_prints_nothing_of_the_driver_and_leaves_no_files(driver, tmp_path
     assert os.listdir(tmp_path) == ["m.onnx"]
 
 
-def refused(env):
-    result = command("list", "ops", "--backend", "opencl", env=env)
-    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1), result.err
-    return result.err
-
-
 def test_listing_backends_does_not_import_pyopencl(tmp_path):
     (tmp_path / "pyopencl.py").write_text("import os; os.abort()")
     assert "opencl" in command("list", "backends", env={"PYTHONPATH": str(tmp_path)}).out
@@ -428,7 +422,10 @@ def test_listing_backends_does_not_import_pyopencl(tmp_path):
 
 def test_without_the_extra_it_cannot_be_chosen(tmp_path):
     (tmp_path / "pyopencl.py").write_text("raise ModuleNotFoundError(name='pyopencl')")
-    assert 'not installed; run pip install ".[opencl]"' in refused({"PYTHONPATH": str(tmp_path)})
+    env = {"PYTHONPATH": str(tmp_path)}
+    result = command("run", "sample:inception", "--backend", "opencl", env=env)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1), result.err
+    assert 'not installed; run pip install ".[opencl]"' in result.err
 
 
 @pytest.fixture
@@ -437,12 +434,13 @@ def pocl(driver):
         pytest.skip("this breaks only PoCL")
 
 
-def test_a_driver_that_aborts_is_found_out_even_with_a_warm_cache(pocl, driver, tmp_path):
+def test_a_driver_that_aborts_is_found_out_even_with_a_warm_cache(pocl, driver, monkeypatch):
     agrees("y = Concat<axis=0>(x)", {"x": floats(4)})  # the trial's kernel is now in the cache
     if "PoCL 3.0" not in driver.device.platform.version:
         pytest.skip("other builds of PoCL find a linker without PATH")
-    message = refused({"PATH": str(tmp_path)})
-    assert "crashed in a trial run (signal 6" in message and "install binutils" in message
+    monkeypatch.setenv("PATH", os.devnull)
+    with pytest.raises(gs.GraphscopeError, match="crashed .*signal 6.*install binutils"):
+        probe.__wrapped__()
 
 
 @pytest.mark.parametrize(
