@@ -25,6 +25,8 @@ from graphscope.ops.shape_values import is_concrete
 from graphscope.ops.symbols import labelled
 
 OPSET = 22  # the first whose pools drop a last window that starts in the padding, as Caffe's do
+# What senseless numbers in a file lead to.
+MISFITS = (ValueError, IndexError, OverflowError, ZeroDivisionError, MemoryError)
 _SIZES_ONLY = ("Shape", "PriorBox", "PriorBoxClustered")  # they may be folded without their data
 T = TypeVar("T")
 Given: TypeAlias = Value | float | Sequence[int] | Array | None
@@ -57,7 +59,7 @@ class Net:
         self._layer, self._made = SourceLayer(name, type_), []
         try:
             yield
-        except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
+        except MISFITS as error:
             cause = one_line(error) if type(error) is ValueError else _misfit(error)
             where = f"{self.where}, {place}" if place else self.where
             end = "" if cause.endswith("?") else "."

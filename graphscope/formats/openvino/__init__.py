@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, guessed_setting
+from graphscope.formats.net import MISFITS, Net, guessed_setting
 from graphscope.formats.openvino import (
     arithmetic,
     detection,
@@ -102,6 +102,8 @@ class _Reader:
     def read_layer(self, layer: Layer) -> Sequence[Value]:
         node, net = layer.node, self.net
         if node.key == "result":
+            if node.outputs:
+                raise ValueError("it must have no output port")
             return layer.inputs(1)
         special = node.key in ("input", "parameter", "const", "constant")
         reader = self.readers.get(node.key)
@@ -135,7 +137,8 @@ class _Reader:
         x = self.net.input(self.input_names.unique(_names(layer.node)[0]), Type(dtype, shape))
         target = self.document.preprocess.text("reference_layer_name", self.document.order[0].name)
         if self.document.means and target == layer.node.name:
-            (x,) = self.net.lower(partial(self.centred, layer, x), list, [f"{x.name}/centred"])
+            with self.net.layer(name := f"{x.name}/mean", "pre-process"):
+                (x,) = self.net.lower(partial(self.centred, layer, x), list, [name])
         return x
 
     def centred(self, layer: Layer, x: Value) -> Value:
@@ -164,7 +167,7 @@ class _Reader:
     def lowered(self, reader: Reader, layer: Layer) -> list[Value]:
         try:
             found = reader(layer)
-        except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
+        except MISFITS as error:
             if layer.consulted and not self.warned:
                 raise layer.misfit(f"fails ({one_line(error)})") from None
             raise

@@ -46,6 +46,8 @@ def _mask(layer: Layer, name: str, count: int, default: bool = False) -> list[bo
 
 
 def _plan(layer: Layer, count: int) -> _Plan:
+    if count > 64:
+        raise ValueError(f"its bounds have {count:,} entries")
     dots, new, shrink = (_mask(layer, n, count) for n in ("ellipsis", "new_axis", "shrink_axis"))
     plan, axis = _Plan({}, {}, []), 0
     for n in range(count):
