@@ -16,8 +16,8 @@ from graphscope.rewrite.pattern import P
 from graphscope.rewrite.rules import rule
 from graphscope.trace.model import Trace
 from graphscope.trace.reader import open_trace
-from graphscope.trace.recorder import record
 from graphscope.views.render import to_dot
+from graphscope.workspace.record import record
 from graphscope.workspace.sources import load, save
 
 __all__ = [

@@ -62,6 +62,9 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     missing = Refusal("unsupported-op", f"onnxruntime has no {standard_kind(op)} kernel")
     if op.bodies or any(type_.dtype is None for type_ in types.values()):
         return None if (op.domain, op.kind) in _known_kinds() else missing
+    same = str(op.attr("auto_pad")).startswith("SAME") and op.qualified_kind == "Conv"
+    if same and max(op.attr("dilations") or [1]) > 1:  # it loads, and fails only when run
+        return Refusal("unsupported-attribute", "onnxruntime has no dilated Conv with SAME padding")
     try:
         node = proto.lone_node(graph, replace(op, name=""))
         functions = Functions(graph)
@@ -118,11 +121,11 @@ def _load_problem(model: bytes) -> str | None:
     try:
         open_session(model, threads=1)
     except Exception as error:  # its exception types share no base of their own
-        return _message(error)
+        return error_text(error)
     return None
 
 
-def _message(error: Exception) -> str:
+def error_text(error: Exception) -> str:
     """The runtime's message without its status code and its C++ locations."""
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     return one_line(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
@@ -133,7 +136,7 @@ def build(island: Graph) -> Runner:
     sessions: dict[Hashable, Any] = {}
     inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
     names = [op.name for op in island.outputs()]
-    call = _run_interruptibly if "Loop" in island.kinds() else _run
+    call = _run_interruptibly if "Loop" in island.kinds() else run_session
 
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
         types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
@@ -145,7 +148,7 @@ def build(island: Graph) -> Runner:
         except GraphscopeError:
             raise
         except Exception as error:
-            raise GraphscopeError(f"onnxruntime failed: {_message(error)}.") from None
+            raise GraphscopeError(f"onnxruntime failed: {error_text(error)}.") from None
 
     return run
 
@@ -184,12 +187,12 @@ def _run_interruptibly(session: Any, names: list[str], feeds: Mapping[str, Any])
     options = runtime().RunOptions()
     with ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(_run, session, names, feeds, options).result()
+            return pool.submit(run_session, session, names, feeds, options).result()
         finally:
             options.terminate = True
 
 
-def _run(
+def run_session(
     session: Any, names: list[str], feeds: Mapping[str, Any], options: Any = None
 ) -> list[Any]:
     """The plain call takes and returns only numpy's own dtypes."""

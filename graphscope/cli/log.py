@@ -45,8 +45,8 @@ def log(
 
         runs = [trace._pass(pass_name)] if pass_name else trace.passes
         passes = [(run, list(filter(keep, run.steps))) for run in runs]
-        if timing and request.is_trace:
-            note(f"{request.source}: a trace file holds no times; give its model instead.")
+        if timing and not request.is_ours:
+            note(f"{request.source}: only our own compiler is timed, and a trace holds no times.")
         if json:
             deliver(json_bytes(log_report(trace, passes, timing)))
             return
@@ -64,7 +64,7 @@ def _lines(
         seconds = f"  {run.seconds * 1000:.1f} ms" if timing and run.seconds is not None else ""
         heading = [
             Span(printable(run.name), "text!"),
-            Span(f"  ({printable(run.stage)})  ", "soft"),
+            Span(f"  ({'inferred' if run.inferred else printable(run.stage)})  ", "soft"),
         ]
         yield [*heading, *summarize_pass(trace, run), Span(seconds, "accent")]
         rows = [(step, summarize_step(trace, step)) for step in steps]

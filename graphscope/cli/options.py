@@ -15,11 +15,14 @@ import typer
 
 from graphscope.cli.output import note
 from graphscope.compiler.options import Options
+from graphscope.foreign.compilers import COMPILERS
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.types import Shape
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 
-_SOURCE_HELP = "An ONNX, Caffe or OpenVINO model, a trace, or sample:NAME."
+_SOURCE_HELP = (
+    "A model (ONNX, Caffe, OpenVINO), a trace, DOT, a folder of snapshots or sample:NAME."
+)
 _BINARY_SUFFIXES = {"bmp", "gif", "gstrace", "jpeg", "jpg", "npz", "onnx", "pdf", "webp"}
 STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 
@@ -89,6 +92,16 @@ def _request(
         list[str] | None, typer.Option(metavar="NAME", help="Skip a stage, a pass or a rule.")
     ] = None,
     plugin: Plugins = None,
+    compiler: Annotated[
+        str | None,
+        typer.Option(
+            "--with", metavar="COMPILER", help=f"Trace this and not ours: {', '.join(COMPILERS)}."
+        ),
+    ] = None,
+    all_passes: Annotated[
+        bool,
+        typer.Option("--all-passes", help="Of another compiler, also those that changed nothing."),
+    ] = False,
     weights: Annotated[
         Path | None,
         typer.Option(
@@ -113,7 +126,9 @@ def _request(
         scale=dict(_numbers("--scale", spec) for spec in scale or ()) or None,
         freeze=freeze,
     )
-    return Request(DEFAULT_SOURCE if source is None else source, options, weights)
+    return Request(
+        DEFAULT_SOURCE if source is None else source, options, weights, compiler, all_passes
+    )
 
 
 def _globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from graphscope.cli import options as shared
-from graphscope.cli.output import note, working
+from graphscope.cli.output import note, traced, working
 from graphscope.compiler.driver import Observer, run_passes
 from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.steps import Step
@@ -31,8 +31,14 @@ def record(
     ] = None,
 ) -> None:
     """Compile a model and save the trace."""
-    if request.is_trace:
+    if request.is_trace and not Path(request.source).is_dir():
         raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
+    if not request.is_ours:
+        if pdb_at is not None:
+            raise GraphscopeError("--pdb-at stops in a pass of ours, and these steps are inferred.")
+        with traced(request) as trace, working(f"Writing {output}"):
+            trace.save(output)
+        return note(f"wrote {plural(len(trace.steps), 'step')} to {output}.")
     watcher = _Watcher()
     if pdb_at is not None:
         with working(f"Compiling {request.source}"):

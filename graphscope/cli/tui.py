@@ -31,7 +31,7 @@ def tui(
     with ExitStack() as stack:
         with working(f"Opening {request.source}"):
             recording = (
-                None if request.is_trace else stack.enter_context(closing(Recording(request)))
+                stack.enter_context(closing(Recording(request))) if request.is_ours else None
             )
             trace = recording.trace if recording else request.trace()
             if recording and at not in (None, "start"):

@@ -60,9 +60,11 @@ def why(
 
 def _model(page: Page, request: Request, trace: Trace) -> _Report:
     now = Partition(trace.at("end"))
+    if not now.count and (request.compiler or any(run.inferred for run in trace.passes)):
+        raise GraphscopeError(f"{request.source}: snapshots show no islands, so ask about an OP.")
     if trace.status == "ok" and not now.count and now.graph.ops():
         raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
-    can_try = not request.is_trace and trace.error is None
+    can_try = request.is_ours and trace.error is None
     fixes = find_fixes(trace, request.pipeline, now) if can_try else None
     explain_partition(page, trace, now, fixes)
     return lambda: partition_report(trace, now, fixes)
@@ -71,7 +73,9 @@ def _model(page: Page, request: Request, trace: Trace) -> _Report:
 def _one_op(page: Page, request: Request, trace: Trace, name: str, rule: str | None) -> _Report:
     lineage, model = lineage_of(trace, find_op(trace, name)), IslandModel(trace.at("end"))
     judge = RuleJudge(trace, request.pipeline, lineage)
-    verdicts = judge.near() if rule is None else [judge.judge(rule)]
+    if not (ours := bool(trace._header.backends)) and rule is not None:
+        raise GraphscopeError(f"{request.source}: --rule asks about our own compiler's rules.")
+    verdicts = [judge.judge(rule)] if rule is not None else judge.near() if ours else []
     if rule is None:
         explain_history(page, trace, lineage, model)
         explain_near(page, verdicts)

@@ -9,6 +9,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 from graphscope.backends import BackendSpec
@@ -101,6 +102,17 @@ def drive(graph: Graph, pipeline: Pipeline, observers: Sequence[Observer] = ()) 
     program._for_bytes = partial(_for_bytes, graph, pipeline)
     program._takes_bytes = pipeline.byte_inputs(compiled)
     return program
+
+
+def as_asked(graph: Graph, options: Options) -> Graph:
+    """The model with its ends as the options change them, and nothing else done. If they change
+    nothing, `graph` itself."""
+    ends = options.of_the_ends()
+    if not any(ends.summary()[name] for name in ("outputs", "shapes", "mean", "scale", "freeze")):
+        return graph
+    pipeline = plan(ends)
+    preparing = tuple(each for each in pipeline.passes if each.stage == "prepare")
+    return run_passes(graph, replace(pipeline, passes=preparing))
 
 
 @contextmanager

@@ -72,6 +72,11 @@ class Options:
         example = f"{option}={{'data': [1, 2, 3]}}"
         raise GraphscopeError(f"{option} takes finite numbers by input, as in {example}.")
 
+    def of_the_ends(self) -> Options:
+        """Those that say which model is meant, and not how to compile it."""
+        ends = ("outputs", "shapes", "mean", "scale", "freeze")
+        return Options(**{name: getattr(self, name) for name in ends})
+
     def supported(self) -> dict[str, list[str]]:
         """The kinds that `support` adds to each backend."""
         kinds: dict[str, list[str]] = {}

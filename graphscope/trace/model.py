@@ -33,6 +33,7 @@ class PassRun:
     doc: str
     source: CodePlace | None
     offset: int  # how many steps came before it
+    inferred: bool = False  # from snapshots, so the steps are our reading of what it did
     steps: list[Step] = field(default_factory=list)
     seconds: float | None = None  # known only to the process that compiled
     fingerprint: str | None = None  # of the graph at its end; known only to a trace file
@@ -129,8 +130,10 @@ class Trace:
     def _pass_of(self, number: int) -> PassRun:
         return self.passes[bisect.bisect_left(self.passes, number, key=lambda run: run.end)]
 
-    def _begin(self, name: str, stage: str, doc: str, source: CodePlace | None) -> None:
-        self.passes.append(PassRun(name, stage, doc, source, len(self.steps)))
+    def _begin(
+        self, name: str, stage: str, doc: str, source: CodePlace | None, inferred: bool = False
+    ) -> None:
+        self.passes.append(PassRun(name, stage, doc, source, len(self.steps), inferred))
 
     def _add(self, step: Step) -> None:
         self.passes[-1].steps.append(step)

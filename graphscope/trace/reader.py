@@ -103,7 +103,9 @@ class TraceReader:
                 self.trace = Trace(self._graph, self._header)
         elif line["t"] == "begin":
             name, stage, doc = items([line["name"], line["stage"], line.get("doc", "")], str)
-            self.trace._begin(name, stage, doc, _place(line.get("source")))
+            self.trace._begin(
+                name, stage, doc, _place(line.get("source")), bool(line.get("inferred"))
+            )
         elif line["t"] == "step":
             self.trace._add(self._read_step(line, self.trace))
         elif line["t"] == "end":

@@ -4,56 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
 
-from graphscope.backends import BackendSpec
 from graphscope.compiler.driver import Observer, run_passes
-from graphscope.compiler.options import Options, PerInput, Shapes
-from graphscope.compiler.pipeline import Pipeline, plan
-from graphscope.compiler.plugin_files import PluginSpec
+from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.errors import CompileError
-from graphscope.ir.graph import Graph, require_graph
+from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Step
 from graphscope.rewrite.passes import GraphPass
 from graphscope.trace.model import Header, Trace
-
-
-def record(
-    graph: Graph,
-    *,
-    backends: Sequence[BackendSpec] = (),
-    plugins: Sequence[PluginSpec] = (),
-    disable: Sequence[str] = (),
-    veto: Sequence[str] = (),
-    support: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    place: Mapping[str, str] | None = None,
-    islands: Mapping[str, str] | None = None,
-    shapes: Shapes | None = None,
-    mean: PerInput | None = None,
-    scale: PerInput | None = None,
-    fusion: str = "onepass",
-    freeze: bool = False,
-) -> Trace:
-    """The same compilation as `compile`, observed. A pass that fails does not raise here: the
-    trace ends at the failed step, with `status == "failed"`."""
-    require_graph(graph, "record")
-    options = Options(
-        backends=backends,
-        plugins=plugins,
-        disable=disable,
-        veto=veto,
-        support=support,
-        outputs=outputs,
-        place=place,
-        islands=islands,
-        shapes=shapes,
-        mean=mean,
-        scale=scale,
-        fusion=fusion,
-        freeze=freeze,
-    )
-    return record_pipeline(graph, plan(options))
 
 
 def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:

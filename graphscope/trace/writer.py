@@ -53,7 +53,8 @@ class TraceWriter(Observer):
     def begin_pass(self, graph_pass: GraphPass | PassRun) -> None:
         self._source = graph_pass.source
         name, stage, doc = graph_pass.name, graph_pass.stage, graph_pass.doc
-        self._line(t="begin", name=name, stage=stage, doc=doc, source=self._source)
+        inferred = {"inferred": True} if getattr(graph_pass, "inferred", False) else {}
+        self._line(t="begin", name=name, stage=stage, doc=doc, source=self._source, **inferred)
 
     def step(self, step: Step) -> None:
         encoder, self._steps = self._encoder, step.number
@@ -105,16 +106,20 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
 
 
 def save_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
+    with trace_file(Path(path), trace.at(0)) as writer:
+        write_trace(trace, writer)
+
+
+def write_trace(trace: Trace, writer: TraceWriter) -> None:
     graph = trace.at(0)
-    with trace_file(Path(path), graph) as writer:
-        writer.start_with(graph, trace._header)
-        for run in trace.passes:
-            writer.begin_pass(run)
-            for step in run.steps:
-                writer.step(step)
-                for change in step.changes:
-                    graph._write(change.table, change.key, change.after)
-            if trace.status != "unfinished" or run is not trace.passes[-1]:
-                writer.end_pass(graph)
-        if trace.status != "unfinished":
-            writer.done(trace.error)
+    writer.start_with(graph, trace._header)
+    for run in trace.passes:
+        writer.begin_pass(run)
+        for step in run.steps:
+            writer.step(step)
+            for change in step.changes:
+                graph._write(change.table, change.key, change.after)
+        if trace.status != "unfinished" or run is not trace.passes[-1]:
+            writer.end_pass(graph)
+    if trace.status != "unfinished":
+        writer.done(trace.error)

@@ -187,7 +187,11 @@ def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
     page.gap()
     page.paragraph("takes the first step", lead=Span("j ", "accent!"))
     page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
-    page.heading("backends, in order")
+    if compiler := trace._header.options.get("compiler"):
+        page.heading(f"{compiler} {trace._header.options.get('compiler_version', '')}")
+        page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")
+    if trace._header.backends:
+        page.heading("backends, in order")
     for number, backend in enumerate(trace._header.backends, start=1):
         page.paragraph(backend_phrase(trace, backend), lead=Span(f"{number} ", "wire"))
 

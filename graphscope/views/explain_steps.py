@@ -107,14 +107,17 @@ def _failure(page: Page, step: Step) -> None:
     page.title("! Failed", "bad", step.name)
     if step.reason is not None:
         page.paragraph(step.reason.text)
-        page.heading("traceback")
+        if "traceback" in step.reason.details:
+            page.heading("traceback")
         for line in str(step.reason.details.get("traceback", "")).splitlines():
             page.paragraph(line, "soft" if line.startswith(" ") else "text")
 
 
 def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     before, graph = frame.diff.before, frame.graph
-    page.title("✓ Rewritten", "good", step.name)
+    page.title(
+        "✓ Inferred" if trace._pass_of(step.number).inferred else "✓ Rewritten", "good", step.name
+    )
     for name, detail in step.details.items():
         page.field(name, format_attr(detail))
     if not (frame.diff.added or frame.diff.removed) and frame.diff.retyped:

@@ -40,7 +40,7 @@ def log_report(
     trace: Trace, passes: Sequence[tuple[PassRun, list[Step]]], timing: bool
 ) -> dict[str, Any]:
     listed = [
-        {"name": run.name, "stage": run.stage, "inferred": False}
+        {"name": run.name, "stage": run.stage, "inferred": run.inferred}
         | ({"seconds": run.seconds} if timing else {})
         | {"steps": [step_report(trace, step) for step in steps]}
         for run, steps in passes

@@ -14,6 +14,8 @@ from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.program import Program
+from graphscope.foreign.folders import trace_folder
+from graphscope.foreign.tracing import trace_compiler
 from graphscope.formats import read_model
 from graphscope.ir.errors import CompileError, GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source, require_graph
@@ -67,10 +69,19 @@ class Request:
     source: str
     options: Options = Options()
     weights: Path | None = None
+    compiler: str | None = None  # in place of ours
+    all_passes: bool = False  # of an inferred trace, also those that changed nothing
 
     @cached_property
     def is_trace(self) -> bool:
-        return _sample(self.source) is None and is_trace(Path(self.source))
+        """A folder of snapshots is one too."""
+        path = Path(self.source)
+        return _sample(self.source) is None and (path.is_dir() or is_trace(path))
+
+    @property
+    def is_ours(self) -> bool:
+        """A model that our own compiler is to compile."""
+        return self.compiler is None and not self.is_trace
 
     def graph(self) -> Graph:
         return load(self.source, weights=self.weights)
@@ -83,28 +94,31 @@ class Request:
         return plan(self.options)
 
     def trace(self) -> Trace:
-        if not self.is_trace:
+        if self.is_ours:
             return record_pipeline(self.graph(), self.pipeline)
-        if self.options != Options():
+        if self.compiler is not None and not self.is_trace:
+            graph, all_passes = self.graph(), self.all_passes
+            return trace_compiler(self.compiler, graph, self.options, all_passes=all_passes)
+        if self.options != Options() or self.compiler:
             raise GraphscopeError(
                 f"{self.source}: a trace is already compiled, so compile options cannot apply; "
                 "give its model instead."
             )
+        if Path(self.source).is_dir():
+            return trace_folder(Path(self.source), all_passes=self.all_passes)
         return open_trace(self.source, weights=self.weights)
 
     def program(self, at: str = "end") -> Program:
         """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
-        if at == "end" and not self.is_trace:
+        if at == "end" and self.is_ours:
             return drive(self.graph(), self.pipeline)
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)
-        if not self.is_trace:
-            return Program(trace.at(at), self.pipeline.backends)
-        return Program(trace.at(at), _backends_of(trace))
+        return Program(trace.at(at), self.pipeline.backends if self.is_ours else backends_of(trace))
 
 
-def _backends_of(trace: Trace) -> list[Backend]:
+def backends_of(trace: Trace) -> list[Backend]:
     """Hosts stand in for profiles, and built-in backends are at hand. A plugin's are not."""
     hosts, builtin = trace._header.backends, {each.name for each in builtin_backends()}
     real = [name for name, host in hosts.items() if not host and name in builtin]

@@ -83,3 +83,13 @@ def test_random_ops_in_different_islands_draw_different_numbers():
     program = gs.compile(gs.load(model(text)), backends=["npu"])
     y, z = program.run({"x": floats(8)}).values()
     assert len(program.islands) == 4 and not (y == z).any()
+
+
+def test_a_dilated_conv_with_same_padding_goes_to_numpy():
+    def conv(padding):
+        text = f"g (float[1,1,5] x) => (y) {{ y = Conv <dilations = [2], {padding}> (x, w) }}"
+        return model(text, w=floats(1, 1, 3))
+
+    feeds = {"x": floats(1, 1, 5)}
+    program = gs.compile(gs.load(conv('auto_pad = "SAME_UPPER"')))
+    assert_outputs(program.run(feeds), oracle(conv("pads = [2, 2]"), feeds))

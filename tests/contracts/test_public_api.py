@@ -19,7 +19,7 @@ SIGNATURES = {
     "load": "(source, *, weights=None)",
     "save": "(graph, path)",
     "compile": COMPILE,
-    "record": COMPILE,
+    "record": COMPILE.removesuffix(")") + ", compiler=None)",
     "open_trace": "(path, *, weights=None)",
     "to_dot": "(graph, *, view='ops', around=None)",
     "interpret": "(graph)",

@@ -27,7 +27,8 @@ class Header(LineWidget):
         left = [Span(" graphscope  ", "accent!"), Span(name, "text!")]
         crumbs = ["start"]
         if run is not None and step is not None:
-            crumbs = [printable(run.name), f"{step_noun(step)} {step.number - run.offset}"]
+            noun = "inferred " * run.inferred + step_noun(step)
+            crumbs = [printable(run.name), f"{noun} {step.number - run.offset}"]
         left += [span for crumb in crumbs for span in (Span("  ›  ", "wire"), Span(crumb))]
         count = Span(f" {self._count():>15} ", "soft")
         room = self.size.width - 72 - line_width([count])

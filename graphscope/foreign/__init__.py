@@ -1,0 +1,1 @@
+"""Other people's compilers and dumps, as traces whose steps are inferred from snapshots."""

@@ -1,0 +1,28 @@
+"""A folder of numbered snapshots as a trace."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from graphscope.foreign.inferred import InferredTrace
+from graphscope.formats import read_model
+from graphscope.ir.errors import GraphscopeError
+from graphscope.trace.model import Header, Trace
+
+_SUFFIXES = (".dot", ".onnx", ".xml")
+
+
+def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
+    """The first file is the start, and each later one the end of a pass that is named after it."""
+    files = sorted((p for p in folder.iterdir() if p.suffix.lower() in _SUFFIXES), key=_natural)
+    if not files:
+        raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
+    inferred = InferredTrace(read_model(files[0]), Header({}, {}, {}))
+    for path in files[1:]:
+        inferred.add(path.stem, read_model(path), keep=all_passes)
+    return inferred.finish()
+
+
+def _natural(path: Path) -> list[str | int]:
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.name))]

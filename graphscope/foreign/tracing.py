@@ -1,0 +1,69 @@
+"""Another compiler's run as a trace."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from pathlib import Path
+
+from graphscope.compiler.driver import as_asked
+from graphscope.compiler.options import Options
+from graphscope.foreign.inferred import InferredTrace
+from graphscope.foreign.process import Tool, ToolFailed
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.graph import Graph, Source
+from graphscope.trace.model import Header, Trace
+
+
+def trace_compiler(name: str, graph: Graph, options: Options, *, all_passes: bool = False) -> Trace:
+    with Tool(name) as tool:
+        return trace_tool(tool, *handed_over(tool, graph, options), all_passes=all_passes)
+
+
+def handed_over(tool: Tool, graph: Graph, options: Options) -> tuple[Graph, Path]:
+    """The model with its ends as the options change them, and a file of it."""
+    ends = options.of_the_ends()
+    for field in fields(options):
+        if (getattr(options, field.name) or None) != (getattr(ends, field.name) or None):
+            raise GraphscopeError(
+                f"--with {tool.name} takes the place of our compiler, so of its options only "
+                f"--shape, --output, --mean, --scale and --freeze apply, and not {field.name}."
+            )
+    asked = as_asked(graph, ends)
+    return asked, tool.file_for(asked, as_loaded=asked is graph)
+
+
+def trace_tool(tool: Tool, graph: Graph, model: Path, *, all_passes: bool = False) -> Trace:
+    """`model` is the file of `graph`. Passes that changed nothing are kept only if asked for."""
+    inferred: InferredTrace | None = None
+
+    def begun(first: Graph) -> InferredTrace:
+        options = {"compiler": tool.name, "compiler_version": tool.version}
+        return inferred or InferredTrace(first, Header(options, {}, {}))
+
+    try:
+        for name, file, note in tool.snapshots(model):
+            try:
+                snapshot = _read(Path(file), graph._source) if file else None
+            except GraphscopeError as error:
+                cause = one_line(error).removeprefix(f"{graph._source.name}: ")
+                raise ToolFailed(f"it left an invalid model ({cause})", name) from None
+            inferred = begun(snapshot if snapshot and not name else graph)
+            if name:
+                inferred.add(name, snapshot, note, keep=all_passes and name != "remaining")
+    except ToolFailed as failure:
+        if failure.place == "loading":
+            text = f"{tool.name} does not load it, even unoptimised: {failure}"
+            raise GraphscopeError(f"{graph._source.name}: {text}.") from None
+        inferred = begun(graph)
+        inferred.fail(failure.place or tool.name, str(failure))
+    return begun(graph).finish()
+
+
+def _read(path: Path, source: Source) -> Graph:
+    """Into memory, since the file is about to go. Its weights are not those of any source file."""
+    from graphscope.formats.onnx_parse import parse_model
+    from graphscope.formats.onnx_reader import graph_from_model
+
+    data = path.read_bytes()
+    path.unlink()
+    return graph_from_model(parse_model(data, source.name), Source(source.name))

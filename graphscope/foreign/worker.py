@@ -1,0 +1,58 @@
+"""The child process in which another compiler runs, so that its crash is only a result."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from typing import IO, Any
+
+from graphscope.backends.onnxruntime import error_text
+from graphscope.foreign.compilers import COMPILERS
+from graphscope.foreign.compilers.base import CannotStep, PassFailed
+from graphscope.foreign.wire import receive, send
+
+
+def main() -> None:
+    """A request is a method's name and arguments. Each reply is a status and a value."""
+    compiler = COMPILERS[sys.argv[1]]
+    threading.Thread(target=_leave_with_parent, args=(os.getppid(),), daemon=True).start()
+    with os.fdopen(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # whatever it prints must not land among the replies
+        while True:
+            try:
+                method, *arguments = receive(sys.stdin.buffer)
+            except EOFError:
+                return
+            send(replies, _answer(getattr(compiler, method), arguments, replies))
+
+
+def _answer(method: Any, arguments: list[Any], replies: IO[bytes]) -> tuple[str, Any]:
+    try:
+        result = method(*arguments)
+        if method.__name__ != "snapshots":
+            return "ok", result
+        for snapshot in result:
+            send(replies, ("more", snapshot))
+        return "ok", None
+    except PassFailed as failure:
+        return "failed", failure.args
+    except CannotStep as cause:
+        return "cannot", str(cause)
+    except Exception as error:
+        missing = isinstance(error.__context__ or error, ModuleNotFoundError)
+        return "missing" if missing and method.__name__ == "start" else "failed", (
+            "",
+            error_text(error),
+        )
+
+
+def _leave_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()
