@@ -15,6 +15,8 @@ import pytest
 DATA = Path(__file__).parent / "data"
 REPO = Path(__file__).parent.parent
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+PUBLIC_ONNX = """dtln-1 mnist-opset8 ppocr-cls silero-vad-16k squeezenet-fp16-opset7
+torch-loop-decoder tract-qlstm-scan ultraface-slim-320 yunet-s-dynamic yunet-s-qdq""".split()
 
 
 class Result(NamedTuple):

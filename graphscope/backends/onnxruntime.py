@@ -128,6 +128,7 @@ def _load_problem(model: bytes) -> str | None:
 def error_text(error: Exception) -> str:
     """The runtime's message without its status code and its C++ locations."""
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+    text = re.sub(r"^Load model from .*? failed: ?", "", text)
     return one_line(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
 
 

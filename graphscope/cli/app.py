@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from graphscope.cli import diff, dump, listing, log, record, run, tui, why
+from graphscope.cli import diff, dump, listing, log, record, run, tui, verify, why
 from graphscope.cli.output import note
 from graphscope.ir.errors import CompileError, GraphscopeError, GraphscopeWarning
 
@@ -22,6 +22,7 @@ HELP = """Step through the compilation of a neural network, and run the result.
   graphscope log model.onnx --refused              what was not done, and why
   graphscope why model.onnx --backend npu          why so many islands, and what to change
   graphscope why model.onnx conv3 --rule conv-bn   what stopped a rewrite
+  graphscope verify model.onnx --with onnxruntime  from a wrong output to the guilty rewrite
   graphscope dump model.onnx --svg -o model.svg    a picture of the result
 """
 
@@ -32,7 +33,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for verb in (tui.tui, dump.dump, diff.diff, log.log, why.why, record.record, run.run):
+for verb in (
+    tui.tui,
+    dump.dump,
+    diff.diff,
+    log.log,
+    why.why,
+    record.record,
+    run.run,
+    verify.verify,
+):
     app.command()(verb)
 app.command("list")(listing.listing)
 

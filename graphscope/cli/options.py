@@ -34,6 +34,12 @@ Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="FILE.py", help="Add passes, rules, backends and kernels."),
 ]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--inputs", metavar="F", help="An .npz, an .npy, NAME=FILE or a test_data_set_N folder."
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="JSON, for scripts.")]
 Dot = Annotated[bool, typer.Option("--dot", help="Graphviz text.")]
 Svg = Annotated[bool, typer.Option("--svg", help="An SVG picture.")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,23 +13,21 @@ from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, note, page_width, text_bytes, working
 from graphscope.debug.profile import IslandCost, profile
 from graphscope.ir.errors import GraphscopeError, RunError
-from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.files import refuse_overwrite
 from graphscope.ir.names import printable
 from graphscope.ir.types import Type, dtype_name, format_bytes, format_type, plural
-from graphscope.views.detections import holds_detections, list_detections
+from graphscope.ops.batches import detector_of
+from graphscope.views.detections import list_detections
 from graphscope.views.page import Page
 from graphscope.views.text import Line, Span
-from graphscope.workspace.feeds import read_feeds, seeded_feeds
+from graphscope.workspace.feeds import files_of, flattened, read_feeds, save_arrays, seeded_feeds
 from graphscope.workspace.sources import Request
 
 
 @shared.compiles()
 def run(
     request: Request,
-    inputs: Annotated[
-        list[str] | None,
-        typer.Option(metavar="F", help="An .npz, an .npy, NAME=FILE or a test_data_set_N folder."),
-    ] = None,
+    inputs: shared.Inputs = None,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output-file", metavar="F.npz", help="Save the outputs here."),
@@ -45,8 +42,7 @@ def run(
         program = request.program(at)
     graph = program.graph
     if output is not None:
-        given = (Path(text) for spec in inputs or () for text in (spec, spec.rpartition("=")[2]))
-        refuse_overwrite(output, [*graph._source.files, *given])
+        refuse_overwrite(output, [*graph._source.files, *files_of(inputs or ())])
     feeds = read_feeds(graph, inputs) if inputs else seeded_feeds(graph)
     if feeds and not inputs:
         described = ", ".join(f"{name} ({_type_of(data)})" for name, data in feeds.items())
@@ -59,39 +55,17 @@ def run(
                 raise
             hint = "If the seeded inputs do not suit it, give real ones with --inputs."
             raise GraphscopeError(f"{error} {hint}") from None
-    flat = dict(_flattened(results))
+    flat = dict(flattened(results))
     if output is not None:
-        _save(flat, output)
+        save_arrays(flat, output)
     page = Page(page_width())
     page.lines += _table(flat)
-    for op in (op for op in graph.outputs() if holds_detections(graph, op)):
+    for op in (op for op in graph.outputs() if detector_of(graph, op)):
         list_detections(page, op.name, results[op.name])
     deliver(text_bytes([*page.lines, *_costs(costs)]))
     for name, data in results.items():
         if data is None or (isinstance(data, list | dict) and not data):
             note(f"output {name!r} is empty.")
-
-
-def _flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """An .npz holds only arrays, so a sequence becomes y[0], y[1], ... and a map y[key]."""
-    for key, data in results.items():
-        name = f"{prefix}[{key}]" if prefix else key
-        if isinstance(data, list | dict):
-            yield from _flattened(data if isinstance(data, dict) else dict(enumerate(data)), name)
-        elif data is not None:
-            yield name, np.asarray(data)
-
-
-def _save(arrays: Mapping[str, Any], path: Path) -> None:
-    """np.savez takes the names as keywords, and so cannot save an output called `file`."""
-    with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            if array.dtype == object:
-                array = array.astype(str)
-            elif array.dtype.isbuiltin != 1 and array.dtype.kind != "U":
-                array = array.astype(np.float32)  # .npy has no bfloat16 or float8
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
 def _table(arrays: Mapping[str, Any]) -> Iterator[Line]:

@@ -9,9 +9,10 @@ import traceback
 import types
 from pathlib import Path
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.files import read_bytes
 from graphscope.plugin import Plugin
+from graphscope_samples import PLUGINS
 
 PluginSpec = str | os.PathLike[str] | Plugin
 
@@ -22,6 +23,10 @@ def load_plugin(spec: PluginSpec) -> Plugin:
     if not isinstance(spec, str | os.PathLike):
         raise GraphscopeError(f"plugins takes Plugins or paths, not a {type(spec).__name__}.")
     path = Path(spec)
+    if (name := os.fspath(spec)).startswith("sample:"):
+        if (key := name.removeprefix("sample:")) not in PLUGINS:
+            raise GraphscopeError(f"{name}: there is no such plugin; {suggestion(key, PLUGINS)}")
+        path = PLUGINS[key]
     source, file = read_bytes(path), str(path.resolve())
     # dataclasses looks a class's module up by name, and the file may be called json.py.
     module = types.ModuleType(

@@ -9,7 +9,9 @@ import numpy as np
 
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
 from graphscope.ir.types import Array
+from graphscope.ops.own import UNMAP, standard_kind
 
 
 def split_items(graph: Graph, inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -29,6 +31,14 @@ def join_items(graph: Graph, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
             parts = [item[op.name] for item in items]
             results[op.name] = _packed(parts) if fact.detections else np.concatenate(parts)
     return results
+
+
+def detector_of(graph: Graph, output: Op) -> Op | None:
+    """The DetectionOutput whose result a graph output is."""
+    op = graph.producer(output.inputs[0])
+    while op.is_a(UNMAP) or op.qualified_kind in ("Cast", "Identity"):
+        op = graph.producer(op.inputs[0])
+    return op if standard_kind(op) == "DetectionOutput" else None
 
 
 def detections_in(result: Array) -> Array:

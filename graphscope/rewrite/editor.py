@@ -11,6 +11,7 @@ from graphscope.ir.errors import InvariantError
 from graphscope.ir.facts import fact_fields, plain
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_changes, check_rewiring, check_same_type, checked_type
+from graphscope.ir.islands import IslandModel
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, NO_ATTRS, Change, Island, Key, Op, Record, Value
 from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
@@ -114,6 +115,22 @@ class Editor:
     def remove(self, op: Op) -> None:
         """Remove an op with its bodies, and any constant or capture that only it read."""
         self._remove(op)
+
+    def merge(self, a: Op, b: Op) -> None:
+        """Put two ops' islands together. The step is refused if their backends differ, and fails
+        if the islands would form a cycle."""
+        model = IslandModel(self.graph)
+        if a.id not in model.of_op or b.id not in model.of_op:
+            raise InvariantError("only ops that have a backend, outside bodies, can be merged")
+        large, small = sorted((model.of_op[a.id], model.of_op[b.id]), key=lambda i: -len(i.ops))
+        if not large.is_like(small):
+            text = f"{a.name} and {b.name} are on different backends, or in different user islands"
+            self.refuse(Refusal("different-backends", text))
+        elif large is small:
+            self._cancel()
+        else:
+            self._merge((large.id, small.id), large.number)
+            IslandModel(self.graph).in_execution_order()
 
     def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
         """A dtype is numpy's name for it. A size is a number, a name, or None if unknown."""

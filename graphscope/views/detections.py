@@ -4,21 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op
 from graphscope.ir.types import Array, plural
 from graphscope.ops.batches import detections_in
-from graphscope.ops.own import UNMAP, standard_kind
 from graphscope.views.page import Page
 
 _MOST_ROWS = 20
-
-
-def holds_detections(graph: Graph, output: Op) -> bool:
-    op = graph.producer(output.inputs[0])
-    while op.is_a(UNMAP) or op.qualified_kind in ("Cast", "Identity"):
-        op = graph.producer(op.inputs[0])
-    return standard_kind(op) == "DetectionOutput"
 
 
 def list_detections(page: Page, name: str, result: Array) -> None:

@@ -6,7 +6,7 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.facts import PerItem
-from graphscope.ir.files import read_bytes
+from graphscope.ir.files import read_bytes, whole_file
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, is_tensor, numpy_dtype
@@ -22,6 +22,7 @@ from graphscope.ir.types import Array, is_tensor, numpy_dtype
 _RESHAPING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 _NOT_IN_NPY = re.compile(r"bfloat16|float[468]_|u?int[24]$")
 MAX_SEEDED_ELEMENTS = 1 << 28
+TRIALS = 3
 
 
 def required_inputs(graph: Graph) -> list[Op]:
@@ -46,6 +47,32 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
     return _as_declared(graph, feeds)
 
 
+def files_of(specs: Sequence[str]) -> list[Path]:
+    return [Path(text) for spec in specs for text in (spec, spec.rpartition("=")[2])]
+
+
+def flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """An .npz holds only arrays, so a sequence becomes y[0], y[1], ... and a map y[key]."""
+    for key, data in results.items():
+        name = f"{prefix}[{key}]" if prefix else key
+        if isinstance(data, list | dict):
+            yield from flattened(data if isinstance(data, dict) else dict(enumerate(data)), name)
+        elif data is not None:
+            yield name, np.asarray(data)
+
+
+def save_arrays(arrays: Mapping[str, Any], path: Path) -> None:
+    """np.savez takes the names as keywords, and so cannot save an output called `file`."""
+    with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            if array.dtype == object:
+                array = array.astype(str)
+            elif array.dtype.isbuiltin != 1 and array.dtype.kind != "U":
+                array = array.astype(np.float32)  # .npy has no bfloat16 or float8
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
 def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
     """Undo what `run -o` does for an .npz: x[0], x[1] for a sequence, float32 for bfloat16."""
     dtypes = {op.name: graph.value(op.outputs[0]).dtype or "" for op in graph.inputs()}
@@ -66,9 +93,10 @@ def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
     return feeds
 
 
-def seeded_feeds(graph: Graph) -> dict[str, Any]:
-    random = np.random.RandomState(0)
-    return {op.name: _seeded(graph, op, random) for op in required_inputs(graph)}
+def seeded_feeds(graph: Graph, trial: int = 0) -> dict[str, Any]:
+    """Some faults need an exact 0 or a window of negatives, which the later trials have."""
+    random = np.random.RandomState(trial)
+    return {op.name: _seeded(graph, op, random, trial) for op in required_inputs(graph)}
 
 
 def _only_input(graph: Graph, path: Path) -> str:
@@ -121,7 +149,7 @@ def _read_tensor(path: Path) -> tuple[str, Array]:
         raise GraphscopeError(f"{path}: this is not an ONNX tensor ({one_line(error)}).") from None
 
 
-def _seeded(graph: Graph, op: Op, random: np.random.RandomState) -> Array:
+def _seeded(graph: Graph, op: Op, random: np.random.RandomState, trial: int) -> Array:
     value = graph.value(op.outputs[0])
     if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
         raise GraphscopeError(
@@ -144,7 +172,11 @@ def _seeded(graph: Graph, op: Op, random: np.random.RandomState) -> Array:
     if dtype.kind == "b" or "mask" in op.name.lower():
         return np.ones(shape, dtype)
     if dtype.kind not in "iu":
-        return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
+        data = random.uniform(-1, 1, shape)
+        harsher = (
+            [data, 8 * data * (random.uniform(0, 1, shape) > 0.2), -abs(data)] if trial else [data]
+        )
+        return np.asarray(harsher[trial]).astype(dtype)
     limit = _index_limit(graph, value.id) or (256 if dtype.itemsize == 1 else 0)
     if not limit:  # perhaps a count or a size, for which 0 would do nothing
         return np.ones(shape, dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -29,8 +30,13 @@ SAMPLES = {
         Sample("diamond", "The smallest merge that is refused for a cycle."),
         Sample("resnet", "Two residual blocks, whose BatchNorms all fold away."),
         Sample("loop", "A recurrent cell in a Loop, with an If inside and a dynamic batch."),
+        Sample("deep", "201 ops, in which each sample plugin's planted bug strikes once."),
         Sample("tiny-ssd", "The smallest detector, split over a device and the host.", ("acl-cl",)),
         Sample("mobilenet-ssd", "The whole of MobileNet-SSD, with seeded weights.", ("acl-cl",)),
     )
 }
 DEFAULT = "inception"
+PLUGINS = {
+    path.stem.replace("_", "-"): path
+    for path in sorted(Path(__file__).with_name("plugins").glob("[a-z]*.py"))
+}

@@ -87,3 +87,18 @@ def loop() -> ModelProto:
         weight = random.normal(0, 0.4, (8, 8)).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(weight, name))
     return model
+
+
+def deep() -> ModelProto:
+    """Each sample plugin is right in all blocks but one."""
+    net, x = Network("deep", seed=7), "image"
+    for n in range(25):
+        conv = net.conv(f"conv{n}", x, (4, 4), 3)
+        y = net.op("Relu", f"relu{n}", net.batch_norm(f"bn{n}", conv, 4))
+        factor = net.constant(f"factor{n}", np.float32(-0.3 if n == 9 else 0.3))
+        y = net.conv(f"mix{n}", net.op("Mul", f"scale{n}", y, factor), (4, 4), 1)
+        y = net.op("Add", "shared", y, conv) if n == 5 else y
+        y = net.op("LeakyRelu", f"leaky{n}", y, alpha=0.2 if n == 20 else 0.01)
+        terms = [x, net.op("Neg", f"neg{n}", y)]
+        x = net.op("Add", f"add{n}", *(terms[::-1] if n == 14 else terms))
+    return net.model({"image": (1, 4, 8, 8)}, {x: (1, 4, 8, 8)})

@@ -37,7 +37,7 @@ SIGNATURES = {
 }
 METHODS = {
     "Graph": "constant fact inputs is_used kinds op ops opset outputs producer readers value",
-    "Editor": "builder ops refuse remove replace set_fact set_type step",
+    "Editor": "builder merge ops refuse remove replace set_fact set_type step",
     "Builder": "const op",
     "Match": "array op",
     "P": "const either op optional",

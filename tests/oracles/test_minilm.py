@@ -26,6 +26,11 @@ def sentences(batch, length):
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2}
 
 
+@pytest.mark.parametrize("words", [[], ["--with", "onnxruntime"]])
+def test_verify_raises_no_alarm(words, cli):
+    assert cli("verify", fetch(), *words, "--json").json()["ok"]
+
+
 def test_it_shrinks_to_200_ops_with_equal_outputs(tmp_path):
     path = fetch()
     graph = gs.load(path)

@@ -5,10 +5,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from support import LIGHT, assert_outputs, floats, oracle, public_folder
-
-MODELS = """dtln-1 mnist-opset8 ppocr-cls silero-vad-16k squeezenet-fp16-opset7 torch-loop-decoder
-tract-qlstm-scan ultraface-slim-320 yunet-s-dynamic yunet-s-qdq""".split()
+from support import LIGHT, PUBLIC_ONNX, assert_outputs, floats, oracle, public_folder
 
 
 def case(name):
@@ -28,7 +25,7 @@ def case(name):
     [{}, {"backends": ["npu"]}, {"backends": ["numpy"]}, {"backends": ["npu"], "freeze": True}],
     ids=["default", "npu", "numpy", "frozen"],
 )
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PUBLIC_ONNX)
 def test_gives_the_expected_outputs(name, options):
     path, runs, tolerance = case(name)
     program = gs.compile(gs.load(path), **options)
@@ -36,7 +33,7 @@ def test_gives_the_expected_outputs(name, options):
         assert_outputs(program.run(feeds), expected, *tolerance)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PUBLIC_ONNX)
 def test_the_export_is_valid_and_runs_elsewhere(name, tmp_path):
     path, runs, tolerance = case(name)
     gs.save(gs.compile(gs.load(path), backends=["npu"]).graph, tmp_path / "out.onnx")
@@ -45,7 +42,7 @@ def test_the_export_is_valid_and_runs_elsewhere(name, tmp_path):
         assert_outputs(oracle(tmp_path / "out.onnx", feeds), expected, *tolerance)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PUBLIC_ONNX)
 def test_a_stored_trace_runs_with_its_model(name, tmp_path):
     path, runs, tolerance = case(name)
     gs.record(gs.load(path), backends=["npu"]).save(tmp_path / "t.gstrace")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphscope.backends.onnxruntime import open_session, run_session
@@ -28,7 +28,8 @@ class Compiler:
     module: str
     extra: str | None = None  # of ours, that installs it
     tested: str  # the version that the adapter was written for
-    has_kernels = False  # if not, unoptimised ONNX Runtime runs what it makes
+    has_kernels = False  # other than ONNX Runtime's, by which it is judged
+    keeps_types = True  # if not, its results are cast and reshaped before they are judged
     reads: tuple[str, ...] = ()  # suffixes of the formats that it takes besides ONNX
     repro: str  # the source of `run(path, feeds)`, for a test that needs only this tool
 
@@ -36,9 +37,9 @@ class Compiler:
         """Import it, and give its version."""
         raise NotImplementedError
 
-    def switches(self, model: str) -> dict[str, list[str]]:
-        """The passes that can be disabled, each with its rules that can. Those that are known to
-        change this model come first, in their order."""
+    def switches(self, model: str | None) -> dict[str, list[str]]:
+        """The passes that can be disabled, each with its rules that can. Those known to change
+        this model come first, in their order. `model` is None if it has killed the process."""
         return {}
 
     def run(
@@ -63,9 +64,9 @@ def run_unoptimised(model: Any, feeds: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def saved(model: Any, folder: str) -> str:
-    path = Path(folder, f"{len(list(Path(folder).iterdir()))}.onnx")
-    path.write_bytes(model.SerializeToString())
-    return str(path)
+    with tempfile.NamedTemporaryFile(suffix=".onnx", dir=folder, delete=False) as file:
+        file.write(model.SerializeToString())
+    return file.name
 
 
 # The end of the `repro` of a tool that only optimises.

@@ -27,7 +27,7 @@ def run(path, feeds):
         self._passes = list(onnxoptimizer.get_fuse_and_elimination_passes())
         return str(onnxoptimizer.__version__)
 
-    def switches(self, model: str) -> dict[str, list[str]]:
+    def switches(self, model: str | None) -> dict[str, list[str]]:
         return {name: [] for name in self._passes}
 
     def run(

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphscope.backends.onnxruntime import error_text, runtime
+from graphscope.backends.onnxruntime import error_text, open_session, runtime
 from graphscope.foreign.compilers.base import CannotStep, Compiler, PassFailed, Snapshot, run_on
 
 _EVENT = re.compile(r"GraphTransformer (\S+) modified: ([01])")
@@ -28,7 +28,7 @@ class _Load(NamedTuple):
 
 class OnnxRuntime(Compiler):
     name = module = "onnxruntime"
-    tested, has_kernels = "1.32", True
+    tested = "1.32"
     repro = """
 def run(path, feeds):
     import onnxruntime as ort
@@ -40,14 +40,17 @@ def run(path, feeds):
     def start(self) -> str:
         return str(runtime().__version__)
 
-    def switches(self, model: str) -> dict[str, list[str]]:
-        names = dict.fromkeys([*self._load(model).changes, *self._optional])
+    def switches(self, model: str | None) -> dict[str, list[str]]:
+        names = dict.fromkeys([*(self._load(model).changes if model else ()), *self._optional])
         return {n: _RULES if "RuleBased" in n else [] for n in names if n in self._optional}
 
     def run(
         self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
     ) -> dict[str, Any]:
         return run_on(_session(model, disabled), feeds)
+
+    def run_as_it_is(self, model: str, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        return run_on(open_session(Path(model)), feeds)
 
     def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
         """Each from the original: a snapshot that is loaded again is optimised differently."""

@@ -33,8 +33,10 @@ def run(path, feeds):
             raise CannotStep("its default rules are not where they were")
         return str(onnxscript.__version__)
 
-    def switches(self, model: str) -> dict[str, list[str]]:
+    def switches(self, model: str | None) -> dict[str, list[str]]:
         names: list[str] = []
+        if model is None:
+            return {}
         try:
             self._optimize(model, (), lambda name, result: names.append(name))
         except PassFailed as failure:

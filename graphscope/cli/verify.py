@@ -1,0 +1,108 @@
+"""`graphscope verify`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphscope.cli import options as shared
+from graphscope.cli.output import deliver, json_bytes, note, page_width, text_bytes, working
+from graphscope.debug.verify.reference import Standard
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.types import plural
+from graphscope.views.explain_finding import explain_finding, finding_report
+from graphscope.views.page import Page
+from graphscope.views.text import Span
+from graphscope.workspace.bug_report import check_folder, write_bug_report
+from graphscope.workspace.feeds import files_of
+from graphscope.workspace.sources import Request
+from graphscope.workspace.verification import Verification
+
+_OWN_OPTIONS = ("--inputs", "--against", "--reduce", "--rtol", "--atol")
+
+
+@shared.compiles()
+def verify(
+    request: Request,
+    inputs: shared.Inputs = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Judge this model, and compile nothing.")
+    ] = None,
+    reduce: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write a small model, a test and a bug report here."),
+    ] = None,
+    anonymise: Annotated[
+        bool, typer.Option("--anonymise", help="With --reduce, replace names and weights.")
+    ] = False,
+    rtol: Annotated[float | None, typer.Option(min=0, help="By default, set by the dtype.")] = None,
+    atol: Annotated[
+        float | None, typer.Option(min=0, help="By default, rtol times an output's typical size.")
+    ] = None,
+    json: shared.Json = False,
+) -> None:
+    """Compare the results before and after compiling; on a mismatch, name the culprit."""
+    if anonymise and reduce is None:
+        raise GraphscopeError("--anonymise applies to what --reduce DIR writes, so add that.")
+    if reduce is not None:
+        check_folder(reduce, [Path(request.source), Path(against or ""), *files_of(inputs or ())])
+    if not inputs:
+        note("no --inputs were given, so they are seeded.")
+    with Verification(request, inputs or (), against, Standard(rtol, atol)) as job:
+        try:
+            with working(f"Verifying {request.source}"):
+                job.run()
+                if reduce is not None and job.finding:
+                    job.suspect.reduce(job.finding, job.expectation)
+        except KeyboardInterrupt:
+            # An anonymous report needs more runs, and a plain one must not take its place.
+            if reduce is not None and not anonymise and job.finding and job.finding.smallest:
+                write_bug_report(reduce, job.suspect, job.finding, anonymous=False, rerun=False)
+                note(f"interrupted; the smallest case so far is in {reduce}.")
+            raise
+        deliver(json_bytes(finding_report(job.finding)) if json else text_bytes(_page(job).lines))
+        if reduce is not None:
+            _write(job, reduce, anonymise)
+    raise typer.Exit(1 if job.finding else 0)
+
+
+def _page(job: Verification) -> Page:
+    page, title = Page(page_width()), job.suspect.title
+    if job.finding is not None:
+        explain_finding(page, title, job.finding, _command_to_look(job))
+        return page
+    outputs, random = job.expectation.outputs, job.expectation.random
+    sets = "" if job.inputs else f", on {plural(job.trials, 'set')} of inputs"
+    text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
+    page.line(Span("✓ Right", "good!"), Span(f"  {title}: {text}"))
+    if random:
+        page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
+    return page
+
+
+def _command_to_look(job: Verification) -> list[str]:
+    """The user's own words, less those that only this verb takes."""
+    if job.against:
+        return ["graphscope", "diff", job.request.source, job.against]
+    words = iter(sys.argv[sys.argv.index("verify") + 1 :] if "verify" in sys.argv else ())
+    kept = []
+    for word in words:
+        if word in _OWN_OPTIONS:
+            next(words, None)
+        elif word.partition("=")[0] not in (*_OWN_OPTIONS, "--anonymise", "--json"):
+            kept.append(word)
+    return ["graphscope", "tui", *kept]
+
+
+def _write(job: Verification, folder: Path, anonymous: bool) -> None:
+    if job.finding is None or job.finding.smallest is None:
+        return note(f"there is nothing to reduce, so {folder} was not written.")
+    with working(f"Writing {folder}"):
+        stayed = write_bug_report(folder, job.suspect, job.finding, anonymous=anonymous)
+    size = plural(len(job.finding.smallest.nodes), "op")
+    note(f"wrote a model of {size} to {folder}, with its inputs, test_repro.py and report.md.")
+    if stayed:
+        note(f"the fault needs {', '.join(stayed)}, so those are not anonymous.")

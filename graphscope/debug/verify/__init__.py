@@ -1,0 +1,1 @@
+"""From a wrong output to the guilty rewrite. docs/finding-a-bug.md explains the method."""

@@ -1,0 +1,161 @@
+"""A second model as the suspect: what some optimiser made of the first."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphscope.debug.verify.compare import Difference
+from graphscope.debug.verify.finding import Finding, probable_intent, source_ops
+from graphscope.debug.verify.kernels import values_in, varying
+from graphscope.debug.verify.reference import Expectation, Feeds, Standard, plain_program
+from graphscope.debug.verify.search import first_bad
+from graphscope.foreign.compilers.base import RUN_OPTIMISED
+from graphscope.foreign.inferred import InferredTrace
+from graphscope.foreign.process import Tool, ToolFailed, is_binary_onnx
+from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ir.steps import Step
+from graphscope.trace.model import Header, Trace
+
+if TYPE_CHECKING:
+    from graphscope.debug.verify.cases import Case
+
+# Not the model's fault: it needs what this runtime lacks.
+_LACKING = re.compile(
+    r"not a registered|Could not find an impl|IR version|Current official support"
+)
+_REPRO = f"""
+def run(path, feeds):
+    import onnx
+
+    model = onnx.load(HERE / "against.onnx"){RUN_OPTIMISED}"""
+
+
+class OtherModel:
+    def __init__(
+        self,
+        tool: Tool,
+        graph: Graph,
+        name: str,
+        other: Graph | GraphscopeError,
+        *,
+        as_loaded: bool,
+    ) -> None:
+        """`other` is an error if the file is ONNX, but not a valid model."""
+        self.tool, self.graph, self.title, self.other = tool, graph, name, other
+        path, self.as_loaded = Path(name), as_loaded
+        is_onnx = path.is_file() and is_binary_onnx(path)
+        self._file = path if is_onnx and (as_loaded or not isinstance(other, Graph)) else None
+
+    def check(self, expectation: Expectation) -> Difference | None:
+        return expectation.judge(lambda: self._run(self.other, self._file, expectation))
+
+    def _run(
+        self, other: Graph | GraphscopeError, file: Path | None, expectation: Expectation
+    ) -> Feeds:
+        """The file itself where possible, as our reader forgives what a runtime does not."""
+        if isinstance(other, GraphscopeError):
+            raise ToolFailed(one_line(other).removeprefix(f"{self.title}: "))
+        graph, given = expectation.graph, expectation.feeds
+        inputs = _counterparts(_required(graph), _required(other))
+        feeds = {inputs.get(name, name): data for name, data in given.items()}
+        feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
+        try:
+            results = file and self.tool.ask("run_as_it_is", str(file.absolute()), feeds)
+        except ToolFailed as failure:
+            if not _LACKING.search(str(failure)):
+                raise
+            results = None
+        results = results or plain_program(other, expectation.reference.standard).run(feeds)
+        outputs = _counterparts(other.outputs(), graph.outputs())
+        return {outputs.get(name, name): data for name, data in results.items()}
+
+    @cached_property
+    def _trace(self) -> Trace:
+        inferred = InferredTrace(self.graph, Header({}, {}, {}))
+        if isinstance(self.other, Graph):
+            inferred.add(Path(self.title).name, self.other)
+        return inferred.finish()
+
+    def blame(self, finding: Finding, expectation: Expectation) -> None:
+        def is_bad(step: Step) -> bool:
+            graph = self._trace.at(step.number)
+            return expectation.judge(lambda: self._run(graph, None, expectation)) is not None
+
+        finding.culprits, finding.role = [Path(self.title).name], "model"
+        if self._trace.steps and is_bad(self._trace.steps[-1]):
+            finding.step = first_bad(self._trace.steps, is_bad)
+            finding.ops = source_ops(self._trace, finding.step)
+        finding.intended = probable_intent(finding.difference, finding.ops)
+
+    def reduce(self, finding: Finding, expectation: Expectation) -> None:
+        """The region that differs, cut from both; or else the two as they are."""
+        from onnx import ModelProto
+
+        from graphscope.debug.verify.cases import Case
+        from graphscope.formats.onnx_writer import model_from_graph
+
+        whole, other = Case.of(expectation, as_loaded=self.as_loaded), self.other
+        if isinstance(other, Graph) and (self._file is None or other._source.files[1:]):
+            finding.smallest = replace(whole, other=model_from_graph(other))
+        elif self._file is not None:
+            finding.smallest = replace(whole, other=ModelProto.FromString(self._file.read_bytes()))
+        if finding.step is None:
+            return
+        try:
+            graphs, feeds = _region(self._trace, finding.step, expectation.feeds, whole.standard)
+            before, after = map(model_from_graph, graphs)
+            if self.shows(finding, case := Case(before, feeds, whole.standard, after)):
+                finding.smallest = case
+        except (GraphscopeError, LookupError):
+            pass  # it does not stand alone
+
+    def shows(self, finding: Finding, case: Case) -> Difference | None:
+        assert case.other is not None
+        (path := self.tool.folder / "case.onnx").write_bytes(case.other.SerializeToString())
+        run = partial(self.tool.ask, "run_as_it_is", str(path), dict(case.feeds))
+        difference = case.expectation.judge(run)
+        return (
+            difference if difference and difference.symptom == finding.difference.symptom else None
+        )
+
+    def repro(self, case: Case) -> tuple[str, Sequence[str]]:
+        return _REPRO, ()
+
+
+def _required(graph: Graph) -> list[Op]:
+    return [op for op in graph.inputs() if "default" not in op.attrs]
+
+
+def _counterparts(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
+    """By position, if a converter has renamed them all."""
+    names, other_names = [op.name for op in ops], [op.name for op in others]
+    renamed = len(names) == len(other_names) and set(names).isdisjoint(other_names)
+    return dict(zip(names, other_names, strict=True)) if renamed else {}
+
+
+def _region(
+    trace: Trace, step: Step, feeds: Feeds, standard: Standard
+) -> tuple[list[Graph], Mapping[str, Any]]:
+    """The step's ops before it and after it, with the same inputs and outputs."""
+    graphs = trace.at(step.number - 1), trace.at(step.number)
+    keys = [change.key for change in step.changes if change.table == "op"]
+    sides = [
+        [graph.op(key) for key in keys if isinstance(key, int) and key in graph] for graph in graphs
+    ]
+    sides = [[op for op in ops if op.body == ROOT and not op.is_a(CONSTANT)] for ops in sides]
+    made = {value for ops in sides for op in ops for value in op.outputs}
+    reads = (varying(g, op.inputs) for g, ops in zip(graphs, sides, strict=True) for op in ops)
+    inputs = list(dict.fromkeys(value for each in reads for value in each if value not in made))
+    kept = [op for op in sides[0] if op.computes and op in graphs[1]]
+    outputs = [value for op in kept for value in op.outputs if value and graphs[0].is_used(value)]
+    parts = [extract(g, ops, inputs, outputs) for g, ops in zip(graphs, sides, strict=True)]
+    values = values_in(graphs[0], inputs, feeds, standard)
+    return parts, {slot_name(value): values[slot_name(value)] for value in inputs}

@@ -1,0 +1,189 @@
+"""Another compiler as the suspect: found by turning its passes off, and by cutting the model."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphscope.debug.verify.compare import Difference
+from graphscope.debug.verify.finding import Finding, probable_intent, source_ops
+from graphscope.debug.verify.reference import Expectation
+from graphscope.debug.verify.search import first_bad, smallest
+from graphscope.foreign.process import Tool, ToolFailed
+from graphscope.foreign.tracing import trace_tool
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.graph import Graph
+from graphscope.trace.query import op_counts
+
+if TYPE_CHECKING:
+    from graphscope.debug.verify.cases import Case
+
+_MOST_FAULTS = 8  # that a workaround is sought for
+
+
+class TheirCompiler:
+    def __init__(self, tool: Tool, graph: Graph, model: Path, *, as_loaded: bool) -> None:
+        self.tool, self.graph, self.model, self.as_loaded = tool, graph, model, as_loaded
+        self._guilty_alone: list[str] = []  # what to disable so that only the culprits run
+        self._last_straw: list[str] = []
+
+    @property
+    def title(self) -> str:
+        return f"{self.tool.name} {self.tool.version}"
+
+    def check(
+        self, expectation: Expectation, off: Collection[str] = (), model: Path | None = None
+    ) -> Difference | None:
+        def run() -> dict[str, Any]:
+            names, path = list(expectation.outputs), str(model or self.model)
+            results: dict[str, Any] = self.tool.ask(
+                "run", path, dict(expectation.feeds), names, list(off)
+            )
+            return results if self.tool.compiler.keeps_types else _retyped(results, expectation)
+
+        return expectation.judge(run)
+
+    def blame(self, finding: Finding, expectation: Expectation) -> None:
+        tool = self.tool
+        finding.culprits, finding.role = [tool.name], "kernel"
+        bare = (
+            self.check(expectation, list(self._switches)) if self._switches else finding.difference
+        )
+        if bare and bare.symptom == "error" and not tool.compiler.has_kernels:
+            text = f"ONNX Runtime does not run it as it is, so {tool.name} cannot be judged"
+            raise GraphscopeError(f"{self.graph._source.name}: {text} ({bare.text}).")
+        if not finding.difference.is_like(bare):
+            passes, rules = self._smallest_set(expectation, finding.difference, [])
+            finding.culprits = [
+                *rules,
+                *(p for p in passes[::-1] if not (rules and self._switches[p])),
+            ]
+            finding.role, finding.pass_name = "rule" if rules else "pass", passes[-1]
+            self._guilty_alone = self._all_but(passes, rules)
+            self._last_straw = [self._straw(passes, rules)]
+            finding.workaround = self._workaround(expectation)
+        self._name_the_instance(finding, expectation)
+        finding.intended = probable_intent(finding.difference, finding.ops)
+
+    @cached_property
+    def _switches(self) -> dict[str, list[str]]:
+        try:
+            found: dict[str, list[str]] = self.tool.ask("switches", str(self.model))
+        except ToolFailed:  # it dies on this model, but can still say what it has
+            found = self.tool.ask("switches", None)
+        return found
+
+    def _all_but(self, passes: Collection[str], rules: Collection[str] | None = None) -> list[str]:
+        others = [name for name in self._switches if name not in passes]
+        inside = () if rules is None else (r for name in passes for r in self._switches[name])
+        return [*others, *(rule for rule in inside if rule not in (rules or ()))]
+
+    def _straw(self, passes: Sequence[str], rules: Sequence[str]) -> str:
+        """The one that acts last."""
+        return rules[-1] if rules and self._switches[passes[-1]] else passes[-1]
+
+    def _smallest_set(
+        self, expectation: Expectation, symptom: Difference, off: Sequence[str]
+    ) -> tuple[list[str], list[str]]:
+        """Passes, and rules of those, that fail by themselves. Disabling one at a time would not
+        do: a second pass may repeat the first one's mistake, or two may be needed together."""
+
+        def fails(passes: Collection[str], rules: Collection[str] | None = None) -> bool:
+            return symptom.is_like(self.check(expectation, [*off, *self._all_but(passes, rules)]))
+
+        names = [name for name in self._switches if name not in off]
+        last = first_bad(range(len(names)), lambda n: fails(names[: n + 1]))
+        passes = [*smallest(names[:last], lambda some: fails([*some, names[last]])), names[last]]
+        rules = dict.fromkeys(r for name in passes for r in self._switches[name] if r not in off)
+        return passes, smallest(list(rules), lambda some: fails(passes, some))
+
+    def _workaround(self, expectation: Expectation) -> list[str]:
+        off = list(self._last_straw)
+        while difference := self.check(expectation, off):
+            hopeless = difference.is_like(self.check(expectation, list(self._switches)))
+            if hopeless or len(off) == _MOST_FAULTS:
+                return []
+            off.append(self._straw(*self._smallest_set(expectation, difference, off)))
+        return off
+
+    def _name_the_instance(self, finding: Finding, expectation: Expectation) -> None:
+        """A pass may fire a dozen times and be right all but once: in what cutting leaves."""
+        try:
+            self.reduce(finding, expectation)
+        except GraphscopeError:
+            return
+        assert finding.smallest is not None
+        results = {name for node in finding.smallest.nodes for name in node.output}
+        names = {node.name for node in finding.smallest.nodes}
+        finding.ops = [
+            op
+            for op in self.graph.ops(0)
+            if op.name in names or any(self.graph.value(v).name in results for v in op.outputs if v)
+        ]
+        if not self._switches and len(finding.ops) > 1:  # each op is right alone
+            self._blame_first_fusion(finding, finding.smallest)
+        if finding.pass_name is not None:
+            self._find_step(finding)
+
+    def _blame_first_fusion(self, finding: Finding, case: Case) -> None:
+        finding.role = "compiler"
+        for run in trace_tool(self.tool, case.graph, self._file_of(case)).passes:
+            removed, added = op_counts(run.steps)
+            if removed > added:
+                finding.pass_name, finding.role = run.steps[0].name, "suspect"
+                finding.culprits = [finding.pass_name]
+                return
+
+    def _find_step(self, finding: Finding) -> None:
+        trace, names = (
+            trace_tool(self.tool, self.graph, self.model),
+            {op.name for op in finding.ops},
+        )
+        for step in (step for step in trace.steps if step.name == finding.pass_name):
+            if step.outcome == "failed" or names & {op.name for op in source_ops(trace, step)}:
+                finding.step = step
+                return
+
+    def reduce(self, finding: Finding, expectation: Expectation) -> None:
+        from graphscope.debug.verify.cases import Case, reduce_with
+
+        if finding.smallest is None:
+            reduce_with(self, finding, Case.of(expectation, as_loaded=self.as_loaded))
+
+    def shows(self, finding: Finding, case: Case) -> Difference | None:
+        model, wanted = self._file_of(case), finding.difference
+
+        def with_off(names: Collection[str]) -> Difference | None:
+            return self.check(case.expectation, names, model)
+
+        if not wanted.is_like(difference := with_off(())):
+            return None
+        if not self._last_straw:  # it fails with every pass off, or has none to turn off
+            return (
+                difference
+                if not self._switches or wanted.is_like(with_off(self._switches))
+                else None
+            )
+        cured = [*self._guilty_alone, *self._last_straw]
+        same = wanted.is_like(with_off(self._guilty_alone)) and not wanted.is_like(with_off(cured))
+        return difference if same else None
+
+    def _file_of(self, case: Case) -> Path:
+        (path := self.tool.folder / "case.onnx").write_bytes(case.model.SerializeToString())
+        return path
+
+    def repro(self, case: Case) -> tuple[str, Sequence[str]]:
+        return self.tool.compiler.repro, ()
+
+
+def _retyped(results: dict[str, Any], expectation: Expectation) -> dict[str, Any]:
+    """OpenCV has only float matrices, and gives shape (4,) as (4, 1)."""
+    for name, data in results.items():
+        expected = np.asarray(expectation.outputs[name])
+        fits = np.squeeze(data).shape == np.squeeze(expected).shape
+        results[name] = (data.reshape(expected.shape) if fits else data).astype(expected.dtype)
+    return results

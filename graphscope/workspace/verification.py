@@ -1,0 +1,129 @@
+"""One `verify`: from a request and inputs to a finding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.compiler.devices import converts_at_its_edge
+from graphscope.compiler.driver import as_asked
+from graphscope.compiler.inputs import bind_inputs, shapes_wanted
+from graphscope.debug.verify.against import OtherModel
+from graphscope.debug.verify.finding import Finding, Suspect
+from graphscope.debug.verify.ours import OurCompiler
+from graphscope.debug.verify.reference import Expectation, Reference, Standard
+from graphscope.debug.verify.theirs import TheirCompiler
+from graphscope.foreign.process import Tool, is_binary_onnx
+from graphscope.foreign.tracing import handed_over
+from graphscope.ir.errors import GraphscopeError, RunError
+from graphscope.ir.graph import Graph
+from graphscope.workspace.feeds import TRIALS, read_feeds, seeded_feeds
+from graphscope.workspace.sources import Request, load
+
+
+class Verification(ExitStack):
+    """`finding` holds what is known so far, even if `run` is interrupted."""
+
+    suspect: Suspect
+    expectation: Expectation
+
+    def __init__(
+        self, request: Request, inputs: Sequence[str], against: str | None, standard: Standard
+    ) -> None:
+        super().__init__()
+        self.request, self.inputs, self.against, self.standard = request, inputs, against, standard
+        self.finding: Finding | None = None
+        self.trials = 0
+
+    def run(self) -> None:
+        for expectation in self._expectations(self._prepare()):
+            self.expectation, self.trials = expectation, self.trials + 1
+            if difference := self.suspect.check(self.expectation):
+                self.finding = Finding(difference)
+                self.suspect.blame(self.finding, self.expectation)
+                return
+
+    def _prepare(self) -> Reference:
+        request, standard = self.request, self.standard
+        if request.is_trace:
+            raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
+        if self.against and (request.compiler or request.options != request.options.of_the_ends()):
+            raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
+        name = "onnxruntime" if self.against else request.compiler
+        tool = self.enter_context(Tool(name)) if name else None
+        source = request.graph()
+        self._given = self._read_inputs(source)
+        request, options = self.request, self.request.options
+        graph = as_asked(source, options)
+        if tool is None:
+            pipeline = request.pipeline
+            self.suspect = OurCompiler(source, pipeline, as_loaded=graph is source)
+            precision = (
+                "float16" if any(map(converts_at_its_edge, pipeline.backends)) else "float32"
+            )
+            standard = replace(standard, precision=precision, plugins=pipeline.plugins)
+        elif self.against:
+            other = _load_suspect(self.against)
+            other = as_asked(other, options) if isinstance(other, Graph) else other
+            self.suspect = OtherModel(tool, graph, self.against, other, as_loaded=graph is source)
+        else:
+            graph, model = handed_over(tool, source, options)
+            self.suspect = TheirCompiler(tool, graph, model, as_loaded=graph is source)
+        return Reference(graph, standard)
+
+    def _read_inputs(self, source: Graph) -> dict[str, Any] | None:
+        """Inputs of other sizes than the model's mean the model at those sizes."""
+        if not self.inputs:
+            return None
+        options, feeds = self.request.options, read_feeds(source, self.inputs)
+        graph = as_asked(source, options)
+        for name in self.request.pipeline.byte_inputs(graph):
+            if getattr(feeds.get(name), "dtype", "") == "uint8":
+                feeds[name] = feeds[name].astype(np.float32)
+        if shapes := shapes_wanted(graph, bind_inputs(graph, feeds)):
+            self.request = replace(self.request, options=replace(options, shapes=shapes))
+        return feeds
+
+    def _expectations(self, reference: Reference) -> Iterator[Expectation]:
+        try:
+            yield reference.on(
+                seeded_feeds(reference.graph) if self._given is None else self._given
+            )
+        except RunError as error:
+            hint = "" if self.inputs else " If the seeded inputs do not suit it, give --inputs."
+            raise GraphscopeError(f"The untouched model fails: {error}{hint}") from None
+        floats = any(
+            "float" in str(data.dtype)
+            for data in self.expectation.feeds.values()
+            if not self.inputs
+        )
+        for trial in range(1, TRIALS if floats else 0):
+            with suppress(RunError):
+                expectation = reference.on(seeded_feeds(reference.graph, trial))
+                if all(
+                    map(_is_finite, expectation.outputs.values())
+                ):  # or it is not made for these
+                    yield expectation
+
+
+def _is_finite(data: Any) -> bool:
+    floats = isinstance(data, np.ndarray) and "float" in data.dtype.name
+    return not floats or bool(np.isfinite(data.astype(np.float64)).all())
+
+
+def _load_suspect(source: str) -> Graph | GraphscopeError:
+    """A model that parses but is invalid is a finding, where one that does not is bad input."""
+    try:
+        return load(source)
+    except GraphscopeError as error:
+        from graphscope.formats.onnx_parse import parse_model
+
+        if not (path := Path(source)).is_file() or not is_binary_onnx(path):
+            raise
+        parse_model(path.read_bytes(), source)
+        return error
