@@ -24,6 +24,7 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/simplify.py
 	$(BIN)/python benchmarks/fusion.py
+	$(BIN)/python benchmarks/verify.py
 
 # An editable install hides packaging faults, so try the wheel away from the checkout.
 wheel-check: $(READY)

@@ -14,6 +14,7 @@ from graphscope.compiler.driver import Observer, run_passes
 from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
+from graphscope.trace.reader import is_trace
 from graphscope.trace.weights import weights_folder
 from graphscope.trace.writer import trace_file
 from graphscope.workspace.sources import Request
@@ -31,7 +32,7 @@ def record(
     ] = None,
 ) -> None:
     """Compile a model and save the trace."""
-    if request.is_trace and not Path(request.source).is_dir():
+    if Path(request.source).is_file() and is_trace(Path(request.source)):
         raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
     if not request.is_ours:
         if pdb_at is not None:

@@ -60,8 +60,8 @@ def why(
 
 def _model(page: Page, request: Request, trace: Trace) -> _Report:
     now = Partition(trace.at("end"))
-    if not now.count and (request.compiler or any(run.inferred for run in trace.passes)):
-        raise GraphscopeError(f"{request.source}: snapshots show no islands, so ask about an OP.")
+    if not now.count and not trace._header.backends:
+        raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
     if trace.status == "ok" and not now.count and now.graph.ops():
         raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
     can_try = request.is_ours and trace.error is None

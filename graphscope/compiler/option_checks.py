@@ -5,12 +5,14 @@ from __future__ import annotations
 from graphscope.compiler.options import Options
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import require_model
 from graphscope.ops.schema import standard_kinds
 from graphscope.passes.ends import find_tensor
 from graphscope.rewrite.vetoes import MERGE_ALL, parse_veto
 
 
 def check_options(graph: Graph, options: Options) -> None:
+    require_model(graph)
     where, inputs = graph._source.name, [op.name for op in graph.inputs()]
     for name in (*(options.shapes or ()), *(options.mean or ()), *(options.scale or ())):
         if name not in inputs:

@@ -17,6 +17,7 @@ from graphscope.compiler.stage import Stage
 from graphscope.ir.errors import GraphscopeError, ShapeError
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import require_model
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
@@ -44,6 +45,7 @@ class Program:
     def __init__(
         self, graph: Graph, backends: Sequence[Backend], reshape: Reshape | None = None
     ) -> None:
+        require_model(graph)
         self.graph = graph
         self._backends = {backend.name: backend for backend in (*HOSTS, *backends)}
         self._model = IslandModel(_with_hosts_for_the_rest(graph))

@@ -11,6 +11,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoP
 
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import require_model
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.tensor import Tensor
@@ -48,6 +49,7 @@ def needs_external_data(graph: Graph) -> bool:
 
 class _Writer:
     def __init__(self, graph: Graph) -> None:
+        require_model(graph)
         self.graph = graph
         self.external: tuple[str, BinaryIO] | None = None
         self.functions = Functions(graph)

@@ -7,12 +7,18 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from graphscope.ir.errors import InvariantError
+from graphscope.ir.errors import GraphscopeError, InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op, Value
 from graphscope.ir.types import Type, format_type, numpy_dtype, shapes_agree
 
 _NEARBY = 24  # ops
+
+
+def require_model(graph: Graph) -> None:
+    if any(op.domain == "dot" for op in graph._tables["op"].values()):
+        text = "a DOT graph is only a drawing, so it cannot be compiled, run or saved as ONNX"
+        raise GraphscopeError(f"{graph._source.name}: {text}.")
 
 
 def check_graph(graph: Graph) -> None:

@@ -143,7 +143,7 @@ def finding_markdown(
         "## To reproduce",
         "Run `pytest test_repro.py` beside `model.onnx`, `inputs.npz` and `expected.npz`. "
         "The expected values are ONNX Runtime's with every optimisation off.",
-        "## The model",
+        "## The model, without its larger tensors",
         _fenced(listing),
     ]
     return "\n\n".join(sections) + "\n"

@@ -93,10 +93,10 @@ def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
     return feeds
 
 
-def seeded_feeds(graph: Graph, trial: int = 0) -> dict[str, Any]:
+def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, Any]:
     """Some faults need an exact 0 or a window of negatives, which the later trials have."""
     random = np.random.RandomState(trial)
-    return {op.name: _seeded(graph, op, random, trial) for op in required_inputs(graph)}
+    return {op.name: _seeded(graph, op, random, trial, free_size) for op in required_inputs(graph)}
 
 
 def _only_input(graph: Graph, path: Path) -> str:
@@ -149,7 +149,9 @@ def _read_tensor(path: Path) -> tuple[str, Array]:
         raise GraphscopeError(f"{path}: this is not an ONNX tensor ({one_line(error)}).") from None
 
 
-def _seeded(graph: Graph, op: Op, random: np.random.RandomState, trial: int) -> Array:
+def _seeded(
+    graph: Graph, op: Op, random: np.random.RandomState, trial: int, free_size: int
+) -> Array:
     value = graph.value(op.outputs[0])
     if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
         raise GraphscopeError(
@@ -157,8 +159,13 @@ def _seeded(graph: Graph, op: Op, random: np.random.RandomState, trial: int) -> 
             "so give it with --inputs."
         )
     # A batch of one; an image large enough for five halvings; a short sequence.
-    free_size = 64 if len(value.shape) == 4 else 16
-    shape = [d if isinstance(d, int) else free_size if n else 1 for n, d in enumerate(value.shape)]
+    free_size = free_size or (64 if len(value.shape) == 4 else 16)
+    shapes = (graph.value(each.outputs[0]).shape for each in graph.inputs())
+    batches = {shape[0] for shape in shapes if shape and isinstance(shape[0], str)}
+    shape = [
+        d if isinstance(d, int) else free_size if n and d not in batches else 1
+        for n, d in enumerate(value.shape)
+    ]
     if per_item := graph.fact(op, PerItem):
         shape[0] = per_item.batch
     if math.prod(shape) > MAX_SEEDED_ELEMENTS:

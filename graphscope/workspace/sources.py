@@ -15,12 +15,13 @@ from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.program import Program
 from graphscope.foreign.folders import trace_folder
+from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.tracing import trace_compiler
-from graphscope.formats import read_model
+from graphscope.formats import is_dot, read_model
 from graphscope.ir.errors import CompileError, GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.plugin import Backend
-from graphscope.trace.model import Trace
+from graphscope.trace.model import Header, Trace
 from graphscope.trace.reader import is_trace, open_trace
 from graphscope.trace.recorder import record_pipeline
 from graphscope_samples import DEFAULT, SAMPLES, Sample
@@ -74,9 +75,9 @@ class Request:
 
     @cached_property
     def is_trace(self) -> bool:
-        """A folder of snapshots is one too."""
+        """A folder of snapshots is one too, and a DOT file is one with no steps."""
         path = Path(self.source)
-        return _sample(self.source) is None and (path.is_dir() or is_trace(path))
+        return _sample(self.source) is None and (path.is_dir() or is_trace(path) or is_dot(path))
 
     @property
     def is_ours(self) -> bool:
@@ -101,11 +102,13 @@ class Request:
             return trace_compiler(self.compiler, graph, self.options, all_passes=all_passes)
         if self.options != Options() or self.compiler:
             raise GraphscopeError(
-                f"{self.source}: a trace is already compiled, so compile options cannot apply; "
-                "give its model instead."
+                f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
+                "apply; give its model instead."
             )
         if Path(self.source).is_dir():
             return trace_folder(Path(self.source), all_passes=self.all_passes)
+        if is_dot(Path(self.source)):
+            return InferredTrace(self.graph(), Header({}, {}, {})).finish()
         return open_trace(self.source, weights=self.weights)
 
     def program(self, at: str = "end") -> Program:

@@ -90,25 +90,31 @@ class Verification(ExitStack):
         return feeds
 
     def _expectations(self, reference: Reference) -> Iterator[Expectation]:
-        try:
-            yield reference.on(
-                seeded_feeds(reference.graph) if self._given is None else self._given
-            )
-        except RunError as error:
-            hint = "" if self.inputs else " If the seeded inputs do not suit it, give --inputs."
-            raise GraphscopeError(f"The untouched model fails: {error}{hint}") from None
-        floats = any(
-            "float" in str(data.dtype)
-            for data in self.expectation.feeds.values()
-            if not self.inputs
-        )
+        if self._given is not None:
+            yield reference.on(self._given)
+            return
+        first, free_size = _first_that_suits(reference)
+        yield first
+        floats = any("float" in data.dtype.name for data in first.feeds.values())
         for trial in range(1, TRIALS if floats else 0):
             with suppress(RunError):
-                expectation = reference.on(seeded_feeds(reference.graph, trial))
-                if all(
-                    map(_is_finite, expectation.outputs.values())
-                ):  # or it is not made for these
+                expectation = reference.on(seeded_feeds(reference.graph, trial, free_size))
+                # If not, the model is not made for such inputs.
+                if all(map(_is_finite, expectation.outputs.values())):
                     yield expectation
+
+
+def _first_that_suits(reference: Reference) -> tuple[Expectation, int]:
+    """Where sizes are free, the usual ones may be too small for a stride or a window of audio."""
+    failures: list[GraphscopeError] = []
+    for free_size in (0, 256, 512):
+        try:
+            return reference.on(seeded_feeds(reference.graph, 0, free_size)), free_size
+        except GraphscopeError as error:
+            if not failures and not isinstance(error, RunError):
+                raise
+            failures.append(error)
+    raise GraphscopeError(f"{failures[0]} If the seeded inputs do not suit it, give --inputs.")
 
 
 def _is_finite(data: Any) -> bool:
