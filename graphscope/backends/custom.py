@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import is_tensor, numpy_dtype, plural
+from graphscope.ir.types import Type, format_shape, is_tensor, numpy_dtype, plural, shapes_agree
 from graphscope.ops.interpret import BoundOp, Runner, interpret_with
 from graphscope.ops.schema import schema_of
 from graphscope.plugin import Backend
+from graphscope.rewrite.failures import describe_plugin_error
+from graphscope.rewrite.passes import place_of
 
 NAME = "custom"
 
@@ -63,16 +66,36 @@ class CustomKernels:
             for name, value in op.attrs.items()
             if takes_all or name in formals
         }
-        dtypes = [None if v is None else graph.value(v).dtype for v in op.outputs]
+        wanted = [Type() if v is None else graph.value(v).type for v in op.outputs]
 
         def run(operands: Sequence[Any]) -> Sequence[Any]:
-            results = kernel(*operands, **attrs)
+            try:
+                results = kernel(*map(_read_only, operands), **attrs)
+            except Exception as error:
+                cause = describe_plugin_error(error, place_of(kernel))
+                raise InvariantError(f"the kernel of {op.name} raised {cause}") from error
             results = results if isinstance(results, tuple | list) else [results]
-            if len(results) != len(dtypes) or any(result is None for result in results):
-                raise ValueError(f"its kernel must return {plural(len(dtypes), 'array')}")
-            return [
-                np.asarray(result, numpy_dtype(dtype)) if dtype and is_tensor(dtype) else result
-                for result, dtype in zip(results, dtypes, strict=True)
-            ]
+            if len(results) != len(wanted) or any(result is None for result in results):
+                count = plural(len(wanted), "array")
+                raise InvariantError(f"the kernel of {op.name} must return {count}")
+            return [_as(op, *pair) for pair in zip(wanted, results, strict=True)]
 
         return run
+
+
+def _read_only(data: Any) -> Any:
+    """Other ops, and the caller, hold the same array."""
+    if isinstance(data, np.ndarray):
+        data = data.view()
+        data.flags.writeable = False
+    return data
+
+
+def _as(op: Op, wanted: Type, result: Any) -> Any:
+    if wanted.dtype is None or not is_tensor(wanted.dtype):
+        return result
+    array = np.asarray(result, numpy_dtype(wanted.dtype))
+    if not shapes_agree(array.shape, wanted.shape):
+        given, declared = format_shape(array.shape), format_shape(wanted.shape)
+        raise InvariantError(f"the kernel of {op.name} gave shape {given}, not {declared}")
+    return array

@@ -10,6 +10,7 @@ from typing import Any
 
 from graphscope.backends.device import Device, left_to_the_host
 from graphscope.backends.hosts import HOSTS, stand_in
+from graphscope.formats.layer_types import kind_hint
 from graphscope.ir.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.files import decode_text
@@ -167,7 +168,7 @@ def _validate_op(kind: str, limits: Any) -> None:
     if standard and kind not in standard_kinds():
         raise ValueError(
             f'{kind!r} is not an op that we know (write another domain\'s as "domain::{kind}"); '
-            f"{suggestion(kind, sorted(standard_kinds()))}"
+            f"{kind_hint(kind, standard_kinds())}"
         )
     for key, limit in limits.items():
         if key == "max_rank":

@@ -91,6 +91,9 @@ def _request(
         list[str] | None,
         typer.Option(metavar="INPUT=s", help="Multiply an input by this, after the mean."),
     ] = None,
+    uint8: Annotated[
+        list[str] | None, typer.Option(metavar="INPUT", help="Take bytes for this float32 input.")
+    ] = None,
     freeze: Annotated[
         bool, typer.Option("--freeze", help="Treat overridable initializers as constants.")
     ] = False,
@@ -130,6 +133,7 @@ def _request(
         outputs=tuple(outputs or ()),
         mean=dict(_numbers("--mean", spec) for spec in mean or ()) or None,
         scale=dict(_numbers("--scale", spec) for spec in scale or ()) or None,
+        uint8=tuple(uint8 or ()),
         freeze=freeze,
     )
     return Request(

@@ -12,6 +12,8 @@ from graphscope.passes.devices.stages import choose_stages
 from graphscope.plugin import Backend
 from graphscope.rewrite.passes import GraphPass
 
+DEVICE_PASSES = ("split-batch", "map-buffers", "convert-precision", "choose-stages")
+
 
 def device_passes(backends: Sequence[Backend]) -> Iterator[GraphPass]:
     devices = [each for each in backends if isinstance(each, Device)]

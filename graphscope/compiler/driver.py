@@ -14,7 +14,7 @@ from functools import partial
 
 from graphscope.backends import BackendSpec
 from graphscope.compiler.option_checks import check_options
-from graphscope.compiler.options import Options, PerInput, Shapes
+from graphscope.compiler.options import ENDS, Options, PerInput, Shapes
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.compiler.program import Program
@@ -108,7 +108,7 @@ def as_asked(graph: Graph, options: Options) -> Graph:
     """The model with its ends as the options change them, and nothing else done. If they change
     nothing, `graph` itself."""
     ends = options.of_the_ends()
-    if not any(ends.summary()[name] for name in ("outputs", "shapes", "mean", "scale", "freeze")):
+    if not any(getattr(ends, name) for name in ENDS):
         return graph
     pipeline = plan(ends)
     preparing = tuple(each for each in pipeline.passes if each.stage == "prepare")

@@ -64,7 +64,8 @@ def _checked(what: str, value: Value, data: Any) -> Any:
             f"{what} is not an array of {value.dtype}: {one_line(error)}."
         ) from None
     if dtype_name(array) != value.dtype:
-        raise GraphscopeError(f"{what} must be {value.dtype}, not {dtype_name(array)}.")
+        hint = "; --uint8 converts it" * ((value.dtype, array.dtype.name) == ("float32", "uint8"))
+        raise GraphscopeError(f"{what} must be {value.dtype}, not {dtype_name(array)}{hint}.")
     if value.shape is not None and len(value.shape) != array.ndim:
         wanted, given = format_shape(value.shape), format_shape(array.shape)
         raise GraphscopeError(f"{what} must have shape {wanted}, not {given}.")

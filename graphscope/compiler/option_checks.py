@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from graphscope.compiler.options import Options
+from graphscope.formats.layer_types import kind_hint
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
@@ -14,7 +17,7 @@ from graphscope.rewrite.vetoes import MERGE_ALL, parse_veto
 def check_options(graph: Graph, options: Options) -> None:
     require_model(graph)
     where, inputs = graph._source.name, [op.name for op in graph.inputs()]
-    for name in (*(options.shapes or ()), *(options.mean or ()), *(options.scale or ())):
+    for name in chain(options.shapes or (), options.mean or (), options.scale or (), options.uint8):
         if name not in inputs:
             raise GraphscopeError(
                 f"{where} has no input named {name!r}; {suggestion(name, inputs)}"
@@ -32,5 +35,5 @@ def check_options(graph: Graph, options: Options) -> None:
         known = standard_kinds() | {k for op in graph.ops() for k in (op.kind, op.qualified_kind)}
         for kind in kinds:
             if kind not in known and "::" not in kind:
-                hint = suggestion(kind, sorted(known))
+                hint = kind_hint(kind, known)
                 raise GraphscopeError(f"--support names {kind!r}, which is no kind of op; {hint}")

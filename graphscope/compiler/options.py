@@ -19,6 +19,7 @@ from graphscope.passes.fusion import STRATEGIES
 from graphscope.plugin import Backend, Plugin
 
 Shapes = Mapping[str, Sequence[Dim]]
+ENDS = ("outputs", "shapes", "mean", "scale", "uint8", "freeze")
 PerInput = Mapping[str, float | Sequence[float]]
 
 
@@ -37,6 +38,7 @@ class Options:
     shapes: Shapes | None = None
     mean: PerInput | None = None
     scale: PerInput | None = None
+    uint8: Sequence[str] = ()  # only on the command line: `run` sees what it is given
     fusion: str = "onepass"
     freeze: bool = False
 
@@ -74,8 +76,7 @@ class Options:
 
     def of_the_ends(self) -> Options:
         """Those that say which model is meant, and not how to compile it."""
-        ends = ("outputs", "shapes", "mean", "scale", "freeze")
-        return Options(**{name: getattr(self, name) for name in ends})
+        return Options(**{name: getattr(self, name) for name in ENDS})
 
     def supported(self) -> dict[str, list[str]]:
         """The kinds that `support` adds to each backend."""
@@ -106,6 +107,7 @@ class Options:
             "shapes": {name: list(shape) for name, shape in self.input_shapes().items()},
             "outputs": list(self.outputs),
             **{option: self.numbers(option) for option in ("mean", "scale")},
+            "uint8": list(self.uint8),
             "fusion": self.fusion,
             "freeze": self.freeze,
         }

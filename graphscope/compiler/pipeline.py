@@ -11,7 +11,7 @@ from graphscope.backends import builtin_backends, choose_backends, custom
 from graphscope.backends.custom import CustomKernels
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.what_if import supporting
-from graphscope.compiler.devices import converts_at_its_edge, device_passes
+from graphscope.compiler.devices import DEVICE_PASSES, converts_at_its_edge, device_passes
 from graphscope.compiler.options import Options
 from graphscope.compiler.plugin_files import load_plugin
 from graphscope.ir.errors import GraphscopeError, suggestion
@@ -87,9 +87,14 @@ def plan(options: Options) -> Pipeline:
     passes = _overlaid(builtin, [*of_backends, *own_passes], "pass")
     rules += [each for backend in backends for each in backend.rules]
     _check_kinds([*own_rules, *(r for each in backends if each is not NUMPY for r in each.rules)])
-    _check_disabled(options.disable, [*STAGES, *(p.name for p in passes), *(r.name for r in rules)])
+    _check_disabled(
+        options.disable,
+        [*STAGES, *DEVICE_PASSES, *(p.name for p in passes), *(r.name for r in rules)],
+    )
     passes = [each for each in passes if not off & {each.name, each.stage}]
     passes.sort(key=lambda each: STAGES.index(each.stage))
+    if options.uint8:
+        passes.insert(0, take_bytes(options.uint8))
     if options.mean or options.scale:
         passes.insert(0, preprocess(options.numbers("mean"), options.numbers("scale")))
     if options.outputs:

@@ -22,6 +22,7 @@ from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
 from graphscope.ops.batches import join_items, split_items
+from graphscope.ops.schema import schema_of
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands
 from graphscope.plugin import Backend
@@ -133,10 +134,14 @@ class Program:
         affinity = self._model.graph.fact(op, Affinity)
         if island.backend != UNSUPPORTED or affinity is None:
             raise GraphscopeError(
-                f"{where}: {op.name} is on {island.backend}, which is not loaded."
+                f"{where}: {op.name} is on {island.backend}, which is not loaded; give --plugin."
             )
         reasons = "; ".join(text for _, _, text in affinity.declined)
-        raise GraphscopeError(f"{where}: no backend can run {op.name} ({reasons}).")
+        hint = "; --plugin can give it a kernel, or --output cut the model before it"
+        known = schema_of(self.graph, op) is not None
+        raise GraphscopeError(
+            f"{where}: no backend can run {op.name} ({reasons}){hint * (not known)}."
+        )
 
 
 def _with_hosts_for_the_rest(graph: Graph) -> Graph:

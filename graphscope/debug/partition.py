@@ -55,9 +55,7 @@ class Partition:
             for target in dict.fromkeys(islands[key].backend for key in slot.readers):
                 if target != source:
                     crossing = found.setdefault((source, target), Crossing(source, target))
-                    least = value.shape and tuple(
-                        d if isinstance(d, int) else 1 for d in value.shape
-                    )
+                    least = tuple(d if isinstance(d, int) else 1 for d in value.shape or ())
                     crossing.values += 1
                     crossing.bytes += byte_size(Type(value.dtype, least)) or 0
                     crossing.unsized += byte_size(value.type) is None

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from graphscope.ir.errors import suggestion
+
 LAYER_TYPES: dict[str, tuple[str, ...]] = {
     "Add": ("Eltwise", "Bias", "Scale", "Power"),
     "AveragePool": ("Pooling",),
@@ -36,3 +40,11 @@ LAYER_TYPES: dict[str, tuple[str, ...]] = {
     "Where": ("Select",),
     **{f"Reduce{how}": ("Reduce",) for how in "L1 L2 Max Mean Min Prod Sum SumSquare".split()},
 }
+
+
+def kind_hint(word: str, kinds: Iterable[str]) -> str:
+    """The end of a sentence about an unknown kind, which may be a layer's type."""
+    read_as = [k for k, types in LAYER_TYPES.items() if word.lower() in map(str.lower, types)]
+    if read_as:
+        return f"that layer is read as {' or '.join(read_as)}."
+    return suggestion(word, sorted(kinds))

@@ -102,8 +102,9 @@ def fully_connected(
 def lrn_within(net: Net, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:
     """Over a square window in each channel, whose padding counts as zeros."""
     window = {"kernel_shape": [size] * 2, "pads": [(size - 1) // 2] * 2 + [size // 2] * 2}
-    mean = net.op("AveragePool", net.op("Mul", x, x), count_include_pad=1, **window)
-    return net.op("Mul", x, power(net, mean, -beta, alpha, bias))
+    squares = net.op("Mul", affine(net, x, alpha), x)  # alpha first, or float16 would overflow
+    mean = net.op("AveragePool", squares, count_include_pad=1, **window)
+    return net.op("Mul", x, power(net, mean, -beta, 1, bias))
 
 
 def crop_like(

@@ -23,6 +23,7 @@ def set_outputs(names: Sequence[str]) -> GraphPass:
         graph, old = ed.graph, ed.graph.outputs()
         values = {name: find_tensor(graph, name) for name in names}
         with ed.step("set-outputs", *old):
+            ed._step.asked_for = True
             for name, value in values.items():
                 key = ed._new_id()
                 ed._put(Op(key, name, OUTPUT, OWN_DOMAIN, (value.id,), rank=key))
@@ -57,6 +58,7 @@ def preprocess(mean: Numbers, scale: Numbers) -> GraphPass:
                     continue
                 data = _per_channel(x, numbers[op.name], f"--{role} gives {op.name!r}")
                 with ed.step(role, op):
+                    ed._step.asked_for = True
                     b, name = ed.builder(ed.graph.producer(x)), f"{op.name}_{role}"
                     y = b.op(kind, x, b.const(data, f"{name}_value"), name=name)
                     ed._replace(x, y)
@@ -104,7 +106,10 @@ def take_bytes(names: Collection[str]) -> GraphPass:
 
         for op in (op for op in ed.graph.inputs() if op.name in names):
             x = ed.graph.value(op.outputs[0])
+            if x.dtype != "float32":
+                raise OptionError(f"--uint8 is for a float32 input, and {op.name!r} is {x.dtype}.")
             with ed.step("take-bytes", op):
+                ed._step.asked_for = True
                 ed._set_type(x, "uint8", x.shape)
                 wide = ed.builder(op).op("Cast", x, to=DTYPE_CODES["float32"])
                 ed._replace(x, wide)

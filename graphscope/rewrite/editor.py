@@ -35,6 +35,7 @@ class _OpenStep:
     cancelled: bool = False
     veto: str | None = None
     confined: bool = False  # to one island
+    asked_for: bool = False  # by an option, so it is no decision to veto
     near: dict[int, Op] = field(default_factory=dict)  # whose place each new op takes
 
 
@@ -180,7 +181,7 @@ class Editor:
         was = {change.key: change.before for change in edits}
         named = (was.get(key) or self.graph._tables["op"].get(key) for key in about)
         subjects = subjects_of((op for op in named if isinstance(op, Op)), edits)
-        if subjects:
+        if subjects and not step.asked_for:
             step.veto = veto_id(name, subjects, self._provenance)
         if step.veto is not None and step.veto in self._vetoes.ids:
             step.cancelled = step.veto in self._vetoes.used

@@ -51,7 +51,7 @@ def explain_partition(page: Page, trace: Trace, now: Partition, fixes: Fixes | N
             right=(1, 2),
         )
         if unsized := sum(each.unsized for each in crossings):
-            text = f"Free sizes count as 1, in {plural(unsized, 'value')}; --shape fixes them."
+            text = f"Unknown sizes count as 1, in {plural(unsized, 'value')}; --shape may fix them."
             page.paragraph(text, "soft")
     _causes(page, trace, now)
     if fixes is None:

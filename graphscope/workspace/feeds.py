@@ -96,7 +96,9 @@ def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
 def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, Any]:
     """Some faults need an exact 0 or a window of negatives, which the later trials have."""
     random = np.random.RandomState(trial)
-    return {op.name: _seeded(graph, op, random, trial, free_size) for op in required_inputs(graph)}
+    values = ((op, graph.value(op.outputs[0])) for op in required_inputs(graph))
+    wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
+    return {op.name: _seeded(graph, op, random, trial, free_size) for op in wanted}
 
 
 def _only_input(graph: Graph, path: Path) -> str:

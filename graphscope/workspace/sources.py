@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphscope.backends import builtin_backends
 from graphscope.backends.hosts import stand_in
 from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
-from graphscope.compiler.pipeline import Pipeline, plan
+from graphscope.compiler.pipeline import Pipeline, known_backends, plan
+from graphscope.compiler.plugin_files import PluginSpec, load_plugin
 from graphscope.compiler.program import Program
 from graphscope.foreign.folders import trace_folder
 from graphscope.foreign.inferred import InferredTrace
@@ -100,7 +101,7 @@ class Request:
         if self.compiler is not None and not self.is_trace:
             graph, all_passes = self.graph(), self.all_passes
             return trace_compiler(self.compiler, graph, self.options, all_passes=all_passes)
-        if self.options != Options() or self.compiler:
+        if replace(self.options, plugins=()) != Options() or self.compiler:
             raise GraphscopeError(
                 f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
                 "apply; give its model instead."
@@ -118,17 +119,21 @@ class Request:
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)
-        return Program(trace.at(at), self.pipeline.backends if self.is_ours else backends_of(trace))
+        backends = (
+            self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
+        )
+        return Program(trace.at(at), backends)
 
 
-def backends_of(trace: Trace) -> list[Backend]:
-    """Hosts stand in for profiles, and built-in backends are at hand. A plugin's are not."""
-    hosts, builtin = trace._header.backends, {each.name for each in builtin_backends()}
-    real = [name for name, host in hosts.items() if not host and name in builtin]
-    specs = trace._header.options.get("support", ())
-    support = [spec for spec in specs if str(spec).partition(":")[0] in real]
+def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
+    """Hosts stand in for profiles, and built-in backends are at hand. A plugin's must be given."""
+    plugins, hosts = [load_plugin(spec) for spec in specs], trace._header.backends
+    known = {each.name for each in known_backends(plugins)}
+    real = [name for name, host in hosts.items() if not host and name in known]
+    asked = trace._header.options.get("support", ())
+    support = [spec for spec in asked if str(spec).partition(":")[0] in real]
     modelled = [stand_in(name, host) for name, host in hosts.items() if host]
-    return [*plan(Options(backends=real, support=support)).backends, *modelled]
+    return plan(Options(backends=[*real, *modelled], plugins=plugins, support=support)).backends
 
 
 def _sample(name: str) -> Sample | None:

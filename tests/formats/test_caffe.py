@@ -270,3 +270,41 @@ def test_the_debugger_names_the_layers_that_an_op_stands_for(save, cli):
     assert "layer    fc (InnerProduct)" in cli("why", "m.prototxt", "fc/reshape").out
     blocked = cli("why", "m.prototxt", "--backend", "npu").out
     assert "npu has no Reshape kernel (for InnerProduct layers)" in blocked
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 4), (2, 3, 2, 2)])
+def test_weights_line_up_after_a_custom_layer_of_any_rank(shape, save):
+    text = f"""input: "x" input_shape {{ dim: {list(shape)} }}
+        layer {{ name: "own" type: "Own" bottom: "x" top: "y" }}
+        layer {{ name: "s" type: "Scale" bottom: "y" top: "y" scale_param {{ bias_term: true }} }}
+        layer {{ name: "p" type: "PReLU" bottom: "y" top: "y" }}"""
+    x, (k, b, slope) = floats(*shape), floats(3, 3, seed=1)
+    graph = gs.load(save(text, {"s": [k, b], "p": [slope]}))
+    program = gs.compile(graph, plugins=[gs.Plugin(api=1, kernels={"Own": lambda x: x})])
+    scaled = np.moveaxis(x, 1, -1) * k + b
+    expected = np.moveaxis(np.where(scaled < 0, scaled * slope, scaled), -1, 1)
+    assert_outputs(program.run({"x": x}), {"y": expected})
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        ("x.__imul__(2)", "raised ValueError: output array is read-only (at k.py:2)"),
+        ("None", "must"),
+    ],
+)
+def test_a_faulty_kernel_is_named_and_cannot_write_to_its_input(kernel, cause, save, cli, tmp_path):
+    save(CUSTOM, {"conv": WEIGHTS["conv"]})
+    plugin = f"plugin = gs.Plugin(api=1, kernels={{'mywarp': lambda x: {kernel}}})"
+    (tmp_path / "k.py").write_text(f"import graphscope as gs\n{plugin}")
+    assert cli("record", "m.prototxt", "--plugin", "k.py", "-o", "t.gstrace").code == 0
+    for source in ("m.prototxt", "t.gstrace"):
+        result = cli("run", source, "--plugin", "k.py")
+        assert result.code == 3 and f"the kernel of warp {cause}" in result.err
+
+
+def test_a_training_net_runs_once_it_is_cut_before_its_loss(save, cli):
+    save("""layer { name: "d" type: "Data" top: "x" top: "label" data_param { batch_size: 2 } }
+        layer { name: "r" type: "ReLU" bottom: "x" top: "y" }
+        layer { name: "loss" type: "SoftmaxWithLoss" bottom: "y" bottom: "label" top: "loss" }""")
+    assert cli("run", "m.prototxt", "--output", "y", "--shape", "x=2x1x3x3").code == 0

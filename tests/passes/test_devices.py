@@ -219,3 +219,32 @@ def test_the_mobilenet_sample_is_the_whole_topology():
 
 def test_the_count_of_islands_before_fusion_includes_the_inserted_ops(cli):
     assert "fuse-islands  (partition)  14 → 2" in cli("log", "sample:tiny-ssd").out
+
+
+def test_indices_beyond_float16_stay_exact():
+    source = model(
+        """g (float[1,5000] x, float[1] row) => (y, z) <int64[1] one = {1}> {
+            best = ArgMax <axis = 1> (x)
+            label = Cast <to = 1> (best)
+            y = Unsqueeze(label, one)
+            index = Cast <to = 7> (row)
+            z = Gather <axis = 1> (x, index)
+        }"""
+    )
+    feeds = {"x": np.eye(1, 5000, 4099, "f"), "row": np.float32([4099])}
+    actual = gs.compile(gs.load(source), backends=["vpu"]).run(feeds)
+    assert (actual["y"].item(), actual["z"].item()) == (4099, 1)
+
+
+def test_the_conversion_of_bytes_can_be_stepped_and_stored(cli):
+    np.save("image.npy", np.random.RandomState(0).randint(0, 256, (1, 3, 16, 16), np.uint8))
+    words = ["sample:tiny-ssd", "--backend", "vpu", "--scale", "data=1/255"]
+    assert "take-bytes" in cli("log", *words, "--uint8", "data").out
+    assert cli("record", *words, "--uint8", "data", "-o", "t.gstrace").code == 0
+    stored, direct = (cli("run", *each, "--inputs", "image.npy") for each in (["t.gstrace"], words))
+    assert stored.out == direct.out != ""
+
+
+def test_a_layer_type_in_place_of_a_kind_gets_a_hint(cli):
+    result = cli("why", "sample:tiny-ssd", "--support", "acl-cl:Permute")
+    assert result.code == 2 and "that layer is read as Transpose" in result.err

@@ -135,30 +135,41 @@ def _operands(layer: Layer, p: Message, role: str, biased: bool) -> list[Value]:
     end = lower.rank_of(x) if count == -1 else start + count
     if not start <= end <= lower.rank_of(x):
         raise ValueError(f"{count} axes from axis {axis} do not fit {format_shape(x.shape)}")
-    trailing = lower.rank_of(x) - end if count else 0
+    trailing = lower.rank_of(x) - end if count and x.shape is not None else 0
     shape = (*(lower.size_of(x, n, n + 1) for n in range(start, end)), *[1] * trailing)
     learnt = {} if given else {role: shape}
     if given and trailing:
         given = [layer.net.op("Unsqueeze", given[0], list(range(count, count + trailing)))]
     learnt |= {"bias": shape} if biased else {}
-    return [*given, *(layer.blobs(**learnt) if learnt else ())]
+    operands = [*given, *(layer.blobs(**learnt) if learnt else ())]
+    return [_lined_up(layer, each, end) for each in operands] if count else operands
+
+
+def _lined_up(layer: Layer, operand: Value, end: int) -> Value:
+    """After a custom layer, only the run can tell how many axes follow those that it covers."""
+    net, x = layer.net, layer.bottoms[0]
+    if x.shape is not None or operand.shape == (1,):
+        return operand
+    ones = net.op("Expand", [1], net.op("Sub", net.op("Shape", net.op("Shape", x)), end))
+    return net.op("Reshape", operand, net.op("Concat", net.op("Shape", operand), ones, axis=0))
 
 
 def prelu(layer: Layer) -> Value:
     shared = layer.settings("prelu_param").flag("channel_shared")
-    return layer.net.op("PRelu", layer.x, *layer.blobs(slope=_per_channel(layer.x, shared)))
+    return layer.net.op("PRelu", layer.x, _per_channel(layer, "slope", shared))
 
 
 def normalize(layer: Layer) -> Value:
     p, x = layer.settings("norm_param", "normalize_param", "normalize_bbox_param"), layer.x
     axes = list(range(1, lower.rank_of(x))) if p.flag("across_spatial", True) else [1]
     unit = layer.net.op("NormalizeL2", x, axes=axes, eps=p.number("eps", 1e-10))
-    (factor,) = layer.blobs(scale=_per_channel(x, p.flag("channel_shared", True)))
-    return layer.net.op("Mul", unit, factor)
+    return layer.net.op("Mul", unit, _per_channel(layer, "scale", p.flag("channel_shared", True)))
 
 
-def _per_channel(x: Value, shared: bool) -> list[int | None]:
-    return [1] if shared else [lower.size_of(x, 1, 2), *[1] * (lower.rank_of(x) - 2)]
+def _per_channel(layer: Layer, role: str, shared: bool) -> Value:
+    x = layer.x
+    shape = [1] if shared else [lower.size_of(x, 1, 2), *[1] * (len(x.shape or ()) - 2)]
+    return _lined_up(layer, layer.blobs(**{role: shape})[0], 2)
 
 
 READERS: dict[str, Reader] = {

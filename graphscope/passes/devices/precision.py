@@ -22,6 +22,7 @@ from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
 
 WIDE, NARROW = "float32", "float16"
+_MOVING = "Concat Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze".split()
 _LARGEST = float(np.finfo(NARROW).max)
 
 
@@ -45,8 +46,12 @@ class _Island:
     def convert(self) -> None:
         ed, graph, wide = self.ed, self.graph, set()
         ops = [graph.op(op.id) for op in self.island.ops]  # as earlier islands have rewired them
+        indices: set[int | None] = set()
         for op in ops:
-            if refusal := _must_stay_wide(graph, op):
+            if _handles_indices(graph, op, indices):
+                wide.add(op.id)
+                indices.update(op.outputs)
+            elif refusal := _must_stay_wide(graph, op):
                 wide.add(op.id)
                 with ed.step("convert", op):
                     ed.refuse(refusal)
@@ -138,6 +143,15 @@ def _result_dtypes(graph: Graph, op: Op) -> list[str | None]:
     except InferenceError:
         results = None
     return [type_.dtype for type_ in results or ()]
+
+
+def _handles_indices(graph: Graph, op: Op, indices: Collection[int | None]) -> bool:
+    """Caffe holds indices as floats, and float16 is exact only up to 2048."""
+    if op.kind == "Cast":
+        ends = (graph.value(value).dtype for value in (op.inputs[0], op.outputs[0]))
+        return not {"int32", "int64"}.isdisjoint(ends)
+    data = op.inputs if op.kind == "Concat" else op.inputs[:1]
+    return op.kind == "CTCGreedyDecoder" or (op.kind in _MOVING and any(v in indices for v in data))
 
 
 def _must_stay_wide(graph: Graph, op: Op) -> Refusal | None:
