@@ -18,7 +18,19 @@ _OTHER_FORMATS = (
 )
 _PROTOTXT = re.compile(r"(?:\s|#[^\r\n]*+)*+\w++\s*+[:{]")
 _XML = re.compile(r"(?i)\s*<(\?xml|!--|!doctype|net[\s>/])")
+_GAP = r"(?:\s|/\*.*?\*/|(?://|#)[^\r\n]*+)*+"
+# No prototxt or ONNX text starts with `digraph`, but `graph` must have its brace next.
+_DOT = re.compile(
+    rf"(?is){_GAP}(?:strict\b{_GAP})?"
+    rf'(?:digraph\b|graph\b{_GAP}(?:(?:[\w.-]++|"(?:[^"\\]|\\.)*+"){_GAP})?\{{)'
+)
 _WEIGHTS_OF = {".caffemodel": ".prototxt", ".bin": ".xml"}
+
+
+def is_dot(path: Path) -> bool:
+    """Whether `read_model` takes it for DOT, whose graph can be seen but not compiled."""
+    start = read_bytes(path, 1 << 20) if path.is_file() else b""
+    return _DOT.match(decode_text(start, errors="replace")) is not None
 
 
 def read_model(path: Path, weights: Path | None = None) -> Graph:
@@ -34,6 +46,10 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
         from graphscope.formats.openvino import read_ir
 
         return read_ir(data, source, weights)
+    if _DOT.match(start):
+        from graphscope.formats.dot import read_dot
+
+        return read_dot(decode_text(data, errors="replace"), source)
     if _PROTOTXT.match(start) and "\0" not in start:
         from graphscope.formats.caffe import read_caffe
 

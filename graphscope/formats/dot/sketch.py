@@ -1,0 +1,141 @@
+"""What a dump says, before it is a Graph: first as any DOT file, then amended by its dialect."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphscope.formats.dot.document import HTML, Document, Edge, Node
+from graphscope.formats.dot.labels import Field, fields_of, lines_of, without_addresses
+from graphscope.ir.types import Array, Type, plural
+
+TEXT = "text"  # the attribute that holds what a label says besides the kind and the name
+_GENERATED = re.compile(r"(?i)(n|node|v|op|id)?_?[-\d.]*|[0-9a-f-]{16,}")
+_COMPASS = re.compile(r"(^|:)([ns][ew]?|[ewc_])$")
+_POSITION = re.compile(r"(?i)(?:(?:in|input|in_port|arg|operand)[ :_=]{0,2})?(\d{1,4})")
+_DTYPE = re.compile(r"(?:torch\.)?(bf|bfloat|f|float|i|s|int|u|uint)(8|16|32|64)")
+_FAMILIES = {"b": "bfloat", "f": "float", "i": "int", "s": "int", "u": "uint"}
+
+
+@dataclass(slots=True)
+class Item:
+    """An op to be."""
+
+    id: str
+    kind: str
+    name: str
+    fields: list[Field]
+    attrs: dict[str, Any] = field(default_factory=dict)
+    role: str = ""  # Input, Output or Constant, if it is one
+    cluster: str = ""
+    island: str = ""  # a key of Sketch.islands
+    caption: str = ""  # what its box shows in place of the name
+    results: dict[str, tuple[str, Type]] = field(default_factory=dict)  # name and type, by port
+    merged: list[tuple[str, str]] = field(default_factory=list)  # other nodes: id, and what it is
+    data: Array | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        return [line for each in self.fields for line in each.lines]
+
+    def restate(self, kind: str, name: str, text: list[str]) -> None:
+        self.kind, self.name = without_addresses(kind) or "node", name
+        self.attrs = {TEXT: without_addresses("\n".join(text))} if text else {}
+
+
+@dataclass(slots=True)
+class Link:
+    source: str
+    target: str
+    port: str = ""  # of the source
+    position: int | None = None  # among the target's operands
+    label: str = ""
+
+
+@dataclass
+class Sketch:
+    items: dict[str, Item]
+    links: list[Link]
+    islands: dict[str, str]  # each one's name, or ""
+    notes: list[str]
+    tool: str = ""
+
+
+def sketch_of(document: Document) -> Sketch:
+    titles, paths = _cluster_names(document)
+    items = {node.id: _item(node) for node in document.nodes}
+    for node in document.nodes:
+        if node.cluster is not None:
+            items[node.id].cluster, items[node.id].island = paths[node.cluster], str(node.cluster)
+    ports = {
+        (key, each.port): n for key, item in items.items() for n, each in enumerate(item.fields)
+    }
+    links = [_link(edge, ports) for edge in document.edges if "invis" not in edge.style]
+    used = {(link.source, link.port) for link in links if link.port}
+    for key, item in items.items():
+        for port, lines in (each for each in item.fields if (key, each.port) in used):
+            item.results[port] = (f"{item.name}:{lines[0] if lines else port}", Type())
+    notes = []
+    if unseen := len(document.edges) - len(links):
+        notes.append(f"Left out: {plural(unseen, 'invisible edge')}.")
+    if not document.directed:
+        notes.append("Its edges have no direction, and are drawn as they are written.")
+    if document.graphs > 1:
+        notes.append(f"This is the first of the file's {document.graphs} graphs.")
+    return Sketch(items, links, {str(n): title for n, title in enumerate(titles)}, notes)
+
+
+def type_of(dtype: str, dims: str | None) -> Type:
+    """From `f32` or `torch.int64`, and `1,3,?` or `1 x 3`."""
+    found = _DTYPE.fullmatch(dtype)
+    name = _FAMILIES[found[1][0]] + found[2] if found else None
+    if dtype in ("boolean", "pred", "torch.bool"):
+        name = "bool"
+    if name in ("float8", "bfloat8", "bfloat32", "bfloat64"):
+        name = None
+    if dims is None or "..." in dims:
+        return Type(name)
+    sizes = (size.strip() for size in re.split("[,×]| x ", dims))
+    return Type(name, tuple(int(s) if re.fullmatch(r"\d{1,18}", s) else None for s in sizes if s))
+
+
+def _cluster_names(document: Document) -> tuple[list[str], list[str]]:
+    titles: list[str] = []
+    paths: list[str] = []
+    for key, label, parent in document.clusters:
+        inherited = document.label if parent is None else document.clusters[parent].label
+        lines = lines_of(label) if label != inherited else []
+        titles.append(without_addresses(lines[0] if lines else key[len("cluster") :]).strip(" _"))
+        outer = "" if parent is None else paths[parent][-200:]
+        paths.append(" › ".join(filter(None, (outer, titles[-1]))))
+    return titles, paths
+
+
+def _item(node: Node) -> Item:
+    """The kind is the label's first line. The name is the id, unless a program made that up."""
+    key = node.id.removeprefix(HTML)
+    fields = fields_of(node.label or "\\N", key, record=node.shape.lower() in ("record", "mrecord"))
+    # A field with a port is mostly a socket, and not the title.
+    lines = [line for each in sorted(fields, key=lambda f: bool(f.port)) for line in each.lines]
+    item = Item(node.id, "", "", fields)
+    item.restate(lines[0] if lines else "", key, lines[1:])
+    if node.label not in ("", "\\N") and _GENERATED.fullmatch(key):
+        item.kind = "node" if lines[:1] == [key] else item.kind
+        item.name = key if item.kind == "node" else item.kind
+        item.caption = without_addresses(lines[1]) if len(lines) > 1 else ""
+    item.name = without_addresses(item.name) or item.kind
+    return item
+
+
+def _link(edge: Edge, ports: dict[tuple[str, str], int]) -> Link:
+    tail, head = (
+        port if (key, port) in ports else _COMPASS.sub("", port)
+        for key, port in ((edge.tail, edge.tail_port), (edge.head, edge.head_port))
+    )
+    label = without_addresses(", ".join(lines_of(edge.label)))
+    position = ports.get((edge.head, head)) if head else None
+    for text in (label, " ".join(lines_of(edge.head_label)), head):
+        if position is None and (stated := _POSITION.fullmatch(text)):
+            position = int(stated[1])
+    return Link(edge.tail, edge.head, tail, position, label)
