@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 import time
@@ -12,6 +13,12 @@ from graphscope.backends.onnxruntime import error_text
 from graphscope.foreign.compilers import COMPILERS
 from graphscope.foreign.compilers.base import CannotStep, PassFailed
 from graphscope.foreign.wire import receive, send
+
+_PLACES = re.compile(
+    r"OpenCV\([\d.]+\) \S+ error: (\(-2:Unspecified error\))?|in function '\w+'|^> "
+    r"|Exception from \S+|(?<=') failed at \S+",
+    re.MULTILINE,
+)
 
 
 def main() -> None:
@@ -44,8 +51,13 @@ def _answer(method: Any, arguments: list[Any], replies: IO[bytes]) -> tuple[str,
         missing = isinstance(error.__context__ or error, ModuleNotFoundError)
         return "missing" if missing and method.__name__ == "start" else "failed", (
             "",
-            error_text(error),
+            _plain(error),
         )
+
+
+def _plain(error: Exception) -> str:
+    """Without the places in the compiler's own source, with which its messages begin."""
+    return error_text(Exception(_PLACES.sub("", str(error))))
 
 
 def _leave_with_parent(parent: int) -> None:

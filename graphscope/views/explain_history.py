@@ -53,6 +53,8 @@ def _step_words(trace: Trace, step: Step) -> list[Span]:
     action, subject, result, _ = summarize_step(trace, step)
     if is_assignment(step):
         return [Span(f" {step.details['backend']} {'declines' if step.reason else 'takes'} it")]
+    if trace._pass_of(step.number).inferred:
+        action = f"{step.name} (inferred)"
     if is_merge(step):
         action = f"merge {action}"
         subject = " → ".join(shorten(name, 28) for name in subject_names(trace, step))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.islands import island_label
 from graphscope.ir.names import printable, short_kind
-from graphscope.ir.records import Island
+from graphscope.ir.records import Island, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.trace.model import PassRun, Trace
@@ -50,7 +50,7 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
             )
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
         return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
-    name = printable(step.name)
+    name = printable(_gist(step) if trace._pass_of(step.number).inferred else step.name)
     subject = printable(ops[0].name) if ops else ""
     removed, added = op_counts([step])
     if code or removed or added:
@@ -58,6 +58,15 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
     if not ops:
         return Summary(name, "", [Span(plural(len(step.changes), "value"), "wire")])
     return Summary(name, backend or (subject if len(ops) == 1 else ""), count)
+
+
+def _gist(step: Step) -> str:
+    """An inferred step has only its pass's name, so say what it makes."""
+    made = (c.after for c in step.changes if c.before is None and isinstance(c.after, Op))
+    kinds = [short_kind(op.kind) for op in made if op.computes]
+    if kinds:
+        return f"→ {max(kinds, key=kinds.count)}"
+    return "failed" if step.reason else "remove" if any(op_counts([step])) else "change"
 
 
 def merge_label(step: Step) -> str:

@@ -39,10 +39,12 @@ class TheirCompiler:
         self, expectation: Expectation, off: Collection[str] = (), model: Path | None = None
     ) -> Difference | None:
         def run() -> dict[str, Any]:
+            graph = expectation.graph
+            unread = {op.name for op in graph.inputs() if not graph.is_used(op.outputs[0])}
+            spared = () if self.tool.compiler.keeps_types else unread  # it forgets them
+            feeds = {name: data for name, data in expectation.feeds.items() if name not in spared}
             names, path = list(expectation.outputs), str(model or self.model)
-            results: dict[str, Any] = self.tool.ask(
-                "run", path, dict(expectation.feeds), names, list(off)
-            )
+            results: dict[str, Any] = self.tool.ask("run", path, feeds, names, list(off))
             return results if self.tool.compiler.keeps_types else _retyped(results, expectation)
 
         return expectation.judge(run)
@@ -124,13 +126,14 @@ class TheirCompiler:
             for op in self.graph.ops(0)
             if op.name in names or any(self.graph.value(v).name in results for v in op.outputs if v)
         ]
-        if not self._switches and len(finding.ops) > 1:  # each op is right alone
-            self._blame_first_fusion(finding, finding.smallest)
+        if finding.role == "kernel" and len(finding.ops) > 1:  # each op is right alone
+            finding.role = "compiler"
+            if not self._switches:
+                self._blame_first_fusion(finding, finding.smallest)
         if finding.pass_name is not None:
             self._find_step(finding)
 
     def _blame_first_fusion(self, finding: Finding, case: Case) -> None:
-        finding.role = "compiler"
         for run in trace_tool(self.tool, case.graph, self._file_of(case)).passes:
             removed, added = op_counts(run.steps)
             if removed > added:

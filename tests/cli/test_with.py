@@ -1,0 +1,40 @@
+"""The verbs on another compiler's run."""
+
+import numpy as np
+import pytest
+
+import graphscope as gs
+from support import DATA
+
+WITH = ["sample:resnet", "--with", "onnxruntime"]
+
+
+def test_log_labels_steps_as_inferred_and_hides_idle_passes(cli):
+    passes = cli("log", *WITH, "--json").json()["passes"]
+    assert all(each["inferred"] and each["steps"] for each in passes)
+    fusions = next(each for each in passes if each["name"] == "ConvActivationFusion")["steps"]
+    assert [step["ops"][1] for step in fusions] == ["relu0", "relu1a", "relu2a"]
+    everything = cli("log", *WITH, "--all-passes", "--json").json()["passes"]
+    assert len(everything) > 40 and [each for each in everything if each["steps"]] == passes
+
+
+def test_a_recording_opens_answers_why_and_runs(cli):
+    assert cli("record", *WITH, "-o", "t.gstrace").code == 0
+    assert all(each.inferred for each in gs.open_trace("t.gstrace").passes)
+    assert "Level1_RuleBasedTransformer (inferred)" in cli("why", "t.gstrace", "bn0").out
+    assert cli("run", "t.gstrace", "-o", "a.npz").code == 0
+    assert cli("run", "sample:resnet", "--at", "start", "-o", "b.npz").code == 0
+    np.testing.assert_allclose(np.load("a.npz")["logits"], np.load("b.npz")["logits"], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "step"), [("onnxscript", "RewritePass"), ("onnxoptimizer", "fuse_bn_into_conv")]
+)
+def test_record_takes_a_compiler(name, step):
+    trace = gs.record(gs.load("sample:resnet"), compiler=name)
+    assert trace.status == "ok" and "BatchNormalization" not in trace.at(step).kinds()
+
+
+def test_an_optimizer_that_breaks_the_model_ends_the_trace():
+    trace = gs.record(gs.load(DATA / "live/ort-layernorm-rank1/model.onnx"), compiler="onnxruntime")
+    assert (trace.status, trace.steps[-1].name) == ("failed", "LayerNormFusionL1")
