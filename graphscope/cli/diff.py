@@ -17,11 +17,16 @@ from graphscope.cli.output import (
     refuse_binary_on_terminal,
     text_bytes,
     traced,
+    working,
 )
+from graphscope.compiler.options import Options
+from graphscope.foreign.comparison import compare_graphs
+from graphscope.foreign.inferred import with_types
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.records import Op
 from graphscope.trace.decisions import first_divergence
 from graphscope.trace.model import Trace
+from graphscope.views.explain_comparison import comparison_report, explain_comparison
 from graphscope.views.explain_divergence import divergence_report, explain_divergence
 from graphscope.views.explain_ops import list_changes
 from graphscope.views.explain_steps import explain_other_changes, explain_step
@@ -38,7 +43,7 @@ from graphscope.workspace.sources import Request
 def diff(
     request: Request,
     other: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="A second trace, to compare decisions with.")
+        str | None, typer.Argument(metavar="[B]", help="A second model, DOT file or trace.")
     ] = None,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     start: Annotated[
@@ -51,13 +56,15 @@ def diff(
     json: shared.Json = False,
     output: shared.Output = None,
 ) -> None:
-    """Show what a step, a pass or the whole compilation changed; or where two traces part."""
+    """Show what a step, a pass or the whole compilation changed; or how A and B differ."""
     file_format = shared.chosen_format({"dot": dot, "svg": svg, "png": png, "json": json}, output)
     refuse_binary_on_terminal(file_format, output)
     if other is not None:
-        if at != "end" or start is not None or file_format not in ("text", "json"):
-            raise GraphscopeError("two traces are compared whole, as text or with --json.")
-        raise typer.Exit(_compare([request, replace(request, source=other)], file_format, output))
+        if at != "end" or start is not None:
+            raise GraphscopeError("A and B are compared whole, so --at and --from do not apply.")
+        requests = [request, replace(request, source=other)]
+        compare = _compare_traces if all(each.is_trace for each in requests) else _compare_graphs
+        raise typer.Exit(compare(requests, file_format, output))
     with traced(request) as trace:
         last = trace._position(at)
         first = _just_before(trace, at) if start is None else trace._position(start)
@@ -78,12 +85,30 @@ def diff(
         deliver(data, output, trace._source.files)
 
 
-def _compare(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
-    for each in requests:
-        if not each.is_trace:
-            raise GraphscopeError(
-                f"{each.source}: diff A B compares two traces; make one with `graphscope record`."
-            )
+def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
+    if requests[0].options != Options() or requests[0].compiler or requests[0].weights:
+        raise GraphscopeError(
+            "diff A B compares the graphs as they are, so it takes no compile options or --weights."
+        )
+    with working("Comparing"):
+        graphs = [each.trace().at("end") if each.is_trace else each.graph() for each in requests]
+        found = compare_graphs(*map(with_types, graphs))
+    if file_format == "json":
+        data = json_bytes(comparison_report(found))
+    elif file_format == "text":
+        page = Page(page_width())
+        explain_comparison(page, found)
+        data = text_bytes(page.lines, output)
+    else:
+        frame = Frame(found.overlay(), found.matching.old)
+        data = render_image(frame_to_dot(frame), file_format, graphs[1]._source.name)
+    deliver(data, output, [file for graph in graphs for file in graph._source.files])
+    return int(not found.same)
+
+
+def _compare_traces(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
+    if file_format not in ("text", "json"):
+        raise GraphscopeError("two traces are compared as text or with --json.")
     traces = [each.trace() for each in requests]
     found = first_divergence(*traces)
     page = Page(page_width())

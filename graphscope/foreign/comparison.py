@@ -132,7 +132,7 @@ def _compare_op(found: Comparison, was: Op, op: Op) -> None:
             found.edits.append(Edit(op, name, was.attr(name), op.attr(name)))
     results = [tuple(n for n, value in enumerate(each.outputs) if value) for each in (was, op)]
     if results[0] != results[1]:
-        found.edits.append(Edit(op, "results", *results))
+        found.edits.append(Edit(op, "results", results[0], results[1]))
 
 
 def _compare_weights(found: Comparison, op: Op, what: str, a: Tensor, b: Tensor) -> None:

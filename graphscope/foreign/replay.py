@@ -46,6 +46,7 @@ class Replay:
         self._changes: dict[tuple[str, Key], Change] = {}
         self._places = {key: n for n, key in enumerate(matching.before.order)}
         self._new_places = {key: n for n, key in enumerate(matching.after.order)}
+        self._names = {op.name for op in self.graph.ops()}
         self._is_in_order = True  # every wire still runs forwards in `_places`
         self._fact_kinds = sorted({kind for _, kind in self.new._tables["fact"]})
         self._old_fact_kinds = sorted({kind for _, kind in self.graph._tables["fact"]})
@@ -62,8 +63,12 @@ class Replay:
         rank = min((op.rank for op in olds), default=0)
         opsets = dict(graph._model.opsets) | dict(new._model.opsets)
         self._write("model", ROOT, replace(new._model, opsets=tuple(sorted(opsets.items()))))
+        self._names -= {op.name for op in region.removed if op.computes}
         for op in region.added:
-            self._add(op, rank if op.computes else None)
+            if op.computes:
+                self._add(replace(op, name=self._free_name(op.name)), rank)
+            else:
+                self._add(op, None)
         reads = [value for op in olds for value in graph.op(op.id).inputs]
         for op in region.changed:
             self._restate(op)
@@ -110,6 +115,14 @@ class Replay:
             if record := self.new._tables["island"].get(island.id):
                 key, parts = next(self.ids), tuple(self.ops[op.id] for op in island.ops)
                 self._write("island", key, replace(record, id=key, parts=parts))
+
+    def _free_name(self, wanted: str) -> str:
+        """An op that stays keeps its first name, and ONNX Runtime refuses two of one name."""
+        name, count = wanted, 1
+        while name in self._names:
+            name = f"{wanted}_{(count := count + 1)}"
+        self._names.add(name)
+        return name
 
     def _add(self, op: Op, rank: int | None) -> None:
         """As yet without operands."""
