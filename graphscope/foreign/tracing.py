@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 
 from graphscope.compiler.driver import as_asked
 from graphscope.compiler.options import Options
 from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.process import Tool, ToolFailed
+from graphscope.formats.dot import graph_from_document
+from graphscope.formats.dot.document import Parser
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph, Source
 from graphscope.trace.model import Header, Trace
@@ -35,6 +40,8 @@ def handed_over(tool: Tool, graph: Graph, options: Options) -> tuple[Graph, Path
 def trace_tool(tool: Tool, graph: Graph, model: Path, *, all_passes: bool = False) -> Trace:
     """`model` is the file of `graph`. Passes that changed nothing are kept only if asked for."""
     inferred: InferredTrace | None = None
+    children = ExitStack()
+    parser = cache(lambda: children.enter_context(Parser()))
 
     def begun(first: Graph) -> InferredTrace:
         options = {"compiler": tool.name, "compiler_version": tool.version}
@@ -43,7 +50,7 @@ def trace_tool(tool: Tool, graph: Graph, model: Path, *, all_passes: bool = Fals
     try:
         for name, file, note in tool.snapshots(model):
             try:
-                snapshot = _read(Path(file), graph._source) if file else None
+                snapshot = _read(Path(file), graph._source, parser) if file else None
             except GraphscopeError as error:
                 cause = one_line(error).removeprefix(f"{graph._source.name}: ")
                 raise ToolFailed(f"it left an invalid model ({cause})", name) from None
@@ -56,11 +63,16 @@ def trace_tool(tool: Tool, graph: Graph, model: Path, *, all_passes: bool = Fals
             raise GraphscopeError(f"{graph._source.name}: {text}.") from None
         inferred = begun(graph)
         inferred.fail(failure.place or tool.name, str(failure))
+    finally:
+        children.close()
     return begun(graph).finish()
 
 
-def _read(path: Path, source: Source) -> Graph:
+def _read(path: Path, source: Source, parser: Callable[[], Parser]) -> Graph:
     """Into memory, since the file is about to go. Its weights are not those of any source file."""
+    if path.suffix == ".dot":
+        document = parser().parse(path.read_text("utf-8"), source.name)
+        return graph_from_document(document, Source(source.name), labels=False)
     from graphscope.formats.onnx_parse import parse_model
     from graphscope.formats.onnx_reader import graph_from_model
 

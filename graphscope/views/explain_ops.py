@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
+from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, LOOPS_TO, DotNode
+from graphscope.formats.dot.sketch import TEXT
 from graphscope.ir.errors import WeightsError
 from graphscope.ir.facts import DeviceStage, PerItem, plain
 from graphscope.ir.graph import Graph
@@ -28,6 +30,8 @@ def writer_name(graph: Graph, value: int | None) -> str:
     if value is None:
         return "nothing"
     op = graph.producer(value)
+    if op.domain == DOMAIN and (len(op.outputs) > 1 or "kernel" in op.attrs):
+        return graph.value(value).name  # here the dump names it
     several = len(op.outputs) > 1 and op.outputs[0] != value
     return f"{op.name}:{op.outputs.index(value)}" if several else op.name
 
@@ -84,7 +88,7 @@ def _body_name(graph: Graph, op: Op) -> str:
 
 def format_value(graph: Graph, value: int) -> str:
     """Its type, and the data of a constant that is small enough for a trace to hold."""
-    tensor = graph.constant(value)
+    tensor = graph.constant(value) if graph.value(value).dtype else None
     return format_type(graph.value(value).type) if tensor is None else format_attr(tensor)
 
 
@@ -104,8 +108,16 @@ def format_attr(value: Any) -> str:
 
 def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
     page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
-    if op.computes and op.domain:
+    node = graph.fact(op, DotNode)
+    if op.computes and op.domain not in ("", DOMAIN):
         page.field("domain", op.domain)
+    if node and node.cluster:
+        page.field("cluster", node.cluster)
+    if not op.computes and FAR_END in op.attrs:
+        page.paragraph("This edge closes a cycle, so it is drawn as two ends.", "soft")
+    readers = (r for value in op.outputs if LOOPS_TO in op.attrs for r in graph.readers(value))
+    for end in (reader for reader in readers if FAR_END in reader.attrs):
+        page.field("back to", end.attrs[FAR_END])
     explain_layers(page, trace, op)
     if island := frame.model.of_op.get(op.id):
         page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
@@ -118,6 +130,11 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
         page.paragraph(text, lead=Span("✗ ", "bad"))
     if op.bodies:
         page.field("bodies", ", ".join(name for name, _ in op.bodies) + " (enter opens)")
+    if node and node.label:
+        page.heading("label")
+        for line in node.label:
+            page.paragraph(line)
+    said = op.attr(EDGE_LABELS, ()) if op.domain == DOMAIN else ()
     for heading, values in (("operands", op.inputs), ("results", op.outputs)):
         if values:
             page.heading(heading)
@@ -126,10 +143,14 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
             if value is not None:
                 name = _operand(graph, value) if heading == "operands" else graph.value(value).name
                 text = f"{name}  {format_value(graph, value)}"
+                if graph.opset(DOMAIN):  # most dumps state no types
+                    text = text.removesuffix("  ?")
+                    text += f"  {said[index]}" if values is op.inputs and index < len(said) else ""
             page.paragraph(text, lead=Span(f"{index} ", "wire"))
-    if op.computes and op.attrs:
+    shown = (EDGE_LABELS, LOOPS_TO, *[TEXT] * bool(node)) if op.domain == DOMAIN else ()
+    if op.computes and (names := [name for name in op.attrs if name not in shown]):
         page.heading("attributes")
-        for name in op.attrs:
+        for name in names:
             page.field(name, format_setting(graph, op, name))
 
 
@@ -179,14 +200,21 @@ def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
     nested = len(graph.ops()) - len(graph.ops(ROOT))
     count = f"{len(graph.ops(ROOT)):,}" + (f", and {nested:,} in bodies" if nested else "")
     page.field("ops", f"{count}; opset {graph.opset()}" if graph.opset() else count)
+    for label, text in graph._model.metadata if graph.opset(DOMAIN) else ():
+        page.field(label, text)
+    if loops := sum(FAR_END in op.attrs for op in graph.outputs()):
+        page.field("cycles", f"{plural(loops, 'edge')} back up, drawn as ↺")
     fed = [op for op in graph.inputs() if "default" not in op.attrs]
     for label, ops in (("input", fed), ("output", graph.outputs())):
-        for op in page.some(ops):
+        for op in page.some([op for op in ops if FAR_END not in op.attrs]):
             value = graph.value((op.outputs or op.inputs)[0])
             page.field(label, f"{op.name}  {format_type(value.type)}")
     page.gap()
-    page.paragraph("takes the first step", lead=Span("j ", "accent!"))
-    page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
+    if graph.opset(DOMAIN) and not trace.steps:
+        page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
+    else:
+        page.paragraph("takes the first step", lead=Span("j ", "accent!"))
+        page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
     if compiler := trace._header.options.get("compiler"):
         page.heading(f"{compiler} {trace._header.options.get('compiler_version', '')}")
         page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")

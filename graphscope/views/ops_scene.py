@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 
+from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, DotNode
 from graphscope.ir.graph import Graph
 from graphscope.ir.island_paths import Link
 from graphscope.ir.names import printable, short_kind
@@ -11,6 +13,7 @@ from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Op
 from graphscope.ir.types import Shape, Type, format_shape, format_type
 from graphscope.views.frame import Frame
 from graphscope.views.scene import Box, Mark, Role, Scene, Wire
+from graphscope.views.text import shorten
 
 _ROLES: dict[str, Role] = {INPUT: "input", OUTPUT: "output", CONSTANT: "constant"}
 
@@ -100,21 +103,31 @@ class _Drafter:
         box = Box(op.id, role, printable(short_kind(kind)), printable(op.name), op.rank)
         box.fixed = role == "constant" or (any(op.inputs) and not op.bodies)
         wires = []
-        for key in op.inputs:
+        said = op.attr(EDGE_LABELS, ()) if op.domain == DOMAIN else ()
+        for place, key in enumerate(op.inputs):
             if key is None:
                 continue
             source, value = graph.producer(key), graph.value(key)
             if not source.computes and self.is_folded(source):
-                box.constants += (_shape_label(value.shape),)
+                box.constants += (_shape_label(value.shape) or "?",)
                 continue
-            wires.append(
-                Wire(key, source.id, op.id, _shape_label(value.shape), printable(value.name))
-            )
+            label = _shape_label(value.shape)
+            if place < len(said) and said[place]:
+                label = printable(shorten(said[place], 40))
+            wires.append(Wire(key, source.id, op.id, label, printable(value.name)))
             box.fixed = box.fixed and source.id in self._boxes and self._boxes[source.id].fixed
         shown = (op.inputs if role == "output" else op.outputs)[:1]
         if any(shown):
             value = graph.value(shown[0])
             box.result = _type_label(value.dtype, value.shape)
+        if op.domain == DOMAIN:
+            node = graph.fact(op, DotNode)
+            repeated = re.fullmatch(re.escape(op.kind) + r"(_\d+)?", op.name)
+            box.caption = printable(node.caption) if node and node.caption else None
+            box.caption = box.caption or ("" if repeated else None)
+        elif not op.computes and FAR_END in op.attrs:  # half of an edge that closes a cycle
+            way = "from" if role == "input" else "to"
+            box.kind, box.name = f"↺ {way}", printable(op.attrs[FAR_END])
         return box, wires
 
 

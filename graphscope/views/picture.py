@@ -141,10 +141,10 @@ class Picture:
             ]
         if not self.names and box.role in ("input", "output"):
             return [kind, Span(f" {shorten(box.name, NAME_CELLS // 2)}", ink or "soft")]
-        if box.role != "stub" and not self.names:
+        if box.role != "stub" and (not self.names or box.caption == ""):
             return [kind]
         cells = NAME_CELLS * 2 // 3 if box.role == "constant" else NAME_CELLS
-        return [kind, Span(f" {shorten(box.name, cells)}", ink or "soft")]
+        return [kind, Span(f" {shorten(box.caption or box.name, cells)}", ink or "soft")]
 
     def _paint(self, index: int) -> list[Line]:
         band = self.layout.bands[index]
@@ -231,7 +231,9 @@ class Picture:
     ) -> None:
         """In the bottom border: the island on the left; the backend or constants on the right."""
         elsewhere = box.backend and box.backend != self.scene.main_backend
-        if box.island is not None and (box.island_size > 1 or box.spotlit or elsewhere):
+        if box.island is not None and (
+            box.island_size > 1 or box.spotlit or elsewhere or box.caption
+        ):
             fitting = (t for t in (f"I{box.island}", str(box.island)) if len(t) < min(ports) - left)
             canvas.put(left + 1, 2, next(fitting, ""), box.hue)
         room = right - max(ports) - 1

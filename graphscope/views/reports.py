@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from graphscope.formats.dot.build import DOMAIN, FAR_END, DotNode
 from graphscope.ir.facts import DeviceStage
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland
@@ -26,14 +27,37 @@ def graph_report(trace: Trace, frame: Frame, only: set[int] | None = None) -> di
     islands = model.in_execution_order()
     if only is not None:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
+    listed = [
+        _op(graph, op, model.of_op.get(graph._outermost(op).id)) | _origin(trace, op) for op in ops
+    ]
+    if graph.opset(DOMAIN) and not trace._header.options.get("compiler"):
+        listed = _dot_nodes(graph, ops, listed, only)
     return {
         "schema": SCHEMA,
-        "ops": [
-            _op(graph, op, model.of_op.get(graph._outermost(op).id)) | _origin(trace, op)
-            for op in ops
-        ],
+        "ops": listed,
         "islands": [_island(island) for island in islands],
     }
+
+
+def _dot_nodes(
+    graph: Graph, ops: list[Op], listed: list[dict[str, Any]], only: set[int] | None
+) -> list[dict[str, Any]]:
+    """One entry for each node of the file. The ops come first, and `role` tells the rest apart."""
+    ends = [op for op in graph._nodes() if not op.computes and FAR_END not in op.attrs]
+    ends = [op for op in ends if only is None or op.id in only]
+    entries, merged = [*listed, *(_op(graph, op, None) for op in ends)], []
+    for op, entry in zip([*ops, *ends], entries, strict=True):
+        entry["role"] = "op" if op.computes else op.kind.lower()
+        readers = (reader for value in op.outputs for reader in graph.readers(value))
+        if loops := [reader.attrs[FAR_END] for reader in readers if FAR_END in reader.attrs]:
+            entry["loops_to"] = loops
+        if node := graph.fact(op, DotNode):
+            entry |= {"node": node.id, "label": "\n".join(node.label), "cluster": node.cluster}
+            merged += [
+                _op(graph, Op(0, key, role), None) | {"role": role, "node": key, "of": op.name}
+                for key, role in node.merged
+            ]
+    return [*entries, *merged]
 
 
 def log_report(

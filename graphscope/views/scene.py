@@ -45,6 +45,7 @@ class Box:
     island: int | None = None  # its number
     island_size: int = 0
     spotlit: bool = False  # its island is one that the step names
+    caption: str | None = None  # what the terminal picture shows in place of the name
 
 
 @dataclass(slots=True)

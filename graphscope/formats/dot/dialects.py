@@ -127,8 +127,8 @@ def read_gstreamer(document: Document, sketch: Sketch) -> bool:
         else:
             host.merged.append((sketch.items.pop(node.id).id, "pad"))
     for link in sketch.links:
-        if host := hosts.get(link.source):
-            link.port, link.source = pads[link.source], host.id
+        if link.source in hosts:
+            link.port, link.source = pads[link.source], hosts[link.source].id
         link.target = hosts[link.target].id if link.target in hosts else link.target
     return True
 

@@ -12,7 +12,7 @@ from graphscope.ir.records import CONSTANT, INPUT, OUTPUT
 from graphscope.ir.types import Type
 
 _ROLES = {"Parameter": INPUT, "Result": OUTPUT, "Constant": CONSTANT}
-_KIND = re.compile(r"(?:type_name: )?(\w*)::(\w+)")
+_KIND = re.compile(r"(?:type_name: )?(\w*)::(\w+)(\{.*)?")
 _TYPE = re.compile(r"\{(\w+)\}(?:\[([^\]]*)\])?")
 _PORTS = re.compile(r"(\d{1,9}) -> (\d{1,9})")
 _JUMP = re.compile(r"(SEND|RECV)_(\d+)")
@@ -62,10 +62,10 @@ def _kind_line(item: Item) -> int:
 
 def _read_openvino_node(item: Item, place: int) -> None:
     lines = item.lines
-    opset, kind = lines[place].removeprefix("type_name: ").split("::")
+    opset, kind = lines[place].removeprefix("type_name: ").partition("{")[0].split("::")
     item.restate(kind, re.sub("^(friendly_)?name: ", "", lines[0]), [])
     item.attrs["opset"], item.role, item.caption = opset, _ROLES.get(kind, ""), ""
-    told = " ".join(line for line in lines[place + 1 :] if not re.match(r"in\d+:|value:", line))
+    told = " ".join(line for line in lines[place:] if not re.match(r"in\d+:|value:", line))
     for n, found in enumerate(_TYPE.finditer(told)):
         item.results[str(n)] = ("", type_of(found[1], found[2]))
     if item.role == OUTPUT:
@@ -97,5 +97,8 @@ def read_opencv(_: Document, sketch: Sketch) -> bool:
         shapes = [line[len("output:") :] for line in settings if line.startswith("output:")]
         settings = [line for line in settings if not line.startswith("output:")]
         item.restate("+".join(each.lines[1] for each in item.fields), names[0], settings)
-        item.results, item.caption = {"": (names[-1], type_of("", (shapes or [None])[0]))}, ""
+        item.results, item.caption = (
+            {"": (names[-1], type_of("", shapes[0] if shapes else None))},
+            "",
+        )
     return True
