@@ -22,6 +22,7 @@ from graphscope.cli.output import (
 from graphscope.compiler.options import Options
 from graphscope.foreign.comparison import compare_graphs
 from graphscope.foreign.inferred import with_types
+from graphscope.formats import is_dot
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.records import Op
 from graphscope.trace.decisions import first_divergence
@@ -63,7 +64,8 @@ def diff(
         if at != "end" or start is not None:
             raise GraphscopeError("A and B are compared whole, so --at and --from do not apply.")
         requests = [request, replace(request, source=other)]
-        compare = _compare_traces if all(each.is_trace for each in requests) else _compare_graphs
+        has_steps = all(each.is_trace and not _is_dump(Path(each.source)) for each in requests)
+        compare = _compare_traces if has_steps else _compare_graphs
         raise typer.Exit(compare(requests, file_format, output))
     with traced(request) as trace:
         last = trace._position(at)
@@ -83,6 +85,10 @@ def diff(
         else:
             data = render_image(frame_to_dot(frame, "ops", near), file_format, trace._source.name)
         deliver(data, output, trace._source.files)
+
+
+def _is_dump(path: Path) -> bool:
+    return path.is_file() and is_dot(path)
 
 
 def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:

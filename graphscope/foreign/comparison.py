@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,8 +16,10 @@ from graphscope.foreign.regions import whole_region
 from graphscope.foreign.replay import Replay, ids_after
 from graphscope.ir.errors import WeightsError
 from graphscope.ir.graph import Graph
+from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import INPUT, ROOT, Op
 from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import plural
 
 
 class Edit(NamedTuple):
@@ -68,7 +71,21 @@ def compare_graphs(old: Graph, new: Graph) -> Comparison:
     for op in (op for op in matching.after.ops.values() if op.id in matching.ops):
         _compare_op(found, matching.partner(op), op)
         found.edits += _retyped(matching, op) if not op.computes and op.body == ROOT else ()
+    if old.opset("dot") and new.opset("dot"):  # a model has no islands to set against a trace's
+        found.edits += _regrouped(matching)
     return found
+
+
+def _regrouped(matching: Matching) -> Iterator[Edit]:
+    """Ops that share their island with other ops than before."""
+    old, new = IslandModel(matching.old).of_op, IslandModel(matching.new).of_op
+    homes = [(now, old.get(was), new.get(now)) for now, was in matching.ops.items()]
+    links = {(a, b) for _, a, b in homes}
+    olds, news = Counter(a for a, _ in links), Counter(b for _, b in links)
+    for key, a, b in homes:
+        if (a or b) and not (a and b and a.tag == b.tag and olds[a] == news[b] == 1):
+            was, now = (i and f"{i.tag or i.label}, {plural(len(i.ops), 'op')}" for i in (a, b))
+            yield Edit(matching.new.op(key), "island", was, now)
 
 
 def changed_opsets(old: Graph, new: Graph) -> list[tuple[str, int, int]]:

@@ -6,7 +6,7 @@ added or changed are equal, however good the guesses were.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from graphscope.foreign.outline import Outline
 from graphscope.foreign.pairing import Pairing
@@ -65,14 +65,16 @@ class Matching:
 
     def join_fusions(self) -> None:
         """An op that took in its reader gives that reader's result, so it counts as a new op."""
-        taken, lasting = set(self.ops.values()), set(self.values.values())
+        taken = set(self.ops.values())
+        spent: set[int | None] = set()  # some tools hand such a result's name on to the new one
         for op in (op for op in self.changed() if op.computes and not op.bodies):
             was = self.partner(op)
             readers = [key for _, key in self.before.readers[was.id]]
             if self.before.natures[was.id] != self.after.natures[op.id] and readers:
-                if not taken.intersection(readers) and lasting.issuperset(was.outputs):
+                if not taken.intersection(readers):
                     self._unpair(op)
-        self._bridge()
+                    spent.update(was.outputs)
+        self._bridge(spent)
 
     def _differs(self, op: Op) -> bool:
         key = self.ops[op.id]
@@ -103,12 +105,12 @@ class Matching:
         for value in op.outputs:
             self.values.pop(value or 0, None)
 
-    def _bridge(self) -> None:
+    def _bridge(self, spent: Iterable[int | None] = ()) -> None:
         """Results of removed and added ops that have one name, or feed one place."""
         olds = {value: op for op in self.removed() for value in op.outputs if value}
         news = {value: op for op in self.added() for value in op.outputs if value}
-        for value in self.values.values():
-            olds.pop(value, None)
+        for value in (*self.values.values(), *spent):
+            olds.pop(value or 0, None)
         named = {self.old.value(value).name: value for value in olds if self.names_hold}
         pairs = [(named.get(self.new.value(value).name), value) for value in news]
         for now, was in self.ops.items():

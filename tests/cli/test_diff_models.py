@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from support import assert_outputs, floats, model
+from support import assert_outputs, floats, model, public_folder
 
 TEXT = "g (float[1,8] x) => (float[1,8] y) { t = MatMul(x, w)  y = Relu(t) }"
 
@@ -40,3 +40,11 @@ def test_a_folder_is_a_trace_that_can_be_recorded_and_run(cli):
     Path("s/11.onnx").write_text("junk")
     result = cli("log", "s")
     assert result.code == 2 and "11.onnx" in result.err
+
+
+def test_dot_files_that_differ_only_in_their_groups_are_not_equal(cli):
+    stem = public_folder() / "dot" / "tvm-relay-resnet18"
+    before, after = f"{stem}-before/graph.dot", f"{stem}-after/graph.dot"
+    report = json.loads(cli("diff", before, after, "--json").out)
+    assert {edit["what"] for op in report["changed"] for edit in op["edits"]} == {"island"}
+    assert cli("diff", after, after).code == 0

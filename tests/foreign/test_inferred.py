@@ -9,6 +9,7 @@ from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.matching import match
 from graphscope.formats.onnx_writer import model_from_graph
 from graphscope.ir.invariants import check_graph
+from graphscope.testing import parse
 from graphscope.trace.model import Header
 from passes.random_graphs import RECIPES, random_model
 from support import assert_outputs, oracle
@@ -55,3 +56,23 @@ def test_renamed_snapshots_of_our_passes_replay_to_the_same_graph(recipe):
         except Exception:  # a recipe that is one detail off may not run at all
             continue
         assert_outputs(oracle(model_from_graph(trace.at("end")), feeds), expected)
+
+
+def test_the_last_graph_is_what_onnxruntime_itself_saves(tmp_path):
+    import onnxruntime as ort
+
+    graph = gs.load("sample:resnet")
+    options = ort.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "real.onnx"), 4
+    ort.InferenceSession(model_from_graph(graph).SerializeToString(), options)
+    trace = gs.record(graph, compiler="onnxruntime")
+    found = match(trace.at("end"), gs.load(tmp_path / "real.onnx"))
+    assert trace.steps and (found.removed(), found.added(), found.changed()) == ([], [], [])
+
+
+def test_a_fold_that_keeps_the_name_of_the_first_result_is_one_step():
+    text = "g (float[2] x) => (float[2] y) <float a = {%d}> { n = Neg(x)  m = Mul(n, a)  %s }"
+    inferred = InferredTrace(parse(text % (2, "s = Add(m, m)  y = Relu(s)")), Header({}, {}, {}))
+    inferred.add("fold", parse(text % (4, "y = Relu(m)")))
+    trace = inferred.finish()
+    assert [[trace._ops[key].kind for key in s.about] for s in trace.steps] == [["Mul", "Add"]]
