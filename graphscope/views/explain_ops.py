@@ -107,7 +107,11 @@ def format_attr(value: Any) -> str:
 
 
 def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
-    page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
+    if op.domain == DOMAIN and (op.name == op.kind or len(op.kind) > page.width // 2):
+        page.paragraph(op.kind, "text!")  # a label's first line can be of any length
+        page.field("name", op.name)
+    else:
+        page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
     node = graph.fact(op, DotNode)
     if op.computes and op.domain not in ("", DOMAIN):
         page.field("domain", op.domain)

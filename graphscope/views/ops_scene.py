@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 
 from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, DotNode
@@ -122,7 +121,7 @@ class _Drafter:
             box.result = _type_label(value.dtype, value.shape)
         if op.domain == DOMAIN:
             node = graph.fact(op, DotNode)
-            repeated = re.fullmatch(re.escape(op.kind) + r"(_\d+)?", op.name)
+            repeated = op.kind.lower() in (op.name.lower(), op.name.rpartition("/")[2])
             box.caption = printable(node.caption) if node and node.caption else None
             box.caption = box.caption or ("" if repeated else None)
         elif not op.computes and FAR_END in op.attrs:  # half of an edge that closes a cycle

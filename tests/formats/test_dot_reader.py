@@ -93,6 +93,12 @@ def test_a_cycle_stays_visible(tmp_path: Path) -> None:
     assert graph.op("b").attrs["loops_to"] == ("a", "b")
     picture = plain_text(frame_to_lines(Frame(graph)))
     assert "↺ to a" in picture and "↺ from b" in picture
+    assert wiring(read(tmp_path, to_dot(graph))) == wiring(graph)
+
+
+def test_a_very_long_label(tmp_path: Path) -> None:
+    graph = read(tmp_path, 'digraph { a [label="%A\\n' + "x" * 40_000 + '"] }')
+    assert wiring(graph) == [("%A", {"text": "x" * 40_000}, [])]
 
 
 def test_a_syntax_error_names_the_line(tmp_path: Path) -> None:

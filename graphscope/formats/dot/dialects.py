@@ -32,7 +32,7 @@ def read_xla(document: Document, sketch: Sketch) -> bool:
         stated = bool(rest) and re.fullmatch("[a-z][a-z-]*", rest[0]) is not None
         kind = rest.pop(0) if stated else re.sub(r"[. ]\d+$", "", name)
         item.restate(kind, name, rest)
-        item.caption = ""
+        item.caption = "" if stated else name[len(kind) :].strip()
         if kind == "Parameter" and not item.cluster:
             item.role = INPUT
         elif kind == "ROOT":
@@ -151,4 +151,16 @@ def read_graphscope(document: Document, sketch: Sketch) -> bool:
             sketch.items[link.source].results.setdefault("", ("", type_of("", link.label)))
             link.label = ""
         link.position = None
+    _rejoin_cycles(sketch)
     return True
+
+
+def _rejoin_cycles(sketch: Sketch) -> None:
+    """We draw an edge that closes a cycle as two ends, of which the first names its target."""
+    ends = {key: item for key, item in sketch.items.items() if item.kind in ("↺ to", "↺ from")}
+    named = {item.name: key for key, item in sketch.items.items() if key not in ends}
+    if all(end.name in named for end in ends.values()):
+        sketch.links = [link for link in sketch.links if link.source not in ends]
+        for link in (link for link in sketch.links if link.target in ends):
+            link.target = named[ends[link.target].name]
+        sketch.items = {key: item for key, item in sketch.items.items() if key not in ends}

@@ -17,6 +17,7 @@ from graphscope.ir.errors import GraphscopeError, one_line
 HTML = "\x01"  # starts a string that stood in <...>, which the bindings do not tell
 _PERCENT = "\x02"  # goes before a leading %, or Graphviz would drop the name
 _TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*+|[<{}]', re.DOTALL)
+_PIECE = re.compile(r"(?s)(?:[^\\]|\\.){1,2000}")  # Graphviz gives up on a string of 16 kB
 _ANGLES = re.compile("[<>]")
 
 
@@ -117,6 +118,10 @@ def _marked(text: str) -> tuple[str, int]:
         if start in ("<", '"%'):
             parts += [text[copied : token.start() + 1], HTML if start == "<" else _PERCENT]
             copied = token.start() + 1
+        if start[0] == '"' and len(token[0]) > 4000:
+            parts.append(text[copied : token.start() + 1])
+            parts.append('" + "'.join(_PIECE.findall(token[0][1:-1])))
+            copied = at - 1
         if start == "<":
             at = _end_of_html(text, at)
         graphs += start == "{" and not depth
