@@ -77,7 +77,7 @@ def _page(job: Verification) -> Page:
     outputs, random = job.expectation.outputs, job.expectation.random
     sets = "" if job.inputs else f", on {plural(job.trials, 'set')} of inputs"
     text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
-    page.line(Span("✓ Right", "good!"), Span(f"  {title}: {text}"))
+    page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
     if random:
         page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
     return page

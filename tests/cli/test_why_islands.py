@@ -141,7 +141,7 @@ def test_diff_names_the_first_decision_that_differs(cli, words, named, outcomes)
 def test_diff_of_the_same_decisions_is_exit_0(cli):
     cli("record", SAMPLE, "-o", "a.gstrace")
     assert cli("diff", "a.gstrace", DATA / "version-1.gstrace", "--json").json()["same"]
-    assert cli("diff", "a.gstrace", SAMPLE).code == 2
+    assert cli("diff", "a.gstrace", SAMPLE).code == 1
 
 
 def test_the_inspector_says_which_slots_a_merge_dropped_or_kept(cli):

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from graphscope.debug.lineage import provenance_of
 from graphscope.debug.verify.compare import Difference
-from graphscope.debug.verify.finding import Finding, probable_intent, source_ops
+from graphscope.debug.verify.finding import Finding, probable_intent
 from graphscope.debug.verify.reference import Expectation
 from graphscope.debug.verify.search import first_bad, smallest
 from graphscope.foreign.process import Tool, ToolFailed
 from graphscope.foreign.tracing import trace_tool
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
+from graphscope.ir.records import ROOT, Op
+from graphscope.ir.steps import Step
 from graphscope.trace.query import op_counts
 
 if TYPE_CHECKING:
@@ -115,41 +118,45 @@ class TheirCompiler:
     def _name_the_instance(self, finding: Finding, expectation: Expectation) -> None:
         """A pass may fire a dozen times and be right all but once: in what cutting leaves."""
         try:
-            self.reduce(finding, expectation)
+            self._cut(finding, expectation)
         except GraphscopeError:
             return
-        assert finding.smallest is not None
-        results = {name for node in finding.smallest.nodes for name in node.output}
-        names = {node.name for node in finding.smallest.nodes}
-        finding.ops = [
-            op
-            for op in self.graph.ops(0)
-            if op.name in names or any(self.graph.value(v).name in results for v in op.outputs if v)
-        ]
         if finding.role == "kernel" and len(finding.ops) > 1:  # each op is right alone
             finding.role = "compiler"
-            if not self._switches:
-                self._blame_first_fusion(finding, finding.smallest)
         if finding.pass_name is not None:
-            self._find_step(finding)
+            steps = self._steps_on(finding.ops)
+            finding.step = next((s for s in steps if s.name == finding.pass_name), None)
+        elif finding.role == "compiler" and not self._switches:
+            if step := next(filter(_shrinks, self._steps_on(finding.ops)), None):
+                finding.step, finding.pass_name, finding.role = step, step.name, "suspect"
+                finding.culprits = [step.name]
+                assert finding.smallest is not None
+                if not self._is_fused_by(step.name, finding.smallest):  # it has another fault
+                    finding.smallest = None
+                    self._cut(finding, expectation)
 
-    def _blame_first_fusion(self, finding: Finding, case: Case) -> None:
-        for run in trace_tool(self.tool, case.graph, self._file_of(case)).passes:
-            removed, added = op_counts(run.steps)
-            if removed > added:
-                finding.pass_name, finding.role = run.steps[0].name, "suspect"
-                finding.culprits = [finding.pass_name]
-                return
+    def _cut(self, finding: Finding, expectation: Expectation) -> None:
+        self.reduce(finding, expectation)
+        assert finding.smallest is not None
+        names = {name for node in finding.smallest.nodes for name in (node.name, *node.output)}
+        finding.ops = [op for op in self.graph.ops(ROOT) if names & self._names_of(op)]
 
-    def _find_step(self, finding: Finding) -> None:
-        trace, names = (
-            trace_tool(self.tool, self.graph, self.model),
-            {op.name for op in finding.ops},
-        )
-        for step in (step for step in trace.steps if step.name == finding.pass_name):
-            if step.outcome == "failed" or names & {op.name for op in source_ops(trace, step)}:
-                finding.step = step
-                return
+    def _names_of(self, op: Op) -> set[str]:
+        """Some compilers call an op after its result."""
+        return {op.name, *(self.graph.value(v).name for v in op.outputs if v is not None)}
+
+    def _steps_on(self, ops: Sequence[Op]) -> Iterator[Step]:
+        trace = trace_tool(self.tool, self.graph, self.model)
+        names = {name for op in ops for name in self._names_of(op)}
+        provenance = provenance_of(trace, len(trace.steps))
+        for step in trace.steps:
+            sources = (each for key in step.about for each in provenance.ancestry(trace._ops[key]))
+            if step.outcome == "failed" or any(op.name in names for op in sources):
+                yield step
+
+    def _is_fused_by(self, name: str, case: Case) -> bool:
+        steps = trace_tool(self.tool, case.graph, self._file_of(case)).steps
+        return any(step.name == name for step in filter(_shrinks, steps))
 
     def reduce(self, finding: Finding, expectation: Expectation) -> None:
         from graphscope.debug.verify.cases import Case, reduce_with
@@ -165,6 +172,8 @@ class TheirCompiler:
 
         if not wanted.is_like(difference := with_off(())):
             return None
+        if finding.role == "suspect":
+            return difference if self._is_fused_by(finding.culprits[0], case) else None
         if not self._last_straw:  # it fails with every pass off, or has none to turn off
             return (
                 difference
@@ -181,6 +190,11 @@ class TheirCompiler:
 
     def repro(self, case: Case) -> tuple[str, Sequence[str]]:
         return self.tool.compiler.repro, ()
+
+
+def _shrinks(step: Step) -> bool:
+    removed, added = op_counts([step])
+    return removed > added
 
 
 def _retyped(results: dict[str, Any], expectation: Expectation) -> dict[str, Any]:

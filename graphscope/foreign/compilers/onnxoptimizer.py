@@ -1,4 +1,4 @@
-"""onnxoptimizer's default passes, run one at a time."""
+"""onnxoptimizer's default passes, stepped by running ever more of them."""
 
 from __future__ import annotations
 
@@ -39,15 +39,14 @@ def run(path, feeds):
         return base.run_unoptimised(self._optimize(proto, passes) if passes else proto, feeds)
 
     def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
+        """Each from the original, since saving between two passes changes what the second does."""
         import onnx
 
         before = original = onnx.load(model)
-        for name in self._passes:
+        for count, name in enumerate(self._passes, start=1):
             try:
-                after = self._optimize(before, [name])
+                after = self._optimize(original, self._passes[:count])
             except Exception as error:
                 raise PassFailed(name, one_line(error)) from None
             yield Snapshot(name, None if after.graph == before.graph else base.saved(after, folder))
             before = after
-        result = base.saved(self._optimize(original, self._passes), folder)
-        yield Snapshot("remaining", result, "What the passes do only all together.")

@@ -53,9 +53,12 @@ def run(path, feeds):
         import onnx_ir
 
         taken: list[Snapshot] = []
+        sizes: list[int] = []
 
         def watch(name: str, result: Any) -> None:
-            proto = onnx_ir.serde.serialize_model(result.model) if result.modified else None
+            sizes.append(sum(1 for _ in result.model.graph.all_nodes()))
+            changed = result.modified or len(set(sizes[-2:])) > 1  # not every pass owns up
+            proto = onnx_ir.serde.serialize_model(result.model) if changed else None
             taken.append(Snapshot(name, proto and base.saved(proto, folder)))
 
         try:

@@ -16,6 +16,7 @@ FUSION = "layer fusion"
 class OpenCV(Compiler):
     name = extra = "opencv"
     module, tested, has_kernels = "cv2", "4.14", True
+    keeps_types = False
     repro = """
 def run(path, feeds):
     import cv2
