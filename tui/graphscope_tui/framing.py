@@ -56,6 +56,8 @@ def _snap_to_a_row(camera: Camera, picture: Picture, rects: Sequence[Rect]) -> N
 def _balance(camera: Camera, picture: Picture, rects: Sequence[Rect], always: bool) -> None:
     """Centre the rows on show, after a jump or if they are cut at a side."""
     left, right = picture.extent(camera.y, camera.y + camera.height)
+    if right - left > camera.width and rects:  # its middle may be far from anything of interest
+        left, right = rects[0].x, rects[0].x + rects[0].width
     if always or left < camera.x or right > camera.x + camera.width:
         camera.x = (left + right - camera.width) // 2
         camera.reveal(rects, vertically=False)
