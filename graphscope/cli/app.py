@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import warnings
 from importlib.metadata import version
@@ -64,6 +65,7 @@ def _common(
 
 def main() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up after itself
     try:
         with warnings.catch_warnings(action="default", category=GraphscopeWarning):
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")

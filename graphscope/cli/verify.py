@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from graphscope.cli import options as shared
@@ -55,7 +56,11 @@ def verify(
         try:
             with working(f"Verifying {request.source}"):
                 job.run()
-                if reduce is not None and job.finding:
+            deliver(
+                json_bytes(finding_report(job.finding)) if json else text_bytes(_page(job).lines)
+            )
+            if reduce is not None and job.finding:
+                with working(f"Reducing {request.source}"):
                     job.suspect.reduce(job.finding, job.expectation)
         except KeyboardInterrupt:
             # An anonymous report needs more runs, and a plain one must not take its place.
@@ -63,7 +68,6 @@ def verify(
                 write_bug_report(reduce, job.suspect, job.finding, anonymous=False, rerun=False)
                 note(f"interrupted; the smallest case so far is in {reduce}.")
             raise
-        deliver(json_bytes(finding_report(job.finding)) if json else text_bytes(_page(job).lines))
         if reduce is not None:
             _write(job, reduce, anonymise)
     raise typer.Exit(1 if job.finding else 0)
@@ -80,7 +84,13 @@ def _page(job: Verification) -> Page:
     page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
     if random:
         page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
+    if blank := [name for name, y in outputs.items() if _is_all_nan(y)]:
+        page.paragraph(f"These are NaN throughout, so they prove little: {', '.join(blank)}.")
     return page
+
+
+def _is_all_nan(data: object) -> bool:
+    return isinstance(data, np.ndarray) and data.size > 0 and bool((data != data).all())
 
 
 def _command_to_look(job: Verification) -> list[str]:

@@ -31,7 +31,7 @@ from graphscope.rewrite.pattern import all_kinds
 from graphscope.rewrite.rules import Rule, RuleSet
 from graphscope.rewrite.worklist import rewrite_all
 
-_ASKED_FOR = (SET_SHAPES, "set-outputs", "preprocess")  # first, and never disabled
+ASKED_FOR = (SET_SHAPES, "set-outputs", "preprocess", "take-bytes")  # first, and never disabled
 _Named = TypeVar("_Named", bound=Rule | GraphPass | Backend)
 
 
@@ -56,7 +56,7 @@ class Pipeline:
         return [op.name for op in floats if converted or op.name in prepared]
 
     def with_bytes(self, names: Sequence[str]) -> Pipeline:
-        asked = len([*takewhile(lambda each: each.name in _ASKED_FOR, self.passes)])
+        asked = len([*takewhile(lambda each: each.name in ASKED_FOR, self.passes)])
         return replace(self, passes=(*self.passes[:asked], take_bytes(names), *self.passes[asked:]))
 
 

@@ -18,6 +18,7 @@ from graphscope.foreign.compilers.base import Snapshot
 from graphscope.foreign.wire import receive, send
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
+from graphscope.ops.own import is_layer
 
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
@@ -55,6 +56,7 @@ class Tool:
     def file_for(self, graph: Graph, *, as_loaded: bool) -> Path:
         """The user's own file if it will do, since even an export can hide a fault."""
         from graphscope.formats.onnx_writer import save_model
+        from graphscope.ops.expansions import has_expansion
 
         files = graph._source.files if as_loaded else ()
         if files and files[0].suffix in self.compiler.reads:
@@ -65,6 +67,13 @@ class Tool:
                 files[0].absolute()
             )  # some go by the suffix
         else:
+            if bare := next(
+                (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind)), None
+            ):
+                raise GraphscopeError(
+                    f"{graph._source.name}: {self.name} is given ONNX, which has no {bare.kind}; "
+                    f"--output can cut the model before {bare.name}."
+                )
             save_model(graph, path := self.new_path(".onnx"))
         return path
 

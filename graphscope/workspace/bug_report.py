@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from string import Template
 
-import numpy as np
-
 from graphscope.debug.verify.compare import is_float
 from graphscope.debug.verify.finding import Finding, Suspect
 from graphscope.ir.errors import GraphscopeError, one_line
@@ -33,13 +31,16 @@ EXPECTED = dict(np.load(HERE / "expected.npz"))  # of the model as it is, with n
 $run
 
 def test_the_outputs_are_those_of_the_unoptimised_model():
-    actual = run(str(HERE / "model.onnx"), dict(np.load(HERE / "inputs.npz")))
+    actual = run(str(HERE / "model.onnx"), dict(np.load(HERE / "inputs.npz")))$items
     for name, expected in EXPECTED.items():
         if expected.dtype.kind == "f":
-            np.testing.assert_allclose(actual[name], expected, $rtol, $atol, strict=True)
+            np.testing.assert_allclose(actual[name], expected, rtol=$rtol, atol=$atol, strict=True)
         else:
             np.testing.assert_array_equal(actual[name], expected, strict=True)
 ''')
+_ITEMS = """
+    sequences = {name: items for name, items in actual.items() if isinstance(items, list)}
+    actual |= {f"{k}[{n}]": y for k, items in sequences.items() for n, y in enumerate(items)}"""
 
 
 def check_folder(folder: Path, sources: Sequence[Path]) -> None:
@@ -62,12 +63,14 @@ def write_bug_report(
         case, stayed = anonymise(case, lambda each: shows(each) is not None)
     difference = (shows(case) if rerun else None) or finding.difference
     expectation, (source, needed) = case.expectation, suspect.repro(case)
-    expected = {k: y for k, y in expectation.outputs.items() if k not in expectation.random}
-    expected = {k: y for k, y in expected.items() if isinstance(y, np.ndarray)}
-    tolerance = expectation.reference.tolerance
+    steady = {k: y for k, y in expectation.outputs.items() if k not in expectation.random}
+    expected = dict(flattened(steady))
+    tolerances = (expectation.reference.tolerance(name) for name in expectation.outputs)
+    tolerance = max(tolerances, key=lambda each: each.rtol)
     floors = (tolerance.floor(y) for y in expected.values() if is_float(y))
-    numbers = {"rtol": f"rtol={tolerance.rtol:g}", "atol": f"atol={max(floors, default=0):.2g}"}
-    test = _TEST.substitute(numbers, run=source)
+    numbers = {"rtol": f"{tolerance.rtol:g}", "atol": f"{max(floors, default=0):.2g}"}
+    items = _ITEMS if expected.keys() - steady.keys() else ""
+    test = _TEST.substitute(numbers, run=source, items=items)
     title = "against.onnx" if case.other else suspect.title
     files = {
         **{Path(path).name: read_bytes(Path(path)) for path in needed},
@@ -82,6 +85,8 @@ def write_bug_report(
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if (folder / "report.md").exists():  # an earlier case's, which may not be anonymous
+            (folder / "against.onnx").unlink(missing_ok=True)
     except OSError as error:
         raise GraphscopeError(f"{folder}: cannot make this folder ({one_line(error)}).") from None
     for name, data in files.items():

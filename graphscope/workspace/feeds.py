@@ -94,7 +94,8 @@ def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, Any]:
-    """Some faults need an exact 0 or a window of negatives, which the later trials have."""
+    """Some faults need an exact 0, a window of negatives, a second item, a mask that hides
+    something or the other branch, which the later trials have."""
     random = np.random.RandomState(trial)
     values = ((op, graph.value(op.outputs[0])) for op in required_inputs(graph))
     wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
@@ -165,7 +166,7 @@ def _seeded(
     shapes = (graph.value(each.outputs[0]).shape for each in graph.inputs())
     batches = {shape[0] for shape in shapes if shape and isinstance(shape[0], str)}
     shape = [
-        d if isinstance(d, int) else free_size if n and d not in batches else 1
+        d if isinstance(d, int) else free_size if n and d not in batches else 1 + (trial == 1)
         for n, d in enumerate(value.shape)
     ]
     if per_item := graph.fact(op, PerItem):
@@ -179,7 +180,10 @@ def _seeded(
     if value.dtype == "string":
         return np.full(shape, "a", object)
     if dtype.kind == "b" or "mask" in op.name.lower():
-        return np.ones(shape, dtype)
+        ones = np.ones(shape, dtype)
+        if trial == 1:  # the second half of each row, or a lone flag
+            np.atleast_1d(ones)[..., (shape[-1] + 1) // 2 if ones.size > 1 else 0 :] = 0
+        return ones
     if dtype.kind not in "iu":
         data = random.uniform(-1, 1, shape)
         harsher = (
@@ -188,7 +192,7 @@ def _seeded(
         return np.asarray(harsher[trial]).astype(dtype)
     limit = _index_limit(graph, value.id) or (256 if dtype.itemsize == 1 else 0)
     if not limit:  # perhaps a count or a size, for which 0 would do nothing
-        return np.ones(shape, dtype)
+        return np.asarray(random.randint(1, 5, shape), dtype) if trial else np.ones(shape, dtype)
     return np.asarray(random.randint(0, min(limit, np.iinfo(dtype).max + 1), shape), dtype)
 
 

@@ -14,6 +14,7 @@ from graphscope.compiler.devices import converts_at_its_edge
 from graphscope.compiler.driver import as_asked
 from graphscope.compiler.inputs import bind_inputs, shapes_wanted
 from graphscope.debug.verify.against import OtherModel
+from graphscope.debug.verify.compare import is_finite
 from graphscope.debug.verify.finding import Finding, Suspect
 from graphscope.debug.verify.ours import OurCompiler
 from graphscope.debug.verify.reference import Expectation, Reference, Standard
@@ -95,13 +96,11 @@ class Verification(ExitStack):
             return
         first, free_size = _first_that_suits(reference)
         yield first
-        floats = any("float" in data.dtype.name for data in first.feeds.values())
-        for trial in range(1, TRIALS if floats else 0):
-            with suppress(RunError):
-                expectation = reference.on(seeded_feeds(reference.graph, trial, free_size))
-                # If not, the model is not made for such inputs.
-                if all(map(_is_finite, expectation.outputs.values())):
-                    yield expectation
+        for trial in range(1, TRIALS if first.feeds else 0):
+            with suppress(GraphscopeError):  # the model is not made for such inputs
+                later = reference.on(seeded_feeds(reference.graph, trial, free_size))
+                later.unjudged = {name for name, y in later.outputs.items() if not is_finite(y)}
+                yield later
 
 
 def _first_that_suits(reference: Reference) -> tuple[Expectation, int]:
@@ -115,11 +114,6 @@ def _first_that_suits(reference: Reference) -> tuple[Expectation, int]:
                 raise
             failures.append(error)
     raise GraphscopeError(f"{failures[0]} If the seeded inputs do not suit it, give --inputs.")
-
-
-def _is_finite(data: Any) -> bool:
-    floats = isinstance(data, np.ndarray) and "float" in data.dtype.name
-    return not floats or bool(np.isfinite(data.astype(np.float64)).all())
 
 
 def _load_suspect(source: str) -> Graph | GraphscopeError:

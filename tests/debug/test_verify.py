@@ -173,3 +173,70 @@ def test_bad_usage(words, cause, cli):
     onnx.save(model("g (float[2] x) => (y) { y = Abs(x) }"), "model.onnx")
     result = cli("verify", "model.onnx", *words.split())
     assert result.code == 2 and cause in result.err
+
+
+def pair(a, b, **weights):
+    onnx.save(model(b, **weights), "b.onnx")
+    return saved(a, **weights), "--against", "b.onnx"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "right", "wrong"),
+    [
+        ("int64[9] a, int64[9] b", "y = Sub(a, b)", "y = Sub(b, a)"),
+        ("float[1,8] x, float[1,8] mask", "y = Mul(x, mask)", "y = Identity(x)"),
+        ("float[3] x, bool flag", "n = Neg(x) y = Where(flag, x, n)", "y = Identity(x)"),
+        ("float[n,1] x", "y = Softmax <axis = 1> (x)", "y = Softmax <axis = 0> (x)"),
+        ("float[9] x", "y = RandomUniformLike(x)", "y = Sqrt(x)"),
+    ],
+)
+def test_seeded_inputs_vary_what_a_fault_may_hide_behind(inputs, right, wrong, verify):
+    report = verify(*pair(*(f"g ({inputs}) => (y) {{ {body} }}" for body in (right, wrong))))
+    assert not report["ok"] and not report["probably_intended"]
+
+
+def test_a_gross_fault_is_not_put_down_to_rounding_or_to_a_float16_elsewhere(verify):
+    near = np.float32([1] * 16 + [2] * 984)
+    np.savez("in.npz", x=np.ones(1000, "f"))
+    texts = (f"g (float[1000] x) => (y) {{ y = {kind}(x, k) }}" for kind in ("Greater", "Less"))
+    assert not verify(*pair(*texts, k=near), "--inputs", "in.npz")["probably_intended"]
+    text = """g (float[9] x) => (y, z) <float k = {%s}> {
+        y = Mul(x, k)
+        h = Cast <to = 10> (x)
+        z = Abs(h)
+    }"""
+    assert verify(*pair(text % 1, text % 1.005))["output"] == "y"
+
+
+def test_amplified_rounding_in_one_output_does_not_take_the_blame_for_another(verify, tmp_path):
+    body = """
+@gs.graph_pass("rounds", stage="prepare")
+def rounds(ed):
+    op = ed.graph.op("floor")
+    with ed.step("nudge", op):
+        b = ed.builder(op)
+        nudged = b.op("Mul", op.inputs[0], b.const(np.float32(1 - 1e-7)))
+        ed.replace(op.outputs[0], b.op("Floor", nudged))
+        ed.remove(op)
+"""
+    body = "import numpy as np" + body + RULE.format("Abs", 'b.op("Neg", m["x"])')
+    words = plugin(tmp_path, body.replace("rules=", "passes=[rounds], rules="))
+    source = saved("g (float[99] x) => (y, z) { [floor] y = Floor(x) z = Abs(x) }")
+    np.savez("in.npz", x=np.arange(99, dtype="f"))
+    report = verify(source, "--inputs", "in.npz", "--shape", "x=99", "--scale", "x=1", *words)
+    assert (report["culprits"], report["probably_intended"]) == (["bad"], False)
+
+
+def test_anonymise_reaches_into_functions_and_lists_of_numbers(verify, tmp_path):
+    source = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17, "secret" : 1]>
+        g (float[4,3] x) => (float[3] y) { y = secret.Hidden(x) }
+        <domain: "secret", opset_import: ["" : 17]> Hidden (a) => (b) {
+            w = Constant <value_floats = [1.25, 2.5, 3.75, 9.125]> ()
+            t = Transpose(a)
+            b = MatMul(t, w)
+        }""")
+    onnx.save(source, "m.onnx")
+    report = verify("m.onnx", "--with", "onnxruntime", "--reduce", "out", "--anonymise")
+    assert report["culprits"] == ["MatmulTransposeFusion"]
+    written = b"".join(path.read_bytes() for path in (tmp_path / "out").iterdir())
+    assert not [s for s in (b"secret", b"Hidden", np.float32(3.75).tobytes()) if s in written]

@@ -94,7 +94,7 @@ def test_against_names_the_one_wrong_region_among_many(verify, tmp_path):
         ("onnxscript-add-tiny-epsilon", "Not equal to tolerance"),
         ("onnxoptimizer-constant-ifs-same-local-names", "Not equal to tolerance"),
         ("opencv-convtranspose-bn-grouped", "Not equal to tolerance"),
-        ("openvino-layernorm-no-keepdims", "Not equal to tolerance"),
+        ("openvino-rmsnorm-scale-widens", "mismatch"),
     ],
 )
 def test_a_reduced_anonymous_case_fails_in_the_guilty_tool_alone(name, failure, verify, tmp_path):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from graphscope.debug.verify.compare import Difference
 from graphscope.debug.verify.finding import Finding, probable_intent, source_ops
 from graphscope.debug.verify.kernels import values_in, varying
-from graphscope.debug.verify.reference import Expectation, Feeds, Standard, plain_program
+from graphscope.debug.verify.reference import Expectation, Feeds, Reference, Standard, plain_program
 from graphscope.debug.verify.search import first_bad
 from graphscope.foreign.compilers.base import RUN_OPTIMISED
 from graphscope.foreign.inferred import InferredTrace
@@ -85,15 +85,22 @@ class OtherModel:
         return inferred.finish()
 
     def blame(self, finding: Finding, expectation: Expectation) -> None:
+        sought = finding.difference
+
         def is_bad(step: Step) -> bool:
             graph = self._trace.at(step.number)
-            return expectation.judge(lambda: self._run(graph, None, expectation)) is not None
+            found = expectation.judge(lambda: self._run(graph, None, expectation), sought.output)
+            return sought.is_outdone_by(found)
 
         finding.culprits, finding.role = [Path(self.title).name], "model"
         if self._trace.steps and is_bad(self._trace.steps[-1]):
             finding.step = first_bad(self._trace.steps, is_bad)
             finding.ops = source_ops(self._trace, finding.step)
         finding.intended = probable_intent(finding.difference, finding.ops)
+        if sought.symptom == "values" and _has_half(self.other) and not _has_half(self.graph):
+            lenient = replace(expectation.reference.standard, precision="float16")
+            if not self.check(Reference(self.graph, lenient).on(expectation.feeds)):
+                finding.intended = "it holds weights as float16, and is right to that precision"
 
     def reduce(self, finding: Finding, expectation: Expectation) -> None:
         """The region that differs, cut from both; or else the two as they are."""
@@ -122,12 +129,15 @@ class OtherModel:
         (path := self.tool.folder / "case.onnx").write_bytes(case.other.SerializeToString())
         run = partial(self.tool.ask, "run_as_it_is", str(path), dict(case.feeds))
         difference = case.expectation.judge(run)
-        return (
-            difference if difference and difference.symptom == finding.difference.symptom else None
-        )
+        return difference if finding.difference.is_like(difference) else None
 
     def repro(self, case: Case) -> tuple[str, Sequence[str]]:
         return _REPRO, ()
+
+
+def _has_half(graph: Graph | GraphscopeError) -> bool:
+    values = graph._tables["value"].values() if isinstance(graph, Graph) else ()
+    return any(value.dtype == "float16" for value in values)
 
 
 def _required(graph: Graph) -> list[Op]:

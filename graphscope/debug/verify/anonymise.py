@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, TensorProto, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
+from onnx.inliner import inline_local_functions
 
 from graphscope.debug.verify.cases import Case, bodies
 from graphscope.debug.verify.search import smallest
@@ -26,13 +27,49 @@ def anonymise(case: Case, fails: Callable[[Case], bool]) -> tuple[Case, list[str
         except GraphscopeError:
             return False
 
+    if survives(
+        plain := replace(case, model=_plain(case.model), other=case.other and _plain(case.other))
+    ):
+        case = plain
     renamed = _renamed(case)
     case, stayed = (renamed, []) if survives(renamed) else (case, ["all names"])
+    stayed += dict.fromkeys(_beyond_reach(case.model))
     private = [name for name, data in _tensors(case) if _is_data(data)]
     # Two models would differ for no better reason than that their weights were replaced.
     needed = private if case.other else smallest(private, lambda k: survives(_scrambled(case, k)))
     stayed += [f"the values of {name}" for name in dict.fromkeys(needed)]
     return _scrambled(case, needed), stayed
+
+
+def _plain(model: ModelProto) -> ModelProto:
+    """With no functions, and with lists of numbers as tensors, all its data is within reach."""
+    model = _copy(inline_local_functions(model) if model.functions else model)
+    nodes = [node for graph in _graphs(model) for node in graph.node]
+    for node in (node for node in nodes if node.op_type == "Constant"):
+        for each in (each for each in node.attribute if each.floats or each.ints):
+            data = np.array(each.floats, np.float32) if each.floats else np.array(each.ints)
+            each.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(data)))
+    used = {"", "ai.onnx", *(node.domain for node in nodes)}
+    opsets = [each for each in model.opset_import if each.domain in used]
+    return ModelProto(
+        ir_version=model.ir_version,
+        opset_import=opsets,
+        graph=model.graph,
+        functions=model.functions,
+    )
+
+
+def _beyond_reach(model: ModelProto) -> Iterator[str]:
+    if model.functions:
+        yield "its local functions"
+    for graph in _graphs(model):
+        if graph.sparse_initializer:
+            yield "its sparse weights"
+        for node in (node for node in graph.node if node.op_type == "Constant"):
+            if any(
+                each.name not in ("value", "value_float", "value_int") for each in node.attribute
+            ):
+                yield f"the values of {node.output[0]}"
 
 
 def _graphs(model: ModelProto) -> Iterator[GraphProto]:

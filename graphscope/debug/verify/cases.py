@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphscope.debug.verify.finding import Finding, Suspect
 from graphscope.debug.verify.reference import Expectation, Feeds, Reference, Standard, plain_program
@@ -128,13 +128,23 @@ class _Cutter:
             ],
         )
         part = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=graph)
-        part.functions.extend(model.functions)
+        part.functions.extend(_called(model, nodes))
         feeds = {name: data for name, data in self.whole.feeds.items() if name in reads}
         return Case(part, feeds | {name: self.values[name] for name in given}, self.whole.standard)
 
     def _info(self, name: str) -> ValueInfoProto:
         data = np.asarray(self.values[name])
         return helper.make_value_info(name, type_to_proto(dtype_name(data), data.shape))
+
+
+def _called(model: ModelProto, nodes: Sequence[NodeProto]) -> list[FunctionProto]:
+    pending, kinds = list(nodes), set()
+    for node in pending:
+        pending += [inner for body in bodies(node) for inner in body.node]
+        if (kind := (node.domain, node.op_type)) not in kinds:
+            kinds.add(kind)
+            pending += [n for f in model.functions if (f.domain, f.name) == kind for n in f.node]
+    return [each for each in model.functions if (each.domain, each.name) in kinds]
 
 
 def _reads(node: NodeProto) -> Iterator[str]:

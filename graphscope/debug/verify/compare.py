@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -21,10 +21,16 @@ class Difference:
     output: str | None = None
     max_abs_error: float | None = None
     amplified: bool = False  # the model moves as far when its own numbers are merely rounded
+    count: int = 0  # of wrong elements
+    gross: bool = False  # the error is larger than any expected value
+
+    def is_outdone_by(self, other: Difference | None) -> bool:
+        """Amplified rounding is not the fault that is sought, unless that is all that there is."""
+        return other is not None and (self.amplified or not other.amplified)
 
     def is_like(self, other: Difference | None) -> bool:
         """Two errors are alike if they begin in the same words, names and numbers aside."""
-        if other is None or other.symptom != self.symptom:
+        if other is None or other.symptom != self.symptom or not self.is_outdone_by(other):
             return False
         return self.symptom != "error" or _gist(self.text) == _gist(other.text)
 
@@ -84,7 +90,16 @@ def compare(
     text = (
         f"{name} is wrong in {count}: {place}it is {_show(actual[at])}, not {_show(expected[at])}"
     )
-    return Difference("values", text, name, float(errors.max()))
+    sizes = np.abs(_numbers(expected)) if is_float(expected) else np.array(np.inf)
+    error, largest = float(errors.max()), sizes.max(where=~np.isnan(sizes), initial=0)
+    return Difference(
+        "values",
+        text,
+        name,
+        error,
+        count=int(wrong.sum()),
+        gross=bool(error > largest or error == np.inf),
+    )
 
 
 def _wrong(actual: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, Array]:
@@ -117,7 +132,7 @@ def _compare_items(
         return Difference("shape", f"{name} does not have the same {plural(len(e), 'item')}", name)
     for key in e:
         if found := compare(f"{name}[{key}]", a[key], e[key], tolerance):
-            return Difference(found.symptom, found.text, name, found.max_abs_error)
+            return replace(found, output=name)
     return None
 
 
@@ -144,3 +159,8 @@ def compare_detections(
                 text = f"{name} {fault} detection: label {row[1]:.0f}, score {row[2]:.3f}, at {box}"
                 return Difference("values", text, name, float(gaps.max(1).min(initial=row[2])))
     return None
+
+
+def is_finite(data: Any) -> bool:
+    floats = isinstance(data, np.ndarray) and is_float(data)
+    return not floats or bool(np.isfinite(_numbers(data)).all())

@@ -66,7 +66,7 @@ def source_ops(trace: Trace, step: Step) -> list[Op]:
 
 def probable_intent(difference: Difference, ops: Iterable[Op]) -> str | None:
     """Optimisers drop or move roundings on purpose."""
-    if difference.symptom != "values" or difference.max_abs_error == float("inf"):
+    if difference.symptom != "values" or (difference.gross and not difference.amplified):
         return None
     for op in ops:
         if "QuantizeLinear" in op.kind or op.kind in ("DequantizeLinear", "FakeQuantize"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 from graphscope.backends.hosts import HOSTS
 from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
-from graphscope.compiler.pipeline import Pipeline, plan
+from graphscope.compiler.pipeline import ASKED_FOR, Pipeline, plan
 from graphscope.compiler.program import Program
 from graphscope.debug.verify.compare import Difference, Symptom
 from graphscope.debug.verify.finding import Finding, probable_intent, source_ops
@@ -58,7 +59,8 @@ class OurCompiler:
         for words, changes in self._remedies(finding):
             pipeline = plan(replace(self.pipeline.options, **changes))
             with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-                if not expectation.judge(partial(self._run_with, pipeline, expectation)):
+                left = expectation.judge(partial(self._run_with, pipeline, expectation))
+                if not finding.difference.is_outdone_by(left):
                     finding.workaround = words
                     return
 
@@ -66,15 +68,19 @@ class OurCompiler:
         return drive(self.graph, pipeline).run(expectation.feeds)
 
     def _locate(self, finding: Finding, expectation: Expectation) -> None:
-        trace = self.trace
+        trace, sought = self.trace, finding.difference
 
         def is_bad(step: Step) -> bool:
             def run() -> dict[str, Any]:
                 return Program(trace.at(step.number), self.pipeline.backends).run(expectation.feeds)
 
-            return expectation.judge(run) is not None
+            return sought.is_outdone_by(expectation.judge(run, sought.output))
 
-        applied = ([s for s in run.steps if s.outcome == "applied"] for run in trace.passes)
+        applied = (
+            [s for s in run.steps if s.outcome == "applied"]
+            for run in trace.passes
+            if run.name not in ASKED_FOR
+        )
         *earlier, last = [steps for steps in applied if steps] or [trace.steps[-1:]]
         # Pass by pass, in order, since a later step can hide an earlier one's fault.
         steps = (
@@ -133,6 +139,8 @@ class OurCompiler:
         difference = suspect.check(case.expectation)
         if difference is None or difference.symptom != finding.difference.symptom:
             return None
+        if not finding.difference.is_outdone_by(difference):
+            return None
         suspect._locate(again := Finding(difference), case.expectation)
         return difference if again.culprits == finding.culprits else None
 
@@ -154,6 +162,13 @@ class OurCompiler:
         options = replace(self._options_for(case), plugins=self.pipeline.options.plugins)
         specs = (*options.backends, *options.plugins, *(options.place or {}).values())
         files = [os.fspath(s) for s in specs if isinstance(s, str | Path) and Path(s).is_file()]
+        folders = {Path(file).resolve().parent for file in files if file.endswith(".py")}
+        imported = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+        files += [
+            file
+            for file in imported
+            if file and Path(file).parent in folders and Path(file).name != "__init__.py"
+        ]
         keywords = {name: value for name, value in options.summary().items() if value}
         source = f"""
 def run(path, feeds):

@@ -17,13 +17,14 @@ from graphscope.debug.verify.compare import (
     Tolerance,
     compare,
     compare_detections,
+    is_finite,
     is_float,
     scale_of,
 )
 from graphscope.foreign.process import ToolFailed
 from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import CONSTANT
+from graphscope.ir.records import CONSTANT, ROOT
 from graphscope.ir.tensor import Tensor
 from graphscope.ops.batches import detector_of
 from graphscope.ops.schema import is_random
@@ -52,16 +53,29 @@ class Reference:
     def __init__(self, graph: Graph, standard: Standard) -> None:
         self.graph, self.standard = graph, standard
         self.program = plain_program(graph, standard)
-        typed = self.program.graph
-        ops = (op for op in typed.ops() if op.kind not in ("Cast", "CastLike"))
-        used = {typed.value(v).dtype for op in ops for v in op.outputs if v is not None}
-        narrowest = next(each for each in _ROUNDING if each in {*used, standard.precision})
-        rtol, self.rounding = _ROUNDING[narrowest]
-        rtol = rtol if standard.rtol is None else standard.rtol
-        self.tolerance = Tolerance(rtol, standard.atol)
+        self.precisions = _precisions(self.program.graph, standard.precision)
+
+    def tolerance(self, output: str) -> Tolerance:
+        rtol, usual = self.standard.rtol, _ROUNDING[self.precisions[output]][0]
+        return Tolerance(usual if rtol is None else rtol, self.standard.atol)
 
     def on(self, feeds: Feeds) -> Expectation:
         return Expectation(self, feeds, self.program.run(feeds))
+
+
+def _precisions(graph: Graph, least: str) -> dict[str, str]:
+    """For each output, the narrowest type in which anything before it is computed."""
+    order, narrowest = list(_ROUNDING), dict[int | None, int]()
+    for op in graph.ops(ROOT):
+        inner = (each for _, body in op.bodies for each in graph._all_nodes(body))
+        ops = (each for each in (op, *inner) if each.kind not in ("Cast", "CastLike"))
+        dtypes = {graph.value(v).dtype for each in ops for v in each.outputs if v is not None}
+        ranks = [order.index(each) for each in order if each in {*dtypes, least}]
+        ranks += [narrowest[value] for value in op.inputs if value in narrowest]
+        narrowest |= {value: min(ranks) for value in op.outputs if value is not None}
+    return {
+        op.name: order[narrowest.get(op.inputs[0], order.index(least))] for op in graph.outputs()
+    }
 
 
 def plain_program(graph: Graph, standard: Standard) -> Program:
@@ -74,9 +88,14 @@ class Expectation:
         self.reference, self.feeds, self.outputs = reference, feeds, outputs
         self.graph = graph = reference.graph
         self._detectors = {op.name: detector_of(graph, op) for op in graph.outputs()}
+        self.unjudged: set[str] = set()  # outputs for which these inputs make no sense
+        self._nudged: dict[str, dict[str, Any]] = {}
 
-    def judge(self, run: Callable[[], Mapping[str, Any]]) -> Difference | None:
-        """A failure is a result too. Of several wrong outputs, the first that is plainly so."""
+    def judge(
+        self, run: Callable[[], Mapping[str, Any]], only: str | None = None
+    ) -> Difference | None:
+        """A failure is a result too. Of several wrong outputs, the first that is plainly so; or
+        `only` the one that a search is following."""
         try:
             actual = run()
         except ToolFailed as failure:
@@ -85,27 +104,52 @@ class Expectation:
             raise
         except GraphscopeError as error:
             return Difference("error", one_line(error).removeprefix(f"{self.graph._source.name}: "))
-        found = [each for name in self.outputs if (each := self._difference(name, actual))]
+        names = [only] if only and only in self.outputs else list(self.outputs)
+        names = [name for name in names if name not in self.unjudged]
+        found = [each for name in names if (each := self._difference(name, actual))]
         return min(found, key=lambda each: (each.amplified, each.symptom == "values"), default=None)
 
     def _difference(self, name: str, actual: Mapping[str, Any]) -> Difference | None:
         if name not in actual:
-            return Difference("error", f"the output {name!r} is missing", name)
-        expected, reference = self.outputs[name], self.reference
+            others = ", ".join(repr(each) for each in actual if each not in self.outputs)
+            return Difference(
+                "error", f"the output {name!r} is missing" + (others and f"; it has {others}"), name
+            )
+        expected, standard = self.outputs[name], self.reference.standard
+        tolerance = self.reference.tolerance(name)
         if detector := self._detectors[name]:
             threshold = detector.attr("confidence_threshold", 0)
-            return compare_detections(name, actual[name], expected, reference.tolerance, threshold)
-        found = compare(name, actual[name], expected, reference.tolerance)
+            return compare_detections(name, actual[name], expected, tolerance, threshold)
+        found = compare(name, actual[name], expected, tolerance)
         if found is not None and name in self.random:
+            if is_finite(expected) and not is_finite(actual[name]):
+                return found
             return compare(name, actual[name], expected, None) if self.random[name] else None
-        asked = (reference.standard.rtol, reference.standard.atol) != (None, None)
-        if found is None or found.max_abs_error is None or asked:
+        if (
+            found is None
+            or found.max_abs_error is None
+            or (standard.rtol, standard.atol) != (None, None)
+        ):
             return found
-        if found.max_abs_error > _DEPTH * self._noise.get(name, 0):
+        return self._unless_rounding(found, name, tolerance)
+
+    def _unless_rounding(
+        self, found: Difference, name: str, tolerance: Tolerance
+    ) -> Difference | None:
+        """See how far the output moves when the inputs and weights are off by a rounding. That
+        grows with depth, and with all else in the model that amplifies."""
+        expected, precision = self.outputs[name], self.reference.precisions[name]
+        if precision not in self._nudged:
+            self._nudged[precision] = self._run_nudged(_ROUNDING[precision][1])
+        nudged, error = self._nudged[precision].get(name, expected), found.max_abs_error or 0
+        noise = compare(name, nudged, expected, Tolerance(0, 0))
+        if noise is None or not error <= _DEPTH * (noise.max_abs_error or 0) < np.inf:
             return found
         smooth = isinstance(expected, np.ndarray) and is_float(expected)
-        limit = 100 * reference.tolerance.rtol * max(scale_of(expected), 0.01) if smooth else 0
-        return None if found.max_abs_error <= limit else replace(found, amplified=True)
+        if smooth and error <= 100 * tolerance.rtol * max(scale_of(expected), 0.01):
+            return None
+        visible = compare(name, nudged, expected, tolerance)
+        return replace(found, amplified=found.count <= _DEPTH * (visible.count if visible else 0))
 
     @cached_property
     def random(self) -> dict[str, bool]:
@@ -117,19 +161,14 @@ class Expectation:
             graph._write("op", op.id, replace(op, attrs=MappingProxyType(attrs)))
         found: dict[str, bool] = {}
         for _ in range(_DRAWS if drawing else 0):
-            for name, each in self._moved(graph, self.feeds).items():
-                found[name] = found.get(name, True) and each.symptom == "values"
+            drawn = self._run(graph, self.feeds)
+            for name, expected in self.outputs.items():
+                if each := compare(name, drawn.get(name, expected), expected, Tolerance(0, 0)):
+                    found[name] = found.get(name, True) and each.symptom == "values"
         return found
 
-    @cached_property
-    def _noise(self) -> dict[str, float]:
-        """How far each output moves when the inputs and weights are off by a rounding. This grows
-        with depth, and with all else in the model that amplifies."""
-        random, graph, rounding = (
-            np.random.RandomState(0),
-            self.graph._copy(),
-            self.reference.rounding,
-        )
+    def _run_nudged(self, rounding: float) -> dict[str, Any]:
+        random, graph = np.random.RandomState(0), self.graph._copy()
 
         def nudged(data: Any) -> Any:
             if not isinstance(data, np.ndarray) or not is_float(data):
@@ -137,19 +176,15 @@ class Expectation:
             factors = 1 + 2 * rounding * random.randint(-1, 2, data.shape, np.int8).astype("f")
             return np.asarray(data * factors, data.dtype)
 
-        for op in graph._all_nodes():
+        for op in self.graph._all_nodes():
             # Short ones are settings, such as a Resize's scales, that no compiler rounds.
             if op.is_a(CONSTANT) and (tensor := op.attrs["value"]).size > 8:
                 attrs = MappingProxyType({"value": Tensor.of(nudged(tensor.array()))})
                 graph._write("op", op.id, replace(op, attrs=attrs))
-        moved = self._moved(graph, {name: nudged(data) for name, data in self.feeds.items()})
-        errors = {name: each.max_abs_error or 0 for name, each in moved.items()}
-        return {name: error for name, error in errors.items() if error < np.inf}
+        return self._run(graph, {name: nudged(data) for name, data in self.feeds.items()})
 
-    def _moved(self, graph: Graph, feeds: Feeds) -> dict[str, Difference]:
+    def _run(self, graph: Graph, feeds: Feeds) -> dict[str, Any]:
         try:
-            outputs = plain_program(graph, self.reference.standard).run(feeds)
+            return plain_program(graph, self.reference.standard).run(feeds)
         except GraphscopeError:
             return {}
-        found = (compare(k, outputs[k], y, Tolerance(0, 0)) for k, y in self.outputs.items())
-        return {str(each.output): each for each in found if each}

@@ -39,7 +39,11 @@ class TheirCompiler:
         return f"{self.tool.name} {self.tool.version}"
 
     def check(
-        self, expectation: Expectation, off: Collection[str] = (), model: Path | None = None
+        self,
+        expectation: Expectation,
+        off: Collection[str] = (),
+        model: Path | None = None,
+        only: str | None = None,
     ) -> Difference | None:
         def run() -> dict[str, Any]:
             graph = expectation.graph
@@ -50,7 +54,7 @@ class TheirCompiler:
             results: dict[str, Any] = self.tool.ask("run", path, feeds, names, list(off))
             return results if self.tool.compiler.keeps_types else _retyped(results, expectation)
 
-        return expectation.judge(run)
+        return expectation.judge(run, only)
 
     def blame(self, finding: Finding, expectation: Expectation) -> None:
         tool = self.tool
@@ -70,7 +74,7 @@ class TheirCompiler:
             finding.role, finding.pass_name = "rule" if rules else "pass", passes[-1]
             self._guilty_alone = self._all_but(passes, rules)
             self._last_straw = [self._straw(passes, rules)]
-            finding.workaround = self._workaround(expectation)
+            finding.workaround = self._workaround(expectation, finding.difference)
         self._name_the_instance(finding, expectation)
         finding.intended = probable_intent(finding.difference, finding.ops)
 
@@ -98,7 +102,8 @@ class TheirCompiler:
         do: a second pass may repeat the first one's mistake, or two may be needed together."""
 
         def fails(passes: Collection[str], rules: Collection[str] | None = None) -> bool:
-            return symptom.is_like(self.check(expectation, [*off, *self._all_but(passes, rules)]))
+            disabled = [*off, *self._all_but(passes, rules)]
+            return symptom.is_like(self.check(expectation, disabled, only=symptom.output))
 
         names = [name for name in self._switches if name not in off]
         last = first_bad(range(len(names)), lambda n: fails(names[: n + 1]))
@@ -106,9 +111,9 @@ class TheirCompiler:
         rules = dict.fromkeys(r for name in passes for r in self._switches[name] if r not in off)
         return passes, smallest(list(rules), lambda some: fails(passes, some))
 
-    def _workaround(self, expectation: Expectation) -> list[str]:
+    def _workaround(self, expectation: Expectation, sought: Difference) -> list[str]:
         off = list(self._last_straw)
-        while difference := self.check(expectation, off):
+        while (difference := self.check(expectation, off)) and sought.is_outdone_by(difference):
             hopeless = difference.is_like(self.check(expectation, list(self._switches)))
             if hopeless or len(off) == _MOST_FAULTS:
                 return []
@@ -139,7 +144,13 @@ class TheirCompiler:
         self.reduce(finding, expectation)
         assert finding.smallest is not None
         names = {name for node in finding.smallest.nodes for name in (node.name, *node.output)}
-        finding.ops = [op for op in self.graph.ops(ROOT) if names & self._names_of(op)]
+        calls = tuple(f"{name}/" for name in names if name)  # of functions, which we inline
+        is_call = bool(finding.smallest.model.functions)
+        finding.ops = [
+            op
+            for op in self.graph.ops(ROOT)
+            if names & self._names_of(op) or (is_call and op.name.startswith(calls))
+        ]
 
     def _names_of(self, op: Op) -> set[str]:
         """Some compilers call an op after its result."""
@@ -147,7 +158,10 @@ class TheirCompiler:
 
     def _steps_on(self, ops: Sequence[Op]) -> Iterator[Step]:
         trace = trace_tool(self.tool, self.graph, self.model)
-        names = {name for op in ops for name in self._names_of(op)}
+        inner = (
+            each for op in ops for _, body in op.bodies for each in self.graph._all_nodes(body)
+        )
+        names = {name for op in (*ops, *inner) if op.computes for name in self._names_of(op)}
         provenance = provenance_of(trace, len(trace.steps))
         for step in trace.steps:
             sources = (each for key in step.about for each in provenance.ancestry(trace._ops[key]))
