@@ -9,6 +9,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from graphscope.debug.verify.compare import Difference
 from graphscope.debug.verify.finding import Finding, probable_intent, source_ops
 from graphscope.debug.verify.kernels import values_in, varying
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _LACKING = re.compile(
     r"not a registered|Could not find an impl|IR version|Current official support"
 )
+_MANY_WEIGHTS = 64  # too many to fit float16 by chance
 _REPRO = f"""
 def run(path, feeds):
     import onnx
@@ -136,8 +139,16 @@ class OtherModel:
 
 
 def _has_half(graph: Graph | GraphscopeError) -> bool:
-    values = graph._tables["value"].values() if isinstance(graph, Graph) else ()
-    return any(value.dtype == "float16" for value in values)
+    """By the numbers too, since a converter or a reader may widen the weights again."""
+    if not isinstance(graph, Graph):
+        return False
+    if any(value.dtype == "float16" for value in graph._tables["value"].values()):
+        return True
+    tensors = (op.attrs["value"] for op in graph._tables["op"].values() if op.is_a(CONSTANT))
+    weights = [each for each in tensors if each.dtype == "float32" and each.size >= _MANY_WEIGHTS]
+    with np.errstate(over="ignore"):
+        arrays = (each.array() for each in weights)
+        return bool(weights) and all(np.array_equal(w, w.astype(np.float16)) for w in arrays)
 
 
 def _required(graph: Graph) -> list[Op]:
