@@ -15,7 +15,12 @@ def test_log_labels_steps_as_inferred_and_hides_idle_passes(cli):
     fusions = next(each for each in passes if each["name"] == "ConvActivationFusion")["steps"]
     assert [step["ops"][1] for step in fusions] == ["relu0", "relu1a", "relu2a"]
     everything = cli("log", *WITH, "--all-passes", "--json").json()["passes"]
-    assert len(everything) > 40 and [each for each in everything if each["steps"]] == passes
+
+    def outline(passes):  # ONNX Runtime numbers the ops that it adds differently from run to run
+        return [(each["name"], [step["ops"][0] for step in each["steps"]]) for each in passes]
+
+    assert len(everything) > 40
+    assert outline(each for each in everything if each["steps"]) == outline(passes)
 
 
 def test_a_recording_opens_answers_why_and_runs(cli):
