@@ -25,6 +25,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/simplify.py
 	$(BIN)/python benchmarks/fusion.py
 	$(BIN)/python benchmarks/verify.py
+	$(BIN)/python benchmarks/tui.py
 
 # An editable install hides packaging faults, so try the wheel away from the checkout.
 wheel-check: $(READY)
@@ -37,6 +38,7 @@ wheel-check: $(READY)
 	grep -q 'subgraph cluster' sample.dot; \
 	env/bin/graphscope dump --svg > sample.svg; \
 	grep -q '<svg' sample.svg; \
+	env/bin/graphscope list lessons | grep -q cycles; \
 	env/bin/python -c 'import graphscope_tui.app, importlib.resources as r; \
 		assert (r.files("graphscope.backends.opencl") / "kernels.cl").is_file(); \
 		assert (r.files("graphscope_tui") / "app.tcss").is_file()'

@@ -25,6 +25,7 @@ HELP = """Step through the compilation of a neural network, and run the result.
   graphscope why model.onnx conv3 --rule conv-bn   what stopped a rewrite
   graphscope verify model.onnx --with onnxruntime  from a wrong output to the guilty rewrite
   graphscope dump model.onnx --svg -o model.svg    a picture of the result
+  graphscope learn                                 short lessons on how fusion works
 """
 
 app = typer.Typer(
@@ -43,6 +44,7 @@ for verb in (
     record.record,
     run.run,
     verify.verify,
+    tui.learn,
 ):
     app.command()(verb)
 app.command("list")(listing.listing)

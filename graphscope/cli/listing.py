@@ -19,14 +19,15 @@ from graphscope.ir.names import printable
 from graphscope.plugin import Backend
 from graphscope.views.reports import SCHEMA
 from graphscope.views.text import Span
-from graphscope_samples import SAMPLES
+from graphscope.workspace.lessons.lesson import load_lesson
+from graphscope_samples import LESSONS, SAMPLES
 
 _Rows = list[dict[str, Any]]
 
 
 def listing(
     what: Annotated[
-        Literal["passes", "rules", "backends", "ops", "samples"],
+        Literal["passes", "rules", "backends", "ops", "samples", "lessons"],
         typer.Argument(help="What to list."),
     ],
     backend: Annotated[
@@ -92,6 +93,13 @@ def _samples(options: Options) -> _Rows:
     return [{"name": each.name, "description": each.description} for each in SAMPLES.values()]
 
 
+def _lessons(options: Options) -> _Rows:
+    lessons = map(load_lesson, LESSONS)
+    return [
+        {"name": each.name, "title": each.title, "description": each.summary} for each in lessons
+    ]
+
+
 def _chosen(options: Options) -> list[Backend]:
     known, specs = known_backends([load_plugin(each) for each in options.plugins]), options.backends
     return choose_backends(specs, known)[: len(set(specs))] if specs else known
@@ -103,4 +111,5 @@ _LISTS: dict[str, Callable[[Options], _Rows]] = {
     "backends": _backends,
     "ops": _ops,
     "samples": _samples,
+    "lessons": _lessons,
 }

@@ -1,20 +1,26 @@
-"""`graphscope tui`."""
+"""`graphscope tui` and `graphscope learn`."""
 
 from __future__ import annotations
 
 import gc
 import sys
-from contextlib import ExitStack, closing
-from typing import Annotated
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Annotated, Literal
 
 import typer
 
 from graphscope.cli import options as shared
 from graphscope.cli.output import working
 from graphscope.ir.errors import CompileError, GraphscopeError
-from graphscope.workspace.cursor import Cursor
+from graphscope.workspace.feeds import read_feeds
+from graphscope.workspace.lessons.lesson import Lesson, load_lesson
 from graphscope.workspace.recording import Recording
+from graphscope.workspace.session import Session
 from graphscope.workspace.sources import Request
+
+_Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
+_Theme = Annotated[Literal["dark", "light"] | None, typer.Option(help="t switches, too.")]
 
 
 @shared.compiles(default_source=True)
@@ -26,28 +32,58 @@ def tui(
             metavar="STEP", help=f"{shared.STEP_HELP} By default start, or a failed step."
         ),
     ] = None,
+    inputs: shared.Inputs = None,
+    ascii: _Ascii = False,
+    theme: _Theme = None,
 ) -> None:
     """Step through the compilation."""
-    with ExitStack() as stack:
+    _sit(request, at, inputs or (), ascii, theme)
+
+
+def learn(
+    lesson: Annotated[
+        str | None, typer.Argument(metavar="[LESSON]", help="A name, a number or a .toml file.")
+    ] = None,
+    plugin: shared.Plugins = None,
+    ascii: _Ascii = False,
+    theme: _Theme = None,
+) -> None:
+    """Short lessons on fusion, in the TUI. `list lessons` names them."""
+    chosen = load_lesson(lesson or "1", plugin or ())
+    _sit(chosen.pages[0].request, None, (), ascii, theme, chosen)
+
+
+def _sit(
+    request: Request,
+    at: str | None,
+    inputs: Sequence[str],
+    ascii: bool,
+    theme: str | None,
+    lesson: Lesson | None = None,
+) -> None:
+    # Each key makes and drops a scene; at its usual pace the collector would scan the whole trace.
+    gc.set_threshold(50_000, 10, 10)
+    sys.setswitchinterval(0.001)  # or each write to the terminal waits 5 ms for the recording
+    with closing(Recording(request)) as recording:
+        from graphscope_tui.app import GraphscopeApp  # while the child starts
+
         with working(f"Opening {request.source}"):
-            recording = (
-                stack.enter_context(closing(Recording(request))) if request.is_ours else None
-            )
-            trace = recording.trace if recording else request.trace()
-            if recording and at not in (None, "start"):
-                recording.wait()
-            cursor = Cursor(
-                trace, trace._position(at or ("start" if trace.error is None else "end"))
-            )
+            trace = (recording.opened() if at in (None, "start") else recording.wait()).trace
+        if inputs:
+            read_feeds(recording.index.graph_at(0), inputs)
+        position = trace._position(at) if at else recording.index.length * bool(trace.error)
         # Only now, so that a bad source is reported as such wherever we are run.
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            raise GraphscopeError("tui needs a terminal (with ssh, add -t); or use dump --text.")
-        from graphscope_tui.app import GraphscopeApp
-
-        # Each key makes and drops a scene; the default would scan the whole trace as it does.
-        gc.set_threshold(100_000)
-        app = GraphscopeApp(cursor, recording)
-        app.run()
-    if trace.error is not None:
-        raise CompileError(trace.error)
+            other = "" if lesson else "; or use dump --text"
+            raise GraphscopeError(
+                f"{'learn' if lesson else 'tui'} needs a terminal (with ssh, add -t){other}."
+            )
+        ascii = ascii or not sys.stdout.encoding.lower().startswith("utf")
+        with closing(Session(recording, position, inputs)) as session:
+            app = GraphscopeApp(
+                session, lesson, ascii=ascii, light=theme == "light" if theme else None
+            )
+            app.run()
+    if (error := session.cursor.trace.error) is not None:
+        raise CompileError(error)
     raise typer.Exit(app.return_code or 0)

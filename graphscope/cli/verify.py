@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from graphscope.cli import options as shared
@@ -14,9 +13,8 @@ from graphscope.cli.output import deliver, json_bytes, note, page_width, text_by
 from graphscope.debug.verify.reference import Standard
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.types import plural
-from graphscope.views.explain_finding import explain_finding, finding_report
+from graphscope.views.explain_finding import finding_report
 from graphscope.views.page import Page
-from graphscope.views.text import Span
 from graphscope.workspace.bug_report import check_folder, write_bug_report
 from graphscope.workspace.feeds import files_of
 from graphscope.workspace.sources import Request
@@ -74,23 +72,8 @@ def verify(
 
 
 def _page(job: Verification) -> Page:
-    page, title = Page(page_width()), job.suspect.title
-    if job.finding is not None:
-        explain_finding(page, title, job.finding, _command_to_look(job))
-        return page
-    outputs, random = job.expectation.outputs, job.expectation.random
-    sets = "" if job.inputs else f", on {plural(job.trials, 'set')} of inputs"
-    text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
-    page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
-    if random:
-        page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
-    if blank := [name for name, y in outputs.items() if _is_all_nan(y)]:
-        page.paragraph(f"These are NaN throughout, so they prove little: {', '.join(blank)}.")
+    job.explain(page := Page(page_width()), _command_to_look(job))
     return page
-
-
-def _is_all_nan(data: object) -> bool:
-    return isinstance(data, np.ndarray) and data.size > 0 and bool((data != data).all())
 
 
 def _command_to_look(job: Verification) -> list[str]:

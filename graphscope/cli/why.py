@@ -2,33 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, page_width, text_bytes, traced, working
-from graphscope.debug.apart import separation
-from graphscope.debug.fixes import find_fixes
-from graphscope.debug.lineage import final_op, find_op, lineage_of
-from graphscope.debug.partition import Partition
-from graphscope.debug.rule_verdicts import RuleJudge
 from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.islands import IslandModel
-from graphscope.trace.model import Trace
-from graphscope.views.explain_history import explain_history, history_report
-from graphscope.views.explain_partition import (
-    apart_report,
-    explain_apart,
-    explain_partition,
-    partition_report,
-)
-from graphscope.views.explain_rules import explain_near, explain_verdict
 from graphscope.views.page import Page
 from graphscope.workspace.sources import Request
-
-_Report = Callable[[], dict[str, Any]]
+from graphscope.workspace.why import why_apart, why_model, why_op
 
 
 @shared.compiles()
@@ -50,46 +33,9 @@ def why(
         page = Page(page_width(), list_limit=20)
         with working(f"Looking into {request.source}"):
             if op is None:
-                report = _model(page, request, trace)
+                report = why_model(page, request, trace)
             elif other is None:
-                report = _one_op(page, request, trace, op, rule)
+                report = why_op(page, request, trace, op, rule)
             else:
-                report = _two_ops(page, trace, op, other)
+                report = why_apart(page, trace, op, other)
         deliver(json_bytes(report()) if json else text_bytes(page.lines))
-
-
-def _model(page: Page, request: Request, trace: Trace) -> _Report:
-    now = Partition(trace.at("end"))
-    if not now.count and not trace._header.backends:
-        raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
-    if trace.status == "ok" and not now.count and now.graph.ops():
-        raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
-    can_try = request.is_ours and trace.error is None
-    fixes = find_fixes(trace, request.pipeline, now) if can_try else None
-    explain_partition(page, trace, now, fixes)
-    return lambda: partition_report(trace, now, fixes)
-
-
-def _one_op(page: Page, request: Request, trace: Trace, name: str, rule: str | None) -> _Report:
-    lineage, model = lineage_of(trace, find_op(trace, name)), IslandModel(trace.at("end"))
-    judge = RuleJudge(trace, request.pipeline, lineage)
-    if not (ours := bool(trace._header.backends)) and rule is not None:
-        raise GraphscopeError(f"{request.source}: --rule asks about our own compiler's rules.")
-    verdicts = [judge.judge(rule)] if rule is not None else judge.near() if ours else []
-    if rule is None:
-        explain_history(page, trace, lineage, model)
-        explain_near(page, verdicts)
-    else:
-        explain_verdict(page, verdicts[0])
-    return lambda: history_report(trace, lineage, model, verdicts)
-
-
-def _two_ops(page: Page, trace: Trace, *names: str) -> _Report:
-    model = IslandModel(trace.at("end"))
-    a, b = (final_op(trace, model, name) for name in names)
-    for name, op in zip(names, (a, b), strict=True):
-        if name != op.name:
-            page.paragraph(f"{name} ends up in {op.name}.", "soft")
-    found = separation(trace, model, a, b)
-    explain_apart(page, trace, model, a, b, found)
-    return lambda: apart_report(model, a, b, found)

@@ -19,9 +19,15 @@ from graphscope.ir.graph import Graph, Source
 from graphscope.trace.model import Header, Trace
 
 
-def trace_compiler(name: str, graph: Graph, options: Options, *, all_passes: bool = False) -> Trace:
+def trace_compiler(
+    name: str,
+    graph: Graph,
+    options: Options,
+    all_passes: bool = False,
+    on_pass: Callable[[Trace], object] = id,
+) -> Trace:
     with Tool(name) as tool:
-        return trace_tool(tool, *handed_over(tool, graph, options), all_passes=all_passes)
+        return trace_tool(tool, *handed_over(tool, graph, options), all_passes, on_pass)
 
 
 def handed_over(tool: Tool, graph: Graph, options: Options) -> tuple[Graph, Path]:
@@ -37,7 +43,13 @@ def handed_over(tool: Tool, graph: Graph, options: Options) -> tuple[Graph, Path
     return asked, tool.file_for(asked, as_loaded=asked is graph)
 
 
-def trace_tool(tool: Tool, graph: Graph, model: Path, *, all_passes: bool = False) -> Trace:
+def trace_tool(
+    tool: Tool,
+    graph: Graph,
+    model: Path,
+    all_passes: bool = False,
+    on_pass: Callable[[Trace], object] = id,
+) -> Trace:
     """`model` is the file of `graph`. Passes that changed nothing are kept only if asked for."""
     inferred: InferredTrace | None = None
     children = ExitStack()
@@ -57,6 +69,7 @@ def trace_tool(tool: Tool, graph: Graph, model: Path, *, all_passes: bool = Fals
             inferred = begun(snapshot if snapshot and not name else graph)
             if name:
                 inferred.add(name, snapshot, note, keep=all_passes and name != "remaining")
+            on_pass(inferred.trace)
     except ToolFailed as failure:
         if failure.place == "loading":
             text = f"{tool.name} does not load it, even unoptimised: {failure}"

@@ -9,6 +9,8 @@ from itertools import pairwise
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import Op
 
+_LARGE = 200  # ops; the wires into such an island are quicker to find from their other end
+
 
 @dataclass(frozen=True)
 class Link:
@@ -45,7 +47,11 @@ def hops_along(model: IslandModel, path: Sequence[LiveIsland]) -> list[Hop]:
 
 
 def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> list[Link]:
-    reads = ((value, op) for op in there.ops for value in op.inputs if value is not None)
+    targets = there.ops
+    if len(targets) > _LARGE and len(here.ops) < len(targets):
+        readers = (r for op in here.ops for value in op.outputs for r in model.graph.readers(value))
+        targets = list({op.id: op for op in readers if model.of_op.get(op.id) is there}.values())
+    reads = ((value, op) for op in targets for value in op.inputs if value is not None)
     links = (Link(value, model.graph.producer(value), op) for value, op in reads)
     return [link for link in links if model.of_op.get(link.source.id) is here]
 

@@ -78,29 +78,48 @@ class IslandModel:
             self.of_op[op.id] = self.islands[key]
 
     @cached_property
+    def backends(self) -> dict[str, int]:
+        """The backends in use, each with its place in the order in which they were asked."""
+        facts = (self.graph.fact(island.ops[0], Affinity) for island in self.islands.values())
+        places = {fact.backend: len(fact.declined) for fact in facts if fact}
+        return dict(sorted(places.items(), key=lambda item: item[1]))
+
+    @cached_property
     def slots(self) -> dict[int, Slot]:
+        values = (value for op in self.graph._nodes(ROOT) for value in op.outputs)
+        return {slot.value: slot for slot in map(self._slot, values) if slot}
+
+    def _slot(self, value: int | None) -> Slot | None:
         """A value keeps its slot unless it is read, and only read, inside its writer's island."""
-        graph, slots = self.graph, {}
-        for op in graph._nodes(ROOT):
-            island = self.of_op.get(op.id)
-            if island is None and not op.is_a(INPUT):
-                continue
-            for value in op.outputs:
-                if value is None:
-                    continue
-                readers = graph.readers(value)
-                outside = [r for r in readers if not island or self.of_op.get(r.id) is not island]
-                if outside or not readers:
-                    reads = tuple(
-                        self.of_op[reader.id].id
-                        for reader in outside
-                        if reader.id in self.of_op
-                        for operand in reader.inputs
-                        if operand == value
-                    )
-                    is_output = any(reader.is_a(OUTPUT) for reader in readers)
-                    slots[value] = Slot(value, island.id if island else None, reads, is_output)
-        return slots
+        if value is None:
+            return None
+        writer = self.graph.producer(value)
+        island = self.of_op.get(writer.id)
+        if island is None and not writer.is_a(INPUT):
+            return None
+        readers = self.graph.readers(value)
+        outside = [r for r in readers if not island or self.of_op.get(r.id) is not island]
+        if readers and not outside:
+            return None
+        reads = tuple(
+            self.of_op[reader.id].id
+            for reader in outside
+            if reader.id in self.of_op
+            for operand in reader.inputs
+            if operand == value
+        )
+        is_output = any(reader.is_a(OUTPUT) for reader in readers)
+        return Slot(value, island.id if island else None, reads, is_output)
+
+    def ops_under(self, part: int) -> list[Op]:
+        """The ops of an island, or of one that has since been merged, in no particular order."""
+        pending, ops, merges = [part], [], self.graph._tables["island"]
+        for key in pending:
+            if key in self.graph:
+                ops.append(self.graph.op(key))
+            elif key in merges:
+                pending += merges[key].parts
+        return ops
 
     def reads(self, island: LiveIsland) -> list[int]:
         """The values that an island needs from outside, in order of first use."""

@@ -2,56 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Island, Op, Value
+from graphscope.ir.records import Change, Island, Op, Value
 
 
-@dataclass(frozen=True)
 class GraphDiff:
-    before: Graph
-    after: Graph
-    removed: list[Op]
-    added: list[Op]
-    changed: list[tuple[Op, Op]]
-    retyped: list[tuple[Value, Value]]
-    assigned: list[Op]
-    merges: list[Island]
+    """`changes`, if they are all that lies between the two, spare a search of the whole graphs."""
 
-    @property
-    def rewrites(self) -> bool:
-        return bool(self.removed or self.added or self.changed)
+    def __init__(
+        self, before: Graph, after: Graph, changes: Sequence[Change] | None = None
+    ) -> None:
+        self.before, self.after, self._changes = before, after, changes
+        ops = list(self._differences("op"))
+        gone = (old for _, old, new in ops if new is None)
+        self.removed: list[Op] = sorted(gone, key=lambda op: (op.rank, op.id))
+        self.added: list[Op] = [new for _, old, new in ops if old is None]
+        self.changed: list[tuple[Op, Op]] = [(old, new) for _, old, new in ops if old and new]
+        self.rewrites = bool(ops)
 
+    @cached_property
+    def retyped(self) -> list[tuple[Value, Value]]:
+        pairs = ((old, new) for _, old, new in self._differences("value") if old and new)
+        return [(a, b) for a, b in pairs if a.dtype != b.dtype or a.shape != b.shape]
 
-def diff_graphs(before: Graph, after: Graph) -> GraphDiff:
-    ops = list(_differences(before, after, "op"))
-    values = _differences(before, after, "value")
-    facts = _differences(before, after, "fact")
-    return GraphDiff(
-        before,
-        after,
-        removed=sorted(
-            (old for _, old, new in ops if new is None), key=lambda op: (op.rank, op.id)
-        ),
-        added=[new for _, old, new in ops if old is None],
-        changed=[(old, new) for _, old, new in ops if old and new],
-        retyped=[(old, new) for _, old, new in values if old and new and old.type != new.type],
-        assigned=[
-            after.op(op) for (op, kind), _, new in facts if new and kind == Affinity.__name__
-        ],
-        merges=[
-            new for _, _, new in _differences(before, after, "island") if new and new.parts[1:]
-        ],
-    )
+    @cached_property
+    def assigned(self) -> list[Op]:
+        facts = (key for key, _, new in self._differences("fact") if new)
+        return [self.after.op(op) for op, kind in facts if kind == Affinity.__name__]
 
+    @cached_property
+    def merges(self) -> list[Island]:
+        return [new for _, _, new in self._differences("island") if new and new.parts[1:]]
 
-def _differences(before: Graph, after: Graph, table: str) -> Iterator[tuple[Any, Any, Any]]:
-    old, new = before._tables[table], after._tables[table]
-    keys = [key for key, record in old.items() if new.get(key) is not record]
-    for key in sorted([*keys, *(new.keys() - old.keys())]):
-        if old.get(key) != new.get(key):
-            yield key, old.get(key), new.get(key)
+    def _differences(self, table: str) -> Iterator[tuple[Any, Any, Any]]:
+        if self._changes is None:
+            old, new = self.before._tables[table], self.after._tables[table]
+            keys = [key for key, record in old.items() if new.get(key) is not record]
+            keys += new.keys() - old.keys()
+        else:
+            changes = [change for change in self._changes if change.table == table]
+            old = {change.key: change.before for change in reversed(changes)}
+            new = {change.key: change.after for change in changes}
+            keys = list(new)
+        for key in sorted(keys):
+            if old.get(key) != new.get(key):
+                yield key, old.get(key), new.get(key)

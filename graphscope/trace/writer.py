@@ -107,19 +107,31 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
 
 def save_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
     with trace_file(Path(path), trace.at(0)) as writer:
-        write_trace(trace, writer)
+        TraceFollower(writer).catch_up(trace)
 
 
-def write_trace(trace: Trace, writer: TraceWriter) -> None:
-    graph = trace.at(0)
-    writer.start_with(graph, trace._header)
-    for run in trace.passes:
-        writer.begin_pass(run)
-        for step in run.steps:
-            writer.step(step)
-            for change in step.changes:
-                graph._write(change.table, change.key, change.after)
-        if trace.status != "unfinished" or run is not trace.passes[-1]:
-            writer.end_pass(graph)
-    if trace.status != "unfinished":
-        writer.done(trace.error)
+class TraceFollower:
+    """Writes a trace that is in memory: all at once, or as it gains whole passes."""
+
+    def __init__(self, writer: TraceWriter) -> None:
+        self._writer, self._begun = writer, 0
+        self._graph: Graph | None = None
+
+    def catch_up(self, trace: Trace) -> None:
+        writer = self._writer
+        if self._graph is None:
+            self._graph = trace.at(0)
+            writer.start_with(self._graph, trace._header)
+        for run in trace.passes[self._begun :]:
+            if self._begun:
+                writer.end_pass(self._graph)
+            writer.begin_pass(run)
+            self._begun += 1
+            for step in run.steps:
+                writer.step(step)
+                for change in step.changes:
+                    self._graph._write(change.table, change.key, change.after)
+        if trace.status != "unfinished":
+            if self._begun:
+                writer.end_pass(self._graph)
+            writer.done(trace.error)

@@ -9,8 +9,11 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from graphscope.debug.verify.compare import Difference
 from graphscope.debug.verify.finding import Finding
+from graphscope.debug.verify.reference import Expectation
 from graphscope.ir.names import printable
 from graphscope.ir.types import plural
 from graphscope.views.page import Page
@@ -65,6 +68,21 @@ def explain_finding(page: Page, title: str, finding: Finding, look: Sequence[str
     if finding.step is not None and look:
         at = [] if finding.role == "model" else ["--at", str(finding.step.number)]
         _copyable(page, "to look", shlex.join([*look, *at]))
+
+
+def explain_right(page: Page, title: str, expectation: Expectation, trials: int) -> None:
+    outputs, random = expectation.outputs, expectation.random
+    sets = f", on {plural(trials, 'set')} of inputs" if trials else ""
+    text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
+    page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
+    if random:
+        page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
+    if blank := [name for name, y in outputs.items() if _is_all_nan(y)]:
+        page.paragraph(f"These are NaN throughout, so they prove little: {', '.join(blank)}.")
+
+
+def _is_all_nan(data: object) -> bool:
+    return isinstance(data, np.ndarray) and data.size > 0 and bool((data != data).all())
 
 
 def _field(page: Page, label: str, text: str, ink: str = "text") -> None:

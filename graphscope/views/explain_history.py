@@ -32,12 +32,7 @@ def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandMod
         page.field("became", _names([f"{e.name} ({e.kind})" for e in finals]) or _fate(lineage))
     if lineage.steps:
         page.heading("steps")
-    digits = len(str(len(trace.steps)))
-    for step in lineage.steps[:_MOST_STEPS]:
-        number = Span(f"{step.number:>{digits}} ", "wire")
-        page.line(number, OUTCOME_SIGNS[step.outcome], *_step_words(trace, step))
-        if step.reason and not is_assignment(step):
-            page.paragraph(step.reason.text, "soft", Span(" " * (digits + 3)))
+    list_steps(page, trace, lineage.steps[:_MOST_STEPS])
     if len(lineage.steps) > _MOST_STEPS:
         page.line(Span(f"… and {len(lineage.steps) - _MOST_STEPS:,} more", "wire"))
     homes = {
@@ -49,10 +44,27 @@ def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandMod
         explain_place(page, trace, model, home)
 
 
+def list_steps(page: Page, trace: Trace, steps: Sequence[Step], current: int | None = None) -> None:
+    """With `current`, which is marked, each takes one line."""
+    digits = len(str(steps[-1].number)) if steps else 0
+    for step in steps:
+        here = step.number == current
+        number = Span(
+            f"{step.number:>{digits}}{'►' if here else ' '}", "accent!" if here else "wire"
+        )
+        words = _step_words(trace, step)
+        if current is not None and is_merge(step):
+            words = [words[0], *words[2:]]
+        with page.choice("step", step.number):
+            page.line(number, OUTCOME_SIGNS[step.outcome], *words)
+        if step.reason and not is_assignment(step) and current is None:
+            page.paragraph(step.reason.text, "soft", Span(" " * (digits + 3)))
+
+
 def _step_words(trace: Trace, step: Step) -> list[Span]:
-    action, subject, result, _ = summarize_step(trace, step)
     if is_assignment(step):
         return [Span(f" {step.details['backend']} {'declines' if step.reason else 'takes'} it")]
+    action, subject, result, _ = summarize_step(trace, step)
     if trace._pass_of(step.number).inferred:
         action = f"{step.name} (inferred)"
     if is_merge(step):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -23,6 +23,8 @@ from graphscope.trace.model import Trace
 from graphscope.views.frame import Frame
 from graphscope.views.page import Page
 from graphscope.views.text import Span, pad, shorten
+
+_SLOW_TO_SCAN = 500  # ops of one island, for its slots at every key
 
 
 def writer_name(graph: Graph, value: int | None) -> str:
@@ -150,7 +152,10 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
                 if graph.opset(DOMAIN):  # most dumps state no types
                     text = text.removesuffix("  ?")
                     text += f"  {said[index]}" if values is op.inputs and index < len(said) else ""
-            page.paragraph(text, lead=Span(f"{index} ", "wire"))
+            source = graph.producer(value) if value and heading == "operands" else None
+            drawn = source and not source.is_a(CONSTANT)
+            with page.choice("op", source.id) if source and drawn else nullcontext():
+                page.paragraph(text, lead=Span(f"{index} ", "wire"))
     shown = (EDGE_LABELS, LOOPS_TO, *[TEXT] * bool(node)) if op.domain == DOMAIN else ()
     if op.computes and (names := [name for name in op.attrs if name not in shown]):
         page.heading("attributes")
@@ -179,6 +184,8 @@ def stage_phrase(graph: Graph, op: Op) -> str | None:
 def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
     page.heading(f"island {island.label}")
     explain_backend(page, trace, frame, island)
+    if len(island.ops) > _SLOW_TO_SCAN:
+        return
     for label, values in (
         ("reads", frame.model.reads(island)),
         ("writes", frame.model.writes(island)),
@@ -237,7 +244,8 @@ def _kind_width(ops: Sequence[Op]) -> int:
 
 
 def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
-    page.line(
-        Span(sign + pad(short_kind(op.kind), width), ink),
-        Span(f" {shorten(op.name, page.width - width - len(sign) - 1)}", "soft"),
-    )
+    with page.choice("op", op.id):
+        page.line(
+            Span(sign + pad(short_kind(op.kind), width), ink),
+            Span(f" {shorten(op.name, page.width - width - len(sign) - 1)}", "soft"),
+        )

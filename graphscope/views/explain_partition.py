@@ -25,9 +25,14 @@ from graphscope.views.reports import SCHEMA, reason_report
 from graphscope.views.text import Span, shorten
 
 
-def explain_partition(page: Page, trace: Trace, now: Partition, fixes: Fixes | None) -> None:
+def explain_partition(
+    page: Page, trace: Trace, now: Partition, fixes: Fixes | None, *, fixes_first: bool = False
+) -> None:
+    """On a screen that scrolls down the fixes should come first, and on a terminal last."""
     ops = plural(len(now.model.of_op), "op")
     page.line(Span(trace._source.name, "text!"), Span(f"  {ops} in {plural(now.count, 'island')}"))
+    if fixes_first:
+        _fixes(page, now, fixes)
     page.heading("islands")
     page.table(
         [
@@ -54,10 +59,7 @@ def explain_partition(page: Page, trace: Trace, now: Partition, fixes: Fixes | N
             text = f"Unknown sizes count as 1, in {plural(unsized, 'value')}; --shape may fix them."
             page.paragraph(text, "soft")
     _causes(page, trace, now)
-    if fixes is None:
-        page.gap()
-        page.paragraph("Fixes are tried by compiling, so give the model for those.", "soft")
-    elif now.count > 1:
+    if not fixes_first:
         _fixes(page, now, fixes)
 
 
@@ -104,7 +106,12 @@ def _refused_merges(trace: Trace) -> dict[str, int]:
     )
 
 
-def _fixes(page: Page, now: Partition, fixes: Fixes) -> None:
+def _fixes(page: Page, now: Partition, fixes: Fixes | None) -> None:
+    if fixes is None:
+        page.gap()
+        page.paragraph("Fixes are tried by compiling, so give the model for those.", "soft")
+    if fixes is None or now.count < 2:
+        return
     page.heading("fixes, best first")
     if not fixes.each:
         page.paragraph("No change that was tried gives fewer islands.")
@@ -125,9 +132,10 @@ def _fixes(page: Page, now: Partition, fixes: Fixes) -> None:
 
 
 def _fix(page: Page, now: Partition, fix: Fix, lead: str) -> None:
-    page.paragraph(_fix_text(now, fix), lead=Span(lead, "good!"))
-    # Whole, however long, so that it can be copied.
-    page.lines.append([Span(f"   {printable(shlex.join(fix.idea.options))}", "accent")])
+    with page.choice("try", [fix.idea.options, fix.idea.changes]):
+        page.paragraph(_fix_text(now, fix), lead=Span(lead, "good!"))
+        # Whole, however long, so that it can be copied.
+        page.lines.append([Span(f"   {printable(shlex.join(fix.idea.options))}", "accent")])
 
 
 def _fix_text(now: Partition, fix: Fix) -> str:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.island_paths import Hop, Link, hops_along
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
-from graphscope.trace.diff import GraphDiff, diff_graphs
+from graphscope.trace.diff import GraphDiff
+from graphscope.trace.index import TraceIndex
 from graphscope.trace.model import Snapshot
 from graphscope.trace.query import cycle_path, is_merge
 from graphscope.views.palette import backend_hue
+
+MOST_IN_FOCUS = 200
 
 
 class Frame:
@@ -21,6 +23,22 @@ class Frame:
 
     def __init__(self, graph: Graph, before: Graph | None = None, step: Step | None = None) -> None:
         self.graph, self.before, self.step = graph, before, step
+
+    @classmethod
+    def at(cls, index: TraceIndex, position: int) -> Frame:
+        """One step, at a cost that does not grow with the graph."""
+        step = index.trace.steps[position - 1] if position else None
+        frame = cls(index.graph_at(position), index.graph_at(max(0, position - 1)), step)
+        frame.diff = GraphDiff(
+            frame.before or frame.graph, frame.graph, step.changes if step else ()
+        )
+        frame.model = index.islands_at(position)
+        return frame
+
+    def without_diff(self, step: Step | None) -> Frame:
+        frame = Frame(self.graph, step=step)
+        frame.model = self.model
+        return frame
 
     @classmethod
     def still(cls, graph: Graph) -> Frame:
@@ -31,21 +49,14 @@ class Frame:
 
     @cached_property
     def diff(self) -> GraphDiff:
-        return diff_graphs(self.before or self.graph, self.graph)
+        return GraphDiff(self.before or self.graph, self.graph, None if self.before else ())
 
     @cached_property
     def model(self) -> IslandModel:
         return IslandModel(self.graph)
 
-    @cached_property
-    def backends(self) -> dict[str, int]:
-        """The backends in use, each with its place in the order in which they were asked."""
-        facts = (self.graph.fact(island.ops[0], Affinity) for island in self.model.islands.values())
-        places = {fact.backend: len(fact.declined) for fact in facts if fact}
-        return dict(sorted(places.items(), key=lambda item: item[1]))
-
     def hue(self, backend: str) -> str:
-        return backend_hue(backend, self.backends.get(backend, 0))
+        return backend_hue(backend, self.model.backends.get(backend, 0))
 
     @cached_property
     def via(self) -> Link | None:
@@ -61,29 +72,23 @@ class Frame:
         if self.step is None or self.via is None or not self.step.changes:
             return []
         sizes = self.step.details["sizes"]
-        pending, ops = [self.step.about[sizes[0] >= sizes[1]]], []
-        for part in pending:
-            if part in self.graph:
-                ops.append(self.graph.op(part))
-            else:
-                pending += self.graph._tables["island"][part].parts
-        return ops
+        return self.model.ops_under(self.step.about[sizes[0] >= sizes[1]])
 
     @cached_property
     def inner_values(self) -> list[int]:
         """After a merge, the values that ran from one part to the other."""
         if self.via is None:
             return []
-        graph, small = self.graph, {op.id for op in self.joined}
-        ops = self.model.of_op[self.via.target.id].ops
-        members = {op.id for op in ops}
-        reads = ((graph.producer(v).id, v, op.id) for op in ops for v in op.inputs if v is not None)
-        inner = (
-            v
-            for writer, v, reader in reads
-            if writer in members and (writer in small) != (reader in small)
-        )
-        return list(dict.fromkeys(inner))
+        graph, homes, small = self.graph, self.model.of_op, {op.id for op in self.joined}
+
+        def is_other_part(op: Op) -> bool:
+            return op.id not in small and homes.get(op.id) is homes[self.joined[0].id]
+
+        reads = (v for op in self.joined for v in op.inputs if v is not None)
+        writes = (v for op in self.joined for v in op.outputs if v is not None)
+        inner = [value for value in reads if is_other_part(graph.producer(value))]
+        inner += [value for value in writes if any(map(is_other_part, graph.readers(value)))]
+        return sorted(set(inner))
 
     @cached_property
     def hops(self) -> list[Hop]:
@@ -98,7 +103,7 @@ class Frame:
         if self.diff.rewrites:
             ops = [*self.diff.added, *self.diff.removed, *(new for _, new in self.diff.changed)]
             return sorted(ops, key=lambda op: not op.computes)
-        about = self.step.about if self.step else ()
+        about = self.step.about[:MOST_IN_FOCUS] if self.step else ()
         return [self.graph.op(key) for key in about if key in self.graph]
 
     @property

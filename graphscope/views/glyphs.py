@@ -41,3 +41,22 @@ _DASHED = {"│": "╎", "─": "╌"}
 def glyph(arms: Arms, *, dashed: bool = False) -> str:
     solid = _GLYPHS.get(arms, " ")
     return _DASHED.get(solid, solid) if dashed else solid
+
+
+def _ascii_for(arms: Arms) -> str:
+    across, down, heavy = arms[LEFT] or arms[RIGHT], arms[UP] or arms[DOWN], HEAVY in arms
+    if across and down:
+        return "#" if heavy else "+"
+    return ("=" if heavy else "-") if across else ("#" if heavy else "|")
+
+
+# One cell for one, so that nothing moves.
+_STAND_INS = {
+    "╭╮╌┄·▁▂": ".", "╰╯": "'", "╎┆░": ":", "╔╗╚╝╤║": "%", "═…": "~", "▼▾↓": "v", "▽": "V",
+    "►▸→›": ">", "◄←": "<", "↑": "^", "✓": "+", "✗×": "x", "●◆▒▄▅": "*", "◇▃": "o", "▐▓█▆▇": "#",
+    "≠": "!", "↺": "@", "∞": "I", "−": "-",
+}  # fmt: skip
+ASCII = str.maketrans(
+    {each: _ascii_for(arms) for arms, each in _GLYPHS.items()}
+    | {each: plain for glyphs, plain in _STAND_INS.items() for each in glyphs}
+)

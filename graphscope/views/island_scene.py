@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 from graphscope.ir.types import plural
 from graphscope.views.frame import Frame
-from graphscope.views.ops_scene import ops_scene
+from graphscope.views.ops_scene import Part, ops_scene
 from graphscope.views.scene import Scene, Wire
 
 
-def island_scene(frame: Frame) -> Scene:
+def island_scene(frame: Frame, part: Part | None = None) -> Scene:
     """An island's box has the key of its first op. An op with no backend yet stands alone."""
-    ops = ops_scene(Frame(frame.graph, step=frame.step))
+    ops = ops_scene(frame.without_diff(frame.step), part=part)
     scene = replace(ops, boxes={}, wires=[])
-    home = {op: island.ops[0].id for op, island in frame.model.of_op.items()}
+    home, firsts = dict[int, int](), dict[int, int]()
+    for key in ops.boxes:
+        if found := frame.model.of_op.get(key):
+            home[key] = firsts.setdefault(found.id, key)
     kinds: dict[int, Counter[str]] = {}
     for key, box in ops.boxes.items():
+        far = frame.model.of_op.get(box.far) if box.far else None
+        if far and far.id in firsts and _is_inside(ops, key, firsts[far.id], home):
+            home[key] = firsts[far.id]
+            continue
         if key not in home:
             scene.boxes[key] = box
             continue
@@ -38,6 +46,12 @@ def island_scene(frame: Frame) -> Scene:
         known = slots.get((wire.value, target))
         if source != target and (known is None or wire.mark > known.mark):
             slots[wire.value, target] = replace(wire, source=source, target=target)
-    scene.wires = list(slots.values())
+    scene.wires, scene.homes = list(slots.values()), home
     scene.sort()
     return scene
+
+
+def _is_inside(ops: Scene, stub: int, island: int, home: Mapping[int, int]) -> bool:
+    """A stub says nothing if its wires never leave an island."""
+    ends = ({wire.source, wire.target} for wire in ops.wires if stub in (wire.source, wire.target))
+    return all(home.get(end) == island for pair in ends for end in pair - {stub})

@@ -10,26 +10,31 @@ from rich.cells import cell_len
 from graphscope.views.glyphs import LIGHT, glyph
 from graphscope.views.layout import Rect
 from graphscope.views.picture import MARK_INKS, SIGNS, short_backend
-from graphscope.views.scene import Box, Scene
-from graphscope.views.text import Line, Span, pad
+from graphscope.views.scene import Box, Scene, Wire
+from graphscope.views.stubs import crowded_out
+from graphscope.views.text import Line, Span, pad, shorten
 
 _Net = tuple[int, int]
+MOST_LANES = 10
+_NOTE_CELLS = 40
 
 
 class Lanes:
     def __init__(self, scene: Scene, *, names: bool = True, selected: int | None = None) -> None:
         self.scene, self._selected, self._details = scene, selected, names
-        self._boxes = list(scene.boxes.values())
+        self._boxes = [box for box in scene.boxes.values() if box.role != "stub"]
         self._rows = {box.key: row for row, box in enumerate(self._boxes)}
         self._hops = {wire.target: wire.hop for wire in scene.wires if wire.hop}
-        self._drawings = list(_draw(scene))
+        drawn, self._notes = self._share_out_lanes()
+        self._drawings = list(_draw(list(self._rows), drawn))
         self._lane_cells = max(map(len, self._drawings), default=0)
         self._kind_cells = self._column([box.kind for box in self._boxes], 16 if names else 9)
         self._name_cells = self._column([box.name for box in self._boxes], 18 if names else 9)
         self._type_cells = self._column([box.result for box in self._boxes], 20)
+        self._has_rail = any(box.island is not None for box in self._boxes)
         self.height = len(self._boxes)
         self.width = self._lane_cells + self._kind_cells + self._name_cells + 18
-        self.width += self._type_cells + 1 if names else 0
+        self.width += (self._type_cells + 1) * names + _NOTE_CELLS * bool(self._notes)
 
     def line(self, y: int) -> Line:
         box = self._boxes[y]
@@ -46,7 +51,9 @@ class Lanes:
         ]
         if self._details:
             line.append(Span(" " + pad(box.result, self._type_cells), "wire"))
-        return [*line, Span(self._rail(y, box), box.hue or "wire")]
+        rail, note = self._rail(y, box), self._notes.get(box.key)
+        line.append(Span(rail.ljust(14) if note and self._has_rail else rail, box.hue or "wire"))
+        return [*line, Span(f" {note}", "wire")] if note else line
 
     def lines(self) -> Iterator[Line]:
         return map(self.line, range(self.height))
@@ -56,6 +63,28 @@ class Lanes:
 
     def key_at(self, x: int, y: int) -> int | None:
         return self._boxes[y].key if 0 <= y < self.height else None
+
+    def _share_out_lanes(self) -> tuple[list[Wire], dict[int, str]]:
+        """The wires that get a lane; and for each op, in words, those that do not."""
+        scene, rows = self.scene, self._rows
+        inner = [wire for wire in scene.wires if wire.source in rows and wire.target in rows]
+        spans: dict[_Net, tuple[int, int]] = {}
+        for wire in inner:
+            net = wire.source, wire.value
+            spans[net] = rows[wire.source], max(rows[wire.target], spans.get(net, (0, 0))[1])
+        cut = crowded_out(spans, MOST_LANES if self._details else MOST_LANES // 2, lambda _: False)
+        drawn, ends = [], dict[int, dict[str, list[str]]]()
+        for wire in scene.wires:
+            apart = rows.get(wire.target, -2) - rows.get(wire.source, len(rows))
+            if apart > 0 and ((wire.source, wire.value) not in cut or apart == 1):
+                drawn.append(wire)
+                continue
+            for near, arrow, far in (
+                (wire.target, "↑", wire.source),
+                (wire.source, "↓", wire.target),
+            ):
+                ends.setdefault(near, {}).setdefault(arrow, []).append(scene.boxes[far].name)
+        return drawn, {key: _note(each) for key, each in ends.items() if key in rows}
 
     def _rail(self, y: int, box: Box) -> str:
         if box.island is None:
@@ -71,10 +100,17 @@ class Lanes:
         return min(limit, max(map(cell_len, texts), default=0))
 
 
-def _draw(scene: Scene) -> Iterator[str]:
-    reads: dict[int, dict[_Net, None]] = {key: {} for key in scene.boxes}
-    writes: dict[int, dict[_Net, None]] = {key: {} for key in scene.boxes}
-    for wire in scene.wires:
+def _note(ends: dict[str, list[str]]) -> str:
+    return " ".join(
+        f"{arrow}{shorten(names[0], 14)}" + (f" +{len(names) - 1}" if names[1:] else "")
+        for arrow, names in ends.items()
+    )
+
+
+def _draw(keys: list[int], wires: list[Wire]) -> Iterator[str]:
+    reads: dict[int, dict[_Net, None]] = {key: {} for key in keys}
+    writes: dict[int, dict[_Net, None]] = {key: {} for key in keys}
+    for wire in wires:
         net = (wire.source, wire.value)
         reads[wire.target][net] = writes[wire.source][net] = None
     unread = Counter(net for nets in reads.values() for net in nets)
@@ -85,7 +121,7 @@ def _draw(scene: Scene) -> Iterator[str]:
         lanes.extend([None] * (lane + 1 - len(lanes)))
         return lane
 
-    for key in scene.boxes:
+    for key in keys:
         above = {n for n, net in enumerate(lanes) if net is not None}
         used = {n for n in above if lanes[n] in reads[key]}
         unread.subtract(reads[key].keys())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, DotNode
 from graphscope.ir.graph import Graph
@@ -12,15 +14,24 @@ from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Op
 from graphscope.ir.types import Shape, Type, format_shape, format_type
 from graphscope.views.frame import Frame
 from graphscope.views.scene import Box, Mark, Role, Scene, Wire
+from graphscope.views.stubs import end_in_stubs
 from graphscope.views.text import shorten
 
+MOST_REMOVED = 100  # in a part of a graph
 _ROLES: dict[str, Role] = {INPUT: "input", OUTPUT: "output", CONSTANT: "constant"}
 
 
-def ops_scene(frame: Frame, body: int = ROOT) -> Scene:
+class Part(NamedTuple):
+    """Some of a body's ops, in order, with the row of every op in the lane view."""
+
+    ops: Sequence[Op]
+    rows: Mapping[int, int]
+
+
+def ops_scene(frame: Frame, body: int = ROOT, part: Part | None = None) -> Scene:
     """For a rewrite this is the union of before and after, so that the two share positions."""
     graph, diff = frame.graph, frame.diff
-    scene = Scene(title=body_title(graph, body), main_backend=next(iter(frame.backends), ""))
+    scene = Scene(title=body_title(graph, body), main_backend=next(iter(frame.model.backends), ""))
     # An op that was lifted out of a branch is new to this body.
     olds = {old.id: old for old, new in diff.changed if old.body == new.body}
     added = {op.id for op in (*diff.added, *(new for _, new in diff.changed)) if op.id not in olds}
@@ -31,7 +42,7 @@ def ops_scene(frame: Frame, body: int = ROOT) -> Scene:
         if op.is_a(CONSTANT) and all(reader.id in olds for reader in graph.readers(op.outputs[0]))
     }
     now, then = _Drafter(graph, scene, news), _Drafter(diff.before, scene, set())
-    for op in graph._nodes(body):
+    for op in part.ops if part else graph._nodes(body):
         if not op.computes and now.is_folded(op):
             continue
         box, wires = now.draft(op)
@@ -41,11 +52,14 @@ def ops_scene(frame: Frame, body: int = ROOT) -> Scene:
             box.mark, wires = Mark.CHANGED, _union(then.draft(olds[op.id])[1], wires)
         scene.boxes[op.id] = box
         scene.wires += wires
-    for op in diff.removed:
+    for op in diff.removed[: MOST_REMOVED if part else None]:
         if op.body == body and not then.is_folded(op):
             box, wires = then.draft(op)
             box.mark, scene.boxes[op.id] = Mark.REMOVED, box
             scene.wires += _union(wires, [])
+    if part:
+        scene.whole = False
+        end_in_stubs(scene, [graph, diff.before], part.rows)
     if diff.rewrites:
         scene.wires = [wire for wire in scene.wires if wire.source in scene.boxes]
         scene.sort()
@@ -156,11 +170,9 @@ def _place_on_islands(frame: Frame, scene: Scene) -> None:
     named = {hop.island.id for hop in frame.hops} | set(
         frame.step.about if frame.step and frame.via else ()
     )
-    for island in frame.model.islands.values():
-        backend, hue = printable(island.backend), frame.hue(island.backend)
-        for op in island.ops:
-            box = scene.boxes[op.id]
-            box.backend, box.hue = backend, hue
+    for key, box in scene.boxes.items():
+        if island := frame.model.of_op.get(key):
+            box.backend, box.hue = printable(island.backend), frame.hue(island.backend)
             box.island, box.island_size = island.number, len(island.ops)
             box.spotlit = island.id in named
 
@@ -170,20 +182,24 @@ def _mark_decision(frame: Frame, scene: Scene) -> None:
     if step is None:
         return
 
+    wires: dict[tuple[int, int], list[Wire]] = {}
+    for wire in scene.wires if step.reason else ():
+        wires.setdefault((wire.value, wire.target), []).append(wire)
+
     def mark(link: Link, with_: Mark, hop: int = 0) -> None:
-        for wire in scene.wires:
-            if wire.value == link.value and wire.target == link.target.id:
-                wire.mark, wire.hop = with_, hop
+        for wire in wires.get((link.value, link.target.id), ()):
+            wire.mark, wire.hop = with_, hop
+
+    def mark_boxes(keys: Iterable[int], with_: Mark) -> None:
+        for key in filter(scene.boxes.__contains__, keys):
+            scene.boxes[key].mark = with_
 
     if via is None:
-        for key in step.about if step.outcome != "applied" else ():
-            if key in scene.boxes:
-                scene.boxes[key].mark = Mark.REFUSED
+        mark_boxes(step.about if step.outcome != "applied" else (), Mark.REFUSED)
     elif via.target.id not in scene.boxes:
         return
     elif step.outcome == "applied":
-        for op in frame.joined:
-            scene.boxes[op.id].mark = Mark.JOINED
+        mark_boxes((op.id for op in frame.joined), Mark.JOINED)
         for wire in scene.wires:
             source, target = scene.boxes[wire.source], scene.boxes[wire.target]
             if source.island == target.island and source.mark != target.mark:
@@ -193,4 +209,4 @@ def _mark_decision(frame: Frame, scene: Scene) -> None:
         for number, hop in enumerate(frame.hops, start=1):
             for link in (*hop.through, hop.link):
                 mark(link, Mark.CYCLE, number if link is hop.link else 0)
-                scene.boxes[link.source.id].mark = scene.boxes[link.target.id].mark = Mark.CYCLE
+                mark_boxes((link.source.id, link.target.id), Mark.CYCLE)

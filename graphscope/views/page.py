@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
 
 from rich.cells import cell_len, chop_cells
 
@@ -15,12 +16,28 @@ T = TypeVar("T")
 NARROW = 34  # below this there is no height to spare either
 
 
+class Choice(NamedTuple):
+    """Lines that can be chosen in the TUI, and what that does."""
+
+    first: int
+    stop: int
+    action: str
+    subject: Any
+
+
 class Page:
     def __init__(self, width: int, list_limit: int | None = None) -> None:
         self.width = max(width, 12)
         self.narrow = width < NARROW
         self.lines: list[Line] = []
+        self.choices: list[Choice] = []
         self._list_limit = list_limit
+
+    @contextmanager
+    def choice(self, action: str, subject: Any = None) -> Iterator[None]:
+        first = len(self.lines)
+        yield
+        self.choices.append(Choice(first, len(self.lines), action, subject))
 
     def line(self, *spans: Span) -> None:
         self.lines.append(clip([s._replace(text=printable(s.text)) for s in spans], self.width))

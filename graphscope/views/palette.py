@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 
 from graphscope.ir.facts import UNSUPPORTED
-from graphscope.views.text import Span
 
 TINTS_PER_HUE = 3
 
@@ -23,17 +20,11 @@ class Palette:
 
     def _style(self, ink: str, tint: str = "", selected: bool = False) -> Style:
         return Style(
-            color=self.inks.get(ink.rstrip("!")),
+            color=None if tint == "cursor" and not self.tints else self.inks.get(ink.rstrip("!")),
             bgcolor=self.tints.get(tint) or self.tints.get(""),
             bold=ink.endswith("!"),
-            reverse=selected,
+            reverse=selected or (tint == "cursor" and not self.tints),
         )
-
-    def segments(self, line: Iterable[Span]) -> list[Segment]:
-        return [Segment(text, self.style(*look)) for text, *look in line]
-
-    def text(self, line: Iterable[Span]) -> Text:
-        return Text.assemble(*((text, self.style(*look)) for text, *look in line))
 
 
 def backend_hue(backend: str, place: int) -> str:
@@ -47,6 +38,14 @@ class _Hue(NamedTuple):
     ink: str
     tints: tuple[str, str, str]
     tints_256: tuple[int, int, int]  # picked by hand: the nearest ones are all black, or garish
+
+
+def _tints(hues: Mapping[str, _Hue], *, true_colour: bool) -> dict[str, str]:
+    return {
+        f"{name}{n}": hue.tints[n] if true_colour else f"color({hue.tints_256[n]})"
+        for name, hue in hues.items()
+        for n in range(TINTS_PER_HUE)
+    }
 
 
 _HUES = {
@@ -71,17 +70,42 @@ _INKS = {
 DARK = Palette(
     _INKS,
     {"": "#1a1b26", "bar": "#24283b", "cursor": "#2e3c64", "good": "#20322a", "bad": "#3a232e"}
-    | {f"{name}{n}": tint for name, hue in _HUES.items() for n, tint in enumerate(hue.tints)},
+    | _tints(_HUES, true_colour=True),
 )
 DARK_256 = Palette(
     _INKS | {"faint": "color(240)"},
     {"": "color(234)", "bar": "color(236)", "cursor": "color(237)"}
-    | {
-        f"{name}{n}": f"color({tint})"
-        for name, hue in _HUES.items()
-        for n, tint in enumerate(hue.tints_256)
-    },
+    | _tints(_HUES, true_colour=False),
 )
+_LIGHT_HUES = {
+    "first": _Hue("#2458c5", ("#dfdcf7", "#d2e9f0", "#d6e2fa"), (189, 195, 153)),
+    "device": _Hue("#0b7568", ("#d3efe3", "#e1efcf", "#d2eced"), (194, 254, 158)),
+    "host": _Hue("#8f5a00", ("#f6e9cf", "#f8dfd2", "#eceecb"), (230, 223, 254)),
+    "fallback": _Hue("#7340c4", ("#eddcf5", "#f6dbea", "#e2dcf6"), (225, 254, 183)),
+    "unsupported": _Hue("#c0203f", ("#f8d9de", "#f8d9de", "#f8d9de"), (224, 224, 224)),
+}
+_LIGHT_INKS = {
+    "text": "#242a42",
+    "soft": "#4b5578",
+    "wire": "#666e8e",
+    "faint": "#b3b8cc",
+    "good": "#2c7214",
+    "bad": "#c0203f",
+    "changed": "#8f5a00",
+    "accent": "#7340c4",
+    **{name: hue.ink for name, hue in _LIGHT_HUES.items()},
+}
+LIGHT = Palette(
+    _LIGHT_INKS,
+    {"": "#f8f8fb", "bar": "#e4e6ef", "cursor": "#cdd8f6", "good": "#dcf0d4", "bad": "#f8dde1"}
+    | _tints(_LIGHT_HUES, true_colour=True),
+)
+LIGHT_256 = Palette(
+    _LIGHT_INKS | {"text": "color(235)", "soft": "color(239)", "faint": "color(249)"},
+    {"": "color(231)", "bar": "color(254)", "cursor": "color(153)"}
+    | _tints(_LIGHT_HUES, true_colour=False),
+)
+PLAIN = Palette({}, {})
 # For a terminal whose background we do not know, or that has 16 colours: its own, and no tints.
 ANSI = Palette(
     {"good": "green", "bad": "red", "changed": "yellow", "accent": "magenta", "first": "blue"}

@@ -14,6 +14,7 @@ from graphscope.views.lanes import Lanes
 from graphscope.views.ops_scene import ops_scene
 from graphscope.views.picture import Picture
 from graphscope.views.scene import Scene
+from graphscope.views.stubs import with_few_trunks
 from graphscope.views.text import Line, Span
 
 VIEWS = ("ops", "islands", "lanes")
@@ -41,7 +42,7 @@ def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -
     for scene, _ in _scenes(frame, view, around):
         if scene.title:
             yield from ([], [Span(scene.title, "text!")])
-        yield from (Lanes(scene) if view == "lanes" else Picture(scene)).lines()
+        yield from (Lanes(scene) if view == "lanes" else Picture(with_few_trunks(scene))).lines()
 
 
 def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:

@@ -46,6 +46,7 @@ class Box:
     island_size: int = 0
     spotlit: bool = False  # its island is one that the step names
     caption: str | None = None  # what the terminal picture shows in place of the name
+    far: int | None = None  # for a stub, the op that it leads to
 
 
 @dataclass(slots=True)
@@ -65,6 +66,8 @@ class Scene:
     wires: list[Wire] = field(default_factory=list)
     title: str = ""
     main_backend: str = ""  # boxes on any other say so
+    whole: bool = True
+    homes: dict[int, int] = field(default_factory=dict)  # for each op, the box of its island
 
     def ranks(self) -> dict[int, int]:
         """Rows by longest path. Inputs and constant work sink to just above their first reader."""
@@ -81,6 +84,9 @@ class Scene:
                 ranks[key] = min(ranks[target] for target in targets[key]) - 1
         return ranks
 
+    def breadth(self) -> int:
+        return max(Counter(self.ranks().values()).values(), default=0)
+
     def sort(self) -> None:
         """Put the boxes in topological order. Before and after together may form a cycle (two
         ops swapped); then a removed wire is drawn from a stub instead."""
@@ -96,7 +102,7 @@ class Scene:
                 wire = min(
                     (w for w in self.wires if (w.source, w.target) in legs), key=lambda w: w.mark
                 )
-                stub = _stub(self.boxes[wire.source], min(0, *self.boxes) - 1, wire.mark)
+                stub = stub_for(self.boxes[wire.source], min(0, *self.boxes) - 1, wire.mark)
                 self.boxes[stub.key], wire.source = stub, stub.key
         self.boxes = {key: self.boxes[key] for key in order}
 
@@ -126,12 +132,11 @@ class Scene:
         wires = [wire for wire in self.wires if wire.source in boxes and wire.target in boxes]
         return replace(self, boxes=boxes, wires=wires)
 
-    def around(self, keys: Collection[int], reach: int, step: int = 1) -> Scene:
-        """The ranks within `reach` of these boxes. A cut wire ends in a stub that names its far
-        end. With `step`, the window moves only that many ranks at a time."""
+    def around(self, keys: Collection[int], reach: int) -> Scene:
+        """The ranks within `reach` of these boxes. A cut wire ends in a stub."""
         ranks = self.ranks()
-        found = [ranks[key] // step * step for key in keys if key in ranks] or [0]
-        top, bottom = min(found) - reach, max(found) + step - 1 + reach
+        found = [ranks[key] for key in keys if key in ranks] or [0]
+        top, bottom = min(found) - reach, max(found) + reach
         return self._cut(lambda key: top <= ranks[key] <= bottom)
 
     def _cut(self, keep: Callable[[int], bool]) -> Scene:
@@ -141,15 +146,16 @@ class Scene:
         for wire in self.wires:
             if keep(wire.target):
                 if not keep(wire.source):
-                    above[wire.source] = _stub(self.boxes[wire.source], wire.source)
+                    above[wire.source] = stub_for(self.boxes[wire.source], wire.source)
                 wires.append(wire)
             elif keep(wire.source) and (wire.value not in leaving or wire.mark != Mark.PLAIN):
                 leaving.add(wire.value)  # one stub shows that a value goes on
-                below[wire.target] = _stub(self.boxes[wire.target], wire.target)
+                below[wire.target] = stub_for(self.boxes[wire.target], wire.target)
                 wires.append(wire)
         kept = {key: box for key, box in self.boxes.items() if keep(key)}
         return replace(self, boxes=above | kept | below, wires=wires)
 
 
-def _stub(box: Box, key: int, mark: Mark = Mark.PLAIN) -> Box:
-    return Box(key, "stub", "…", box.name if box.role != "island" else box.kind, box.order, mark)
+def stub_for(box: Box, key: int, mark: Mark = Mark.PLAIN) -> Box:
+    name = box.name if box.role != "island" else box.kind
+    return Box(key, "stub", "…", name, box.order, mark, far=box.far or box.key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -32,6 +33,23 @@ class Summary(NamedTuple):
     subject_ink: str = "soft"
 
 
+class Summaries:
+    """Remembers them, since a step or a pass can concern every op of the model."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._passes: dict[tuple[str, int, int], Line] = {}
+        self.of_step = lru_cache(maxsize=512)(lambda n: summarize_step(trace, trace.steps[n - 1]))
+
+    def of_pass(self, run: PassRun) -> Line:
+        if self._trace.status == "unfinished" and run is self._trace.passes[-1]:
+            return [Span("…", "wire")]
+        key = run.name, run.offset, run.end
+        if key not in self._passes:
+            self._passes[key] = summarize_pass(self._trace, run)
+        return self._passes[key]
+
+
 def summarize_step(trace: Trace, step: Step) -> Summary:
     backend = printable(str(step.details.get("backend", "")))
     code = [Span(printable(step.reason.code), "bad")] if step.reason else None
@@ -41,13 +59,12 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
         sweep = f"#{step.details['sweep']} " if "sweep" in step.details else ""
         label = printable(sweep + merge_label(step))
         return Summary(label, short_backend(backend), code or size, backend_hue(backend, place))
+    if is_assignment(step) and step.reason is None:
+        taker = "nobody" if backend == UNSUPPORTED else backend
+        return Summary(f"{taker} takes", "", [Span(plural(len(step.about), "op"), "wire")])
     ops = ops_of(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
     if is_assignment(step):
-        if step.reason is None:
-            return Summary(
-                "nobody takes" if backend == UNSUPPORTED else f"{backend} takes", "", count
-            )
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
         return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
     name = printable(_gist(step) if trace._pass_of(step.number).inferred else step.name)
@@ -77,8 +94,6 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
     outcomes = Counter(step.outcome for step in run.steps)
     if outcomes["failed"]:
         return [Span("failed", "bad!")]
-    if trace.status == "unfinished" and run is trace.passes[-1]:
-        return [Span("…", "wire")]
     if not outcomes["applied"]:
         return [Span(f"{outcomes['refused']} refused" if run.steps else "no change", "wire")]
     if assignments := [s for s in run.steps if is_assignment(s) and s.outcome == "applied"]:

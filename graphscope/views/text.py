@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
 
 
 class Span(NamedTuple):
@@ -64,3 +65,25 @@ def spread(left: Line, right: Line, cells: int) -> Line:
     """One line with `right` at its right edge. `left` gives way."""
     left = clip(left, cells - line_width(right) - 1)
     return [*left, Span(" " * max(0, cells - line_width(left) - line_width(right))), *right]
+
+
+def crop(line: Line, left: int, width: int) -> Line:
+    """Exactly `width` cells, from column `left`, which may be negative."""
+    kept, skip, room = [], max(0, left), width
+    for span in [Span(" " * -left), *line] if left < 0 else line:
+        cells = cell_len(span.text)
+        if skip >= cells or room <= 0:
+            skip -= min(skip, cells)
+            continue
+        if skip or cells > room:
+            text = Segment(span.text).split_cells(skip)[1].text if skip else span.text
+            cells, skip = min(cells - skip, room), 0
+            span = span._replace(text=set_cell_size(text, cells))
+        kept.append(span)
+        room -= cells
+    return [*kept, Span(" " * room)] if room > 0 else kept
+
+
+def folded(line: Line, width: int) -> list[Line]:
+    """As many rows as it takes to lose nothing."""
+    return [crop(line, left, width) for left in range(0, max(1, line_width(line)), width)]

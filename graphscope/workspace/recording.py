@@ -1,107 +1,104 @@
-"""Recording in a child process, so that the compiler is never paused and cannot block the UI."""
+"""A trace that grows: a child process compiles, so that nothing it does can block the UI."""
 
 from __future__ import annotations
 
 import json
-import os
-import queue
-import subprocess
-import sys
-import tempfile
 import threading
-import time
-from dataclasses import fields
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.errors import GraphscopeError
+from graphscope.trace.index import TraceIndex
 from graphscope.trace.model import Trace
 from graphscope.trace.reader import TraceReader
+from graphscope.views.summary import Summaries
+from graphscope.workspace.children import Child
 from graphscope.workspace.sources import Request
 
 
 class Recording:
-    """Starts the child, and waits for the first graph. `trace` then grows with each `poll`."""
+    """It starts at once. `trace` and `index` exist after `opened`, and grow while `running`.
+    A source that is a trace already is simply read."""
 
-    def __init__(self, request: Request) -> None:
-        options = {
-            field.name: getattr(request.options, field.name) for field in fields(request.options)
-        }
-        job = {"source": request.source, "weights": request.weights, "options": options}
-        self._where = request.source
-        self._errors = tempfile.TemporaryFile()
-        self._child = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "graphscope.workspace.recording_child",
-                json.dumps(job, default=os.fspath),
-            ],
-            stdin=subprocess.PIPE,  # never written to: it closes when we are gone, however we go
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            env=os.environ | {"PYTHONBREAKPOINT": "0"},  # it has no terminal to debug in
-        )
-        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._reader = TraceReader()
-        self.running = True
-        threading.Thread(target=self._listen, daemon=True).start()
-        try:
-            self.trace = self._first_graph()
-        except BaseException:
-            self.close()
-            raise
+    trace: Trace
+    index: TraceIndex
+    summaries: Summaries
 
-    def poll(self, seconds: float = 0.02) -> bool:
-        """Take in what has arrived, for at most this long. True if there was anything."""
-        deadline, news = time.monotonic() + seconds, False
-        while self.running and not self._lines.empty() and time.monotonic() < deadline:
-            self._take(self._lines.get())
-            news = True
-        return news
+    def __init__(self, request: Request, trace: Trace | None = None) -> None:
+        self.request, self.running = request, True
+        self.warnings: list[str] = []
+        self._failure: BaseException | None = None
+        self._open, self._closed = threading.Event(), False
+        ready = trace is not None or request.is_trace
+        self._child = None if ready else Child("graphscope.workspace.recording_child", request)
+        self._thread = threading.Thread(target=self._run, args=[trace], daemon=True)
+        self._thread.start()
 
-    def wait(self) -> None:
-        while self.running:
-            self._take(self._lines.get())
+    def opened(self) -> Recording:
+        """Waits for the first graph, and raises if there will be none."""
+        self._open.wait()
+        if self._failure is not None:
+            raise self._failure
+        return self
+
+    def wait(self) -> Recording:
+        self._thread.join()
+        return self.opened()
 
     def close(self) -> None:
-        self._child.kill()
-        self._child.wait()
-        assert self._child.stdin is not None
-        self._child.stdin.close()
-        self._errors.close()
+        """What has been recorded stays."""
+        self._closed = True
+        if self._child is not None:
+            self._child.close()
 
-    def _first_graph(self) -> Trace:
-        while self.running and self._reader.trace is None:
-            self._take(self._lines.get())
-        if self._reader.trace is not None:
-            return self._reader.trace
-        if self._child.returncode == 2:
-            raise GraphscopeError(self._last_words())
-        raise GraphscopeError(f"{self._where}: reading it crashed ({self._cause_of_death()}).")
+    def _run(self, trace: Trace | None) -> None:
+        try:
+            if self._child is None:
+                self._begin(trace or self.request.trace())
+            else:
+                self._follow(self._child)
+            self._summarize(len(self.trace.passes))
+        except Exception as error:
+            if self._open.is_set():
+                self.trace._finish(str(error))
+            else:
+                self._failure = error
+        finally:
+            self.running = False
+            self._open.set()
 
-    def _listen(self) -> None:
-        assert self._child.stdout is not None
-        with self._child.stdout as pipe:
-            for line in pipe:
-                if line.endswith(b"\n"):
-                    self._lines.put(line)
-        self._lines.put(None)
+    def _begin(self, trace: Trace) -> None:
+        self.trace, self.index, self.summaries = trace, TraceIndex(trace), Summaries(trace)
+        if self._child is not None:
+            self._open.set()
 
-    def _take(self, line: bytes | None) -> None:
-        if line is not None:
-            self._reader.feed(line)
-            return
-        self.running = False
-        self._child.wait()
-        trace = self._reader.trace
-        if trace is not None and trace.status == "unfinished":
-            place = f" in pass {trace.passes[-1].name}" if trace.passes else ""
-            trace._finish(f"{self._where}: the compiler died{place} ({self._cause_of_death()}).")
+    def _follow(self, child: Child) -> None:
+        reader, passes = TraceReader(), 0
+        with child.output as pipe:
+            for line in (line for line in pipe if line.endswith(b"\n")):
+                if line.startswith(b"["):
+                    self._aside(*json.loads(line))
+                    continue
+                reader.feed(line)
+                if reader.trace is None:
+                    continue
+                if not self._open.is_set():
+                    self._begin(reader.trace)
+                self.index.catch_up()
+                if passes < len(self.trace.passes):
+                    self._summarize(passes)
+                    passes += 1
+        where, cause = self.request.source, child.cause_of_death()
+        if reader.trace is None:
+            raise GraphscopeError(f"{where}: reading it crashed ({cause}).")
+        if self.trace.status == "unfinished" and not self._closed:
+            place = f" in pass {self.trace.passes[-1].name}" if self.trace.passes else ""
+            raise GraphscopeError(f"{where}: the compiler died{place} ({cause}).")
 
-    def _last_words(self) -> str:
-        self._errors.seek(0)
-        return self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+    def _aside(self, kind: str, text: str) -> None:
+        if kind == "error":
+            raise GraphscopeError(text)
+        self.warnings.append(text)
 
-    def _cause_of_death(self) -> str:
-        code = self._child.returncode
-        return f"signal {-code}" if code < 0 else one_line(self._last_words() or f"exit {code}")
+    def _summarize(self, count: int) -> None:
+        """Here, because a long pass takes a while to sum up."""
+        for run in self.trace.passes[:count]:
+            self.summaries.of_pass(run)

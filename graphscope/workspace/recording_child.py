@@ -4,40 +4,40 @@ from __future__ import annotations
 
 import json
 import os
-import sys
-import threading
-from pathlib import Path
+import warnings
 
 from graphscope.compiler.driver import run_passes
-from graphscope.compiler.options import Options
-from graphscope.ir.errors import CompileError, GraphscopeError
-from graphscope.ir.names import printable
-from graphscope.trace.writer import TraceWriter
-from graphscope.workspace.sources import Request
+from graphscope.foreign.tracing import trace_compiler
+from graphscope.ir.errors import CompileError, GraphscopeError, GraphscopeWarning
+from graphscope.trace.writer import TraceFollower, TraceWriter
+from graphscope.workspace.children import serve
 
 
-def main() -> int:
-    job = json.loads(sys.argv[1])
-    request = Request(
-        job["source"], Options(**job["options"]), job["weights"] and Path(job["weights"])
-    )
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
-    with os.fdopen(os.dup(1), "wb") as pipe:
-        os.dup2(2, 1)  # whatever a pass or a library prints must not land in the trace
-        try:
+def main() -> None:
+    request, _, pipe = serve()
+
+    def aside(kind: str, text: object) -> None:
+        pipe.write(json.dumps([kind, str(text)]).encode() + b"\n")
+        pipe.flush()
+
+    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+        if issubclass(category, GraphscopeWarning):
+            aside("warning", message)
+
+    warnings.showwarning = show
+    try:
+        if request.compiler is None:
             run_passes(request.graph(), request.pipeline, [TraceWriter(pipe)])
-        except CompileError:
-            return 3  # the trace says why
-        except GraphscopeError as error:
-            print(f"\n{printable(str(error))}", file=sys.stderr)
-            return 2
-    return 0
-
-
-def _leave_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
+        else:
+            write, graph = TraceFollower(TraceWriter(pipe)).catch_up, request.graph()
+            keep = request.all_passes
+            write(trace_compiler(request.compiler, graph, request.options, keep, on_pass=write))
+    except CompileError:
+        pass  # the trace says why
+    except GraphscopeError as error:
+        aside("error", error)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    os._exit(0)  # freeing a large graph piece by piece takes seconds

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphscope.backends.hosts import stand_in
 from graphscope.compiler.driver import drive
@@ -100,7 +100,7 @@ class Request:
             return record_pipeline(self.graph(), self.pipeline)
         if self.compiler is not None and not self.is_trace:
             graph, all_passes = self.graph(), self.all_passes
-            return trace_compiler(self.compiler, graph, self.options, all_passes=all_passes)
+            return trace_compiler(self.compiler, graph, self.options, all_passes)
         if replace(self.options, plugins=()) != Options() or self.compiler:
             raise GraphscopeError(
                 f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
@@ -119,10 +119,13 @@ class Request:
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)
-        backends = (
-            self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
-        )
-        return Program(trace.at(at), backends)
+        return Program(trace.at(at), self.backends_for(trace))
+
+    def backends_for(self, trace: Trace) -> Sequence[Backend]:
+        return self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
+
+    def changed(self, **options: Any) -> Request:
+        return replace(self, options=replace(self.options, **options))
 
 
 def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:

@@ -23,6 +23,8 @@ from graphscope.foreign.process import Tool, is_binary_onnx
 from graphscope.foreign.tracing import handed_over
 from graphscope.ir.errors import GraphscopeError, RunError
 from graphscope.ir.graph import Graph
+from graphscope.views.explain_finding import explain_finding, explain_right
+from graphscope.views.page import Page
 from graphscope.workspace.feeds import TRIALS, read_feeds, seeded_feeds
 from graphscope.workspace.sources import Request, load
 
@@ -49,6 +51,15 @@ class Verification(ExitStack):
                 self.suspect.blame(self.finding, self.expectation)
                 return
 
+    def explain(self, page: Page, look: Sequence[str] = ()) -> None:
+        """`look` is the command that opens the trace."""
+        if self.finding is not None:
+            explain_finding(page, self.suspect.title, self.finding, look)
+        else:
+            explain_right(
+                page, self.suspect.title, self.expectation, 0 if self.inputs else self.trials
+            )
+
     def _prepare(self) -> Reference:
         request, standard = self.request, self.standard
         if request.is_trace:
@@ -62,12 +73,8 @@ class Verification(ExitStack):
         request, options = self.request, self.request.options
         graph = as_asked(source, options)
         if tool is None:
-            pipeline = request.pipeline
-            self.suspect = OurCompiler(source, pipeline, as_loaded=graph is source)
-            precision = (
-                "float16" if any(map(converts_at_its_edge, pipeline.backends)) else "float32"
-            )
-            standard = replace(standard, precision=precision, plugins=pipeline.plugins)
+            self.suspect = OurCompiler(source, request.pipeline, as_loaded=graph is source)
+            standard = standard_for(request, standard)
         elif self.against:
             other = _load_suspect(self.against)
             other = as_asked(other, options) if isinstance(other, Graph) else other
@@ -94,7 +101,7 @@ class Verification(ExitStack):
         if self._given is not None:
             yield reference.on(self._given)
             return
-        first, free_size = _first_that_suits(reference)
+        first, free_size = first_that_suits(reference)
         yield first
         for trial in range(1, TRIALS if first.feeds else 0):
             with suppress(GraphscopeError):  # the model is not made for such inputs
@@ -103,7 +110,14 @@ class Verification(ExitStack):
                 yield later
 
 
-def _first_that_suits(reference: Reference) -> tuple[Expectation, int]:
+def standard_for(request: Request, asked: Standard | None = None) -> Standard:
+    """Our compiler may use a plugin's kernels, and a device may compute in float16."""
+    pipeline = request.pipeline
+    precision = "float16" if any(map(converts_at_its_edge, pipeline.backends)) else "float32"
+    return replace(asked or Standard(), precision=precision, plugins=pipeline.plugins)
+
+
+def first_that_suits(reference: Reference) -> tuple[Expectation, int]:
     """Where sizes are free, the usual ones may be too small for a stride or a window of audio."""
     failures: list[GraphscopeError] = []
     for free_size in (0, 256, 512):

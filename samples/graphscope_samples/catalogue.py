@@ -40,3 +40,7 @@ PLUGINS = {
     path.stem.replace("_", "-"): path
     for path in sorted(Path(__file__).with_name("plugins").glob("[a-z]*.py"))
 }
+LESSONS = {  # in the order of the numbers that their files begin with
+    path.stem.partition("-")[2]: path
+    for path in sorted(Path(__file__).with_name("lessons").glob("*.toml"))
+}

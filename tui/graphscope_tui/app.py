@@ -1,22 +1,36 @@
-"""The application: keys move the cursor, and the panes show it."""
+"""The application: keys change the session, and the widgets show it."""
 
 from __future__ import annotations
 
+import gc
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from textual import events
 from textual.app import App, ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
-from graphscope.workspace.cursor import Cursor
-from graphscope.workspace.recording import Recording
-from graphscope_tui.help import HelpScreen
-from graphscope_tui.theme import palette_for, theme_of
-from graphscope_tui.widgets.bars import Footer, Header
-from graphscope_tui.widgets.base import LineWidget
+from graphscope.workspace.asking import Question, Reply
+from graphscope.workspace.lessons.lesson import Lesson
+from graphscope.workspace.session import Session
+from graphscope_tui.actions.moving import Moving
+from graphscope_tui.actions.teaching import Teaching
+from graphscope_tui.actions.trying import Trying
+from graphscope_tui.actions.verifying import Verifying
+from graphscope_tui.dialogs.base import Dialog, DialogBox
+from graphscope_tui.dialogs.sheet import Sheet
+from graphscope_tui.keys import KEYS
+from graphscope_tui.theme import Look, terminal_is_light
+from graphscope_tui.widgets.bars import WIDE_FROM, Footer, Header
+from graphscope_tui.widgets.base import Canvas, Pane
 from graphscope_tui.widgets.graph import GraphPane
 from graphscope_tui.widgets.inspector import InspectorPane
+from graphscope_tui.widgets.lesson import LessonPane
 from graphscope_tui.widgets.steps import StepsPane
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.1
 TWO_COLUMNS_FROM = 60
 
 
@@ -25,167 +39,216 @@ class GraphscopeApp(App[None]):
     TITLE = "graphscope"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (TWO_COLUMNS_FROM, "-narrow"), (100, "-wide")]
-    BINDINGS = [
-        Binding("j", "step(1)", id="next-step"),
-        Binding("k", "step(-1)", id="previous-step"),
-        Binding("J", "pass(1)", id="next-pass"),
-        Binding("K", "pass(-1)", id="previous-pass"),
-        Binding("x", "refusal(1)", id="next-refusal"),
-        Binding("X", "refusal(-1)", id="previous-refusal"),
-        Binding("g,home", "first", id="first-step"),
-        Binding("G,end", "last", id="last-step"),
-        Binding("v", "view", id="view"),
-        Binding("b", "side", id="side"),
-        Binding("up", "select(0, -1)"),
-        Binding("down", "select(0, 1)"),
-        Binding("left", "select(-1, 0)"),
-        Binding("right", "select(1, 0)"),
-        Binding("enter", "enter", id="enter"),
-        Binding("escape", "leave", id="leave"),
-        Binding("shift+up", "pan(0, -3)"),
-        Binding("shift+down", "pan(0, 3)"),
-        Binding("shift+left", "pan(-8, 0)"),
-        Binding("shift+right", "pan(8, 0)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("1", "pane('steps')"),
-        Binding("2", "pane('graph')"),
-        Binding("3", "pane('inspector')"),
-        Binding("z", "zoom", id="zoom"),
-        Binding("question_mark", "help", id="help"),
-        Binding("q", "quit", id="quit"),
-        Binding("ctrl+c", "quit", priority=True),
-    ]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE_FROM, "-wide")]
 
-    def __init__(self, cursor: Cursor, recording: Recording | None = None) -> None:
+    session: Session
+    moving: Moving
+    trying: Trying
+    verifying: Verifying
+    teaching: Teaching
+    steps: StepsPane
+    graph: GraphPane
+    inspector: InspectorPane
+
+    def __init__(
+        self,
+        session: Session,
+        lesson: Lesson | None = None,
+        *,
+        ascii: bool = False,
+        light: bool | None = None,
+    ) -> None:
         super().__init__()
-        self.cursor, self._recording = cursor, recording
-        self._stale = False
-        self.palette = palette_for(self.console.color_system)
-        self.register_theme(theme_of(self.palette))
-        self.theme = "graphscope"
-        self.graph = GraphPane(cursor, "graph")
-        self.steps = StepsPane(cursor, "steps")
-        self.inspector = InspectorPane(cursor, "inspector")
-        self.header, self.footer = Header(cursor, "header"), Footer(cursor, "footer")
-        self._views: list[LineWidget] = [
-            self.header,
-            self.steps,
-            self.inspector,
-            self.graph,
-            self.footer,
-        ]
-        for widget in self._views:
-            widget.palette = self.palette
+        self.session, self.message = session, session.cursor.trace.error or ""
+        colours = None if self.no_color else self.console.color_system
+        self.look = Look(colours, terminal_is_light() if light is None else light, ascii)
+        self.header, self.footer, self.box = Header("header"), Footer("footer"), DialogBox("box")
+        self.steps, self.graph = StepsPane("steps"), GraphPane("graph")
+        self.inspector, self.lesson = InspectorPane("inspector"), LessonPane("lesson")
+        self.moving, self.trying, self.verifying = Moving(self), Trying(self), Verifying(self)
+        self.teaching = Teaching(self, lesson)
+        self.pane: Pane = self.graph
+        self._dialogs: list[Dialog] = []
+        self._zoomed = self._stale = False
+        self._was_compiling, self._warnings = session.recording.running, 0
 
     def compose(self) -> ComposeResult:
         yield self.header
-        with Horizontal():
-            yield Vertical(self.steps, self.inspector, id="left")
-            yield self.graph
-        yield self.footer
+        yield Horizontal(Vertical(self.steps, self.inspector, id="left"), self.graph, id="panes")
+        yield from (self.lesson, self.footer, self.box)
+
+    def on_unmount(self) -> None:
+        gc.unfreeze()
 
     def on_mount(self) -> None:
-        self.footer.message = self.cursor.trace.error or ""
-        if self.size.width < TWO_COLUMNS_FROM:
-            self.graph.focus()
-        if self._recording is not None:
-            self._timer = self.set_interval(POLL_SECONDS, self._follow)
+        gc.freeze()
+        self.set_interval(POLL_SECONDS, self._poll)
+        self.redraw()
 
-    def _follow(self) -> None:
-        assert self._recording is not None
-        if self._recording.poll():
-            self.footer.message = self.cursor.trace.error or ""
-            for widget in (self.header, self.steps, self.footer):
-                widget.show()
-        if not self._recording.running:
-            self._timer.stop()
-            trace = self.cursor.trace
-            if trace.error is not None and not self.cursor.position:
-                self.cursor.go(len(trace.steps))
-                self._show(trace.error)
+    def on_resize(self) -> None:
+        self.redraw()
 
-    def _show(self, message: str = "") -> None:
-        """Draws once the keys that are waiting have been handled, so a held key never lags."""
-        self.footer.message = message
+    async def on_event(self, event: events.Event) -> None:
+        """Keys are handled here and at once. Bindings would let keys that are typed ahead pass
+        the dialog that an earlier key is about to open."""
+        if isinstance(event, events.Key):
+            plain = event.is_printable and event.key != "space" and "+" not in event.key[1:]
+            self.press(event.character if plain and event.character else event.key)
+        elif isinstance(event, events.Paste):
+            if self.dialog:
+                self.dialog.paste(event.text)
+            self.redraw()
+        else:
+            await super().on_event(event)
+
+    def press(self, key: str) -> None:
+        self.message = ""
+        if key == "ctrl+c":
+            self.exit()
+        elif self.dialog is not None:
+            self.close_dialog() if key == "escape" else self.dialog.press(key)
+        elif not self.teaching.press(key) and key in KEYS:
+            if key not in ("space", "+", "=", "-", "v", "z", "t", "escape"):
+                self.moving.pause()
+            KEYS[key](self)
+        self.teaching.check()
+        self.redraw()
+
+    def on_mouse(self, widget: Canvas, action: Callable[[], None]) -> None:
+        self.message = ""
+        if self.dialog is not None and widget not in (self.box, self.footer):
+            self.close_dialog()
+        else:
+            if widget is self.graph:
+                self.activate(self.graph)
+            action()
+        self.teaching.check()
+        self.redraw()
+
+    def say(self, message: str) -> None:
+        """It stands in the footer until the next key."""
+        self.message = message
+        self.redraw()
+
+    def alert(self, title: str, error: str) -> None:
+        sheet = Sheet(self, title)
+        sheet.take(Reply(error=error))
+        self.open(sheet)
+
+    def redraw(self) -> None:
+        """Once the keys that are waiting have been handled, so a held key never lags."""
         if not self._stale:
-            self._stale = True
-            self.call_after_refresh(self._draw)
+            self._stale = self.call_later(self._draw)
+
+    @property
+    def dialog(self) -> Dialog | None:
+        return self._dialogs[-1] if self._dialogs else None
+
+    def open(self, dialog: Dialog) -> None:
+        self._dialogs.append(dialog)
+        self.redraw()
+
+    def close_dialog(self) -> None:
+        self._dialogs.pop().closed()
+
+    def ask(self, take: Callable[[Reply], None], method: str, **arguments: Any) -> Question:
+        question = self.session.answerers.ask(method, **arguments)
+
+        def deliver(reply: Reply) -> None:
+            if not question.cancelled:
+                take(reply)
+                self.teaching.check()
+                self.redraw()
+
+        def listen() -> None:
+            for reply in question.replies():
+                self.call_later(deliver, reply)
+
+        threading.Thread(target=listen, daemon=True).start()
+        return question
+
+    @property
+    def input_words(self) -> list[str]:
+        return [word for spec in self.session.inputs for word in ("--inputs", spec)]
+
+    @property
+    def doing(self) -> str:
+        """What is under way in the background."""
+        recording = self.session.pending or self.session.recording
+        if recording.running or self.session.pending:
+            steps = recording.index.length if hasattr(recording, "index") else 0
+            return f"compiling, {steps:,} steps" if steps else "compiling"
+        return "verifying" if self.verifying.running else ""
+
+    def stop_work(self) -> None:
+        self.say("Stopped." if self.doing else "Nothing is running.")
+        self.verifying.stop()
+        if self.session.pending:
+            self.session.drop_pending()
+        elif self.session.recording.running:
+            self.session.recording.close()
+            self.say("Stopped; R records again.")
+
+    def recording_changed(self) -> None:
+        """Whatever was asked was about the one before."""
+        self.verifying.stop()
+        self._warnings = len(self.session.recording.warnings)
+        while self.dialog:
+            self.close_dialog()
+        self.teaching.recording_changed()
+        gc.unfreeze()  # the old trace is garbage now
+
+    def activate(self, pane: Pane) -> None:
+        self.pane = pane
+
+    def next_pane(self, direction: int) -> None:
+        panes: list[Pane] = [self.steps, self.graph, self.inspector]
+        self.activate(panes[(panes.index(self.pane) + direction) % len(panes)])
+
+    def zoom(self) -> None:
+        self._zoomed = not self._zoomed
+
+    def switch_theme(self) -> None:
+        self.look = replace(self.look, light=not self.look.light)
+
+    def enter(self) -> None:
+        if not (self.pane is self.inspector and self.inspector.follow()):
+            if not self.session.cursor.enter() and not self.session.cursor.selection:
+                self.graph.arrow(0, 0)
+
+    def back(self) -> None:
+        if self.moving.playing:
+            self.moving.pause()
+        elif self.pane is not self.graph:
+            self.activate(self.graph)
+        else:
+            self.session.cursor.leave()
+
+    def _poll(self) -> None:
+        session, recording = self.session, self.session.recording
+        running = recording.running
+        if len(recording.warnings) > self._warnings:
+            self._warnings = len(recording.warnings)
+            self.say(f"Warning: {recording.warnings[-1]}")
+        if self._was_compiling and not running and (error := recording.trace.error):
+            if not session.cursor.position:
+                session.cursor.go(session.cursor.last)
+            self.say(error)
+        if self._was_compiling or self.doing or (self.dialog and self.dialog.busy):
+            self.redraw()
+        if self._was_compiling or session.pending:
+            gc.freeze()  # a trace lives on, and scanning it for garbage would stall a key
+        self._was_compiling = running
+        self.trying.poll()
+        self.verifying.poll()
 
     def _draw(self) -> None:
         self._stale = False
-        for widget in self._views:
+        if not self._screen_stack:
+            return
+        alone = self._zoomed or self.size.width < TWO_COLUMNS_FROM
+        for pane in (self.steps, self.graph, self.inspector):
+            self.screen.set_class(alone and pane is self.pane, f"zoom-{pane.id}")
+        for widget in (self.graph, self.steps, self.inspector, self.header, self.lesson, self.box):
             widget.show()
-
-    def _go(self, position: int | None, otherwise: str) -> None:
-        if self._recording is not None and self._recording.running:
-            otherwise = "Still compiling…"
-        self._show("" if self.cursor.go(position) else otherwise)
-
-    def action_step(self, direction: int) -> None:
-        last = self.cursor.trace.error or "This is the last step."
-        self._go(self.cursor.position + direction, last if direction > 0 else "This is the start.")
-
-    def action_pass(self, direction: int) -> None:
-        self._go(
-            self.cursor.next_pass(direction), f"There is no {_side(direction)} pass with steps."
-        )
-
-    def action_refusal(self, direction: int) -> None:
-        self._go(self.cursor.next_refusal(direction), f"There is no {_side(direction)} refusal.")
-
-    def action_first(self) -> None:
-        self._go(0, "")
-
-    def action_last(self) -> None:
-        self._go(len(self.cursor.trace.steps), "")
-
-    def action_view(self) -> None:
-        self.cursor.cycle_view()
-        self._show()
-
-    def action_side(self) -> None:
-        changed = self.cursor.cycle_side()
-        self._show("" if changed else "Only a rewrite has a before and an after, in the ops view.")
-
-    def action_select(self, dx: int, dy: int) -> None:
-        self.graph.select_towards(dx, dy)
-        self._show()
-
-    def action_enter(self) -> None:
-        self.cursor.enter()
-        self._show()
-
-    def action_leave(self) -> None:
-        self.cursor.leave()
-        self._show()
-
-    def action_pan(self, columns: int, rows: int) -> None:
-        self.graph.scroll_by(columns, rows)
-
-    def action_page(self, direction: int) -> None:
-        self.graph.scroll_by(0, direction * max(1, self.graph.size.height - 3))
-
-    def action_pane(self, name: str) -> None:
-        self.screen.remove_class("zoom-graph", "zoom-inspector")
-        self.call_after_refresh(self.screen.query_one(f"#{name}").focus)
-
-    def action_zoom(self) -> None:
-        pane = self.inspector if self.inspector.has_focus else self.graph
-        self.screen.toggle_class(f"zoom-{pane.id}")
-        pane.focus()
-
-    def action_help(self) -> None:
-        self.push_screen(HelpScreen(self.palette))
-
-    def on_steps_pane_chosen(self, message: StepsPane.Chosen) -> None:
-        self._go(message.position, "")
-
-    def on_graph_pane_selected(self, message: GraphPane.Selected) -> None:
-        self.cursor.select(message.key)
-        self._show()
-
-
-def _side(direction: int) -> str:
-    return "later" if direction > 0 else "earlier"
+        self.footer.show()

@@ -12,19 +12,23 @@ from graphscope_tui.camera import Camera
 
 def hold_steady(
     camera: Camera, old: Picture | Lanes, new: Picture | Lanes, focus: Sequence[int]
-) -> None:
-    """Of the boxes in both drawings, keep the nearest one above the change on its cell."""
-    target = (new.rect(focus[0]) if focus else None) or Rect(0, 0, 0, 0)
+) -> bool:
+    """Of the boxes in both drawings, keep the nearest one above the change on its cell. False
+    if they have none in common."""
+    middle = Rect(camera.x, camera.y + camera.height // 2, camera.width, 0)
+    target = new.rect(focus[0]) if focus else None
     lasting = (key for key, box in old.scene.boxes.items() if not box.fixed and box.role != "stub")
     pairs = [(was, now) for key in lasting if (was := old.rect(key)) and (now := new.rect(key))]
 
     def distance(pair: tuple[Rect, Rect]) -> tuple[bool, bool, int, int]:
         was, now = pair
-        apart = (abs(now.y - target.y), abs(now.centre - target.centre))
-        return (not camera.sees(was), now.y >= target.y, *apart)
+        box, goal = (now, target) if target else (was, middle)
+        apart = (abs(box.y - goal.y), abs(box.centre - goal.centre))
+        return (not camera.sees(was), box.y >= goal.y, *apart)
 
     if pairs:
         camera.hold(*min(pairs, key=distance))
+    return bool(pairs)
 
 
 def aim(

@@ -1,28 +1,43 @@
-"""Our palette as a Textual theme."""
+"""How lines look on this terminal: which palette, and which characters."""
 
 from __future__ import annotations
 
-from rich.color import Color
-from textual.theme import Theme
+import os
+from dataclasses import dataclass
 
-from graphscope.views.palette import DARK, DARK_256, Palette
+from rich.segment import Segment
+from textual.strip import Strip
+
+from graphscope.views import palette
+from graphscope.views.glyphs import ASCII
+from graphscope.views.text import Line
 
 
-def palette_for(color_system: str | None) -> Palette:
-    return DARK_256 if color_system == "256" else DARK
+@dataclass(frozen=True)
+class Look:
+    colours: str | None = "truecolor"  # as Rich names them; None for none
+    light: bool = False
+    ascii: bool = False
+
+    @property
+    def palette(self) -> palette.Palette:
+        if self.colours == "truecolor":
+            return palette.LIGHT if self.light else palette.DARK
+        if self.colours == "256":
+            return palette.LIGHT_256 if self.light else palette.DARK_256
+        return palette.ANSI if self.colours else palette.PLAIN
+
+    def strip(self, line: Line, width: int, ground: str) -> Strip:
+        style = self.palette.style
+        segments = [
+            Segment(
+                text.translate(ASCII) if self.ascii else text, style(ink, tint or ground, selected)
+            )
+            for text, ink, tint, selected in line
+        ]
+        return Strip(segments, width)
 
 
-def theme_of(palette: Palette) -> Theme:
-    def hex_of(color: str) -> str:
-        return Color.parse(color).get_truecolor().hex
-
-    ground, faint = hex_of(palette.tints[""]), hex_of(palette.inks["faint"])
-    return Theme(
-        name="graphscope",
-        primary=palette.inks["first"],
-        secondary=palette.inks["soft"],
-        foreground=palette.inks["text"],
-        background=ground,
-        surface=ground,
-        variables={"border-blurred": faint, "scrollbar": faint, "scrollbar-background": ground},
-    )
+def terminal_is_light() -> bool:
+    """Some terminals say so in COLORFGBG, whose last field is the background's colour."""
+    return os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")

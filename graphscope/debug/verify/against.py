@@ -81,7 +81,7 @@ class OtherModel:
         return {outputs.get(name, name): data for name, data in results.items()}
 
     @cached_property
-    def _trace(self) -> Trace:
+    def trace(self) -> Trace:
         inferred = InferredTrace(self.graph, Header({}, {}, {}))
         if isinstance(self.other, Graph):
             inferred.add(Path(self.title).name, self.other)
@@ -91,14 +91,14 @@ class OtherModel:
         sought = finding.difference
 
         def is_bad(step: Step) -> bool:
-            graph = self._trace.at(step.number)
+            graph = self.trace.at(step.number)
             found = expectation.judge(lambda: self._run(graph, None, expectation), sought.output)
             return sought.is_outdone_by(found)
 
         finding.culprits, finding.role = [Path(self.title).name], "model"
-        if self._trace.steps and is_bad(self._trace.steps[-1]):
-            finding.step = first_bad(self._trace.steps, is_bad)
-            finding.ops = source_ops(self._trace, finding.step)
+        if self.trace.steps and is_bad(self.trace.steps[-1]):
+            finding.step = first_bad(self.trace.steps, is_bad)
+            finding.ops = source_ops(self.trace, finding.step)
         finding.intended = probable_intent(finding.difference, finding.ops)
         if sought.symptom == "values" and _has_half(self.other) and not _has_half(self.graph):
             lenient = replace(expectation.reference.standard, precision="float16")
@@ -120,7 +120,7 @@ class OtherModel:
         if finding.step is None:
             return
         try:
-            graphs, feeds = _region(self._trace, finding.step, expectation.feeds, whole.standard)
+            graphs, feeds = _region(self.trace, finding.step, expectation.feeds, whole.standard)
             before, after = map(model_from_graph, graphs)
             if self.shows(finding, case := Case(before, feeds, whole.standard, after)):
                 finding.smallest = case

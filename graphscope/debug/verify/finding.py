@@ -37,6 +37,10 @@ class Suspect(Protocol):
     @property
     def title(self) -> str: ...
 
+    @property
+    def trace(self) -> Trace:
+        """That a finding's step is one of."""
+
     def check(self, expectation: Expectation) -> Difference | None: ...
 
     def blame(self, finding: Finding, expectation: Expectation) -> None:

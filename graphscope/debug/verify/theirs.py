@@ -20,6 +20,7 @@ from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
+from graphscope.trace.model import Trace
 from graphscope.trace.query import op_counts
 
 if TYPE_CHECKING:
@@ -156,8 +157,12 @@ class TheirCompiler:
         """Some compilers call an op after its result."""
         return {op.name, *(self.graph.value(v).name for v in op.outputs if v is not None)}
 
+    @cached_property
+    def trace(self) -> Trace:
+        return trace_tool(self.tool, self.graph, self.model)
+
     def _steps_on(self, ops: Sequence[Op]) -> Iterator[Step]:
-        trace = trace_tool(self.tool, self.graph, self.model)
+        trace = self.trace
         inner = (
             each for op in ops for _, body in op.bodies for each in self.graph._all_nodes(body)
         )

@@ -2,136 +2,144 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from textual import events
-from textual.message import Message
-from textual.strip import Strip
 
 from graphscope.views.dot_diff import DotText
 from graphscope.views.lanes import Lanes
 from graphscope.views.layout import Layout
 from graphscope.views.picture import Picture
-from graphscope.views.scene import Scene
-from graphscope.workspace.cursor import Cursor
+from graphscope.views.text import Line, crop, line_width
+from graphscope.workspace.cursor import SIDES, VIEWS
 from graphscope_tui.camera import Camera
 from graphscope_tui.framing import aim, hold_steady
 from graphscope_tui.navigation import neighbour
-from graphscope_tui.widgets.base import Pane
+from graphscope_tui.widgets.base import TITLE_COLUMN, Pane
 from graphscope_tui.widgets.graph_titles import legend, title
 
-NAMES_FROM = 58  # columns; the pane has this many in a terminal of 100
-WINDOW_FROM = 1000  # boxes; past this only the ranks near the focus are laid out
-WINDOW_RANKS = 60
+NAMES_FROM = 57  # columns; the pane has this many in a terminal of 100
 
 
 class GraphPane(Pane):
-    @dataclass
-    class Selected(Message):
-        key: int | None
-
-    def __init__(self, cursor: Cursor, id: str) -> None:
-        super().__init__(cursor, id)
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
         self.camera = Camera()
         self.drawing: Picture | Lanes | DotText = DotText([])
         self._layout: Layout | None = None
-        self._shown: tuple[object, ...] = ()
-        self._place: tuple[object, ...] = ()
-        self._window_at: list[int] = []
+        self._place: object = None
+        self._target: object = None
+        self._drawn: object = None
+        self._title: Line = []
+        self._dragged = False
 
-    def show(self) -> None:
-        cursor = self.cursor
-        if not self.size.area:
-            return
-        place = (cursor.view, cursor.body, self.size)
-        state = (*place, cursor.position, cursor.selected, cursor.side)
-        if state != self._shown:
-            moved = state[:-2] != self._shown[:-2]
-            self._redraw(self._focus() if moved else [], afresh=place != self._place)
-            self._shown, self._place = state, place
-        self.set_titles(
-            title(cursor, self.heading("2 Graph"), self.size.width),
-            legend(cursor, self.drawing, self.size.width),
+    def paint(self) -> list[Line]:
+        self._catch_up()
+        cursor, camera, drawing, (width, height) = self.cursor, self.camera, self.drawing, self.room
+        rows = range(camera.y, min(camera.y + height, drawing.height))
+        lines = [crop(drawing.line(y), camera.x, width) for y in rows]
+        self._title = title(cursor, self.heading("2 Graph"), width)
+        return self.framed(
+            lines, self._title, legend(cursor, drawing, width), *self._scroll_place()
         )
-        self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        camera, drawing = self.camera, self.drawing
-        line = drawing.line(camera.y + y) if camera.y + y < drawing.height else []
-        return self.with_scrollbar(line, y, camera.y, drawing.height, camera.x)
 
     def scroll_by(self, columns: int, rows: int) -> None:
-        camera = self.camera
-        camera.x, camera.y = camera.x + columns, camera.y + rows
-        at_an_end = not 0 <= camera.y <= self.drawing.height - camera.height
+        self._catch_up()
+        self.camera.x += columns
+        self.camera.y += rows
         self._keep_within()
-        if at_an_end and self._is_windowed() and (key := self._central_box()) is not None:
-            self._window_at = [key]
-            self._redraw([], afresh=False)
-        self.refresh()
+        drawing = self.drawing
+        if rows and not isinstance(drawing, DotText) and not drawing.scene.whole:
+            self.cursor.glance(self._central_box())
 
-    def select_towards(self, dx: int, dy: int) -> None:
-        self.show()
+    def arrow(self, dx: int, dy: int) -> None:
+        self._catch_up()
         cursor = self.cursor
         if isinstance(self.drawing, DotText):
             self.scroll_by(8 * dx, dy)
-        elif cursor.selected is not None:
-            cursor.select(neighbour(self.drawing, cursor.selected, dx, dy))
+            return
+        here = cursor.box_of(cursor.selected)
+        if here is not None and (cursor.inspecting or self._sees(here)):
+            cursor.select(neighbour(self.drawing, here, dx, dy))
         else:
             cursor.select(next(filter(self._sees, self._focus()), None) or self._central_box())
 
-    def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset is not None and not isinstance(self.drawing, DotText):
-            key = self.drawing.key_at(self.camera.x + offset.x, self.camera.y + offset.y)
-            self.post_message(self.Selected(key))
+    def clicked(self, x: int, y: int, *, twice: bool) -> None:
+        cursor, camera = self.cursor, self.camera
+        if not y:
+            self._choose_tab(x - TITLE_COLUMN)
+        elif twice:
+            cursor.enter()
+        elif not isinstance(self.drawing, DotText) and not self._dragged:
+            cursor.select(self.drawing.key_at(camera.x + x - 1, camera.y + y - 1))
+
+    def on_mouse_down(self) -> None:
+        self._dragged = False
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button and self.ui.dialog is None and (event.delta_x or event.delta_y):
+            self._dragged = True
+            self.scroll_by(-event.delta_x, -event.delta_y)
+            self.ui.redraw()
+
+    def _choose_tab(self, x: int) -> None:
+        for span in self._title:
+            if 0 <= x < line_width([span]):
+                self.cursor.view = next((v for v in VIEWS if v == span.text), self.cursor.view)
+                self.cursor.side = next((s for s in SIDES if s == span.text), self.cursor.side)
+            x -= line_width([span])
 
     def _focus(self) -> list[int]:
         cursor = self.cursor
-        if cursor.view == "DOT":
-            return []
-        return cursor.focus if cursor.position else list(cursor.scene.boxes)[:1]
+        if cursor.position:
+            return cursor.focus
+        return [key for key, box in cursor.scene.boxes.items() if box.role != "stub"][:1]
 
-    def _redraw(self, focus: list[int], afresh: bool) -> None:
+    def _catch_up(self) -> None:
+        """The camera moves for a new step or a new selection, and for nothing else."""
         cursor, camera, old = self.cursor, self.camera, self.drawing
-        selected = [] if cursor.selected is None else [cursor.selected]
-        self._window_at = (selected or focus)[:1] or self._window_at
+        place = (cursor.view, cursor.body, self.size)
+        target = (place, cursor, cursor.position, cursor.inspecting and cursor.selected)
+        drawn = (target, cursor.selected, cursor.side, cursor.view != "DOT" and id(cursor.scene))
+        if drawn == self._drawn:
+            return
+        afresh, moved = place != self._place, target != self._target
+        stepped = not isinstance(self._target, tuple) or self._target[:3] != target[:3]
+        self._place, self._target, self._drawn = place, target, drawn
         new = self.drawing = self._draw()
-        camera.width, camera.height = self.size.width - 1, self.size.height
+        camera.width, camera.height = self.room
         if afresh:
             camera.x = camera.y = 0
         if isinstance(new, DotText):
             camera.reveal(new.changes)
         else:
+            chosen = cursor.box_of(cursor.selected) if cursor.inspecting else None
+            keys = [chosen] if chosen and moved else self._focus() if stepped else []
+            near = gently = False
             if not afresh and not isinstance(old, DotText):
-                hold_steady(camera, old, new, focus)
-            keys = selected or focus[:200] or list(new.scene.boxes)[: int(afresh)]
-            aim(camera, new, keys, afresh=afresh, gently=bool(selected) and not afresh)
+                near = hold_steady(camera, old, new, keys)
+                gently = near and not stepped and (not chosen or old.rect(chosen) is not None)
+            keys = keys or list(new.scene.boxes)[: int(not near)]
+            aim(camera, new, keys, afresh=not near, gently=gently)
         self._keep_within()
 
     def _draw(self) -> Picture | Lanes | DotText:
-        cursor, names = self.cursor, self.size.width >= NAMES_FROM
+        cursor, names = self.cursor, self.room[0] >= NAMES_FROM
         if cursor.view == "DOT":
             return DotText(cursor.dot_diff())
+        selected = cursor.box_of(cursor.selected)
         if cursor.view == "lanes":
-            return Lanes(cursor.scene, names=names, selected=cursor.selected)
+            return Lanes(cursor.scene, names=names, selected=selected)
         picture = Picture(
-            self._window(cursor.scene),
-            names=names,
-            side=cursor.side,
-            selected=cursor.selected,
-            previous=self._layout,
+            cursor.scene, names=names, side=cursor.side, selected=selected, previous=self._layout
         )
         self._layout = picture.layout
         return picture
 
-    def _is_windowed(self) -> bool:
-        return isinstance(self.drawing, Picture) and len(self.cursor.scene.boxes) > WINDOW_FROM
-
-    def _window(self, scene: Scene) -> Scene:
-        if len(scene.boxes) <= WINDOW_FROM:
-            return scene
-        return scene.around(self._window_at, WINDOW_RANKS * 3 // 4, step=WINDOW_RANKS // 2)
+    def _scroll_place(self) -> tuple[int, int]:
+        """Of the whole graph, even when only a part of it is drawn."""
+        drawing, places = self.drawing, self.cursor.index.places
+        if isinstance(drawing, DotText) or drawing.scene.whole:
+            return self.camera.y, drawing.height
+        return 3 * places.rows.get(self._central_box() or 0, 0), 3 * len(places.by_row)
 
     def _keep_within(self) -> None:
         drawing = self.drawing

@@ -12,7 +12,7 @@ from graphscope.views.text import Line, Span, line_width, shorten
 from graphscope.workspace.cursor import SIDES, VIEWS, Cursor
 
 _RULE = Span(" ─ ", "faint")
-_BORDER_CELLS = 4
+_BORDER_CELLS = 3
 _LEGENDS = {
     Mark.REMOVED: [Span("╌ -", "bad"), Span(" removed", "wire")],
     Mark.ADDED: [Span("━ +", "good"), Span(" added", "wire")],
@@ -68,19 +68,19 @@ def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
         failed = cursor.step is not None and cursor.step.outcome == "failed"
         entries.append([Span("━ ✗", "bad"), Span(" failed" if failed else " refused", "wire")])
     entries += [entry for mark, entry in _LEGENDS.items() if mark in marks]
-    notes = []
+    notes = (
+        [] if scene.whole else [f"part of {cursor.index.size(cursor.position, cursor.body):,} ops"]
+    )
     if cursor.view == "islands" and not cursor.frame.model.islands:
         notes.append("no islands before assign-backends")
     if cursor.view == "ops":
-        if scene.main_backend and len(cursor.frame.model.of_op) == sum(
-            b.role == "op" for b in cursor.scene.boxes.values()
-        ):
+        if scene.main_backend and all(box.backend for box in boxes if box.role == "op"):
             notes.append(f"unmarked ops: {scene.main_backend}")
         if any(box.tucked for box in boxes):
             notes.append("◆ weights still to fold")
         if isinstance(drawing, Picture) and drawing.names and any(box.constants for box in boxes):
             notes.append("◇ constants")
-    for backend in cursor.frame.backends:
+    for backend in cursor.frame.model.backends:
         if short_backend(backend) != backend and (
             backend != scene.main_backend or cursor.view != "ops"
         ):

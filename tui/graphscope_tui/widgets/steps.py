@@ -2,99 +2,104 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from textual import events
-from textual.message import Message
-from textual.strip import Strip
-
 from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.trace.model import PassRun
 from graphscope.trace.query import step_noun
 from graphscope.views.page import NARROW
-from graphscope.views.summary import OUTCOME_SIGNS, Summary, summarize_pass, summarize_step
+from graphscope.views.summary import OUTCOME_SIGNS, Summary
 from graphscope.views.text import Line, Span, line_width, shorten, spread
-from graphscope.workspace.cursor import Cursor
+from graphscope.workspace.breakpoints import beyond
 from graphscope_tui.widgets.base import Pane
+
+_Row = tuple[Line, int | None]  # with where a click on it leads
+_HIDDEN = Summary("?", "", [])
 
 
 class StepsPane(Pane):
-    @dataclass
-    class Chosen(Message):
-        position: int
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
+        self._targets: list[int | None] = []
 
-    def __init__(self, cursor: Cursor, id: str) -> None:
-        super().__init__(cursor, id)
-        self._rows: list[tuple[Line, int | None]] = []  # each with where a click on it leads
-        self._pass_results: dict[str, tuple[tuple[int, int, str], Line]] = {}
-
-    def show(self) -> None:
-        cursor, run = self.cursor, self.cursor.current_pass
-        self._rows = self._lay_out()
-        place = f"{plural(len(cursor.trace.steps), 'step')}"
+    def paint(self) -> list[Line]:
+        cursor, run, rows = self.cursor, self.cursor.current_pass, self._lay_out()
+        self._targets = [target for _, target in rows]
+        place = plural(cursor.index.length, "step")
         if run is not None and cursor.step is not None:
-            place = f"{step_noun(cursor.step)} {cursor.position - run.offset} of {len(run.steps)}"
-        source = printable(cursor.trace._source.name)
-        title = shorten(source, self.size.width - 6) if self.size.width < NARROW else "Steps"
-        self.set_titles([self.heading(f"1 {title}")], [Span(place, "wire")])
-        self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        return self.strip(self._rows[y][0] if y < len(self._rows) else [])
+            place = (
+                f"{step_noun(cursor.step)} {cursor.position - run.offset:,} of {len(run.steps):,}"
+            )
+        source, width = printable(cursor.trace._source.name), self.room[0]
+        title = shorten(source, width - 5) if width < NARROW else "Steps"
+        lines = self.framed(
+            [row for row, _ in rows], [self.heading(f"1 {title}")], [Span(place, "wire")]
+        )
+        for line, (_, target) in zip(lines[1:-1], rows, strict=False):
+            line[-2] = self._verdict(target)
+        return lines
 
     def scroll_by(self, columns: int, rows: int) -> None:
-        self.post_message(self.Chosen(self.cursor.position + (rows > 0) - (rows < 0)))
+        step = rows // 3 if abs(rows) == 3 else rows  # a notch of the wheel is one step
+        self.cursor.go(max(0, min(self.cursor.position + step, self.cursor.last)))
 
-    def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset is not None and offset.y < len(self._rows):
-            if (position := self._rows[offset.y][1]) is not None:
-                self.post_message(self.Chosen(position))
+    def arrow(self, dx: int, dy: int) -> None:
+        self.cursor.go(self.cursor.next_pass(dx) if dx else self.cursor.position + dy)
 
-    def _lay_out(self) -> list[tuple[Line, int | None]]:
-        cursor, height, run = self.cursor, self.size.height, self.cursor.current_pass
+    def clicked(self, x: int, y: int, *, twice: bool) -> None:
+        if 0 < y <= len(self._targets) and (target := self._targets[y - 1]) is not None:
+            self.cursor.go(self.cursor.trace._pass_of(-target).offset + 1 if target < 0 else target)
+
+    def _verdict(self, target: int | None) -> Span:
+        verdict = self.ui.session.verdict
+        right = verdict.is_right(abs(target)) if verdict and target else None
+        return Span(" ") if right is None else Span("=", "good") if right else Span("≠", "bad!")
+
+    def _lay_out(self) -> list[_Row]:
+        """A pass's row leads to minus its last step."""
+        cursor, height, run = self.cursor, self.room[1], self.cursor.current_pass
+        passes = list(cursor.trace.passes)
         start = [
             Span("► " if run is None else "  ", "accent"),
             Span("start", "soft" if run else "text!"),
         ]
-        rows: list[tuple[Line, int | None]] = [(self._row(start, [], run is None), 0)]
-        rows += [
-            (self._pass_row(r), r.offset + 1 if r.steps else None) for r in cursor.trace.passes
-        ]
+        rows: list[_Row] = [(self._row(start, [], run is None, stops=False), 0)]
+        rows += [(self._pass_row(each), -each.end if each.steps else None) for each in passes]
         if run is None:
             busy = [row for row in rows if row[1] is not None]
             return rows if len(rows) <= height else busy[:height]
         # The steps get at least two thirds of the pane, and the nearest passes the rest.
         count = min(len(run.steps), max(height - len(rows), height * 2 // 3, 1))
         first = max(0, min(cursor.position - run.offset - 1 - count // 2, len(run.steps) - count))
-        shown = [(s, summarize_step(cursor.trace, s)) for s in run.steps[first : first + count]]
+        summary_of = self.ui.session.recording.summaries.of_step
+        shown = [
+            (step, summary_of(step.number) if step.number <= cursor.last else _HIDDEN)
+            for step in run.steps[first : first + count]
+        ]
         column = max(len(summary.action) if summary.subject else 0 for _, summary in shown)
         steps = [(self._step_row(run, s, summary, column), s.number) for s, summary in shown]
-        index = 2 + next(n for n, each in enumerate(cursor.trace.passes) if each is run)
+        index = 2 + next(n for n, each in enumerate(passes) if each is run)
         room = height - count
         after = min(len(rows) - index, max(room - index, (room - 1) // 2))
         return [*rows[max(0, index - (room - after)) : index], *steps, *rows[index : index + after]]
 
     def _pass_row(self, run: PassRun) -> Line:
-        trace, is_open = self.cursor.trace, run is self.cursor.current_pass
-        state = (len(run.steps), len(trace.passes), trace.status)
-        if self._pass_results.get(run.name, (None,))[0] != state:
-            self._pass_results[run.name] = (state, summarize_pass(trace, run))
+        cursor, is_open = self.cursor, run is self.cursor.current_pass
         marker = Span("▾ ", "first") if is_open else Span("▸ " if run.steps else "  ", "wire")
         name = Span(printable(run.name), "text!" if is_open else "soft")
-        return self._row([marker, name], self._pass_results[run.name][1], False)
+        hidden = cursor.horizon is not None and run.end > cursor.horizon
+        result = [] if hidden else self.ui.session.recording.summaries.of_pass(run)
+        stop = beyond(cursor.breakpoints.stops, run.offset, 1)
+        return self._row([marker, name], result, False, stops=stop is not None and stop <= run.end)
 
     def _step_row(self, run: PassRun, step: Step, summary: Summary, column: int) -> Line:
-        current = step.number == self.cursor.position
-        width = self.size.width - 2
+        current, width = step.number == self.cursor.position, self.room[0] - 1
         digits = max(2, len(str(len(run.steps))))
         left = [
             Span("► " if current else "  ", "accent"),
             Span("" if width < NARROW else "│ ", "faint"),
             Span(f"{step.number - run.offset:>{digits}} ", "wire"),
-            OUTCOME_SIGNS[step.outcome],
+            Span("", "wire") if summary is _HIDDEN else OUTCOME_SIGNS[step.outcome],
             Span(f" {summary.action:<{min(column, 12)}}"),
         ]
         result = summary.result
@@ -103,8 +108,9 @@ class StepsPane(Pane):
         room = width - line_width(left) - line_width(result) - 3
         if summary.subject and room >= min(5, len(summary.subject)):
             left.append(Span(f"  {shorten(summary.subject, room)}", summary.subject_ink))
-        return self._row(left, result, current)
+        return self._row(left, result, current, stops=self.cursor.breakpoints.stops_at(step.number))
 
-    def _row(self, left: Line, right: Line, current: bool) -> Line:
-        line = spread(left, right, self.size.width - 2)
-        return [Span(" "), *(span._replace(tint="cursor") if current else span for span in line)]
+    def _row(self, left: Line, right: Line, current: bool, *, stops: bool) -> Line:
+        line = spread(left, right, self.room[0] - 1)
+        tinted = (span._replace(tint="cursor") if current else span for span in line)
+        return [Span("●" if stops else " ", "bad"), *tinted]

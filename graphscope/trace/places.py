@@ -1,0 +1,48 @@
+"""Roughly where each op stands, so that a view can find those near one without sorting them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.order import topological
+from graphscope.ir.records import INPUT, Op
+from graphscope.ir.steps import Step
+
+
+class Places:
+    """An op that a step makes takes the place of those that the step removed."""
+
+    def __init__(self, first: Graph) -> None:
+        self.depths: dict[int, int] = {}  # by longest path; ops that only prepare weights have none
+        self.rows: dict[int, int] = {}  # in the order of the lane view
+        self.by_row: list[list[int]] = []
+        self._writers: dict[int | None, int] = {}
+        for op in first._all_nodes():
+            self._place(op, len(self.by_row), 0)
+
+    def add(self, step: Step) -> None:
+        edits = [change for change in step.changes if change.table == "op"]
+        made = {c.after.id: c.after for c in edits if c.before is None and isinstance(c.after, Op)}
+        gone = [c.before.id for c in edits if c.after is None and isinstance(c.before, Op)]
+        self._writers |= {value: op.id for op in made.values() for value in op.outputs if value}
+        feeders = {key: [s for s in self._sources(op) if s in made] for key, op in made.items()}
+        depth = min((self.depths[key] for key in gone if key in self.depths), default=0)
+        for op in (made[key] for key in topological(feeders, int)) if made else ():
+            near = [*gone, *self._sources(op)] or step.about
+            self._place(op, max((self.rows.get(key, 0) for key in near), default=0), depth)
+
+    def _sources(self, op: Op) -> Iterable[int]:
+        return (self._writers[value] for value in op.inputs if value in self._writers)
+
+    def _place(self, op: Op, row: int, least_depth: int) -> None:
+        above = [self.depths[key] + 1 for key in self._sources(op) if key in self.depths]
+        if above or op.bodies or (op.is_a(INPUT) and "default" not in op.attrs):
+            self.depths[op.id] = max([least_depth, *above])
+        if row == len(self.by_row):
+            self.by_row.append([])
+        self.rows[op.id] = row
+        self.by_row[row].append(op.id)
+        for value in op.outputs:
+            if value is not None:
+                self._writers[value] = op.id

@@ -1,0 +1,107 @@
+"""Wires that are not drawn whole end in a stub, which names the far end."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import TypeVar
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.names import printable
+from graphscope.ir.records import CONSTANT, Op
+from graphscope.views.scene import Box, Mark, Scene, Wire, stub_for
+
+Net = TypeVar("Net", bound=Hashable)
+MOST_NAMED = 2  # on one side of a box; more are counted instead
+MOST_TRUNKS = 6
+SHORT = 5  # rows; a wire no longer than this is never cut
+
+
+def end_in_stubs(scene: Scene, graphs: Sequence[Graph], rows: Mapping[int, int]) -> None:
+    """For a scene of some ops of `graphs[0]`. The second graph has those that a step removed."""
+    graph, shown, keys = graphs[0], set(scene.boxes), count(-1, -1)
+    above: dict[int, Box] = {}
+
+    def op(key: int) -> Op:
+        return next(each.op(key) for each in graphs if key in each)
+
+    def stubs(far: list[int], siblings: list[int], home: int) -> Iterator[Box]:
+        """One for each; or else one for each side of the siblings that are on show."""
+        middle = rows[siblings[0] if siblings else home]
+        sides = [k for k in far if rows[k] < middle], [k for k in far if rows[k] >= middle]
+        for group in [[key] for key in far] if len(far) <= MOST_NAMED else filter(None, sides):
+            nearest = op(min(group, key=lambda key: abs(rows[key] - middle)))
+            name = f"{len(group):,} more" if group[1:] else printable(nearest.name)
+            yield Box(next(keys), "stub", "…", name, nearest.rank, far=nearest.id)
+
+    incoming: dict[int, list[Wire]] = {}
+    for wire in scene.wires:
+        incoming.setdefault(wire.target, []).append(wire)
+    scene.wires = [wire for wire in scene.wires if wire.source in shown]
+    for target, wires in incoming.items():
+        cut = {
+            w.source: w for w in wires if w.source not in shown and not op(w.source).is_a(CONSTANT)
+        }
+        for stub in stubs(list(cut), [w.source for w in wires if w.source in shown], target):
+            wire = cut[stub.far or 0]
+            stub = above.setdefault(wire.source if len(cut) <= MOST_NAMED else stub.key, stub)
+            scene.wires.append(replace(wire, source=stub.key))
+    for key, box in list(scene.boxes.items()):
+        if box.fixed or key not in graph:
+            continue
+        reads = {r: v for v in graph.op(key).outputs if v for r in graph._links.readers.get(v, ())}
+        far = [reader for reader in reads if reader not in shown]
+        for stub in stubs(far, [reader for reader in reads if reader in shown], key) if far else ():
+            scene.boxes[stub.key] = stub
+            scene.wires.append(Wire(reads[stub.far or 0], key, stub.key))
+    scene.boxes = {stub.key: stub for stub in above.values()} | scene.boxes
+
+
+def crowded_out(
+    spans: Mapping[Net, tuple[int, int]], room: int, must_stay: Callable[[Net], bool]
+) -> set[Net]:
+    """The nets to cut so that no more than `room` pass any row. The shortest have first claim."""
+    loads: dict[int, int] = {}
+    full: list[int] = []
+    cut = set()
+    for net in sorted(spans, key=lambda net: (not must_stay(net), spans[net][1] - spans[net][0])):
+        top, bottom = spans[net]
+        if bisect.bisect_left(full, top) < bisect.bisect_left(full, bottom) and not must_stay(net):
+            cut.add(net)
+            continue
+        for row in range(top, bottom):
+            loads[row] = loads.get(row, 0) + 1
+            if loads[row] == room:
+                bisect.insort(full, row)
+    return cut
+
+
+def with_few_trunks(scene: Scene) -> Scene:
+    """Nested skips would otherwise make a picture as wide as it is long."""
+    ranks = scene.ranks()
+    long: dict[tuple[int, int], list[Wire]] = {}
+    for wire in scene.wires:
+        if ranks[wire.target] - ranks[wire.source] > SHORT:
+            long.setdefault((wire.source, wire.value), []).append(wire)
+    spans = {net: (ranks[net[0]] + 1, max(ranks[w.target] for w in long[net])) for net in long}
+    cut = crowded_out(
+        spans, MOST_TRUNKS, lambda net: any(w.mark >= Mark.REFUSED for w in long[net])
+    )
+    if not cut:
+        return scene
+    keys, wires = count(min(0, *scene.boxes) - 1, -1), list[Wire]()
+    above, below = dict[int, Box](), dict[int, Box]()
+    gone = {id(wire) for net in cut for wire in long[net]}
+    for net in sorted(cut):
+        source, first = scene.boxes[net[0]], long[net][0]
+        end = stub_for(scene.boxes[first.target], next(keys))
+        below[end.key] = replace(end, name=f"{len(long[net])} more") if long[net][1:] else end
+        wires.append(replace(first, target=end.key))
+        for wire in long[net]:
+            start = stub_for(source, next(keys))
+            above[start.key] = start
+            wires.append(replace(wire, source=start.key))
+    kept = [wire for wire in scene.wires if id(wire) not in gone]
+    return replace(scene, boxes=above | scene.boxes | below, wires=kept + wires)

@@ -1,0 +1,1 @@
+"""Lessons: plain files that are played on the real engine."""

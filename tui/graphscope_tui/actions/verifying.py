@@ -1,0 +1,104 @@
+"""`verify`, in the background."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graphscope.views.text import Span
+from graphscope.workspace.asking import Question, Reply
+from graphscope.workspace.bookmarks import Bookmark
+from graphscope.workspace.commands import command_for
+from graphscope.workspace.exports import fresh_name
+from graphscope.workspace.session import Verdict
+from graphscope_tui.dialogs.picker import Item, Picker
+from graphscope_tui.dialogs.sheet import Sheet, new_page
+
+if TYPE_CHECKING:
+    from graphscope_tui.app import GraphscopeApp
+
+
+class Verifying:
+    def __init__(self, ui: GraphscopeApp) -> None:
+        self._ui = ui
+        self._question: Question | None = None
+        self._reply: Reply | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._question is not None
+
+    def start(self) -> None:
+        """Once it has been done, this shows the report."""
+        if verdict := self._ui.session.verdict:
+            self._report(verdict)
+        elif not self.running:
+            self._question = self._ui.ask(self._take, "verify")
+
+    def stop(self) -> None:
+        if self._question is not None:
+            self._question.cancel()
+        self._question = self._reply = None
+
+    def poll(self) -> None:
+        """The answer waits for the recording, whose steps it marks."""
+        ui, reply, session = self._ui, self._reply, self._ui.session
+        if reply is None or session.recording.running:
+            return
+        self.stop()
+        if reply.error:
+            return ui.alert("Verify", reply.error)
+        culprit = reply.facts.get("culprit")
+        wrong = Bookmark(*culprit).find(session.cursor.trace) if culprit else None
+        session.verdict = Verdict(reply, wrong)
+        if wrong is not None:
+            ui.moving.pause()
+            session.cursor.go(wrong)
+            ui.say(
+                f"Step {wrong} is the first wrong one. V shows the report"
+                + "; ! vetoes it." * session.request.is_ours
+            )
+        elif reply.facts["right"]:
+            ui.say("The outputs are right. V shows the report.")
+        else:
+            self._report(session.verdict)
+
+    def _take(self, reply: Reply) -> None:
+        if not reply.doing:
+            self._reply = reply
+            self.poll()
+
+    def _report(self, verdict: Verdict) -> None:
+        ui, page = self._ui, new_page()
+        offers = {"go": "Go to the first wrong step"} if verdict.first_wrong else {}
+        if not verdict.report.facts["right"]:
+            offers["reduce"] = "Cut the model down, and write a bug report"
+        for action, text in offers.items():
+            with page.choice(action):
+                page.line(Span(text, "text!"))
+
+        def go(_: object) -> None:
+            ui.close_dialog()
+            ui.session.cursor.go(verdict.first_wrong)
+
+        command = command_for(ui.session.request, "verify", *ui.input_words)
+        sheet = Sheet(ui, "Verify", page, {"go": go, "reduce": self._choose_folder}, command)
+        sheet.take(verdict.report)
+        ui.open(sheet)
+
+    def _choose_folder(self, _: object) -> None:
+        ui = self._ui
+
+        def items(text: str) -> Iterator[Item]:
+            folder = (
+                str(Path(text.strip()).expanduser())
+                if text.strip()
+                else fresh_name(ui.session.request.source, "bug", "")
+            )
+            note = "it exists: its report is replaced" if Path(folder).exists() else "a new folder"
+            command = command_for(ui.session.request, "verify", *ui.input_words, "--reduce", folder)
+            sheet = Sheet(ui, "Bug report", command=command)
+            yield Item(folder, note, lambda: ui.open(sheet.ask("reduce", folder=folder)))
+
+        ui.open(Picker(ui, "Write the bug report to", items, "a folder"))

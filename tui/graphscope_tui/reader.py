@@ -1,0 +1,74 @@
+"""Scrolling through a page, some of whose lines can be chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphscope.views.page import Choice
+from graphscope.views.text import Line, Span, crop, folded
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self.choices: list[Choice] = []
+        self.top, self.height, self.width = 0, 1, 1
+        self.chosen: int | None = None
+
+    @property
+    def choice(self) -> Choice | None:
+        return None if self.chosen is None else self.choices[self.chosen]
+
+    def load(
+        self, lines: Sequence[Line], choices: Sequence[Choice], width: int, height: int
+    ) -> None:
+        """One column is the margin. A line that is too long goes on in the next row."""
+        self.width, self.height, starts = max(1, width - 1), height, [0]
+        self.lines = []
+        for line in lines:
+            self.lines += folded(line, self.width)
+            starts.append(len(self.lines))
+        self.choices = [c._replace(first=starts[c.first], stop=starts[c.stop]) for c in choices]
+        if self.chosen is not None and self.chosen >= len(choices):
+            self.chosen = None
+        self.scroll(0)
+
+    def rewind(self) -> None:
+        self.top, self.chosen = 0, None
+
+    def scroll(self, rows: int) -> None:
+        self.top = max(0, min(self.top + rows, len(self.lines) - self.height))
+
+    def move(self, direction: int) -> None:
+        """To the next choice if it is near, and else by a row."""
+        here = self.chosen if self.choice and self.sees(self.choice) else None
+        order = list(range(len(self.choices)))[::direction]
+        if here is None:
+            coming = next((n for n in order if self.sees(self.choices[n])), None)
+        else:
+            coming = next((n for n in order if (n - here) * direction > 0), None)
+        if coming is None or not self.sees(self.choices[coming], slack=3):
+            self.scroll(direction)
+        else:
+            self.choose(coming)
+
+    def choose(self, number: int) -> None:
+        self.chosen, choice = number, self.choices[number]
+        self.top = min(max(self.top, choice.stop - self.height), choice.first)
+
+    def sees(self, choice: Choice, slack: int = 0) -> bool:
+        return self.top - slack <= choice.first < self.top + self.height + slack
+
+    def choice_at(self, y: int) -> int | None:
+        row = self.top + y
+        return next((n for n, c in enumerate(self.choices) if c.first <= row < c.stop), None)
+
+    def rows(self, *, marked: bool) -> list[Line]:
+        choice, rows = self.choice if marked else None, []
+        for y, line in enumerate(self.lines[self.top : self.top + self.height], start=self.top):
+            if choice and choice.first <= y < choice.stop:
+                tinted = (span._replace(tint="cursor") for span in crop(line, 0, self.width))
+                rows.append([Span("►" if y == choice.first else " ", "accent"), *tinted])
+            else:
+                rows.append([Span(" "), *line])
+        return rows
