@@ -46,6 +46,8 @@ class Options:
         for name in ("backends", "plugins", "disable", "veto", "support", "outputs"):
             if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
                 raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
+            if not isinstance(value, Collection):
+                raise GraphscopeError(f"{name} takes a list, not {value!r}.")
         for name in ("disable", "veto", "support", "outputs"):
             given = getattr(self, name)
             if not isinstance(given, Collection) or not all(isinstance(w, str) for w in given):

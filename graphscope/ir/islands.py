@@ -123,9 +123,13 @@ class IslandModel:
 
     def reads(self, island: LiveIsland) -> list[int]:
         """The values that an island needs from outside, in order of first use."""
-        values = (value for op in island.ops for value in op.inputs if value in self.slots)
-        unique = dict.fromkeys(value for value in values if value is not None)
-        return [value for value in unique if self.slots[value].writer != island.id]
+        values = dict.fromkeys(v for op in island.ops for v in op.inputs if v is not None)
+        writers = ((value, self.graph.producer(value)) for value in values)
+        return [
+            value
+            for value, writer in writers
+            if writer.is_a(INPUT) or self.of_op.get(writer.id, island).id != island.id
+        ]
 
     def writes(self, island: LiveIsland) -> list[int]:
         """The values of an island that something outside it reads."""

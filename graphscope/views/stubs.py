@@ -80,6 +80,7 @@ def crowded_out(
 
 def with_few_trunks(scene: Scene) -> Scene:
     """Nested skips would otherwise make a picture as wide as it is long."""
+    scene = _with_thin_bundles(scene)
     ranks = scene.ranks()
     long: dict[tuple[int, int], list[Wire]] = {}
     for wire in scene.wires:
@@ -105,3 +106,22 @@ def with_few_trunks(scene: Scene) -> Scene:
             wires.append(replace(wire, source=start.key))
     kept = [wire for wire in scene.wires if id(wire) not in gone]
     return replace(scene, boxes=above | scene.boxes | below, wires=kept + wires)
+
+
+def _with_thin_bundles(scene: Scene) -> Scene:
+    """Two islands can have hundreds of wires between them. The marked ones stay."""
+    bundles: dict[tuple[int, int], list[Wire]] = {}
+    for wire in scene.wires:
+        bundles.setdefault((wire.source, wire.target), []).append(wire)
+    thick = [wires for wires in bundles.values() if len(wires) > MOST_TRUNKS]
+    if not thick:
+        return scene
+    stubs, gone, stand_ins = dict[int, Box](), set[int](), list[Wire]()
+    for key, wires in zip(count(min(0, *scene.boxes) - 1, -1), thick):
+        rest = sorted(wires, key=lambda wire: wire.mark == Mark.PLAIN)[MOST_NAMED:]
+        stub = stub_for(scene.boxes[rest[0].source], key)
+        stubs[key] = replace(stub, name=f"{len(rest):,} more of {stub.name}")
+        stand_ins.append(replace(rest[0], source=key))
+        gone.update(map(id, rest))
+    kept = [wire for wire in scene.wires if id(wire) not in gone]
+    return replace(scene, boxes=stubs | scene.boxes, wires=kept + stand_ins)

@@ -17,7 +17,7 @@ from graphscope.views.frame import Frame
 MOST_OPS = 200
 MOST_LEVELS = 60
 WIDE = 20  # ops side by side
-FEW = 5  # how many branches of a wide fork are drawn
+FEW = 3  # how many branches of a wide fork are drawn
 MOST_EXTRAS = 40
 
 
@@ -84,7 +84,7 @@ def ops_to_draw(frame: Frame, body: int, window: Window, places: Places) -> list
     extras += [
         op.id for op in diff.added[:MOST_EXTRAS] if op.id not in places.depths or op.computes
     ]
-    extras += [new.id for _, new in diff.changed[:FEW]]
+    extras += [new.id for _, new in diff.changed[: 2 * FEW]]
     ops = [graph.op(key) for key in {*window.keys, *extras[: 2 * MOST_EXTRAS]}]
     chosen = {op.id: op for op in ops if op.body == body}
     sources = {

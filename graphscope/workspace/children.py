@@ -32,7 +32,7 @@ class Child:
         self._errors = tempfile.TemporaryFile()
         self._closing = threading.Lock()
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
+            [sys.executable, "-P", "-m", module, self._folder],
             stdin=subprocess.PIPE,  # it closes when we are gone, however we go
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -83,6 +83,7 @@ class Service(NamedTuple):
 
 def serve() -> Service:
     """The child's side. Nothing that a plugin prints or reads can reach the pipes."""
+    folder = sys.argv[1]
     pipe_in, pipe_out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -92,10 +93,10 @@ def serve() -> Service:
     def listen() -> None:
         for line in pipe_in:
             messages.put(json.loads(line))
-        shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)  # the parent cannot any more
+        shutil.rmtree(folder, ignore_errors=True)  # the parent cannot any more
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(GRACE_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(os.getpid(), signal.SIGKILL)  # the group that `Child` made for us, and no other
 
     threading.Thread(target=listen, daemon=True).start()
     job = messages.get()

@@ -63,7 +63,9 @@ class Viewpoint:
         return Part(ops, index.places.rows)
 
     def _islands(self, frame: Frame, position: int, wanted: int | None) -> Scene:
-        if self._index.size(position, ROOT) <= WHOLE["islands"]:
+        few = 0 < len(frame.model.islands) <= window.MOST_OPS
+        size = self._index.size(position, ROOT)
+        if size <= (WHOLE["islands"] if few else WHOLE["ops"]):
             scene = island_scene(frame).tucking_away_fixed([wanted or 0])
             if len(scene.boxes) <= window.MOST_OPS and scene.breadth() <= window.WIDE:
                 return with_few_trunks(scene)

@@ -70,7 +70,7 @@ class GraphscopeApp(App[None]):
         self.pane: Pane = self.graph
         self._dialogs: list[Dialog] = []
         self._zoomed = self._stale = False
-        self._was_compiling, self._warnings = session.recording.running, 0
+        self._was_compiling, self._warnings = True, 0
 
     def compose(self) -> ComposeResult:
         yield self.header

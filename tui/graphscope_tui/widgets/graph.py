@@ -137,7 +137,7 @@ class GraphPane(Pane):
     def _scroll_place(self) -> tuple[int, int]:
         """Of the whole graph, even when only a part of it is drawn."""
         drawing, places = self.drawing, self.cursor.index.places
-        if isinstance(drawing, DotText) or drawing.scene.whole:
+        if isinstance(drawing, DotText) or drawing.scene.whole or drawing.height <= self.room[1]:
             return self.camera.y, drawing.height
         return 3 * places.rows.get(self._central_box() or 0, 0), 3 * len(places.by_row)
 
