@@ -81,7 +81,8 @@ class IslandModel:
     def backends(self) -> dict[str, int]:
         """The backends in use, each with its place in the order in which they were asked."""
         facts = (self.graph.fact(island.ops[0], Affinity) for island in self.islands.values())
-        places = {fact.backend: len(fact.declined) for fact in facts if fact}
+        # An op that a later pass placed was declined by nobody, so the highest counts.
+        places = dict(sorted((fact.backend, len(fact.declined)) for fact in facts if fact))
         return dict(sorted(places.items(), key=lambda item: item[1]))
 
     @cached_property

@@ -70,8 +70,8 @@ class IslandVersions:
         for fields, step in ((old, -1), (new, 1)):
             if fields is not None:
                 uses = self._backends.setdefault(fields["backend"], [])
-                place, count = uses[-1][1] if uses else (len(fields["declined"]), 0)
-                uses.append((position, (place, count + step)))
+                place, count = uses[-1][1] if uses else (0, 0)
+                uses.append((position, (max(place, len(fields["declined"])), count + step)))
         was = self.state(op, position) or _State(op, None, 0, None)
         size = was.size + (new is not None) - (old is not None)
         self._ops += size - was.size

@@ -48,7 +48,7 @@ def test_the_dot_that_the_tui_shows_is_what_dump_writes(source, cli):
     recording.wait()
     recording.close()
     for number in positions(recording.trace):
-        shown = [row.text for row in Cursor(recording.trace, number).dot_diff() if row.sign != "-"]
+        shown = [row.text for row in Cursor(recording.index, number).dot_diff() if row.sign != "-"]
         assert shown == cli("dump", source, "--dot", "--at", number).out.splitlines()
 
 

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import graphscope as gs
-from graphscope.workspace.cursor import Cursor
-from graphscope_tui.app import GraphscopeApp
 from support import assert_outputs, caffemodel, detections, public_folder
+from tui_driver import opened
 
 SEEDED = """cifar10-full-v1 faster-rcnn-zf googlenet lenet-v1 mobilenet-ssd mobilenet-ssd-merged
 rfcn-resnet50 squeezenet-v1.1 vgg-ssd300""".split()
@@ -105,10 +104,8 @@ async def test_it_partitions_and_opens_in_the_tui_without_its_weights(path, tmp_
     assert not [step for step in trace.steps if step.reason and step.reason.code == "invalid-op"]
     opaque = {op.kind for op in trace.at("end").ops() if op.domain in ("caffe", "openvino")}
     assert opaque == ({"Python"} if path.endswith(("rcnn-zf", "rfcn-resnet50")) else set())
-    app = GraphscopeApp(Cursor(trace, 0), None)
-    async with app.run_test(size=(100, 30)) as pilot:
-        await pilot.press("G")
-        assert "vpu" in app.export_screenshot()
+    async with opened(trace, size=(100, 30)) as tui:
+        assert "vpu" in await tui.press("G")
 
 
 @pytest.mark.parametrize(("backend", "atol"), [("acl-cl", 1e-4), ("opencl", 1e-4), ("vpu", 0.015)])

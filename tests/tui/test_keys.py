@@ -1,46 +1,18 @@
-import random
-from contextlib import asynccontextmanager, closing
+from contextlib import closing
 
 import pytest
 
 import graphscope as gs
-from graphscope.compiler.options import Options
 from graphscope.testing import parse
-from graphscope.workspace.cursor import Cursor
 from graphscope.workspace.recording import Recording
-from graphscope.workspace.sources import Request
-from graphscope_samples import SAMPLES
-from graphscope_tui.app import GraphscopeApp
 from support import LIGHT, cycle_step
-
-SIZES = [(120, 36), (80, 24)]
-
-
-class Session:
-    def __init__(self, pilot):
-        self.pilot, self.app, self.cursor = pilot, pilot.app, pilot.app.cursor
-
-    async def press(self, *keys):
-        await self.pilot.press(*keys)
-        await self.pilot.pause()
-        return self.screen
-
-    @property
-    def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
-
-@asynccontextmanager
-async def opened(trace, at=0, size=SIZES[0], recording=None):
-    async with GraphscopeApp(Cursor(trace, at), recording).run_test(size=size) as pilot:
-        await pilot.pause()
-        yield Session(pilot)
+from tui_driver import SIZES, opened, request
 
 
 @pytest.mark.parametrize("size", SIZES)
 async def test_three_panes_and_boxes_joined_by_wires(inception, size):
     async with opened(inception, size=size) as tui:
-        for text in ("─ 1 ", "2 Graph", "3 Inspector", "──▼──", "Conv", "fuse-islands", "q quit"):
+        for text in ("─ 1 ", "2 Graph", "3 Inspector", "──▼──", "Conv", "apply-rules", "q quit"):
             assert text in tui.screen
         assert ("Conv conv1" in tui.screen) == (size[0] >= 100)
 
@@ -106,7 +78,7 @@ async def test_views_and_the_dot_diff(inception):
 
 
 async def test_select_an_op_enter_its_body_and_come_back():
-    async with opened(Request("sample:loop").trace()) as tui:
+    async with opened("sample:loop") as tui:
         assert "◇turns" in await tui.press("down", "down", "down")
         assert "ReduceMax peak" in await tui.press("enter")
         assert "Sigmoid gate" in await tui.press("escape")
@@ -115,10 +87,12 @@ async def test_select_an_op_enter_its_body_and_come_back():
 
 async def test_help_zoom_mouse_and_quit(inception):
     async with opened(inception) as tui:
-        assert "next and previous refusal" in await tui.press("question_mark")
+        assert "Next refusal" in await tui.press("?")
         assert "Inspector" not in await tui.press("escape", "z")
         assert "Inspector" in await tui.press("z")
-        await tui.pilot.click("#steps", offset=(5, 2))
+        assert "this pane: steps" in await tui.press("1", "?")
+        await tui.press("escape")
+        await tui.click("infer-shapes")
         assert tui.cursor.position == 1
         await tui.pilot.press("q")
         assert tui.app.return_code == 0
@@ -140,9 +114,9 @@ async def test_a_large_graph_is_windowed_and_scrolls_to_its_end():
     trace = gs.record(parse(f"g (float[2] v0) => (float[2] v1100) {{ {ops} }}"))
     async with opened(trace) as tui:
         assert len(tui.app.graph.drawing.scene.boxes) < 200
-        for _ in range(200):
-            tui.app.action_page(1)
-        assert "Output v1100" in await tui.press()
+        assert "Output v1100" in await tui.press(*["pagedown"] * 200)
+        assert "Input v0" in await tui.press(*["pageup"] * 200)
+        assert "Output v1100" in await tui.press("v", "v", *["pagedown"] * 50)
 
 
 async def test_markup_in_a_name_stays_text():
@@ -151,35 +125,43 @@ async def test_markup_in_a_name_stays_text():
         assert (await tui.press("down", "up", "up", "down")).count("[red]x[/b]") == 2
 
 
-@pytest.mark.parametrize("name", SAMPLES)
-async def test_random_keys_and_resizes_find_no_crash(name, monkeypatch):
-    if name == "diamond":
-        monkeypatch.setenv("NO_COLOR", "1")
-    keys = "j j j k J K x X g G v b up down down left right enter escape tab 1 2 3 z".split()
-    keys += ["shift+right", "shift+up", "pagedown", "question_mark"]
-    rng = random.Random(name)
-    async with opened(Request(f"sample:{name}").trace()) as tui:
-        for size in [(30, 8), (4, 3), (200, 60), (80, 24)]:
-            await tui.pilot.resize_terminal(*size)
-            await tui.press(*rng.choices(keys, k=20))
-        assert "► start" in await tui.press("escape", "1", "g")
+@pytest.fixture
+def held_up(tmp_path):
+    """A recording that waits, in the middle, for the file `go`."""
+    (tmp_path / "slow.py").write_text(
+        "import graphscope as gs, os, time\n"
+        "@gs.graph_pass('wait', stage='simplify')\n"
+        "def wait(ed):\n"
+        f"    while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.02)\n"
+        "plugin = gs.Plugin(api=1, passes=[wait])\n"
+    )
+    return Recording(request("sample:inception", plugins=[tmp_path / "slow.py"])).opened()
 
 
-async def test_it_follows_a_recording_as_it_grows(inception):
-    with closing(Recording(Request("sample:inception"))) as recording:
-        assert recording.trace.steps == []
-        async with opened(recording.trace, recording=recording) as tui:
-            while recording.running:
-                await tui.pilot.pause(0.05)
-            assert "19 → 6" in await tui.press("G")
-            assert tui.cursor.position == len(inception.steps)
+async def test_a_compilation_can_be_stopped_and_recorded_again(held_up, tmp_path):
+    async with opened(held_up) as tui:
+        await tui.press("s")
+        await tui.settled()
+        assert "unfinished" in await tui.press("g")
+        (tmp_path / "go").touch()
+        await tui.press("R")
+        await tui.settled()
+        assert tui.cursor.trace.status == "ok"
+
+
+async def test_it_shows_the_model_while_the_compiler_is_at_work(held_up, inception, tmp_path):
+    async with opened(held_up) as tui:
+        assert "Conv conv1" in tui.screen and "compiling" in tui.screen
+        (tmp_path / "go").touch()
+        await tui.settled()
+        assert "19 → 6" in await tui.press("G")
+        assert tui.cursor.position == len(inception.steps)
 
 
 def test_a_compiler_that_dies_leaves_a_failed_trace():
-    with closing(Recording(Request(str(LIGHT / "light_densenet121.onnx")))) as recording:
-        recording._child.kill()
-        recording.wait()
-        assert "the compiler died" in recording.trace.error
+    with closing(Recording(request(LIGHT / "light_densenet121.onnx")).opened()) as recording:
+        recording._child.process.kill()
+        assert "the compiler died" in recording.wait().trace.error
 
 
 async def test_it_goes_to_a_plugins_failure_and_shows_the_traceback(tmp_path):
@@ -188,21 +170,16 @@ async def test_it_goes_to_a_plugins_failure_and_shows_the_traceback(tmp_path):
         "slip = gs.rule('slip', gs.P.op('Relu', 'x'))(lambda m, b: 1 / 0)\n"
         "plugin = gs.Plugin(api=1, rules=[slip])\n"
     )
-    request = Request("sample:diamond", Options(plugins=[tmp_path / "bad.py"]))
-    with closing(Recording(request)) as recording:
-        async with opened(recording.trace, recording=recording) as tui:
-            while recording.running:
-                await tui.pilot.pause(0.05)
-            screen = await tui.press()
-            assert tui.cursor.step.outcome == "failed"
-            assert "bad.py:2 in <lambda>" in screen and "ZeroDivisionError" in screen
+    recording = Recording(request("sample:diamond", plugins=[tmp_path / "bad.py"]))
+    async with opened(recording.opened()) as tui:
+        screen = await tui.until("traceback")
+        assert tui.cursor.step.outcome == "failed"
+        assert "bad.py:2 in <lambda>" in screen and "ZeroDivisionError" in screen
 
 
 async def test_steering_options_reach_the_recording_and_a_merge_shows_its_veto():
-    options = Options(fusion="gapi", support=["npu:MaxPool"], islands={"[cr]*": "stem"})
-    with closing(Recording(Request("sample:diamond", options))) as recording:
-        recording.wait()
-    first = recording.trace._position("fuse-islands:1")
-    async with opened(recording.trace, first, size=(120, 60)) as tui:
+    options = dict(fusion="gapi", support=["npu:MaxPool"], islands={"[cr]*": "stem"})
+    recording = Recording(request("sample:diamond", **options)).wait()
+    async with opened(recording, "fuse-islands:1", size=(120, 60)) as tui:
         for text in ("#1 I1 + I2", "same user island: stem", "--veto merge:conv+relu"):
             assert text in tui.screen

@@ -8,12 +8,16 @@ import termios
 
 import pytest
 
+from graphscope_samples import PLUGINS
 
-def read_until(terminal, text):
+
+def read_until(terminal, *texts):
     seen = b""
-    while text.encode() not in seen:
-        assert select.select([terminal], [], [], 60)[0], f"{text!r} never appeared"
-        seen += os.read(terminal, 65536)
+    for text in texts:
+        while text.encode() not in seen:
+            assert select.select([terminal], [], [], 60)[0], f"{text!r} never appeared"
+            seen += os.read(terminal, 65536)
+        seen = seen.partition(text.encode())[2]
 
 
 @pytest.mark.parametrize("quit_key", [b"q", b"\x03"])
@@ -31,6 +35,31 @@ def test_it_starts_steps_and_leaves_the_terminal_as_it_was(quit_key):
         read_until(ours, "\x1b[?1049l")  # back from the alternate screen
         assert child.wait(60) == 0
         assert termios.tcgetattr(theirs) == settings
+    finally:
+        child.kill()
+        os.close(ours)
+        os.close(theirs)
+
+
+def test_keys_typed_ahead_reach_the_search_and_the_editor_opens_at_the_rule(tmp_path):
+    (editor := tmp_path / "my editor").write_text('#!/bin/sh\necho "edited $@"\n')
+    editor.chmod(0o755)
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (36, 120))
+    argv = [sys.executable, "-m", "graphscope", "tui", "sample:deep", "--at", "end"]
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    env = os.environ | {"EDITOR": f"'{editor}' -n", "TMPDIR": str(tmp_path)}
+    child = subprocess.Popen([*argv, "--plugin", "sample:swapped-sub"], env=env, **ends)
+    try:
+        read_until(ours, "Merged")
+        os.write(ours, b"/add-negated\ro")
+        read_until(ours, f"edited -n +7 {PLUGINS['swapped-sub']}", "2 Graph")
+        os.write(ours, b"V")
+        read_until(ours, "verifying")
+        os.write(ours, b"\x03")
+        read_until(ours, "\x1b[?1049l")
+        assert child.wait(60) == 0
+        assert list(tmp_path.iterdir()) == [editor]
     finally:
         child.kill()
         os.close(ours)

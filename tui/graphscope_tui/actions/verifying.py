@@ -56,8 +56,8 @@ class Verifying:
             ui.moving.pause()
             session.cursor.go(wrong)
             ui.say(
-                f"Step {wrong} is the first wrong one. V shows the report"
-                + "; ! vetoes it." * session.request.is_ours
+                "This is the first wrong step. V shows the report"
+                + ("; ! vetoes it." if session.request.is_ours else ".")
             )
         elif reply.facts["right"]:
             ui.say("The outputs are right. V shows the report.")

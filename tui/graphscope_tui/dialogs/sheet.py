@@ -85,6 +85,8 @@ class Sheet(Dialog):
         return pairs + [("y", "copy the command")] * bool(self.command)
 
     def press(self, key: str) -> None:
+        if self._loaded_for is None:  # the key was typed ahead of the first paint
+            self._load(WIDTH - 3, self.ui.size.height)
         reader, choice = self.reader, self.reader.choice
         if key in ("down", "j", "tab", "up", "k", "shift+tab"):
             reader.move(1 if key in ("down", "j", "tab") else -1)

@@ -111,6 +111,7 @@ class StepsPane(Pane):
         return self._row(left, result, current, stops=self.cursor.breakpoints.stops_at(step.number))
 
     def _row(self, left: Line, right: Line, current: bool, *, stops: bool) -> Line:
-        line = spread(left, right, self.room[0] - 1)
+        gap = [Span(" ")] * bool(self.ui.session.verdict)
+        line = spread(left, [*right, *gap], self.room[0] - 1)
         tinted = (span._replace(tint="cursor") if current else span for span in line)
         return [Span("●" if stops else " ", "bad"), *tinted]

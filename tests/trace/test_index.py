@@ -1,0 +1,69 @@
+"""The index answers without a replay. A replay is the check."""
+
+import pytest
+
+import graphscope as gs
+from graphscope.ir.islands import IslandModel
+from graphscope.testing import parse
+from graphscope.trace.diff import GraphDiff
+from graphscope.trace.index import TraceIndex
+from graphscope.views.frame import Frame
+from graphscope_samples import SAMPLES
+from support import LIGHT
+from tui_driver import request
+
+REQUESTS = [
+    *(request(f"sample:{name}") for name in SAMPLES),
+    request("sample:tiny-ssd", backends=["vpu"]),
+    request("sample:resnet", backends=["numpy"]),
+    request("sample:inception", backends=["npu", "numpy"], fusion="gapi"),
+    request("sample:loop", "onnxruntime"),
+    request(LIGHT / "light_squeezenet.onnx", backends=["npu"]),
+]
+
+
+def islands_of(model):
+    return {
+        key: (
+            each.number,
+            each.backend,
+            len(each.ops),
+            [op.id for op in each.ops],
+            model.reads(each),
+            model.writes(each),
+        )
+        for key, each in model.islands.items()
+    }
+
+
+@pytest.mark.parametrize("each", REQUESTS, ids=lambda each: each.source[-14:])
+def test_the_graph_the_islands_and_the_diff_are_those_of_a_replay(each):
+    trace = each.trace()
+    index, last = TraceIndex(trace), len(trace.steps)
+    for position in sorted({*range(0, last, 1 + last // 40), last}):
+        real, frame = trace.at(position), Frame.at(index, position)
+        assert {name: dict(rows) for name, rows in frame.graph._tables.items()} == real._tables
+        assert frame.graph.ops() == real.ops() and index.size(position) == len(real.ops())
+        for value in real._tables["value"]:
+            assert frame.graph.readers(value) == real.readers(value)
+            assert frame.graph.producer(value) == real.producer(value)
+        model = IslandModel(real)
+        assert islands_of(frame.model) == islands_of(model)
+        assert (len(frame.model.islands), frame.model.backends) == (
+            len(model.islands),
+            model.backends,
+        )
+        whole = GraphDiff(trace.at(max(0, position - 1)), real)
+        for part in ("removed", "added", "changed", "retyped", "assigned", "merges"):
+            assert getattr(frame.diff, part) == getattr(whole, part)
+
+
+def test_one_island_of_thousands_is_found_in_a_few_links():
+    ops = "\n".join(f"v{n + 1} = Sigmoid(v{n})" for n in range(3000))
+    graph = parse(f"g (float[2] v0) => (float[2] y) {{ {ops} y = Tanh(v3000) }}")
+    index = TraceIndex(gs.record(graph, backends=["npu"]))
+    assert sorted(len(i.ops) for i in index.islands_at(index.length).islands.values()) == [1, 3000]
+    parents = index._islands._parents
+    assert all(
+        parent not in parents or parents[parent][0] not in parents for parent, _ in parents.values()
+    )

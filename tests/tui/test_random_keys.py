@@ -1,0 +1,32 @@
+import random
+
+import pytest
+
+from graphscope_samples import SAMPLES
+from graphscope_tui.keys import KEYS
+from tui_driver import opened
+
+# These start a process each, so they come up less often.
+SLOW = list("wWiVrd!eRL")
+QUICK = [key for key in KEYS if key not in (*SLOW, "q", "ctrl+z")]
+COMMON = "j j j k x v escape escape escape down down up enter".split()
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+async def test_thousands_of_random_keys_clicks_and_resizes_find_no_crash(name, monkeypatch, cli):
+    if name == "diamond":
+        monkeypatch.setenv("NO_COLOR", "1")
+    rng, visited = random.Random(name), set()
+    async with opened(f"sample:{name}", ascii=name == "loop") as tui:
+        app = tui.app
+        for size in [(120, 36), (30, 8), (4, 3), (160, 50), (59, 20), (80, 24)] * 2:
+            await tui.pilot.resize_terminal(*size)
+            for _ in range(200):
+                app.press(rng.choice(SLOW if rng.random() < 0.004 else rng.choice([QUICK, COMMON])))
+                visited.add((tui.cursor.position, tui.cursor.view))
+                if rng.random() < 0.4:
+                    app._draw()
+            await tui.press()
+            await tui.until(lambda size=size: app.screen.size == size)
+            await tui.pilot.click(offset=(rng.randrange(size[0]), rng.randrange(size[1])))
+        assert app.is_running and len(visited) > 15

@@ -1,0 +1,76 @@
+"""Drives the TUI as a user would, and reads its screen."""
+
+import time
+from contextlib import asynccontextmanager, closing
+
+from graphscope.compiler.options import Options
+from graphscope.workspace.recording import Recording
+from graphscope.workspace.session import Session
+from graphscope.workspace.sources import Request
+from graphscope_tui.app import GraphscopeApp
+
+SIZES = [(120, 36), (80, 24)]
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def cursor(self):
+        return self.app.session.cursor
+
+    @property
+    def selected(self):
+        return self.cursor.selection and self.cursor.selection[1].name
+
+    @property
+    def screen(self):
+        strips = self.app.screen._compositor.render_strips()
+        return "".join(strip.text.rstrip() + "\n" for strip in strips)
+
+    async def press(self, *keys):
+        for key in keys:
+            self.app.press(key)
+        self.app.redraw()
+        await self.pilot.pause(0)
+        await self.pilot.pause(0)
+        return self.screen
+
+    async def find(self, text):
+        return await self.press("/", *text, "enter")
+
+    async def until(self, wanted):
+        """Text on the screen, or a condition."""
+        deadline = time.monotonic() + 120
+        while not (wanted() if callable(wanted) else wanted in self.screen):
+            assert time.monotonic() < deadline, f"{wanted!r} never came:\n{self.screen}"
+            await self.pilot.pause(0.05)
+        return await self.press()
+
+    async def settled(self):
+        app = self.app
+        return await self.until(lambda: not (app.doing or (app.dialog and app.dialog.busy)))
+
+    async def click(self, text, times=1):
+        y, row = next((y, row) for y, row in enumerate(self.screen.splitlines()) if text in row)
+        await self.pilot.click(offset=(row.index(text), y), times=times)
+        return await self.press()
+
+
+def request(source, compiler=None, **options):
+    return Request(str(source), Options(**options), compiler=compiler)
+
+
+@asynccontextmanager
+async def opened(source, at=0, size=SIZES[0], inputs=(), **looks):
+    """`source` is a name, a Request, a finished Trace, or a Recording to follow."""
+    source = request(source) if isinstance(source, str) else source
+    if isinstance(source, Request):
+        source = Recording(source, source.trace()).wait()
+    elif not isinstance(source, Recording):
+        source = Recording(Request(source._source.name), source).wait()
+    with closing(Session(source, source.trace._position(at), inputs)) as session:
+        async with GraphscopeApp(session, **looks).run_test(size=size) as pilot:
+            await pilot.pause()
+            yield Driver(pilot)
