@@ -15,6 +15,7 @@ class Places:
 
     def __init__(self, first: Graph) -> None:
         self.depths: dict[int, int] = {}  # by longest path; ops that only prepare weights have none
+        self.deepest = 0
         self.rows: dict[int, int] = {}  # in the order of the lane view
         self.by_row: list[list[int]] = []
         self._writers: dict[int | None, int] = {}
@@ -39,6 +40,7 @@ class Places:
         above = [self.depths[key] + 1 for key in self._sources(op) if key in self.depths]
         if above or op.bodies or (op.is_a(INPUT) and "default" not in op.attrs):
             self.depths[op.id] = max([least_depth, *above])
+            self.deepest = max(self.deepest, self.depths[op.id])
         if row == len(self.by_row):
             self.by_row.append([])
         self.rows[op.id] = row

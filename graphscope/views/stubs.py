@@ -80,7 +80,31 @@ def crowded_out(
 
 def with_few_trunks(scene: Scene) -> Scene:
     """Nested skips would otherwise make a picture as wide as it is long."""
-    scene = _with_thin_bundles(scene)
+    return _with_counted_stubs(_with_cut_trunks(_with_thin_bundles(scene)))
+
+
+def _with_counted_stubs(scene: Scene) -> Scene:
+    """An island gathers the stubs of all its ops."""
+    sides: dict[tuple[int, bool], list[tuple[int, Wire]]] = {}
+    for wire in scene.wires:
+        for stub, home in ((wire.source, wire.target), (wire.target, wire.source)):
+            if scene.boxes[stub].role == "stub" and wire.mark == Mark.PLAIN:
+                sides.setdefault((home, stub == wire.source), []).append((stub, wire))
+    crowds = [(above, ends) for (_, above), ends in sides.items() if len(ends) > 2 * MOST_NAMED]
+    if not crowds:
+        return scene
+    gone = {id(wire) for _, ends in crowds for _, wire in ends}
+    wires = [wire for wire in scene.wires if id(wire) not in gone]
+    used = {end for wire in wires for end in (wire.source, wire.target)}
+    boxes = {key: box for key, box in scene.boxes.items() if box.role != "stub" or key in used}
+    for key, (above, ends) in zip(count(min(0, *scene.boxes) - 1, -1), crowds):
+        counted = {key: replace(scene.boxes[ends[0][0]], key=key, name=f"{len(ends):,} more")}
+        boxes = counted | boxes if above else boxes | counted
+        wires.append(replace(ends[0][1], source=key) if above else replace(ends[0][1], target=key))
+    return replace(scene, boxes=boxes, wires=wires)
+
+
+def _with_cut_trunks(scene: Scene) -> Scene:
     ranks = scene.ranks()
     long: dict[tuple[int, int], list[Wire]] = {}
     for wire in scene.wires:

@@ -16,6 +16,7 @@ from graphscope_tui.navigation import neighbour
 from graphscope_tui.widgets.base import TITLE_COLUMN, Pane
 from graphscope_tui.widgets.graph_titles import legend, title
 
+LEVEL_ROWS = 4  # a box and the wires under it, roughly
 NAMES_FROM = 57  # columns; the pane has this many in a terminal of 100
 
 
@@ -139,7 +140,9 @@ class GraphPane(Pane):
         drawing, places = self.drawing, self.cursor.index.places
         if isinstance(drawing, DotText) or drawing.scene.whole or drawing.height <= self.room[1]:
             return self.camera.y, drawing.height
-        return 3 * places.rows.get(self._central_box() or 0, 0), 3 * len(places.by_row)
+        middle = LEVEL_ROWS * places.depths.get(self._central_box() or 0, 0)
+        total = max(drawing.height, LEVEL_ROWS * places.deepest)
+        return max(0, middle - self.room[1] // 2), total
 
     def _keep_within(self) -> None:
         drawing = self.drawing
