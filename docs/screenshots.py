@@ -5,21 +5,32 @@ from __future__ import annotations
 import asyncio
 import os
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import graphscope as gs
+from graphscope.compiler.options import Options
 from graphscope.views.images import render_image
-from graphscope.workspace.cursor import Cursor
+from graphscope.workspace.lessons.lesson import Lesson, load_lesson
+from graphscope.workspace.recording import Recording
+from graphscope.workspace.session import Session
+from graphscope.workspace.sources import Request
 from graphscope_tui.app import GraphscopeApp
 
 IMAGES = Path(__file__).parent / "images"
 
 
-async def screenshot(trace: gs.Trace, step: gs.Step, name: str) -> None:
-    app = GraphscopeApp(Cursor(trace, step.number))
-    async with app.run_test(size=(120, 36)) as pilot:
-        await pilot.pause()
-        svg = app.export_screenshot()
+async def screenshot(name: str, request: Request, keys: list[str], lesson: Lesson | None) -> None:
+    with closing(Session(Recording(request).wait())) as session:
+        app = GraphscopeApp(session, lesson, light=False)
+        async with app.run_test(size=(120, 36)) as pilot:
+            for key in keys:
+                app.press(key)
+                await pilot.pause()
+                while app.doing or (app.dialog and app.dialog.busy):
+                    await pilot.pause(0.1)
+            await pilot.pause(0.2)
+            svg = app.export_screenshot()
     # Without these the wires drift: spaces collapse, and this font is narrower than the grid.
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     svg = svg.replace("Fira Code", "DejaVu Sans Mono").replace(
@@ -30,11 +41,12 @@ async def screenshot(trace: gs.Trace, step: gs.Step, name: str) -> None:
 
 def main() -> None:
     os.environ["COLORTERM"] = "truecolor"
-    trace = gs.record(gs.load("sample:inception"), backends=["npu"])
-    cycle = next(step for step in trace.steps if step.reason and step.reason.code == "cycle")
-    rewrite = [s for s in trace.steps if s.name == "conv-bn" and s.outcome == "applied"][-1]
-    asyncio.run(screenshot(trace, cycle, "cycle.png"))
-    asyncio.run(screenshot(trace, rewrite, "rewrite.png"))
+    inception, lesson = Request("sample:inception"), load_lesson("cycles")
+    planted = Request("sample:deep", Options(plugins=["sample:swapped-sub"]))
+    asyncio.run(screenshot("cycle.png", inception, ["G", "X"], None))
+    asyncio.run(screenshot("rewrite.png", inception, ["/", *"conv-bn", "enter"], None))
+    asyncio.run(screenshot("values.png", planted, ["V", "i"], None))
+    asyncio.run(screenshot("lesson.png", lesson.pages[0].request, ["]"], lesson))
     dot = gs.to_dot(gs.record(gs.load("sample:diamond"), backends=["npu"]).at("fuse-islands:2"))
     (IMAGES / "diamond.png").write_bytes(render_image(dot, "png", "sample:diamond"))
 
