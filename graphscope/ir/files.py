@@ -3,26 +3,43 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.limits import MAX_FILE_BYTES
 
 LFS_START = b"version https://git-lfs"
 LFS_HINT = "a Git LFS pointer, not the real file; fetch it with `git lfs pull`"
 _BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
 
-def read_bytes(path: Path, limit: int = -1) -> bytes:
+def read_bytes(path: Path, count: int | None = None) -> bytes:
+    """The first `count` bytes, or else all of a file that is within the limit."""
     try:
+        # A pipe or a device may never end, and could not be read a second time.
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            what = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise GraphscopeError(f"{path}: this is {what}, not a file.")
+        if count is None and status.st_size > MAX_FILE_BYTES:
+            raise GraphscopeError(
+                f"{path}: it has {status.st_size:,} bytes, and the limit is "
+                f"{MAX_FILE_BYTES >> 30} GiB."
+            )
         with path.open("rb") as file:
-            return file.read(limit)
+            return file.read(count)
     except FileNotFoundError:
         raise GraphscopeError(f"{path}: there is no such file.") from None
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise GraphscopeError(f"{path}: cannot read it ({one_line(error)}).") from None
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """Once links are followed: a stranger's archive may hold one to any file of the user's."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def is_lfs_pointer(path: Path) -> bool:

@@ -1,0 +1,14 @@
+"""How large a stranger's file may claim to be. docs/safety.md states these."""
+
+from __future__ import annotations
+
+MAX_OPS = 1_000_000  # bodies, constants and inlined functions included
+MAX_NESTING = 64
+MAX_RANK = 64  # numpy's own
+MAX_TENSOR_BYTES = 64 << 30
+MAX_FILE_BYTES = 2 << 30  # protobuf's own; weights that are mapped from a file do not count
+
+
+def too_many_ops() -> str:
+    """The cause, to follow a file's name."""
+    return f"it has more than {MAX_OPS:,} ops, which is the limit"
