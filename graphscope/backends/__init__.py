@@ -47,7 +47,7 @@ def _find(spec: str, by_name: dict[str, Backend]) -> Backend:
     if spec in by_name:
         return by_name[spec]
     path = Path(spec)
-    if path.suffix or path.exists():
+    if path.suffix or os.path.exists(path):
         return parse_profile(read_bytes(path), spec)
     raise GraphscopeError(
         f"{spec!r} is not a backend or a profile file; {suggestion(spec, by_name)}"

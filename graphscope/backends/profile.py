@@ -2,38 +2,19 @@
 
 from __future__ import annotations
 
-import math
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from graphscope.backends.device import Device, left_to_the_host
 from graphscope.backends.hosts import HOSTS, stand_in
-from graphscope.formats.layer_types import kind_hint
-from graphscope.ir.errors import GraphscopeError, one_line, suggestion
-from graphscope.ir.facts import UNSUPPORTED
-from graphscope.ir.files import decode_text
+from graphscope.backends.profile_file import read_table
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import numpy_dtype
 from graphscope.ops.own import standard_kind
-from graphscope.ops.schema import attribute_names, effective_attribute, standard_kinds
+from graphscope.ops.schema import effective_attribute
 from graphscope.plugin import Backend
-
-_KEYS = {
-    "name": (str, "a string"),
-    "description": (str, "a string"),
-    "runs_on": (str, "a string"),
-    "dtypes": (list, "a list of names"),
-    "max_island_ops": (int, "a whole number"),
-    "precision": (str, "a string"),
-    "per_item": (bool, "true or false"),
-    "host_ops": (list, "a list of kinds"),
-    "hardware": (dict, "a table"),
-    "ops": (dict, "a table"),
-}
 
 
 @dataclass(frozen=True)
@@ -97,13 +78,7 @@ def _among(item: Any, choices: list[Any]) -> bool:
 
 
 def parse_profile(data: bytes, where: str) -> Backend:
-    try:
-        table = tomllib.loads(decode_text(data))
-        _validate(table)
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise GraphscopeError(f"{where}: this is not valid TOML ({one_line(error)}).") from None
-    except ValueError as error:
-        raise GraphscopeError(f"{where}: {error}") from None
+    table = read_table(data, where)
     dtypes = tuple(table["dtypes"]) if "dtypes" in table else None
     name, host = table["name"], table.get("runs_on", HOSTS[0].name)
     host_kinds, hardware = tuple(table.get("host_ops", ())), table.get("hardware")
@@ -120,79 +95,3 @@ def parse_profile(data: bytes, where: str) -> Backend:
         per_item=table.get("per_item", False),
         hardware=None if hardware is None else Profile("its hardware", None, hardware),
     )
-
-
-def _validate(table: dict[str, Any]) -> None:
-    for key, value in table.items():
-        if key not in _KEYS:
-            raise ValueError(f"{key!r} is not a profile key; {suggestion(key, _KEYS)}")
-        if type(value) is not _KEYS[key][0]:
-            raise ValueError(f"{key} must be {_KEYS[key][1]}.")
-    if not table.get("name") or "ops" not in table:
-        raise ValueError("a profile needs a name and an [ops] table.")
-    hosts = [host.name for host in HOSTS]
-    if table["name"] in (*hosts, UNSUPPORTED):
-        raise ValueError(f"the name {table['name']!r} is taken, so choose another.")
-    if (host := table.get("runs_on", hosts[0])) not in hosts:
-        raise ValueError(f"runs_on cannot be {host!r}; {suggestion(host, hosts)}")
-    if table.get("max_island_ops", 1) < 1:
-        raise ValueError("max_island_ops must be at least 1.")
-    for dtype in table.get("dtypes", ()):
-        if not _is_dtype(dtype):
-            raise ValueError(f"{dtype!r} is not a dtype; write float32, int8 and the like.")
-    if table.get("precision", "float16") != "float16":
-        raise ValueError('precision can only be "float16"; leave it out for float32.')
-    for kind, limits in (*table["ops"].items(), *table.get("hardware", {}).items()):
-        _validate_op(kind, limits)
-    for kind in table.get("host_ops", ()):
-        _validate_op(str(kind), {})
-        if kind in table["ops"]:
-            raise ValueError(f"{kind} cannot be both in host_ops and under [ops].")
-    for kind in (kind for kind in table.get("hardware", ()) if kind not in table["ops"]):
-        raise ValueError(f"{kind} is under [hardware], so it must be under [ops] too.")
-
-
-def _is_dtype(name: Any) -> bool:
-    try:
-        return bool(name == "string" or numpy_dtype(name).name == name)
-    except (TypeError, AttributeError, ValueError):
-        return False
-
-
-def _validate_op(kind: str, limits: Any) -> None:
-    if not isinstance(limits, dict):
-        raise ValueError(f"write `{kind} = {{}}`, with any limits between the braces.")
-    if kind.startswith(("ai.onnx::", "::")):
-        raise ValueError(f"write {kind!r} as {kind.partition('::')[2]}, with no domain.")
-    standard = "::" not in kind
-    if standard and kind not in standard_kinds():
-        raise ValueError(
-            f'{kind!r} is not an op that we know (write another domain\'s as "domain::{kind}"); '
-            f"{kind_hint(kind, standard_kinds())}"
-        )
-    for key, limit in limits.items():
-        if key == "max_rank":
-            if type(limit) is not int:
-                raise ValueError(f"{kind}.max_rank must be a whole number.")
-            continue
-        if standard and key not in attribute_names(kind):
-            hint = suggestion(key, [*sorted(attribute_names(kind)), "max_rank"])
-            raise ValueError(f"{kind} has no attribute {key!r}; {hint}")
-        is_range = isinstance(limit, dict) and all(
-            bound in ("min", "max") and type(number) in (int, float)
-            for bound, number in limit.items()
-        )
-        if not (is_range or isinstance(limit, list)):
-            raise ValueError(f"{kind}.{key} must be a list of values or {{ min = …, max = … }}.")
-        if is_range and limit.get("min", -math.inf) > limit.get("max", math.inf):
-            raise ValueError(f"{kind}.{key} has a min that is above its max.")
-        if standard:
-            _validate_values(f"{kind}.{key}", limit, attribute_names(kind)[key])
-
-
-def _validate_values(what: str, limit: list[Any] | dict[str, Any], holds_text: bool) -> None:
-    choices = limit.values() if isinstance(limit, dict) else limit
-    for item in (each for c in choices for each in (c if isinstance(c, list) else [c])):
-        if not isinstance(item, str if holds_text else int | float):
-            wanted = "a list of strings" if holds_text else "numbers"
-            raise ValueError(f"{what} takes {wanted}, so {item!r} would never match.")

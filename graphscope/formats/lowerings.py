@@ -8,12 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from graphscope.formats.net import Net
 from graphscope.ir.records import Value
 from graphscope.ir.types import static_shape
 
 LAST = 2**63 - 1  # as the end of a Slice
+_MAX_PRIORS = 1_000  # for each cell of the feature map
 
 
 def rank_of(x: Value) -> int:
@@ -97,6 +101,27 @@ def fully_connected(
         return net.op("Gemm", x, weights, bias, transB=by_rows or None)
     y = net.op("MatMul", x, net.op("Transpose", weights, perm=[1, 0]) if by_rows else weights)
     return y if bias is None else net.op("Add", y, bias)
+
+
+def standardised(net: Net, x: Value, mean: Value, variance: Value, epsilon: float) -> Value:
+    """A batch normalisation that neither scales nor shifts."""
+    channels = size_of(mean, 0) or 0
+    net.afford(2 * channels)
+    scale = net.constant(np.ones(channels, np.float32), "scale")
+    shift = net.constant(np.zeros(channels, np.float32), "shift")
+    return net.op("BatchNormalization", x, scale, shift, mean, variance, epsilon=epsilon)
+
+
+def priors(net: Net, kind: str, operands: Sequence[Value], **attrs: Any) -> Value:
+    """Inference lists the boxes of a cell, so they are counted first."""
+    sizes, fixed, ratios, densities = (
+        [n for name in names.split() for n in attrs.get(name) or ()]
+        for names in ("min_size", "fixed_size", "aspect_ratio fixed_ratio", "density")
+    )
+    places = len(sizes) + (sum(n * n for n in densities) or len(fixed))
+    if not places * (len(ratios) + 1) <= _MAX_PRIORS:
+        raise ValueError(f"it asks for over {_MAX_PRIORS:,} boxes a cell, which is the limit")
+    return net.op(kind, *operands, **attrs)
 
 
 def lrn_within(net: Net, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,10 +16,11 @@ from numpy.typing import ArrayLike
 from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.facts import SourceLayer, fact_fields, plain
 from graphscope.ir.graph import Graph, Source
+from graphscope.ir.limits import MAX_OPS, MAX_RANK, MAX_TENSOR_BYTES, too_many_ops
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, Model, Op, Value
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, Shape, Type, numpy_dtype
+from graphscope.ir.types import Array, Shape, Type, byte_size, format_shape, numpy_dtype, plural
 from graphscope.ops.own import domain_for
 from graphscope.ops.propagate import Walk
 from graphscope.ops.shape_values import is_concrete
@@ -28,6 +30,8 @@ OPSET = 22  # the first whose pools drop a last window that starts in the paddin
 # What senseless numbers in a file lead to.
 MISFITS = (ValueError, IndexError, OverflowError, ZeroDivisionError, MemoryError)
 _SIZES_ONLY = ("Shape", "PriorBox", "PriorBoxClustered")  # they may be folded without their data
+# In all. Otherwise a few bytes of settings could ask for gigabytes.
+_MAX_MADE_NUMBERS = 1 << 26
 T = TypeVar("T")
 Given: TypeAlias = Value | float | Sequence[int] | Array | None
 
@@ -48,9 +52,12 @@ class Net:
         self._walk, self._ids = Walk(self.graph), itertools.count(ROOT + 1)
         self._unclaimed = set(layers)
         self._names = Namer(self._unclaimed)
+        self._inputs: set[str] = set()
         self._once: dict[Hashable, Any] = {}
         self._layer = SourceLayer("", "")
         self._made: list[Op] = []  # for this layer
+        self._made_numbers = 0
+        self.unrolled_steps = 0
         self.lacking: set[int] = set()  # given absent weights, it gains what follows from them
 
     @contextmanager
@@ -74,6 +81,8 @@ class Net:
     ) -> list[Value]:
         """The results of this layer, which take these names: from `read`, if it can. It need not
         give more than `needed`."""
+        if len(names) > MAX_OPS:
+            raise ValueError(too_many_ops())
         start, problems = len(self._made), len(self._walk.problems)
         try:
             found = read() if read else opaque()
@@ -97,6 +106,9 @@ class Net:
         return results[: len(names)]
 
     def input(self, name: str, type_: Type) -> Value:
+        if name in self._inputs:
+            raise ValueError(f"the input {name!r} is declared twice")
+        self._inputs.add(name)
         return self._add(INPUT, OWN_DOMAIN, name, (), [type_], {})[0]
 
     def output(self, name: str, value: Value) -> None:
@@ -125,6 +137,15 @@ class Net:
     ) -> list[Value]:
         """This layer as an unknown op, whose kind is the layer's type."""
         return self._add(self._layer.type, self._domain, self._layer.name, inputs, results, attrs)
+
+    def afford(self, count: int) -> None:
+        """Call it before making a constant whose size comes from settings, not from weights."""
+        self._made_numbers += max(count, 0)
+        if self._made_numbers > _MAX_MADE_NUMBERS:
+            raise ValueError(
+                f"its settings call for a table of {count:,} numbers, and the limit for all such "
+                f"tables is {_MAX_MADE_NUMBERS:,}"
+            )
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """For what several layers share, such as weights and their rearrangements."""
@@ -156,6 +177,7 @@ class Net:
             shape = merged if shape is not None and len(shape) == len(value.shape) else value.shape
         told = replace(self.graph.value(value), dtype=value.dtype or dtype, shape=shape)
         if told.type != value.type:
+            check_type(told.type)
             self.graph._write("value", told.id, told)
             self._walk.types.pop(told.id, None)
         return told
@@ -186,7 +208,9 @@ class Net:
         types: Sequence[Type],
         attrs: Mapping[str, Any],
     ) -> list[Value]:
-        values = [Value(next(self._ids), name, *type_) for type_ in types]
+        if len(self.graph._tables["op"]) >= MAX_OPS:
+            raise ValueError(too_many_ops().replace("it has", "with it, the model has"))
+        values = [Value(next(self._ids), name, *check_type(type_)) for type_ in types]
         given = {key: _attribute(value) for key, value in attrs.items() if value is not None}
         operands, key = tuple(None if v is None else v.id for v in inputs), next(self._ids)
         results, frozen = tuple(each.id for each in values), MappingProxyType(given)
@@ -199,7 +223,8 @@ class Net:
             self.lacking.update(results)
         if op.computes:
             self._walk.visit(op)
-            values = [Value(v.id, name, *labelled(self._walk.type_of(v.id))) for v in values]
+            inferred = (check_type(labelled(self._walk.type_of(key))) for key in results)
+            values = [Value(key, name, *t) for key, t in zip(results, inferred, strict=True)]
             for value in values:
                 self.graph._write("value", value.id, value)
         return values
@@ -227,6 +252,37 @@ class Net:
     def _stands(self, shared: Any) -> bool:
         values = shared if isinstance(shared, list | tuple) else [shared]
         return all(v.id in self.graph._tables["value"] for v in values if isinstance(v, Value))
+
+
+def check_rank(rank: int) -> int:
+    if rank > MAX_RANK:
+        raise ValueError(f"a tensor would have {rank:,} axes, and the limit is {MAX_RANK}")
+    return rank
+
+
+def check_type(type_: Type) -> Type:
+    """An unknown size counts as 1. So does 0, as numpy limits the other sizes all the same."""
+    check_rank(len(type_.shape or ()))
+    sizes = [size for size in type_.shape or () if isinstance(size, int) and size]
+    if min(sizes, default=1) < 0:
+        raise ValueError(f"a tensor would have the negative size {format_shape(type_.shape)}")
+    if (byte_size(Type(type_.dtype or "uint8", (math.prod(sizes),))) or 0) > MAX_TENSOR_BYTES:
+        raise ValueError(
+            f"a tensor of shape {format_shape(type_.shape)} is over the limit of "
+            f"{MAX_TENSOR_BYTES >> 30} GiB"
+        )
+    return type_
+
+
+def counted(operands: list[Value], noun: str, least: int, most: int | None) -> list[Value]:
+    """A layer's operands, if they are as many as it takes. `most` is None for any number,
+    and 0 for exactly `least`."""
+    count = len(operands)
+    if count < least or (most is not None and count > max(least, most)):
+        bound = "" if most == 0 else "at least " if count < least else "at most "
+        wanted = least if count < least else max(least, most or 0)
+        raise ValueError(f"it takes {bound}{plural(wanted, noun)}, not {count}")
+    return operands
 
 
 def guessed_setting(words: Sequence[str]) -> Any:

@@ -15,6 +15,7 @@ from graphscope.formats.caffe.layer import Layer
 from graphscope.formats.caffe.prototxt import Message, parse_prototxt
 from graphscope.formats.caffe.weights import Weights, WrongWeights, weights_beside
 from graphscope.formats.net import Net, guessed_setting
+from graphscope.formats.weights_file import WeightsFile
 from graphscope.ir.errors import GraphscopeError, GraphscopeWarning, suggestion
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Value
@@ -41,19 +42,18 @@ _IDLE = frozenset(
 def read_caffe(text: str, source: Source, weights: Path | None) -> Graph:
     path = source.files[0]
     message = parse_prototxt(text, str(path))
-    beside, vouched = weights_beside(path)
+    beside = weights_beside(path)
+    found = WeightsFile.find(path, beside, weights)
 
-    def read(file: Path | None, absence: str = "") -> Graph:
-        at_hand = file is not None and beside is not None and file.samefile(beside)
-        files = (path, file) if file else (path,)
-        store = Weights(path, file, at_hand, absence)
-        return _Reader(message, replace(source, files=files), store).read()
+    def read(file: WeightsFile) -> Graph:
+        files = (path, file.path) if file.path else (path,)
+        return _Reader(message, replace(source, files=files), Weights(file)).read()
 
-    if weights is not None or vouched or beside is None:
-        return read(weights or beside)
-    with contextlib.suppress(WrongWeights):
-        return read(beside)
-    return read(None, f"those in {beside.name} do not fit")
+    if weights is not None or beside.stem == path.stem:
+        return read(found)
+    with contextlib.suppress(WrongWeights):  # its name does not say that it is this net's
+        return read(found)
+    return read(WeightsFile(path, None, absence=f"those in {beside.name} do not fit"))
 
 
 class _Reader:
@@ -61,9 +61,10 @@ class _Reader:
         self.message, self.weights, self.where = message, weights, source.files[0]
         try:
             self.layers = [*message.children("layer"), *message.children("layers")]
-            names = [layer.text("name", "") for layer in self.layers]
-            self.net = Net(source, "caffe", names)
+            self.net = Net(source, "caffe", map(_name_of, self.layers))
             declared = inputs.header_inputs(self.net, message)
+            state = message.child("state")
+            self.level, self.stages = state.whole("level", 0), set(state.texts("stage"))
         except ValueError as error:
             raise GraphscopeError(f"{self.where}: {error}.") from None
         self.blobs = {value.name: value for value in declared}  # the latest write of each
@@ -86,12 +87,12 @@ class _Reader:
         return self.net.finish()
 
     def read_layer(self, message: Message) -> None:
-        name, type_ = (str(message.fields.get(key, [""])[-1]) for key in ("name", "type"))
-        name = name or str(message.fields.get("top", [type_])[0])
+        name, type_ = _name_of(message), _word(message, "type")
         with self.net.layer(name, type_ or "no type", f"line {message.line}"):
+            message.text("name", "")  # refuses a block
             if "layer" in message:
                 raise ValueError("this is Caffe's V0 form; convert it with upgrade_net_proto_text")
-            if not _takes_part(message, self.message.child("state")):
+            if not _takes_part(message, self.level, self.stages):
                 return
             bottoms, tops = message.texts("bottom"), message.texts("top")
             values = [self.bottom(each) for each in bottoms]
@@ -128,6 +129,16 @@ class _Reader:
         return self.net.opaque([*layer.bottoms, *blobs], results, attrs)
 
 
+def _word(layer: Message, field: str, place: int = -1) -> str:
+    """For naming a layer in an error, so it never fails."""
+    value = (layer.fields.get(field) or [""])[place]
+    return value if isinstance(value, str) else ""
+
+
+def _name_of(layer: Message) -> str:
+    return _word(layer, "name") or _word(layer, "top", 0) or _word(layer, "type")
+
+
 def _flattened(block: Message, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, values in block.fields.items():
         if words := [value for value in values if isinstance(value, str)]:
@@ -136,9 +147,8 @@ def _flattened(block: Message, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _flattened(value, f"{prefix}{key}_")
 
 
-def _takes_part(layer: Message, state: Message) -> bool:
+def _takes_part(layer: Message, level: int, stages: set[str]) -> bool:
     """In the TEST phase, at the level and in the stages that the net states."""
-    level, stages = state.whole("level", 0), set(state.texts("stage"))
 
     def holds(rule: Message) -> bool:
         return (

@@ -6,12 +6,16 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from graphscope.ir.errors import WeightsError, one_line
+from graphscope.formats.weights_file import read_spans
+from graphscope.ir.errors import one_line
+from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.types import Array
 
 # By a field of NetParameter: the fields of a layer's name and of its blobs. 2 is the V1 form.
@@ -32,19 +36,19 @@ class Blob:
     dtype: str = "<f4"
     spans: list[tuple[int, int]] = field(default_factory=list)
 
+    @cached_property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(end - start for start, end in self.spans)
+
     @property
     def count(self) -> int:
-        return sum(end - start for start, end in self.spans) // np.dtype(self.dtype).itemsize
+        return self.size // np.dtype(self.dtype).itemsize
 
-    def read(self) -> Array:
-        try:
-            with self.path.open("rb") as file:
-                parts = [os.pread(file.fileno(), end - start, start) for start, end in self.spans]
-            data = np.frombuffer(b"".join(parts), self.dtype).reshape(self.shape)
-        except (OSError, ValueError) as error:
-            text = f"{self.path}: it has changed or gone since it was opened ({one_line(error)})."
-            raise WeightsError(text) from None
-        return data.astype(np.float32, copy=False)
+    def read(self, layer: str) -> Array:
+        data = np.frombuffer(read_spans(self.path, self.spans, layer), self.dtype)
+        with np.errstate(all="ignore"):  # a double may be too large
+            return data.astype(np.float32, copy=False)
 
 
 @dataclass
@@ -97,10 +101,12 @@ class _Scanner:
             elif wire == _VARINT and number == _RAW_TYPE and first in _RAW_TYPES:
                 blob.dtype = _RAW_TYPES[first]
             elif wire == _SPAN and number == _SHAPE:
-                blob.shape = tuple(self.sizes(first, last))
+                blob.shape = tuple(islice(self.sizes(first, last), MAX_RANK + 1))
             elif wire != _VARINT and number in (_FLOATS, _DOUBLES, _RAW):
                 blob.dtype = "<f8" if number == _DOUBLES else blob.dtype
                 blob.spans.append((first, last))
+        if len(blob.shape) > MAX_RANK or blob.size % np.dtype(blob.dtype).itemsize:
+            raise _Malformed
         if old and not blob.shape:
             blob.shape = tuple(old.get(number, 1) for number in _OLD_SIZES)
         elif not blob.shape and blob.count != 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphscope.formats import lowerings as lower
 from graphscope.formats.caffe.layer import Layer, Reader
 from graphscope.formats.caffe.prototxt import Message
 from graphscope.formats.net import Opaque
@@ -28,7 +29,7 @@ def prior_box(layer: Layer) -> Value:
     sizes = _lists(
         p, "min_size", "max_size", "aspect_ratio", "fixed_size", "fixed_ratio", "density"
     )
-    return layer.net.op("PriorBox", *layer.inputs(2), flip=flip, **sizes, **grid)
+    return lower.priors(layer.net, "PriorBox", layer.inputs(2), flip=flip, **sizes, **grid)
 
 
 def _lists(p: Message, *names: str) -> dict[str, Any]:

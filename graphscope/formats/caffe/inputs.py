@@ -24,9 +24,6 @@ def _inputs(net: Net, names: Sequence[str], shapes: Sequence[Shape | None]) -> l
     shapes = [*(shapes or [None])] * (len(names) if len(shapes) < 2 else 1)
     if len(shapes) != len(names):
         raise ValueError(f"{plural(len(names), 'input')} cannot have {len(shapes)} shapes")
-    for name in names:
-        if names.count(name) > 1 or any(op.name == name for op in net.graph.inputs()):
-            raise ValueError(f"the input {name!r} is declared twice")
     free = [s and tuple(d if isinstance(d, int) and d > 0 else None for d in s) for s in shapes]
     return [net.input(name, Type("float32", s)) for name, s in zip(names, free, strict=True)]
 

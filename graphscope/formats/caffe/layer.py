@@ -9,10 +9,9 @@ from typing import TypeAlias
 
 from graphscope.formats.caffe.prototxt import Message
 from graphscope.formats.caffe.weights import Sizes, Weights
-from graphscope.formats.net import Net
+from graphscope.formats.net import Net, counted
 from graphscope.ir.records import Value
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import plural
 
 
 @dataclass
@@ -29,13 +28,7 @@ class Layer:
         return self.inputs(1)[0]
 
     def inputs(self, least: int, most: int | None = 0) -> list[Value]:
-        """`most` is None for any number."""
-        count = len(self.bottoms)
-        if count < least or (most is not None and count > max(least, most)):
-            bound = "at least " if most != 0 and count < least else "at most " if most else ""
-            wanted = least if count < least else max(least, most or 0)
-            raise ValueError(f"it takes {bound}{plural(wanted, 'bottom')}, not {count}")
-        return self.bottoms
+        return counted(self.bottoms, "bottom", least, most)
 
     def settings(self, *blocks: str) -> Message:
         """Forks spell some blocks differently: the first of these that is there."""

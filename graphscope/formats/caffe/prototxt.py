@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.limits import MAX_NESTING, MAX_OPS, too_many_ops
 
 T = TypeVar("T")
-MAX_NESTING = 64
 _TOKEN = re.compile(
     r"""(?P<space>(?:\s|\#[^\n]*)++)
     | (?P<quoted>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')
@@ -111,6 +111,9 @@ def _last(name: str, values: list[T], default: T | None) -> T:
 
 
 def parse_prototxt(text: str, where: str) -> Message:
+    # Parsing them all would take a minute.
+    if sum(1 for _ in re.finditer(r"layers?\s*+:?\s*+[{<]", text)) > MAX_OPS:
+        raise GraphscopeError(f"{where}: {too_many_ops()}.")
     return _Parser(text, where).message("", 0)
 
 
@@ -148,7 +151,8 @@ class _Parser:
         if closer:
             self.take()
         if depth > MAX_NESTING:
-            raise GraphscopeError(f"{self.where}, line {self.line}: blocks nest too deeply.")
+            text = f"blocks nest too deeply; the limit is {MAX_NESTING}"
+            raise GraphscopeError(f"{self.where}, line {self.line}: {text}.")
         while self.text != closer:
             if self.kind != "word":
                 closing = f" or the {closer} for line {message.line}" if closer else ""

@@ -11,7 +11,7 @@ from graphscope.ir.records import Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, static_shape
 
-_LONGEST_SEQUENCE = 4096
+_MAX_STEPS = 4096  # of all the layers of a net together
 
 
 def recurrent(layer: Layer, kind: str) -> list[Value]:
@@ -20,8 +20,11 @@ def recurrent(layer: Layer, kind: str) -> list[Value]:
     size, exposed = p.whole("num_output"), p.flag("expose_hidden")
     x, going, *state = layer.inputs(2, None)
     carried, sizes = 2 if kind == "LSTM" else 1, static_shape(x.shape)
-    if sizes is None or len(state) != carried * exposed or sizes[0] > _LONGEST_SEQUENCE:
-        raise Opaque("it has a static input, or its length is unknown or too great")
+    if sizes is None or len(state) != carried * exposed:
+        raise Opaque("it has a static input, or its length is unknown")
+    if net.unrolled_steps + sizes[0] > _MAX_STEPS:
+        raise Opaque(f"a net is unrolled to at most {_MAX_STEPS:,} time steps in all")
+    net.unrolled_steps += sizes[0]
     width, gates = lower.size_of(x, 2), 4 if kind == "LSTM" else 1
     projection = [] if kind == "LSTM" else [(size, size), [size]]
     w, b, r, *out = layer.tensors(
@@ -39,6 +42,7 @@ def recurrent(layer: Layer, kind: str) -> list[Value]:
         return net.once((tensor, role), lambda: net.constant(made, role))
 
     weights = arranged(w, "w"), arranged(r, "r"), arranged(b, "b", copies=2)
+    net.afford(size)
     state = state or [net.constant(np.zeros((1, 1, size), np.float32), "zeros")] * carried
     steps = net.ops("Split", sizes[0], net.op("Reshape", x, [0, 0, -1]), num_outputs=sizes[0])
     flags = net.ops("Split", sizes[0], net.op("Reshape", going, [0, 0, 1]), num_outputs=sizes[0])

@@ -109,10 +109,7 @@ def batch_norm(layer: Layer) -> Value:
 
         return net.constant(Tensor("float32", sums.shape, load, in_source=sums.in_source), role)
 
-    ones, zeros = np.ones(means.shape, np.float32), np.zeros(means.shape, np.float32)
-    neutral = net.constant(ones, "scale"), net.constant(zeros, "shift")
-    statistics = averaged(means, "mean"), averaged(variances, "variance")
-    return net.op("BatchNormalization", x, *neutral, *statistics, epsilon=eps)
+    return lower.standardised(net, x, averaged(means, "mean"), averaged(variances, "variance"), eps)
 
 
 def scale(layer: Layer) -> Value:

@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from graphscope.formats import lowerings as lower
 from graphscope.formats.net import MISFITS, Net, guessed_setting
 from graphscope.formats.openvino import (
@@ -28,12 +26,12 @@ from graphscope.formats.openvino.document import (
     Document,
     Node,
     Port,
-    blob_of,
     dim_of,
     parse_document,
     tensor_name,
 )
-from graphscope.formats.openvino.layer import Layer, Reader, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.preprocess import centred
 from graphscope.formats.openvino.weights import Weights, count_of, dtype_of
 from graphscope.ir.errors import GraphscopeWarning, one_line
 from graphscope.ir.graph import Graph, Source
@@ -82,9 +80,9 @@ class _Reader:
         found: dict[str, int] = {}
         for node in self.document.nodes:
             found[node.name] = max(node.reach, found.get(node.name, 0))
-        with self.net.layer("pre-process", "mean"):
-            blobs = [blob_of(mean) for mean in self.document.means if "size" in mean]
-        return found | ({"pre-process": max(b.offset + b.size for b in blobs)} if blobs else {})
+        if preprocess := self.document.preprocess:
+            found["pre-process"] = max(preprocess.reach, found.get("pre-process", 0))
+        return found
 
     def outputs(self) -> list[tuple[str, Value]]:
         """Legacy IR has no Result layers: its outputs are the ports that nobody reads."""
@@ -92,7 +90,7 @@ class _Reader:
         for node in self.document.nodes:
             if node.key == "result":
                 ((source, n),) = node.sources()
-                name = tensor_name(node.header, "output_names") or _names(source)[n]
+                name = tensor_name(node.header, "output_names") or _name(source, n)
                 found.append((name, self.results[source][n]))
             elif self.document.is_legacy and node.key not in ("input", "const"):
                 ports = zip(_names(node), self.results[node], node.outputs, strict=True)
@@ -105,13 +103,13 @@ class _Reader:
             if node.outputs:
                 raise ValueError("it must have no output port")
             return layer.inputs(1)
-        special = node.key in ("input", "parameter", "const", "constant")
+        special = node.is_input or node.key in ("const", "constant")
         reader = self.readers.get(node.key)
         if special and (len(node.outputs) != 1 or node.inputs):
             raise ValueError("it must have one output port, and no inputs")
         if reader and not node.outputs:
             raise ValueError("it has no output port")
-        if node.key in ("input", "parameter"):
+        if node.is_input:
             return [self.input(layer)]
         if special and (constant := self.constant(layer)):
             return [constant]
@@ -135,24 +133,18 @@ class _Reader:
         if layer.is_legacy and dtype in ("uint8", "int16", "uint16"):
             dtype = "float32"  # images, which the plugins convert on the way in
         x = self.net.input(self.input_names.unique(_names(layer.node)[0]), Type(dtype, shape))
-        target = self.document.preprocess.text("reference_layer_name", self.document.order[0].name)
-        if self.document.means and target == layer.node.name:
+        preprocess = self.document.preprocess
+        if preprocess is None or preprocess.input is not layer.node:
+            return x
+        if any(scale != 1 for scale in preprocess.scales):
+            self.warn(
+                f"the <scale> in its <pre-process> is not applied to {x.name!r}, because "
+                "OpenVINO's plugins differ on what it means"
+            )
+        if preprocess.means:
             with self.net.layer(name := f"{x.name}/mean", "pre-process"):
-                (x,) = self.net.lower(partial(self.centred, layer, x), list, [name])
+                (x,) = self.net.lower(partial(centred, layer, x, preprocess), list, [name])
         return x
-
-    def centred(self, layer: Layer, x: Value) -> Value:
-        """Legacy IR may state a mean, or a mean image, for each channel of an input."""
-        precision = self.document.preprocess.text("mean_precision", layer.precision)
-        plane, means = sizes(layer.out[2:]), self.document.means
-        if all("size" not in mean for mean in means):
-            numbers = np.array([mean.number("value") for mean in means], np.float32)
-            return self.net.op("Sub", x, numbers.reshape(-1, *[1] * len(plane)))
-        blobs = [blob_of(mean)._replace(precision=precision) for mean in means]
-        image = self.net.op(
-            "Concat", *(layer.stored(b, (1, *plane), "mean") for b in blobs), axis=0
-        )
-        return self.net.op("Sub", x, lower.cast(self.net, image, "float32"))
 
     def constant(self, layer: Layer) -> Value | None:
         blob, port = next(iter(layer.node.blobs.values())), layer.node.outputs[0]
@@ -208,13 +200,18 @@ class _Reader:
         if layer.consulted:
             raise layer.misfit(cause)
         self.warned = True
-        text = f"{self.where}: layer {layer.node.name!r} ({layer.node.type}) {cause}."
-        warnings.warn(text, GraphscopeWarning, stacklevel=1)
+        self.warn(f"layer {layer.node.name!r} ({layer.node.type}) {cause}")
+
+    def warn(self, clause: str) -> None:
+        warnings.warn(f"{self.where}: {clause}.", GraphscopeWarning, stacklevel=1)
+
+
+def _name(node: Node, n: int) -> str:
+    return node.outputs[n].name or (f"{node.name}.{n}" if n else node.name)
 
 
 def _names(node: Node) -> list[str]:
-    ports = enumerate(node.outputs)
-    return [port.name or (f"{node.name}.{n}" if n else node.name) for n, port in ports]
+    return [_name(node, n) for n in range(len(node.outputs))]
 
 
 def _declared(layer: Layer) -> list[Type]:

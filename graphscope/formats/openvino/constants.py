@@ -26,6 +26,14 @@ def transposed(net: Net, x: Value, order: Sequence[int]) -> Value:
     )
 
 
+def columns(net: Net, x: Value, start: int, end: int) -> Value:
+    """A part of the last axis."""
+    key, op = ("columns", start, end), lambda: net.op("Slice", x, [start], [end], [-1])
+    return _derived(
+        net, x, key, op, lambda data: data[..., start:end], lambda old: [*old[:-1], end - start]
+    )
+
+
 def taken(net: Net, x: Value, places: Sequence[int], axis: int) -> Value:
     """These elements along an axis. A place of -1 gives zeros."""
 

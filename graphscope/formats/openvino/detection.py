@@ -59,7 +59,7 @@ def _sides(layer: Layer, n: int) -> Value:
 
 def _priors(layer: Layer, kind: str, **given: Any) -> Value:
     sides = _sides(layer, 0), _sides(layer, 1)
-    y = layer.net.op(kind, *sides, **_attributes(layer, kind, **given))
+    y = lower.priors(layer.net, kind, sides, **_attributes(layer, kind, **given))
     return layer.tied(y) if layer.lacks(0, 1) and not layer.is_legacy else y
 
 

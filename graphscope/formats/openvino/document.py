@@ -8,17 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
-
+from graphscope.formats.net import check_rank
+from graphscope.formats.openvino.elements import parse_xml
 from graphscope.formats.openvino.settings import Settings
 from graphscope.ir.errors import GraphscopeError, one_line
-from graphscope.ir.files import decode_text
 from graphscope.ir.types import Dim, Shape
 
 _VERSIONS = (2, 3, 4, 5, 6, 7, 10, 11)
+_ENDS = ("from", "to")
 _FREE_DIM = re.compile(r"-1|\?|\d*\.\.\d*")
 
 
@@ -55,8 +54,23 @@ class Node:
     def key(self) -> str:
         return self.type.casefold()
 
+    @property
+    def is_input(self) -> bool:
+        return self.key in ("input", "parameter")
+
     def sources(self) -> list[tuple[Node, int]]:
         return [port.source for port in self.inputs if port.source]
+
+
+@dataclass
+class Preprocess:
+    """What a legacy <pre-process> states for the channels of one input."""
+
+    input: Node
+    precision: str  # of mean images, if it states one
+    means: list[Settings]
+    scales: list[float]
+    reach: int
 
 
 @dataclass
@@ -65,12 +79,13 @@ class Document:
     precision: str
     nodes: list[Node]  # as in the file
     order: list[Node]  # each after those that it reads
-    means: list[Settings]  # of a legacy <pre-process>, by channel
-    preprocess: Settings
+    preprocess: Preprocess | None
 
 
 def parse_document(data: bytes, path: Path) -> Document:
-    root = _parse(data, path)
+    root = parse_xml(data, path)
+    if root.tag != "net":
+        raise GraphscopeError(f"{path}: this is XML of <{root.tag}>, not OpenVINO IR's <net>.")
     header = Settings(root.attrib)
     with _blaming(path, "<net>"):
         version = header.whole("version")
@@ -85,10 +100,11 @@ def parse_document(data: bytes, path: Path) -> Document:
     if not nodes:
         raise GraphscopeError(f"{path}: it has no layers.")
     _connect(root, nodes, path)
-    means = [Settings(mean.attrib) for mean in root.iterfind("pre-process/channel/mean")]
-    preprocess = Settings(next((each.attrib for each in root.iterfind("pre-process")), {}))
     listed, precision = list(nodes.values()), header.text("precision", "FP32")
-    return Document(version < 10, precision, listed, _ordered(listed, path), means, preprocess)
+    order = _ordered(listed, path)
+    with _blaming(path, "<pre-process>"):
+        preprocess = _preprocess(root, order)
+    return Document(version < 10, precision, listed, order, preprocess)
 
 
 def dim_of(word: str) -> Dim:
@@ -112,22 +128,23 @@ def blob_of(settings: Settings) -> Blob:
     return blob
 
 
-def _parse(data: bytes, path: Path) -> Element:
-    try:
-        try:  # an editor leaves the declaration as it was, whatever it saves as or puts above it
-            text: str | bytes = re.sub(r"(?i)<\?xml\s[^<>]*>", "", decode_text(data), count=1)
-        except UnicodeDecodeError:
-            text = data
-        root: Element = fromstring(text)
-    except DefusedXmlException:
-        raise GraphscopeError(f"{path}: it declares XML entities, which we do not read.") from None
-    except (ParseError, ValueError, LookupError) as error:
-        raise GraphscopeError(f"{path}: its XML is malformed ({one_line(error)}).") from None
-    for element in root.iter():
-        element.tag = element.tag.lower()
-    if root.tag != "net":
-        raise GraphscopeError(f"{path}: this is XML of <{root.tag}>, not OpenVINO IR's <net>.")
-    return root
+def _preprocess(root: Element, order: list[Node]) -> Preprocess | None:
+    element = root.find("pre-process")
+    if element is None or not (channels := element.findall("channel")):
+        return None
+    own, inputs = Settings(element.attrib), [node for node in order if node.is_input]
+    name = own.text("reference_layer_name", order[0].name)
+    if (target := next((node for node in inputs if node.name == name), None)) is None:
+        raise ValueError(f"it is for {name!r}, which is no input")
+    channels.sort(key=lambda channel: Settings(channel.attrib).whole("id", 0))
+    means, scales = (
+        [Settings(each.attrib) for channel in channels for each in channel.iterfind(tag)]
+        for tag in ("mean", "scale")
+    )
+    blobs = [blob_of(mean) for mean in means if "size" in mean]
+    reach = max((blob.offset + blob.size for blob in blobs), default=0)
+    factors = [scale.number("value", 1) for scale in scales]
+    return Preprocess(target, own.text("mean_precision", ""), means, factors, reach)
 
 
 @contextmanager
@@ -164,6 +181,7 @@ def _data(layer: Element) -> Settings:
     for data in (child for child in layer if child.tag.endswith("data")):
         written |= data.attrib
         if axes := data.findall("crop"):
+            check_rank(len(axes))
             written |= {key: ",".join(a.get(key, "") for a in axes) for key in axes[0].attrib}
     return Settings(written)
 
@@ -173,6 +191,7 @@ def _port(element: Element) -> Port:
     if "id" not in own:
         raise ValueError("one of its ports has no id")
     shape = tuple(dim_of((dim.text or "").strip()) for dim in element.iterfind("dim"))
+    check_rank(len(shape))
     return Port(own.whole("id"), shape, own.text("precision", ""), tensor_name(own, "names"))
 
 
@@ -187,11 +206,12 @@ def _blobs(layer: Element) -> dict[str, Blob]:
 def _connect(root: Element, nodes: dict[int, Node], path: Path) -> None:
     inputs = {(key, port.id): port for key, node in nodes.items() for port in node.inputs}
     outputs = {(key, p.id): n for key, node in nodes.items() for n, p in enumerate(node.outputs)}
-    for edge in (Settings(each.attrib) for each in root.iterfind("edges/edge")):
-        with _blaming(path, "an edge"):
+    for count, element in enumerate(root.iterfind("edges/edge"), 1):
+        edge, place = Settings(element.attrib), f"<edge> number {count}"
+        with _blaming(path, place):
             start, end = ((edge.whole(f"{e}_layer"), edge.whole(f"{e}_port")) for e in _ENDS)
         writer, reader = nodes.get(start[0]), nodes.get(end[0])
-        with _blaming(path, reader or writer or "an edge"):
+        with _blaming(path, reader or writer or place):
             if writer is None or reader is None:
                 absent = f"from layer id {start[0]}" if writer is None else f"to layer id {end[0]}"
                 raise ValueError(f"an edge leads {absent}, which does not exist")
@@ -209,14 +229,11 @@ def _connect(root: Element, nodes: dict[int, Node], path: Path) -> None:
                 raise ValueError(f"no edge leads to its port {number}")
 
 
-_ENDS = ("from", "to")
-
-
 def _ordered(nodes: list[Node], path: Path) -> list[Node]:
     """As near to the file's order as the edges allow, with the model's inputs first."""
     order: list[Node] = []
     finished: dict[Node, bool] = {}
-    stack = sorted(nodes, key=lambda node: node.key not in ("input", "parameter"))[::-1]
+    stack = sorted(nodes, key=lambda node: not node.is_input)[::-1]
     while stack:
         if (node := stack[-1]) in finished:
             if not finished[stack.pop()]:

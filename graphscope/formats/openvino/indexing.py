@@ -10,6 +10,7 @@ import numpy as np
 from graphscope.formats import lowerings as lower
 from graphscope.formats.net import Net, Opaque
 from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank, sizes
+from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.records import Value
 from graphscope.ir.types import Dim, Shape
 
@@ -46,7 +47,7 @@ def _mask(layer: Layer, name: str, count: int, default: bool = False) -> list[bo
 
 
 def _plan(layer: Layer, count: int) -> _Plan:
-    if count > 64:
+    if count > MAX_RANK:
         raise ValueError(f"its bounds have {count:,} entries")
     dots, new, shrink = (_mask(layer, n, count) for n in ("ellipsis", "new_axis", "shrink_axis"))
     plan, axis = _Plan({}, {}, []), 0
@@ -117,6 +118,8 @@ def gather(layer: Layer) -> Value:
     x = x if layer.lacks(1) else layer.data
     batch = layer.p.whole("batch_dims", 0)
     batch += rank(indices) if batch < 0 else 0
+    if batch and not 0 < batch <= rank(indices):
+        raise ValueError(f"batch_dims does not fit indices of rank {rank(indices)}")
 
     def guess() -> list[int]:
         axes = range(batch, rank(x))
@@ -196,6 +199,7 @@ def one_hot(layer: Layer) -> Value:
     if layer.p.text("negative_indices_mode", "").lower() == "normalize":
         x = net.op("Where", net.op("Less", x, 0), net.op("Add", x, depth), x)
     shape = [depth, *[1] * (rank(x) - axis % (rank(x) + 1))]
+    net.afford(depth)
     places = np.arange(depth, dtype=x.dtype).reshape(shape)
     return net.op("Where", net.op("Equal", net.op("Unsqueeze", x, [axis]), places), on, off)
 

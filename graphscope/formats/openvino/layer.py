@@ -11,12 +11,13 @@ from typing import TypeAlias
 import numpy as np
 
 from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.formats.net import Net, Opaque, counted
 from graphscope.formats.openvino.constants import reshaped
 from graphscope.formats.openvino.document import Blob, Node
 from graphscope.formats.openvino.settings import Settings
 from graphscope.formats.openvino.weights import Weights, count_of, dtype_of
 from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.records import Value
 from graphscope.ir.types import Array, Shape, plural, static_shape
 
@@ -58,13 +59,7 @@ class Layer:
         return max((n for n, port in ports if port.is_read or self.is_legacy), default=0)
 
     def inputs(self, least: int, most: int | None = 0) -> list[Value]:
-        """`most` is None for any number."""
-        count = len(self.values)
-        if count < least or (most is not None and count > max(least, most)):
-            bound = "" if most == 0 else "at least " if count < least else "at most "
-            wanted = least if count < least else max(least, most or 0)
-            raise ValueError(f"it takes {bound}{plural(wanted, 'input')}, not {count}")
-        return self.values
+        return counted(self.values, "input", least, most)
 
     def out_dtype(self, n: int = 0) -> str | None:
         precision = self.node.outputs[n].precision
@@ -85,7 +80,9 @@ class Layer:
         """Made to depend on the absent weights, so that nothing is computed from a guess."""
         if x.id in self.net.lacking:
             return x
-        absent = self.net.constant(self.weights.absent(self.node.name, x.dtype or "float32", ()))
+        absent = self.net.constant(
+            self.weights.file.absent(self.node.name, x.dtype or "float32", ())
+        )
         self.net.lacking.add(absent.id)
         return self.net.op("Or" if x.dtype == "bool" else "Add", x, absent)
 
@@ -93,9 +90,16 @@ class Layer:
         """Whether any of these inputs follows from weights that are absent."""
         return any(v.id in self.net.lacking for n in inputs for v in self.values[n : n + 1])
 
+    def setting(self, n: int) -> Value:
+        """An input that holds a few numbers for each axis or result, such as sizes or pads."""
+        value = self.inputs(n + 1, None)[n]
+        if (count := lower.size_of(value, 0) or 0) > max(2 * MAX_RANK, len(self.node.outputs)):
+            raise ValueError(f"its input {n} has {count:,} numbers, too many for a setting")
+        return value
+
     def array(self, n: int) -> Array | None:
         """An input's data, if it follows from constants and the present shapes."""
-        data = self.net.known(self.inputs(n + 1, None)[n])
+        data = self.net.known(self.setting(n))
         self.consulted |= data is not None and self.weights.path is not None
         return data
 
@@ -110,7 +114,7 @@ class Layer:
 
     def vector(self, n: int, guess: Guess | None = None) -> list[int] | Value:
         """An input as int64s on one axis. It stays computed if it is, so that sizes may change."""
-        value = self.inputs(n + 1, None)[n]
+        value = self.setting(n)
         if guess if self.lacks(n) else self.net.graph.constant(value):
             return self.ints(n, guess)
         self.array(n)
@@ -118,7 +122,7 @@ class Layer:
         return value if len(value.shape or ()) == 1 else self.net.op("Reshape", value, [-1])
 
     def number(self, n: int, guess: float) -> float:
-        if (data := self.net.known(self.inputs(n + 1, None)[n])) is not None:
+        if (data := self.net.known(self.setting(n))) is not None:
             return float(data.item())
         if self.lacks(n):
             return guess

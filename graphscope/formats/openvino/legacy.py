@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from graphscope.formats import lowerings as lower
 from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank, sizes
 from graphscope.ir.records import Value
@@ -48,9 +46,8 @@ def batch_norm(layer: Layer) -> Value:
     """Its weights are the variances, and its biases the means."""
     x, epsilon = layer.inputs(1, 3)[0], layer.p.number(layer.p.spelling("epsilon", "eps"))
     channels = sizes(x.shape)[1:2]
-    statistics = layer.blob("biases", 2, channels), layer.blob("weights", 1, channels)
-    neutral = np.ones(channels, np.float32), np.zeros(channels, np.float32)
-    return layer.net.op("BatchNormalization", x, *neutral, *statistics, epsilon=epsilon)
+    mean, variance = layer.blob("biases", 2, channels), layer.blob("weights", 1, channels)
+    return lower.standardised(layer.net, x, mean, variance, epsilon)
 
 
 def prelu(layer: Layer) -> Value:

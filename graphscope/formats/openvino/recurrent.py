@@ -7,7 +7,7 @@ from functools import partial
 
 from graphscope.formats import lowerings as lower
 from graphscope.formats.net import Opaque
-from graphscope.formats.openvino.constants import reshaped, taken
+from graphscope.formats.openvino.constants import columns, reshaped, taken
 from graphscope.formats.openvino.layer import Layer, Reader, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import format_shape
@@ -47,6 +47,8 @@ def _run(
     w, r, b = (*weights, None)[:3]  # OpenVINO ignores the peepholes of opset 1
     assert w is not None and r is not None
     size, gates = sizes(r.shape)[-1], _GATES[kind]
+    if lower.size_of(r, 0) != ways * len(gates) * size * size:
+        raise ValueError(f"weights of shape {format_shape(r.shape)} do not fit {size} cells")
     stored = "fico" if kind == "LSTM" else gates
     rows = [stored.index(gate) * size + n for gate in gates for n in range(size)]
 
@@ -80,7 +82,7 @@ def _joined_weights(layer: Layer, kind: str, port: int) -> list[Value | None]:
     size, ways = layer.p.whole("hidden_size", sizes(layer.out)[-1]), _ways(layer)
     width = sizes(layer.values[0].shape)[-1]
     both = layer.blob("weights", port, [ways, len(_GATES[kind]) * size, width + size])
-    w, r = (taken(layer.net, both, part, 2) for part in (range(width), range(width, width + size)))
+    w, r = columns(layer.net, both, 0, width), columns(layer.net, both, width, width + size)
     return [w, r, layer.optional_blob("biases", port + 1, [ways, _bias_count(layer, kind, size)])]
 
 

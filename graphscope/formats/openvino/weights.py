@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from graphscope.formats.net import check_type
 from graphscope.formats.openvino.document import Blob
-from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
-from graphscope.ir.files import LFS_HINT, LFS_START, read_bytes
+from graphscope.formats.weights_file import WeightsFile, read_spans
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.files import LFS_HINT, is_lfs_pointer
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, format_shape, numpy_dtype
+from graphscope.ir.types import Array, Type, format_shape, numpy_dtype
 
 # By OpenVINO's name: the bits of an element, its dtype in the file, and its dtype for us.
 _ELEMENTS = {
@@ -39,21 +42,20 @@ def count_of(blob: Blob) -> int:
 
 class Weights:
     def __init__(self, model: Path, given: Path | None) -> None:
-        self._model, beside = model, model.with_suffix(".bin")
-        found = beside.is_file() and not beside.samefile(model)
-        self.path = given or (beside if found else None)
-        self._is_pointer = self.path and read_bytes(self.path, len(LFS_START)) == LFS_START
-        self._in_source = found and self.path is not None and self.path.samefile(beside)
-        self._ranges: dict[Blob, Tensor] = {}
+        self.file = WeightsFile.find(model, model.with_suffix(".bin"), given)
+        self._model, self.path = model, self.file.path
+        # One copy of a range, whatever its shapes, and only while a tensor holds on to it.
+        self._ranges: WeakValueDictionary[Blob, Array] = WeakValueDictionary()
 
     def check_length(self, reaches: Mapping[str, int]) -> None:
         """`reaches` says how far each layer reads."""
         if self.path is None:
             return
         length, used = self.path.stat().st_size, max(reaches.values())
-        bound = 0 if self._is_pointer else min(length, used - 1)
+        is_pointer = is_lfs_pointer(self.path)
+        bound = 0 if is_pointer else min(length, used - 1)
         _, layer = min((end, name) for name, end in reaches.items() if end > bound or not used)
-        if self._is_pointer and used:
+        if is_pointer and used:
             raise GraphscopeError(f"{self.path}: layer {layer!r} needs it, but it is {LFS_HINT}.")
         if length < used:
             raise GraphscopeError(
@@ -71,6 +73,7 @@ class Weights:
 
     def tensor(self, layer: str, blob: Blob, shape: tuple[int, ...]) -> Tensor:
         (bits, _, dtype), count = _element(blob), math.prod(shape)
+        check_type(Type(dtype, shape))
         if not count:  # OpenVINO stores a byte for it
             return Tensor.of(np.zeros(shape, dtype))
         if blob.size != (needed := -(-count * bits // 8)):
@@ -79,22 +82,15 @@ class Weights:
                 f"of {blob.precision} take {needed:,}"
             )
         if self.path is None:
-            return self.absent(layer, dtype, shape)
+            return self.file.absent(layer, dtype, shape)
         path = self.path.absolute()
-        flat = Tensor(dtype, (count_of(blob),), lambda: _read(path, blob, layer))
-        flat = self._ranges.setdefault(blob, flat)  # one copy in memory, whatever its shapes
-        return Tensor(
-            dtype, shape, lambda: flat.array()[:count].reshape(shape), in_source=self._in_source
-        )
 
-    def absent(self, layer: str, dtype: str, shape: tuple[int, ...]) -> Tensor:
         def load() -> Array:
-            raise WeightsError(
-                f"{self._model}: layer {layer!r} needs weights, and there is no "
-                f"{self._model.stem}.bin beside it; name them with --weights."
-            )
+            if (flat := self._ranges.get(blob)) is None:
+                flat = self._ranges[blob] = _read(path, blob, layer)
+            return flat[:count].reshape(shape)
 
-        return Tensor(dtype, shape, load)
+        return Tensor(dtype, shape, load, in_source=self.file.in_source)
 
 
 def _element(blob: Blob) -> tuple[int, str, str]:
@@ -104,14 +100,7 @@ def _element(blob: Blob) -> tuple[int, str, str]:
 
 
 def _read(path: Path, blob: Blob, layer: str) -> Array:
-    try:
-        with path.open("rb") as file:
-            file.seek(blob.offset)
-            data = file.read(blob.size)
-    except OSError as error:
-        raise WeightsError(f"{path}: cannot read layer {layer!r} ({one_line(error)}).") from None
-    if len(data) < blob.size:
-        raise WeightsError(f"{path}: it now ends before the weights of layer {layer!r}.")
+    data = read_spans(path, [(blob.offset, blob.offset + blob.size)], layer)
     bits, stored, dtype = _element(blob)
     array = np.frombuffer(data, numpy_dtype(stored))
     if bits == 4:  # the low half of a byte comes first; the shift to the right extends a sign

@@ -248,6 +248,7 @@ def adaptive_average(layer: Layer) -> Value:
     if set(wanted) == {1}:
         return layer.net.op("GlobalAveragePool", x)
     for axis, (size, count) in enumerate(zip(sizes(_spatial(x)), wanted, strict=True), 2):
+        layer.net.afford(count * size)
         starts, places = np.arange(count)[:, None] * size, np.arange(size)
         inside = (starts // count <= places) & (places < -(-(starts + size) // count))
         shares = (inside / inside.sum(1, keepdims=True)).astype(x.dtype)

@@ -1,0 +1,149 @@
+"""A device profile's TOML, read and checked."""
+
+from __future__ import annotations
+
+import math
+import re
+import tomllib
+from typing import Any
+
+from graphscope.backends.hosts import HOSTS
+from graphscope.formats.layer_types import kind_hint
+from graphscope.ir.errors import GraphscopeError, one_line, suggestion
+from graphscope.ir.facts import UNSUPPORTED
+from graphscope.ir.files import LFS_HINT, LFS_START, decode_text
+from graphscope.ops.schema import attribute_names, standard_kinds
+
+_KEYS = {
+    "name": (str, "a string"),
+    "description": (str, "a string"),
+    "runs_on": (str, "a string"),
+    "dtypes": (list, "a list of names"),
+    "max_island_ops": (int, "a whole number"),
+    "precision": (str, "a string"),
+    "per_item": (bool, "true or false"),
+    "host_ops": (list, "a list of kinds"),
+    "hardware": (dict, "a table"),
+    "ops": (dict, "a table"),
+}
+_MAX_DOTS = 1000  # on a line: tomllib's memory grows with the square of a dotted key's length
+
+
+class _Fault(Exception):
+    def __init__(self, key: str, sentence: str) -> None:
+        self.key, self.sentence = key, sentence
+
+
+def read_table(data: bytes, where: str) -> dict[str, Any]:
+    if data.startswith(LFS_START):
+        raise GraphscopeError(f"{where}: this is {LFS_HINT}.")
+    # Comments may be in any code page.
+    lines = re.split(r"\r\n?|\n", decode_text(data, errors="replace"))
+    if not any(map(str.strip, lines)):
+        raise GraphscopeError(f"{where}: the file is empty.")
+    for number, line in enumerate(lines, 1):
+        if line.count(".") > _MAX_DOTS:
+            raise GraphscopeError(f"{where}: line {number}: it has over {_MAX_DOTS:,} dots.")
+    try:
+        table = tomllib.loads("\n".join(lines))
+        _validate(table)
+    except RecursionError:
+        raise GraphscopeError(f"{where}: its lists or tables nest too deeply.") from None
+    except ValueError as error:
+        raise GraphscopeError(f"{where}: this is not valid TOML ({one_line(error)}).") from None
+    except _Fault as fault:
+        raise GraphscopeError(f"{where}: {_place(lines, fault.key)}{fault.sentence}") from None
+    return table
+
+
+def _place(lines: list[str], key: str) -> str:
+    """tomllib keeps no positions, so the line is given if only one sets this key."""
+    sets = re.compile(rf"""[\s\[]*+(?:\w++\.)?["']?{re.escape(key)}["']?\s*+[=.\]]""")
+    numbers = [number for number, line in enumerate(lines, 1) if sets.match(line)]
+    return f"line {numbers[0]}: " if len(numbers) == 1 else ""
+
+
+def _validate(table: dict[str, Any]) -> None:
+    from graphscope.ops.proto import DTYPE_CODES
+
+    for key, value in table.items():
+        if key not in _KEYS:
+            raise _Fault(key, f"{key!r} is not a profile key; {suggestion(key, _KEYS)}")
+        wordless = isinstance(value, list) and not all(isinstance(each, str) for each in value)
+        if type(value) is not _KEYS[key][0] or wordless:
+            raise _Fault(key, f"{key} must be {_KEYS[key][1]}.")
+    if not table.get("name") or "ops" not in table:
+        raise _Fault("", "a profile needs a name and an [ops] table.")
+    hosts = [host.name for host in HOSTS]
+    if table["name"] in (*hosts, UNSUPPORTED):
+        raise _Fault("name", f"the name {table['name']!r} is taken, so choose another.")
+    if (host := table.get("runs_on", hosts[0])) not in hosts:
+        raise _Fault("runs_on", f"runs_on cannot be {host!r}; {suggestion(host, hosts)}")
+    if not _is_count(table.get("max_island_ops", 1), least=1):
+        raise _Fault("max_island_ops", "max_island_ops must be at least 1, and fit in 64 bits.")
+    for dtype in table.get("dtypes", ()):
+        if dtype not in DTYPE_CODES:
+            raise _Fault("dtypes", f"{dtype!r} is not a dtype; write float32, int8 and the like.")
+    if table.get("precision", "float16") != "float16":
+        raise _Fault("precision", 'precision can only be "float16"; leave it out for float32.')
+    for kind, limits in (*table["ops"].items(), *table.get("hardware", {}).items()):
+        _validate_kind(kind, kind)
+        _validate_limits(kind, limits)
+    for kind in table.get("host_ops", ()):
+        _validate_kind("host_ops", kind)
+        if kind in table["ops"]:
+            raise _Fault("host_ops", f"{kind} cannot be both in host_ops and under [ops].")
+    for kind in (kind for kind in table.get("hardware", ()) if kind not in table["ops"]):
+        raise _Fault(kind, f"{kind} is under [hardware], so it must be under [ops] too.")
+
+
+def _validate_kind(key: str, kind: str) -> None:
+    if kind.startswith(("ai.onnx::", "::")):
+        raise _Fault(key, f"write {kind!r} as {kind.partition('::')[2]}, with no domain.")
+    if kind in _KEYS and kind == key:
+        raise _Fault(key, f"{kind} must come before the first [table].")
+    if "::" not in kind and kind not in standard_kinds():
+        raise _Fault(
+            key,
+            f'{kind!r} is not an op that we know (write another domain\'s as "domain::{kind}"); '
+            f"{kind_hint(kind, standard_kinds())}",
+        )
+
+
+def _validate_limits(kind: str, limits: Any) -> None:
+    if not isinstance(limits, dict):
+        raise _Fault(kind, f"write `{kind} = {{}}`, with any limits between the braces.")
+    holds_text = None if "::" in kind else attribute_names(kind)
+    for key, limit in limits.items():
+        if key == "max_rank":
+            if not _is_count(limit, least=0):
+                raise _Fault(kind, f"{kind}.max_rank must be a whole number.")
+        elif holds_text is not None and key not in holds_text:
+            hint = suggestion(key, [*sorted(holds_text), "max_rank"])
+            raise _Fault(kind, f"{kind} has no attribute {key!r}; {hint}")
+        elif flaw := _flaw(limit, None if holds_text is None else holds_text[key]):
+            raise _Fault(kind, f"{kind}.{key} {flaw}.")
+
+
+def _flaw(limit: Any, holds_text: bool | None) -> str | None:
+    """`holds_text` is None where no schema tells."""
+    is_range = isinstance(limit, dict) and all(
+        bound in ("min", "max") and type(number) in (int, float) for bound, number in limit.items()
+    )
+    if not (is_range or isinstance(limit, list)):
+        return "must be a list of values or { min = …, max = … }"
+    choices = limit.values() if is_range else limit
+    for item in (each for c in choices for each in (c if isinstance(c, list) else [c])):
+        if isinstance(item, int) and not -(2**63) <= item < 2**63:
+            return "has a number that does not fit in 64 bits"
+        is_number = isinstance(item, int | float) and not math.isnan(item)
+        if not (holds_text is not False if isinstance(item, str) else is_number and not holds_text):
+            wanted = {True: "a list of strings", False: "numbers", None: "numbers or strings"}
+            return f"takes {wanted[holds_text]}, so {one_line(repr(item), 60)} would never match"
+    if is_range and limit.get("min", -math.inf) > limit.get("max", math.inf):
+        return "has a min that is above its max"
+    return None
+
+
+def _is_count(number: Any, least: int) -> bool:
+    return type(number) is int and least <= number < 2**63
