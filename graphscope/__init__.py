@@ -1,47 +1,18 @@
-"""A debugger for neural-network graph compilers. Only the names here are public."""
+"""A debugger for neural-network graph compilers. Only the names in `__all__` are public."""
 
-from graphscope.compiler.driver import compile
-from graphscope.compiler.program import Program
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op, Value
-from graphscope.ir.steps import Refusal, Step
-from graphscope.ops.interpret import interpret
-from graphscope.plugin import Backend, Plugin
-from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.matcher import Match
-from graphscope.rewrite.passes import graph_pass
-from graphscope.rewrite.pattern import P
-from graphscope.rewrite.rules import rule
-from graphscope.trace.model import Trace
-from graphscope.trace.reader import open_trace
-from graphscope.views.render import to_dot
-from graphscope.workspace.record import record
-from graphscope.workspace.sources import load, save
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Backend",
-    "Builder",
-    "Editor",
-    "Graph",
-    "GraphscopeError",
-    "Match",
-    "Op",
-    "P",
-    "Plugin",
-    "Program",
-    "Refusal",
-    "Step",
-    "Trace",
-    "Value",
-    "compile",
-    "graph_pass",
-    "interpret",
-    "load",
-    "open_trace",
-    "record",
-    "rule",
-    "save",
-    "to_dot",
-]
+if TYPE_CHECKING:
+    from graphscope._api import *  # noqa: F403
+else:
+    # On first use, so that the command can take Ctrl+C before it imports anything slow.
+    def __getattr__(name: str) -> object:
+        api = import_module("graphscope._api")
+        globals().update({each: getattr(api, each) for each in (*api.__all__, "__all__")})
+        if name not in globals():
+            raise AttributeError(f"module 'graphscope' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(__getattr__("__all__"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import warnings
 from importlib.metadata import version
@@ -65,9 +64,7 @@ def _common(
 ) -> None: ...
 
 
-def main() -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up after itself
+def run_command() -> None:
     try:
         with warnings.catch_warnings(action="default", category=GraphscopeWarning):
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
@@ -75,3 +72,11 @@ def main() -> None:
     except GraphscopeError as error:
         note(str(error))
         sys.exit(3 if isinstance(error, CompileError) else 2)
+    except MemoryError:
+        note(f"{_subject()}there is not enough memory for this.")
+        sys.exit(2)
+
+
+def _subject() -> str:
+    """The first file on the command line, for an error that knows of none."""
+    return next((f"{word}: " for word in sys.argv[2:] if os.path.exists(word)), "")

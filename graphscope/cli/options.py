@@ -17,7 +17,9 @@ from graphscope.cli.output import note
 from graphscope.compiler.options import Options
 from graphscope.foreign.compilers import COMPILERS
 from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.files import refuse_overwrite
 from graphscope.ir.types import Shape
+from graphscope.workspace.code_files import own_files
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = (
@@ -194,6 +196,9 @@ def compiles(
         @functools.wraps(verb)
         def command(**arguments: Any) -> None:
             request = _request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
+            if output := arguments.get("output"):
+                named = (request.source, request.weights, arguments.get("other"))
+                refuse_overwrite(output, [*(Path(n) for n in named if n), *own_files(request)])
             verb(request, **arguments)
 
         parameters = [source, *own, *shared]

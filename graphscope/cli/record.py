@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -32,7 +33,7 @@ def record(
     ] = None,
 ) -> None:
     """Compile a model and save the trace."""
-    if Path(request.source).is_file() and is_trace(Path(request.source)):
+    if os.path.isfile(request.source) and is_trace(Path(request.source)):
         raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
     if not request.is_ours:
         if pdb_at is not None:

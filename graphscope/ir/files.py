@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
+import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,7 +45,7 @@ def is_inside(path: Path, folder: Path) -> bool:
 
 
 def is_lfs_pointer(path: Path) -> bool:
-    return path.is_file() and read_bytes(path, len(LFS_START)) == LFS_START
+    return os.path.isfile(path) and read_bytes(path, len(LFS_START)) == LFS_START
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
@@ -52,7 +54,7 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
 
 
 def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
-    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+    if os.path.exists(path) and any(os.path.exists(s) and path.samefile(s) for s in sources):
         raise GraphscopeError(f"{path}: this is one of the inputs, so choose another output file.")
 
 
@@ -60,17 +62,21 @@ def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that appears at `path` only once it is complete."""
     # Renaming over a device, a pipe or a link would replace it instead of writing to it.
-    direct = path.exists() and not path.is_file()
-    target = path if direct else path.resolve()
-    partial = target if direct else target.with_name(f".{target.name[:200]}.{os.getpid()}.part")
+    direct = os.path.exists(path) and not os.path.isfile(path)
+    target = Path(os.path.realpath(path))
+    partial = target.parent / f".{target.name[:50]}.{os.getpid()}.part"
     try:
-        try:
-            with partial.open("wb") as file:
+        if direct:
+            with path.open("wb") as file:
                 yield file
-            if not direct:
-                partial.replace(target)
-        finally:
-            if not direct:
-                partial.unlink(missing_ok=True)
+            return
+        with ExitStack() as stack:
+            # Also at exit, which is all that is left to a process stuck in a runtime.
+            stack.callback(weakref.finalize(stack, partial.unlink, missing_ok=True))
+            with partial.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+            partial.replace(target)
     except OSError as error:
         raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None

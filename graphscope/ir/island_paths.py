@@ -36,7 +36,8 @@ def hops_along(model: IslandModel, path: Sequence[LiveIsland]) -> list[Hop]:
     hops: list[Hop] = []
     for here, there in pairwise(path):
         ways = _ways_from(model, hops[-1].link.target) if hops else {}
-        exits = links_between(model, here, there)
+        if not (exits := links_between(model, here, there)):
+            return []  # a trace file can claim any path
         link = next((link for link in exits if link.source.id in ways), exits[0])
         through, op = [], link.source
         while way := ways.get(op.id):

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
-from typing import Any, TypeVar
+from contextlib import suppress
+from functools import lru_cache
+from types import GenericAlias, MappingProxyType
+from typing import Any, TypeVar, get_type_hints
 
+from graphscope.formats.dot.build import DotNode
+from graphscope.ir.facts import Affinity, DeviceStage, PerItem, SourceLayer, fact_fields
+from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.records import Body, Island, Key, Model, Op, RawAttr, Record, Value
 from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import is_tensor, numpy_dtype
 
 FORMAT = "graphscope-trace"
 VERSION = 1
+_MOST_BITS = 1000  # so that it still converts to a float
+_FACTS = {
+    kind.__name__: (kind, get_type_hints(kind))
+    for kind in (Affinity, DeviceStage, DotNode, PerItem, SourceLayer)
+}
 
 T = TypeVar("T")
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
@@ -103,8 +115,8 @@ class Decoder:
                 )
             case "value":
                 dtype, shape = fields["dtype"], fields["shape"]
-                shape = None if shape is None else items(shape, int, str, type(None))
-                return Value(key, name, None if dtype is None else typed(dtype, str), shape)
+                shape = None if shape is None else checked_shape(shape, int, str, type(None))
+                return Value(key, name, None if dtype is None else checked_dtype(dtype), shape)
             case "island":
                 return Island(key, typed(fields["number"], int), items(fields["parts"], int))
             case "body":
@@ -115,7 +127,7 @@ class Decoder:
                     _pairs(fields["opsets"], int), version, _pairs(fields["metadata"], str)
                 )
             case "fact":
-                return self.fields(fields)
+                return _checked_fact(key[1], self.fields(fields))
         raise ValueError(f"there is no table {table!r}")
 
     def fields(self, mapping: Any) -> Mapping[str, Any]:
@@ -133,6 +145,8 @@ class Decoder:
                 return RawAttr(base64.b64decode(text))
             case dict():
                 return self.fields(data["map"])
+            case int() if data.bit_length() > _MOST_BITS:
+                raise ValueError("a number is too large")
         return data
 
 
@@ -146,6 +160,45 @@ def items(value: Any, *kinds: type) -> tuple[Any, ...]:
     if not all(isinstance(item, kinds) for item in typed(value, list)):
         raise TypeError(f"{value!r:.40} holds an item of the wrong type")
     return tuple(value)
+
+
+def checked_shape(value: Any, *kinds: type) -> tuple[Any, ...]:
+    shape = items(value, *kinds)
+    sizes = [abs(dim) for dim in shape if isinstance(dim, int) and dim]
+    if len(shape) > MAX_RANK or math.prod(sizes).bit_length() > _MOST_BITS:
+        raise ValueError("a shape is too large")
+    return shape
+
+
+@lru_cache(maxsize=256)
+def checked_dtype(name: str) -> str:
+    with suppress(AttributeError, TypeError):
+        if not is_tensor(typed(name, str)) or name == "string":
+            return name
+        if name.isidentifier() and numpy_dtype(name).name == name:
+            return name
+    raise ValueError(f"{name!r:.40} is not a dtype")
+
+
+def _checked_fact(name: str, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A plugin's is taken as it is. Ours loses the fields that a later release may have added."""
+    if name not in _FACTS:
+        return fields
+    kind, hints = _FACTS[name]
+    if fields.keys() != hints.keys():
+        fields = fact_fields(kind(**{key: fields[key] for key in hints if key in fields}))
+    if not all(_fits(fields[key], hint) for key, hint in hints.items()):
+        raise TypeError(f"a field of {name} has the wrong type")
+    return fields
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    if not isinstance(hint, GenericAlias):
+        return isinstance(value, hint)
+    if not isinstance(value, tuple):
+        return False
+    hints = hint.__args__[:1] * len(value) if ... in hint.__args__ else hint.__args__
+    return len(hints) == len(value) and all(map(_fits, value, hints))
 
 
 def _pairs(value: Any, kind: type[T]) -> tuple[tuple[str, T], ...]:

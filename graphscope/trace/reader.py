@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import zlib
+from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from graphscope.ir.errors import GraphscopeError, InvariantError, one_line
 from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph, Source
-from graphscope.ir.invariants import check_changes, check_graph
-from graphscope.ir.records import ROOT, Change
+from graphscope.ir.limits import MAX_FILE_BYTES
+from graphscope.ir.records import Change
 from graphscope.ir.steps import CodePlace, Refusal, Step
 from graphscope.trace.codec import FORMAT, VERSION, Decoder, items, typed
 from graphscope.trace.model import Header, Trace
+from graphscope.trace.soundness import Soundness
 from graphscope.trace.weights import WeightsReader
 
 _GZIP = b"\x1f\x8b"
+_PIECE = 1 << 12
+_MALFORMED = (LookupError, TypeError, ValueError, OverflowError, RecursionError, InvariantError)
 
 
 def open_trace(
@@ -29,11 +35,9 @@ def open_trace(
     if read_bytes(path, 1) and not is_trace(path):
         raise GraphscopeError(f"{path}: this is not a graphscope trace; for a model, use load.")
     reader = TraceReader(path, Path(weights) if weights else None)
-    *lines, rest = _content(path).split(b"\n")
-    for line in lines:
-        reader.feed(line)
-    if _is_json(rest):  # otherwise the writer was cut off in mid-line
-        reader.feed(rest)
+    for line in io.BytesIO(_content(path)):
+        if line.endswith(b"\n") or _is_json(line):  # otherwise the writer was cut off in mid-line
+            reader.feed(line)
     if reader.trace is None:
         raise GraphscopeError(f"{path}: the trace is empty, or truncated before its first graph.")
     return reader.trace
@@ -44,16 +48,28 @@ def is_trace(path: Path) -> bool:
     return start.startswith(b'{"t"') or (start.startswith(b"{") and FORMAT.encode() in start)
 
 
-def _content(path: Path, limit: int = -1) -> bytes:
-    data = read_bytes(path, limit)
+def _content(path: Path, count: int | None = None) -> bytes:
+    data = read_bytes(path, count)
     if data.startswith(_GZIP):
         try:
-            data = zlib.decompressobj(wbits=31).decompress(data)  # this takes a cut stream too
+            sizes = accumulate(map(len, _unzipped(data)))  # first without keeping any of it
+            if any(size > MAX_FILE_BYTES for size in sizes):
+                limit = f"{MAX_FILE_BYTES >> 30} GiB, which is the limit"
+                raise GraphscopeError(f"{path}: it unpacks to more than {limit}.")
+            data = b"".join(_unzipped(data))
         except zlib.error as error:
             raise GraphscopeError(
                 f"{path}: its gzip data is corrupt ({one_line(error)})."
             ) from None
     return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def _unzipped(data: bytes) -> Iterator[bytes]:
+    """Unlike the gzip module, this takes a stream that has been cut."""
+    stream = zlib.decompressobj(wbits=31)
+    for start in range(0, len(data), _PIECE):
+        if not stream.eof:
+            yield stream.decompress(data[start : start + _PIECE])
 
 
 def _is_json(line: bytes) -> bool:
@@ -70,6 +86,7 @@ class TraceReader:
     _header: Header
     _decoder: Decoder
     _graph: Graph
+    _soundness: Soundness | None = None  # our own recording needs none
 
     def __init__(self, path: Path | None = None, model: Path | None = None) -> None:
         self.trace: Trace | None = None
@@ -83,7 +100,7 @@ class TraceReader:
             return
         try:
             self._read(typed(json.loads(line), dict))
-        except (LookupError, TypeError, ValueError, RecursionError, InvariantError) as error:
+        except _MALFORMED as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else one_line(error, 120)
             where = self._path or "the recording"
             raise GraphscopeError(f"{where}: line {self._lines} is corrupt ({cause}).") from None
@@ -93,21 +110,22 @@ class TraceReader:
             self._read_header(line)
         elif self.trace is None:
             if line["t"] == "graph":
-                self._apply(line["set"])
-                if (
-                    ROOT not in self._graph._tables["model"]
-                    or ROOT not in self._graph._tables["body"]
-                ):
-                    raise ValueError("the graph has no root")
-                check_graph(self._graph)
+                changes = self._apply(line["set"])
+                if self._soundness is not None:
+                    self._soundness.check_changes(changes)
                 self.trace = Trace(self._graph, self._header)
+        elif line["t"] in ("step", "end") and not self.trace.passes:
+            raise ValueError("no pass has begun")
         elif line["t"] == "begin":
             name, stage, doc = items([line["name"], line["stage"], line.get("doc", "")], str)
             self.trace._begin(
                 name, stage, doc, _place(line.get("source")), bool(line.get("inferred"))
             )
         elif line["t"] == "step":
-            self.trace._add(self._read_step(line, self.trace))
+            step = self._read_step(line, self.trace)
+            if self._soundness is not None:
+                self._soundness.check_step(step)
+            self.trace._add(step)
         elif line["t"] == "end":
             if line.get("steps", count := len(self.trace.steps)) != count:
                 raise ValueError(f"{line['steps']} steps should come before it, not {count}")
@@ -127,21 +145,24 @@ class TraceReader:
         name = typed(model["path"], str)
         beside = [self._path, self._path.parent / Path(name).name] if self._path else []
         files = tuple(path for path in (*beside, self._model) if path is not None)
-        source = Source(name, model["sha256"], files)
+        source = Source(name, _text_or_none(model["sha256"]), files)
+        options = typed(line["options"], dict)
+        for names in ("disable", "support"):
+            items(options.get(names, []), str)
         self._header = Header(
-            typed(line["options"], dict),
-            {typed(each["name"], str): each["runs_on"] for each in line["backends"]},
+            options,
+            {typed(each["name"], str): _text_or_none(each["runs_on"]) for each in line["backends"]},
             {typed(each["name"], str): typed(each["doc"], str) for each in line["rules"]},
         )
         self._decoder = Decoder(WeightsReader(self._path, source, self._model))
         self._graph = Graph(source)
+        self._soundness = Soundness(self._graph) if self._path else None
         self._has_header = True
 
     def _read_step(self, line: dict[str, Any], trace: Trace) -> Step:
         if line["outcome"] not in ("applied", "refused", "failed"):
             raise ValueError(f"{line['outcome']!r} is not an outcome")
         changes = self._apply(line.get("set", []))
-        check_changes(self._graph, changes)
         reason = None
         if fields := line.get("reason"):
             details = self._decoder.fields(typed(fields, dict).get("details", {}))
@@ -158,3 +179,7 @@ class TraceReader:
 
 def _place(fields: Any) -> CodePlace | None:
     return None if fields is None else CodePlace(typed(fields[0], str), typed(fields[1], int))
+
+
+def _text_or_none(value: Any) -> str | None:
+    return None if value is None else typed(value, str)

@@ -6,8 +6,11 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import re
+import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +19,11 @@ import numpy as np
 
 from graphscope.formats import read_model
 from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
-from graphscope.ir.files import whole_file
+from graphscope.ir.files import is_inside, whole_file
 from graphscope.ir.graph import Source
 from graphscope.ir.tensor import Tensor, tensor_bytes
-from graphscope.ir.types import Array, Type, byte_size, numpy_dtype
-from graphscope.trace.codec import items, typed
+from graphscope.ir.types import Array, Type, byte_size, is_tensor, numpy_dtype
+from graphscope.trace.codec import checked_dtype, checked_shape
 
 INLINE_BYTES = 64
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -46,6 +49,7 @@ class WeightsWriter:
     def __init__(self, trace: Path) -> None:
         self._folder = weights_folder(trace)
         self._written: set[str] = set()
+        self._made: list[Path] = []
         plain = trace.name.removesuffix(".gz")
         self._twin = trace.with_name(f"{plain}.gz" if plain == trace.name else plain)
 
@@ -57,10 +61,18 @@ class WeightsWriter:
                 data = tensor_bytes(tensor.array())
             except WeightsError:
                 return fields  # a trace that came without its folder is saved without it
+            path = self._folder / fields["sha256"]
+            self._made += [each for each in (self._folder, path) if not each.exists()]
             self._folder.mkdir(exist_ok=True)
-            with whole_file(self._folder / fields["sha256"]) as file:
+            with whole_file(path) as file:
                 file.write(data)
         return fields
+
+    def discard(self) -> None:
+        """The trace was not written, so remove what only it would have needed."""
+        for path in reversed(self._made):
+            with suppress(OSError):
+                path.rmdir() if path is self._folder else path.unlink()
 
     def drop_stale(self) -> None:
         """Remove what only an earlier trace of this name needed."""
@@ -78,7 +90,9 @@ class WeightsReader:
         self._where = trace or source.name
 
     def __call__(self, fields: Mapping[str, Any]) -> Tensor:
-        dtype, shape = typed(fields["dtype"], str), items(fields["shape"], int)
+        dtype, shape = checked_dtype(fields["dtype"]), checked_shape(fields["shape"], int)
+        if min(shape, default=0) < 0 or not is_tensor(dtype):
+            raise ValueError("a tensor's type is malformed")
         digest, in_model = fields.get("sha256"), fields.get("in") == "model"
         if digest is not None and not _DIGEST.fullmatch(digest):
             raise ValueError("a tensor's sha256 is malformed")
@@ -103,7 +117,11 @@ class WeightsReader:
     def _read(self, digest: str) -> bytes:
         assert self._trace is not None
         folder = weights_folder(self._trace)
+        if not is_inside(folder / digest, self._trace.parent):
+            raise WeightsError(f"{self._where}: {folder.name} links to outside the trace's folder.")
         try:
+            if not stat.S_ISREG((folder / digest).stat().st_mode):
+                raise OSError("it is not a file")
             data = (folder / digest).read_bytes()
         except OSError as error:
             raise WeightsError(
@@ -124,7 +142,7 @@ class WeightsReader:
     def _model_tensors(self) -> dict[Type, list[Tensor]]:
         assert self._trace is not None
         path = self._model or self._trace.parent / Path(self._source.name).name
-        if not path.is_file():
+        if not (os.path.isfile(path) and (self._model or is_inside(path, self._trace.parent))):
             raise WeightsError(
                 f"{self._where}: its weights are in {self._source.name}, which is not "
                 f"{f'at {path}' if self._model else 'beside it; name that model with --weights'}."

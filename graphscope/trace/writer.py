@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -88,21 +88,29 @@ class TraceWriter(Observer):
 
 @contextmanager
 def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
-    """A new file grows line by line. An existing one is replaced only by a finished trace."""
+    """A new file grows line by line, so that a pass which hangs or crashes leaves its steps. An
+    existing one is replaced only by a finished trace. One that cannot be written is removed."""
     refuse_overwrite(path, graph._source.files)
-    weights = WeightsWriter(path)
+    weights, grows = WeightsWriter(path), not os.path.lexists(path)
     try:
         with ExitStack() as stack:
-            file: IO[bytes] = stack.enter_context(
-                whole_file(path) if path.exists() else path.open("xb")
-            )
+            file: IO[bytes] = stack.enter_context(path.open("xb") if grows else whole_file(path))
             if path.suffix == ".gz":
                 zipped = gzip.GzipFile("", "wb", 6, file, mtime=0)
                 file = cast(IO[bytes], stack.enter_context(zipped))
             yield TraceWriter(file, weights)
+    except BaseException as error:
+        unwritten = isinstance(error, OSError | GraphscopeError)
+        if unwritten or not grows:
+            weights.discard()
+        if unwritten and grows and not isinstance(error, FileExistsError):
+            with suppress(OSError):
+                path.unlink()
+        if isinstance(error, OSError):
+            raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
+        raise
+    with suppress(OSError):
         weights.drop_stale()
-    except OSError as error:
-        raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
 
 
 def save_trace(trace: Trace, path: str | os.PathLike[str]) -> None:

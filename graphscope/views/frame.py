@@ -92,7 +92,9 @@ class Frame:
 
     @cached_property
     def hops(self) -> list[Hop]:
-        return hops_along(self.model, [self.model.islands[key] for key in cycle_path(self.step)])
+        path, islands = cycle_path(self.step), self.model.islands if self.via else {}
+        known = all(key in islands for key in path)
+        return hops_along(self.model, [islands[key] for key in path] if known else [])
 
     @cached_property
     def focus(self) -> list[Op]:

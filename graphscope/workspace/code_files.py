@@ -21,7 +21,7 @@ def own_files(request: Request) -> list[Path]:
     paths = (
         PLUGINS.get(n.removeprefix("sample:"), Path(n)) if ":" in n else Path(n) for n in names
     )
-    return [path for path in paths if path.is_file()]
+    return [path for path in paths if os.path.isfile(path)]
 
 
 def file_of(request: Request, place: CodePlace) -> Path | None:

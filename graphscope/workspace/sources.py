@@ -40,7 +40,7 @@ def load(
     """Read a model file, `sample:NAME` or an `onnx.ModelProto`. `weights` names the external data
     file, or its folder, if that is not beside the model."""
     data = Path(weights) if weights else None
-    if data is not None and not data.exists():
+    if data is not None and not os.path.exists(data):
         raise GraphscopeError(f"{data}: there is no such file.")
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -78,7 +78,9 @@ class Request:
     def is_trace(self) -> bool:
         """A folder of snapshots is one too, and a DOT file is one with no steps."""
         path = Path(self.source)
-        return _sample(self.source) is None and (path.is_dir() or is_trace(path) or is_dot(path))
+        return _sample(self.source) is None and (
+            os.path.isdir(path) or is_trace(path) or is_dot(path)
+        )
 
     @property
     def is_ours(self) -> bool:
