@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 
 from graphscope.compiler.driver import as_asked
 from graphscope.compiler.options import Options
 from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.process import Tool, ToolFailed
-from graphscope.formats.dot import graph_from_document
-from graphscope.formats.dot.document import Parser
+from graphscope.formats.dot import read_dot
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph, Source
 from graphscope.trace.model import Header, Trace
@@ -52,8 +49,6 @@ def trace_tool(
 ) -> Trace:
     """`model` is the file of `graph`. Passes that changed nothing are kept only if asked for."""
     inferred: InferredTrace | None = None
-    children = ExitStack()
-    parser = cache(lambda: children.enter_context(Parser()))
 
     def begun(first: Graph) -> InferredTrace:
         options = {"compiler": tool.name, "compiler_version": tool.version}
@@ -62,7 +57,7 @@ def trace_tool(
     try:
         for name, file, note in tool.snapshots(model):
             try:
-                snapshot = _read(Path(file), graph._source, parser) if file else None
+                snapshot = _read(Path(file), graph._source) if file else None
             except GraphscopeError as error:
                 cause = one_line(error).removeprefix(f"{graph._source.name}: ")
                 raise ToolFailed(f"it left an invalid model ({cause})", name) from None
@@ -76,16 +71,13 @@ def trace_tool(
             raise GraphscopeError(f"{graph._source.name}: {text}.") from None
         inferred = begun(graph)
         inferred.fail(failure.place or tool.name, str(failure))
-    finally:
-        children.close()
     return begun(graph).finish()
 
 
-def _read(path: Path, source: Source, parser: Callable[[], Parser]) -> Graph:
+def _read(path: Path, source: Source) -> Graph:
     """Into memory, since the file is about to go. Its weights are not those of any source file."""
     if path.suffix == ".dot":
-        document = parser().parse(path.read_text("utf-8"), source.name)
-        return graph_from_document(document, Source(source.name), labels=False)
+        return read_dot(path.read_text("utf-8", "replace"), Source(source.name), labels=False)
     from graphscope.formats.onnx_parse import parse_model
     from graphscope.formats.onnx_reader import graph_from_model
 

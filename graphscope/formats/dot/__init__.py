@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from graphscope.formats.dot import dialects, gapi, networks
 from graphscope.formats.dot.build import build_graph
-from graphscope.formats.dot.document import Document, Parser
 from graphscope.formats.dot.labels import lines_of, without_addresses
+from graphscope.formats.dot.parser import parse_dot
 from graphscope.formats.dot.sketch import sketch_of
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph, Source
@@ -23,17 +23,12 @@ _DIALECTS = (
 )
 
 
-def read_dot(text: str, source: Source) -> Graph:
+def read_dot(text: str, source: Source, *, labels: bool = True) -> Graph:
+    """Without `labels`, the ops carry no DotNode facts."""
     where = str(source.files[0] if source.files else source.name)
-    with Parser() as parser:
-        document = parser.parse(text, where)
+    document = parse_dot(text, where)
     if not document.nodes:
         raise GraphscopeError(f"{where}: the graph has no nodes.")
-    return graph_from_document(document, source)
-
-
-def graph_from_document(document: Document, source: Source, *, labels: bool = True) -> Graph:
-    """Without `labels`, the ops carry no DotNode facts."""
     sketch = sketch_of(document)
     any(read(document, sketch) for read in _DIALECTS)
     title = without_addresses(", ".join(lines_of(document.label)[:2]) or document.name)

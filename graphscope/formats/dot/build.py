@@ -9,10 +9,11 @@ from types import MappingProxyType
 from typing import Any
 
 from graphscope.formats.dot.sketch import Item, Link, Sketch
-from graphscope.ir.errors import InvariantError, WeightsError
+from graphscope.ir.errors import GraphscopeError, InvariantError, WeightsError
 from graphscope.ir.facts import Affinity, fact_fields
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.islands import IslandModel
+from graphscope.ir.limits import MAX_OPS, too_many_ops
 from graphscope.ir.names import Namer
 from graphscope.ir.records import (
     CONSTANT,
@@ -75,6 +76,9 @@ class _Builder:
             item.name = item.name if item.role else names.unique(item.name)
             self.add_results(item, leaving[item.id])
         cut = _back_edges(entering, leaving)
+        if len(items) + 2 * len(cut) > MAX_OPS:
+            where = self.graph._source.name
+            raise GraphscopeError(f"{where}: with the ends of its cycles, {too_many_ops()}.")
         ops = {}
         for key, item in items.items():
             links = sorted(entering[key], key=lambda k: (k.position is None, k.position or 0))

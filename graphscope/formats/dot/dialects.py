@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import cache
 
-from graphscope.formats.dot.document import HTML, Document
-from graphscope.formats.dot.labels import fields_of, lines_of
+from graphscope.formats.dot.document import Document
+from graphscope.formats.dot.labels import Field, lines_of
 from graphscope.formats.dot.sketch import TEXT, Item, Sketch, type_of
+from graphscope.formats.dot.tokens import HTML
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT
 
 _TENSOR = re.compile(r"([a-z.]+\d*)\[([^\]]*)\](\{[^}]*\})?")
@@ -47,7 +49,7 @@ def read_torch_fx(_: Document, sketch: Sketch) -> bool:
     for item in sketch.items.values():
         told = dict(line.split("=", 1) for line in item.lines if re.match(r"\w+=", line))
         if "name" not in told:  # a parameter or a buffer
-            typed = re.search(r"(torch\.\w+)\[(.*)\]", " ".join(item.lines))
+            typed = re.search(r"(torch\.\w++)\[([^\[\]]*+)\]", " ".join(item.lines))
             item.role, item.name = CONSTANT, item.id
             item.results = {"": ("", type_of(typed[1], typed[2]))} if typed else {}
             continue
@@ -108,11 +110,12 @@ def read_gstreamer(document: Document, sketch: Sketch) -> bool:
     sketch.tool, sketch.notes = "GStreamer", []
     clusters, elements, hosts = document.clusters, dict[int, Item](), dict[str, Item]()
     pads = {key: "".join(item.lines[:1]) for key, item in sketch.items.items()}
+    titles = cache(lambda home: lines_of(clusters[home].label))
     for node in document.nodes:
         home, item = node.cluster, sketch.items[node.id]
         if home is not None and not clusters[home].label:
             home = clusters[home].parent
-        if home is None or len(lines := lines_of(clusters[home].label)) < 2:
+        if home is None or len(lines := titles(home)) < 2:
             continue
         if any(each.startswith("GstBin") or each.endswith("Bin") for each in lines[:1]):
             item.restate("pad", f"{lines[1]}.{pads[node.id]}", [])  # data passes these twice
@@ -122,8 +125,8 @@ def read_gstreamer(document: Document, sketch: Sketch) -> bool:
         if host is item:
             outer = clusters[home].parent
             item.restate(lines[0].removeprefix("Gst"), lines[1], lines[3:])
-            item.fields, item.island = fields_of(clusters[home].label), ""
-            item.cluster = "" if outer is None else " ".join(lines_of(clusters[outer].label)[:2])
+            item.fields, item.island = [Field("", lines)], ""
+            item.cluster = "" if outer is None else " ".join(titles(outer)[:2])
         else:
             host.merged.append((sketch.items.pop(node.id).id, "pad"))
     for link in sketch.links:

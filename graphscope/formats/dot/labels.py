@@ -6,7 +6,7 @@ import html
 import re
 from typing import NamedTuple
 
-from graphscope.formats.dot.document import HTML
+from graphscope.formats.dot.tokens import HTML
 
 _PLAIN = re.compile(r"\\(.)", re.DOTALL)
 _RECORD = re.compile(r"\\.|<[^<>|{}\\]*+>|[{}|]|[^\\<{}|]++|.", re.DOTALL)

@@ -13,7 +13,7 @@ from graphscope.ir.types import Type
 
 _ROLES = {"Parameter": INPUT, "Result": OUTPUT, "Constant": CONSTANT}
 _KIND = re.compile(r"(?:type_name: )?(\w*)::(\w+)(\{.*)?")
-_TYPE = re.compile(r"\{(\w+)\}(?:\[([^\]]*)\])?")
+_TYPE = re.compile(r"\{(\w+)\}(?:\[([^\]{]*+)\])?")
 _PORTS = re.compile(r"(\d{1,9}) -> (\d{1,9})")
 _JUMP = re.compile(r"(SEND|RECV)_(\d+)")
 _WHOLE_INTEGERS = re.compile(r"value: \[ ((?:-?\d{1,19},? )+)\]")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphscope.formats.dot.document import HTML, Document, Edge, Node
+from graphscope.formats.dot.document import Document, Edge, Node
 from graphscope.formats.dot.labels import Field, fields_of, lines_of, without_addresses
+from graphscope.formats.dot.tokens import HTML
+from graphscope.ir.limits import MAX_RANK, MAX_TENSOR_BYTES
 from graphscope.ir.types import Array, Type, plural
 
 TEXT = "text"  # the attribute that holds what a label says besides the kind and the name
@@ -15,6 +18,7 @@ _GENERATED = re.compile(r"(?i)(n|node|v|op|id)?_?[-\d.]*|[0-9a-f-]{16,}")
 _COMPASS = re.compile(r"(^|:)([ns][ew]?|[ewc_])$")
 _POSITION = re.compile(r"(?i)(?:(?:in|input|in_port|arg|operand)[ :_=]{0,2})?(\d{1,4})")
 _DTYPE = re.compile(r"(?:torch\.)?(bf|bfloat|f|float|i|s|int|u|uint)(8|16|32|64)")
+_LONGEST_NAME = 500  # a name is repeated for each port, and a title for each node
 _FAMILIES = {"b": "bfloat", "f": "float", "i": "int", "s": "int", "u": "uint"}
 
 
@@ -40,7 +44,8 @@ class Item:
         return [line for each in self.fields for line in each.lines]
 
     def restate(self, kind: str, name: str, text: list[str]) -> None:
-        self.kind, self.name = without_addresses(kind) or "node", name
+        self.kind = without_addresses(kind)[:_LONGEST_NAME] or "node"
+        self.name = name[:_LONGEST_NAME]
         self.attrs = {TEXT: without_addresses("\n".join(text))} if text else {}
 
 
@@ -97,16 +102,21 @@ def type_of(dtype: str, dims: str | None) -> Type:
     if dims is None or "..." in dims:
         return Type(name)
     sizes = (size.strip() for size in re.split("[,×]| x ", dims))
-    return Type(name, tuple(int(s) if re.fullmatch(r"\d{1,18}", s) else None for s in sizes if s))
+    shape = tuple(int(s) if re.fullmatch(r"\d{1,18}", s) else None for s in sizes if s)
+    # These are only words in a label, so what no tensor could be is left unknown.
+    is_possible = len(shape) <= MAX_RANK and math.prod(filter(None, shape)) <= MAX_TENSOR_BYTES // 8
+    return Type(name, shape if is_possible else None)
 
 
 def _cluster_names(document: Document) -> tuple[list[str], list[str]]:
     titles: list[str] = []
     paths: list[str] = []
-    for key, label, parent in document.clusters:
+    for cluster in document.clusters:
+        key, label, parent = cluster.id, cluster.label, cluster.parent
         inherited = document.label if parent is None else document.clusters[parent].label
         lines = lines_of(label) if label != inherited else []
-        titles.append(without_addresses(lines[0] if lines else key[len("cluster") :]).strip(" _"))
+        title = without_addresses(lines[0] if lines else key[len("cluster") :])
+        titles.append(title.strip(" _")[:_LONGEST_NAME])
         outer = "" if parent is None else paths[parent][-200:]
         paths.append(" › ".join(filter(None, (outer, titles[-1]))))
     return titles, paths
@@ -122,7 +132,7 @@ def _item(node: Node) -> Item:
     item.restate(lines[0] if lines else "", key, lines[1:])
     if node.label not in ("", "\\N") and _GENERATED.fullmatch(key):
         item.kind = "node" if lines[:1] == [key] else item.kind
-        item.name = key if item.kind == "node" else item.kind
+        item.name = item.name if item.kind == "node" else item.kind
         item.caption = without_addresses(lines[1]) if len(lines) > 1 else ""
     item.name = without_addresses(item.name) or item.kind
     return item
@@ -131,11 +141,11 @@ def _item(node: Node) -> Item:
 def _link(edge: Edge, ports: dict[tuple[str, str], int]) -> Link:
     tail, head = (
         port if (key, port) in ports else _COMPASS.sub("", port)
-        for key, port in ((edge.tail, edge.tail_port), (edge.head, edge.head_port))
+        for key, port in ((edge.tail, edge.tailport), (edge.head, edge.headport))
     )
     label = without_addresses(", ".join(lines_of(edge.label)))
     position = ports.get((edge.head, head)) if head else None
-    for text in (label, " ".join(lines_of(edge.head_label)), head):
+    for text in (label, " ".join(lines_of(edge.headlabel)), head):
         if position is None and (stated := _POSITION.fullmatch(text)):
             position = int(stated[1])
     return Link(edge.tail, edge.head, tail, position, label)

@@ -1,0 +1,94 @@
+"""The words of the DOT language."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from graphscope.ir.errors import GraphscopeError, one_line
+
+HTML = "\x01"  # starts a string that stood in <...>
+WORD, STRING, UNCLOSED, END = "word", "string", "unclosed", "end"
+_KEYWORDS = frozenset(("strict", "graph", "digraph", "subgraph", "node", "edge"))
+_TOKEN = re.compile(
+    r"""(?: [ \t\n\f\v\ufeff]++ | /\*.*?\*/ | (?://|\#)[^\n]*+ )*+
+    (?: (?P<word> [A-Za-z_\x80-\U0010ffff][0-9A-Za-z_\x80-\U0010ffff]*+
+                  | -?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?) )
+      | (?P<string> "(?:[^"\\]++|\\.)*+" )
+      | (?P<unclosed> " | /\* | < )
+      | (?P<sign> -> | -- | . )
+      | (?P<end> ) )""",
+    re.DOTALL | re.VERBOSE,
+)
+_ANGLES = re.compile("[<>]")
+_ESCAPE = re.compile(r'\\["\n\\]')
+_ESCAPES = {'\\"': '"', "\\\n": "", "\\\\": "\\\\"}  # the others are left for the label's reader
+_OPENERS = {'"': "a quoted string", "/*": "a comment", "<": "an HTML string"}
+
+
+class Tokens:
+    """Looks at one token. The `kind` of a keyword or a sign is that itself, in lower case."""
+
+    def __init__(self, text: str, where: str) -> None:
+        self._source = re.sub(f"[\0{HTML}]", " ", re.sub("\r\n?", "\n", text))
+        self._where, self._tokens = where, self._scan()
+        self.kind, self._text, self._place = next(self._tokens)
+
+    def advance(self) -> str:
+        text = self._text
+        self.kind, self._text, self._place = next(self._tokens)
+        return text
+
+    def skip(self, kind: str) -> bool:
+        if found := self.kind == kind:
+            self.advance()
+        return found
+
+    def expect(self, kind: str) -> str:
+        if self.kind != kind:
+            raise self.unexpected()
+        return self.advance()
+
+    def name(self) -> str:
+        """An ID, in any of its spellings."""
+        if self.kind == WORD:
+            return self.advance()
+        parts = [self.expect(STRING)]
+        while self.skip("+"):
+            parts.append(self.expect(STRING).removeprefix(HTML))
+        return "".join(parts)
+
+    def unexpected(self) -> GraphscopeError:
+        if self.kind == UNCLOSED:
+            return self.error(f"this is not valid DOT ({_OPENERS[self._text]} is not closed)")
+        if self.kind == END:
+            return self.error("this is not valid DOT (it ends too soon)")
+        return self.error(f"this is not valid DOT near {one_line(repr(self._text), 60)}")
+
+    def error(self, cause: str) -> GraphscopeError:
+        line = self._source.count("\n", 0, self._place) + 1
+        return GraphscopeError(f"{self._where}, line {line}: {cause}.")
+
+    def _scan(self) -> Iterator[tuple[str, str, int]]:
+        source, at = self._source, 0
+        while token := _TOKEN.match(source, at):
+            kind = token.lastgroup or END
+            text, (start, at) = token[kind], token.span(kind)
+            if kind == "sign" or (kind == WORD and text.lower() in _KEYWORDS):
+                kind = text.lower()
+            elif kind == STRING:
+                text = _ESCAPE.sub(lambda escape: _ESCAPES[escape[0]], text[1:-1])
+            elif text == "<" and (end := _end_of_html(source, at)):
+                kind, text, at = STRING, HTML + source[at : end - 1], end
+            elif kind == UNCLOSED:
+                at = len(source)
+            yield kind, text, start
+
+
+def _end_of_html(text: str, start: int) -> int | None:
+    depth = 1
+    for angle in _ANGLES.finditer(text, start):
+        depth += 1 if angle[0] == "<" else -1
+        if not depth:
+            return angle.end()
+    return None
