@@ -187,11 +187,19 @@ def _merge(page: Page, trace: Trace, frame: Frame, step: Step, via: Link) -> Non
     page.field("via", f"{via.source.name} → {via.target.name}")
     page.field("size", "{} + {} → {} ops".format(*step.details["sizes"], len(island.ops)))
     _sweep(page, step)
+    if page.narrow:  # what changed matters more than what did not stop it
+        _slots(page, frame, island)
     page.heading("checks")
     page.check(f"same backend: {island.backend}")
     if island.tag:
         page.check(f"same user island: {island.tag}")
     page.check("no cycle after the merge")
+    if not page.narrow:
+        _slots(page, frame, island)
+    explain_island(page, trace, frame, island)
+
+
+def _slots(page: Page, frame: Frame, island: LiveIsland) -> None:
     page.heading("slots between them")
     for value in page.some(frame.inner_values):
         slot, name = frame.model.slots.get(value), writer_name(frame.graph, value)
@@ -202,7 +210,6 @@ def _merge(page: Page, trace: Trace, frame: Frame, step: Step, via: Link) -> Non
         causes = ["it is a graph output"] * slot.is_output
         causes += [f"also read by {', '.join(readers[:8])}"] * bool(readers)
         page.paragraph(f"{name} kept: {', and '.join(causes)}", lead=Span("= ", "good"))
-    explain_island(page, trace, frame, island)
 
 
 def _sweep(page: Page, step: Step) -> None:

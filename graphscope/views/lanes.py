@@ -20,7 +20,10 @@ _NOTE_CELLS = 40
 
 
 class Lanes:
-    def __init__(self, scene: Scene, *, names: bool = True, selected: int | None = None) -> None:
+    def __init__(
+        self, scene: Scene, *, names: bool = True, selected: int | None = None, spare: int = 0
+    ) -> None:
+        """Long names may take up `spare` more cells."""
         self.scene, self._selected, self._details = scene, selected, names
         self._boxes = [box for box in scene.boxes.values() if box.role != "stub"]
         self._rows = {box.key: row for row, box in enumerate(self._boxes)}
@@ -29,7 +32,9 @@ class Lanes:
         self._drawings = list(_draw(list(self._rows), drawn))
         self._lane_cells = max(map(len, self._drawings), default=0)
         self._kind_cells = self._column([box.kind for box in self._boxes], 16 if names else 9)
-        self._name_cells = self._column([box.name for box in self._boxes], 18 if names else 9)
+        self._name_cells = self._column(
+            [box.name for box in self._boxes], 18 + spare if names else 9
+        )
         self._type_cells = self._column([box.result for box in self._boxes], 20)
         self._has_rail = any(box.island is not None for box in self._boxes)
         self.height = len(self._boxes)

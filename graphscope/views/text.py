@@ -85,5 +85,11 @@ def crop(line: Line, left: int, width: int) -> Line:
 
 
 def folded(line: Line, width: int) -> list[Line]:
-    """As many rows as it takes to lose nothing."""
-    return [crop(line, left, width) for left in range(0, max(1, line_width(line)), width)]
+    """As many rows as it takes to lose nothing, broken between words where that is near."""
+    rows, left, total = [], 0, line_width(line)
+    while total - left > width:
+        words = "".join(span.text for span in crop(line, left, width)).rpartition(" ")[0]
+        cells = cell_len(words) + 1 if cell_len(words) > width // 2 else width
+        rows.append(crop(crop(line, left, cells), 0, width))
+        left += cells
+    return [*rows, crop(line, left, width)]

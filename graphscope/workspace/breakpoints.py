@@ -53,10 +53,10 @@ def target_of(index: TraceIndex, step: Step) -> Target:
 def find(index: TraceIndex, text: str) -> Iterator[Target]:
     """Whatever has every word of the text in its name or its kind, in any case."""
     words, trace = text.casefold().split(), index.trace
-    rules = sorted(trace._header.rules, key=lambda name: name not in index.by_name)
+    rules = [Target("rule", name) for name in trace._header.rules]
     named = [
         *(Target("pass", run.name) for run in trace.passes),
-        *(Target("rule", name) for name in rules),
+        *(rule for rule in rules if rule.name in index.by_name),
         *(Target("refusal", code) for code in list(index.by_code)),
     ]
     ops = [op for op in list(trace._ops.values()) if op.id in index.places.depths or op.computes]
@@ -68,6 +68,8 @@ def find(index: TraceIndex, text: str) -> Iterator[Target]:
     for op in ops:
         if _holds(f"{op.name} {op.kind}", words) and op.name.casefold() != whole:
             yield Target("op", op.name, op.id)
+    idle = (rule for rule in rules if rule.name not in index.by_name)  # they lead nowhere
+    yield from (rule for rule in idle if _holds(f"{rule.name} {rule.kind}", words))
 
 
 def _holds(text: str, words: Iterable[str]) -> bool:

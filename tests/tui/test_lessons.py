@@ -109,3 +109,16 @@ def test_the_lessons_are_listed(cli):
         PLAYS
     )
     assert "did you mean 'cycles'?" in cli("learn", "cycle").err
+
+
+def test_the_greedy_lesson_shows_a_loop_that_does_stop_early():
+    gapi, onepass, _ = (page.request.program() for page in load_lesson("greedy").pages)
+    assert (len(gapi.islands), len(onepass.islands)) == (5, 4)
+
+
+async def test_playing_to_a_goal_solves_it():
+    lesson = load_lesson("islands")
+    async with opened(lesson.pages[0].request, lesson=lesson) as tui:
+        await tui.press("x", "]", "+", "+", "+", "space")
+        await tui.until(lambda: not tui.app.moving.playing)
+        assert tui.app.teaching.exercise.solved

@@ -62,6 +62,9 @@ class Exercise:
             except GraphscopeError:  # the learner has vetoed what it looks for
                 return
             self.feedback = "" if self.solved else self.feedback
+            cursor = self._session.cursor
+            if "select" in self.page.goal and not self.solved and cursor.selection:
+                self.feedback = f"That is {cursor.selection[1].name}; keep looking."
 
     def _holds(self, key: str, wanted: str) -> bool:
         session, cursor = self._session, self._session.cursor

@@ -178,6 +178,7 @@ class Moving:
             self.pause()
         elif cursor.position == cursor.last and not self._ui.session.recording.running:
             self.pause()
+        self._ui.teaching.check()
         self._ui.redraw()
 
     def _go(self, position: int | None, otherwise: str) -> bool:

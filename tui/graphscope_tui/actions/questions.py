@@ -77,7 +77,7 @@ def run(ui: GraphscopeApp) -> None:
     session, position = ui.session, ui.session.cursor.position
     at = step_word(session.cursor.trace, position)
     command = command_for(session.request, "run", *ui.input_words, "--at", at, "--profile")
-    title = f"Run at step {position}, on {', '.join(session.inputs) or 'seeded inputs'}"
+    title = f"Run at {at}, on {', '.join(session.inputs) or 'seeded inputs'}"
     ui.open(Sheet(ui, title, command=command).ask("run", position=position))
 
 

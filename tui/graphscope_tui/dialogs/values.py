@@ -8,6 +8,7 @@ from graphscope.ir.names import printable, short_kind
 from graphscope.views.explain_ops import writer_name
 from graphscope.views.text import Line, Span, shorten
 from graphscope.workspace.asking import Reply
+from graphscope.workspace.bookmarks import step_word
 from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
@@ -66,7 +67,9 @@ class ValuesSheet(Sheet):
             return self.take(Reply(error="There is no tensor here."))
         graph, op = cursor.subject or (graph, graph.producer(ends[0].inputs[0]))
         position -= op not in cursor.frame.graph  # the step removed it
-        self.title = f"Values of {short_kind(op.kind)} {op.name}, at step {position}"
+        self.title = (
+            f"Values of {short_kind(op.kind)} {op.name}, at {step_word(cursor.trace, position)}"
+        )
         results = [f"result {graph.value(v).name}" for v in op.outputs if v is not None]
         operands = [f"operand {n}, {writer_name(graph, v)}" for n, v in enumerate(op.inputs) if v]
         self._ports = list(map(printable, results + operands))

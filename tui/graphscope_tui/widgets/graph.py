@@ -114,6 +114,8 @@ class GraphPane(Pane):
         else:
             chosen = cursor.box_of(cursor.selected) if cursor.inspecting else None
             keys = [chosen] if chosen and moved else self._focus() if stepped else []
+            if chosen and stepped:  # with as many of its readers as fit
+                keys += [wire.target for wire in new.scene.wires if wire.source == chosen]
             near = gently = False
             if not afresh and not isinstance(old, DotText):
                 near = hold_steady(camera, old, new, keys)
@@ -124,11 +126,13 @@ class GraphPane(Pane):
 
     def _draw(self) -> Picture | Lanes | DotText:
         cursor, names = self.cursor, self.room[0] >= NAMES_FROM
+        names |= self.ui.teaching.lesson is not None  # its text speaks of ops by name
         if cursor.view == "DOT":
             return DotText(cursor.dot_diff())
         selected = cursor.box_of(cursor.selected)
         if cursor.view == "lanes":
-            return Lanes(cursor.scene, names=names, selected=selected)
+            spare = max(0, self.room[0] - NAMES_FROM - 8)
+            return Lanes(cursor.scene, names=names, selected=selected, spare=spare)
         picture = Picture(
             cursor.scene, names=names, side=cursor.side, selected=selected, previous=self._layout
         )

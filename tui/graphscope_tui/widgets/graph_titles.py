@@ -61,7 +61,7 @@ def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
     marks = {box.mark for box in boxes}
     entries = [[Span(f"in {shorten(scene.title, 36)}", "accent")]] if scene.title else []
     if hops := len(cursor.frame.hops):
-        entries.append([Span(f"━ 1…{hops}", "bad"), Span(" cycle path", "wire")])
+        entries.append([Span(f"━ 1-{hops}", "bad"), Span(" cycle path", "wire")])
     if any(wire.mark == Mark.REFUSED for wire in scene.wires) and isinstance(drawing, Picture):
         entries.append([Span("╌ ✗", "bad"), Span(" refused merge", "wire")])
     elif Mark.REFUSED in marks:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from graphscope.ir.names import printable
 from graphscope.views.page import Page
 from graphscope.views.text import Line, Span, line_width
+from graphscope_samples import LESSONS
 from graphscope_tui.reader import Reader
 from graphscope_tui.widgets.base import Pane, hints
 
@@ -41,8 +42,10 @@ class LessonPane(Pane):
         keys = [("L", "lessons"), *[("[", "back")] * bool(teaching.number)]
         if teaching.exercise and not teaching.exercise.solved:
             keys.append(("]", "hint"))
-        else:
-            keys.append(("]", "next" if teaching.number + 1 < len(lesson.pages) else "next lesson"))
+        elif teaching.number + 1 < len(lesson.pages):
+            keys.append(("]", "next"))
+        elif lesson.name in list(LESSONS)[:-1]:
+            keys.append(("]", "next lesson"))
         title = [Span(printable(lesson.title), "first!"), place]
         return self.framed(
             reader.rows(marked=False), title, hints(keys), reader.top, len(reader.lines)

@@ -106,7 +106,7 @@ class StepsPane(Pane):
         if line_width(left) + line_width(result) >= width:
             result = []
         room = width - line_width(left) - line_width(result) - 3
-        if summary.subject and room >= min(5, len(summary.subject)):
+        if summary.subject and room >= min(6, len(summary.subject)):
             left.append(Span(f"  {shorten(summary.subject, room)}", summary.subject_ink))
         return self._row(left, result, current, stops=self.cursor.breakpoints.stops_at(step.number))
 
