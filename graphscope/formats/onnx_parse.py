@@ -6,12 +6,14 @@ import re
 
 import onnx
 import onnx.parser
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import decode_text
 
 _TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*\()")
 _FIRST_LINE_COLUMN = re.compile(r"(?<=line: 1 column: )\d+")
+_TOO_DEEP = re.compile(r"MaxDepth$|recursion depth of \d+ exceeded\.$")
 _BARE_HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
 
 
@@ -22,7 +24,9 @@ def parse_model(data: bytes, where: str) -> onnx.ModelProto:
         return parse_text(text, where)
     try:
         model: onnx.ModelProto | None = onnx.ModelProto.FromString(data)
-    except Exception:  # protobuf's DecodeError, or a UnicodeDecodeError
+    except (DecodeError, UnicodeDecodeError) as error:
+        if binary and _TOO_DEEP.search(str(error)):
+            raise _too_deep(where) from None
         model = None
     if model is not None and model.HasField("graph"):
         return model
@@ -42,12 +46,20 @@ def parse_text(text: str, where: str) -> onnx.ModelProto:
     except Exception as error:  # ParseError, or what C++ throws at a malformed number
         message = error.args[0] if error.args else error
         text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
+        if _TOO_DEEP.search(text):
+            raise _too_deep(where) from None
         if header:  # the place and the quotation must be those of the user's own text
             text = _FIRST_LINE_COLUMN.sub(lambda m: str(int(m[0]) - len(header)), text)
             text = text.replace(header, "")
         raise GraphscopeError(
             f"{where}: the ONNX text is truncated or malformed ({one_line(text, 200)})."
         ) from None
+
+
+def _too_deep(where: str) -> GraphscopeError:
+    return GraphscopeError(
+        f"{where}: its bodies or types nest too deeply; protobuf reads about 30 levels of bodies."
+    )
 
 
 def _as_text(data: bytes) -> str | None:

@@ -15,10 +15,20 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
+from graphscope.formats.onnx_limits import (
+    MAX_DOMAINS,
+    MAX_EXPANSION_BYTES,
+    TOO_DEEP,
+    TOO_MUCH_INLINED,
+    all_nodes,
+    check_size,
+    function_key,
+)
 from graphscope.formats.onnx_tensors import TensorReader
 from graphscope.ir.errors import GraphscopeError, InvariantError
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.invariants import check_acyclic
+from graphscope.ir.limits import MAX_NESTING, MAX_OPS, MAX_RANK, too_many_ops
 from graphscope.ir.names import Namer
 from graphscope.ir.records import (
     CONSTANT,
@@ -34,11 +44,14 @@ from graphscope.ir.records import (
 )
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type
-from graphscope.ops.proto import type_from_proto
+from graphscope.ops.proto import proto_domain, proto_text, type_from_proto
+from graphscope.ops.signatures import signature_fault
 
 OLDEST_OPSET = 7
-MAX_NESTING = 64
+_NEWEST_VERSION = 2**31 - 1  # onnx looks versions up as 32-bit numbers
+_PREFIX_LENGTH = 500  # each op of a function repeats its caller's name
 _LITERAL_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+_LITERAL_ITEMS: dict[type, Any] = {np.float32: int | float, np.int64: int, object: str}
 
 
 def graph_from_model(model: ModelProto, source: Source, weights: Path | None = None) -> Graph:
@@ -67,10 +80,18 @@ class _Reader:
         self.graph = Graph(source)
         self.tensors = TensorReader(self.where, path, weights)
         self.ids = itertools.count(ROOT + 1)
-        self.opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
-        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self.opsets: dict[str, int] = {}
+        for entry in model.opset_import:
+            self.set_opset(proto_domain(entry.domain), entry.version)
+        self.functions = {function_key(function): function for function in model.functions}
+        try:
+            check_size(model.graph, self.functions)
+        except ValueError as error:
+            raise self.error(str(error)) from None
+        # What is passed as a function's attribute can only be counted as it is used.
+        self.op_count = self.argument_bytes = 0
         # Derived names must not take one that the model uses further on.
-        self.unclaimed = {_text(node.name) for node in _all_nodes(model.graph)} - {""}
+        self.unclaimed = {proto_text(node.name) for node in all_nodes(model.graph.node)} - {""}
         self.namer = Namer(self.unclaimed)
 
     def error(self, text: str) -> GraphscopeError:
@@ -82,11 +103,18 @@ class _Reader:
         self.read_graph(self.model.graph, _Scope(ROOT))
         if not self.model.graph.output:
             raise self.error("the model has no outputs")
-        metadata = tuple((_text(p.key), _text(p.value)) for p in self.model.metadata_props)
+        metadata = tuple(
+            (proto_text(p.key), proto_text(p.value)) for p in self.model.metadata_props
+        )
         model = Model(tuple(sorted(self.opsets.items())), self.model.ir_version, metadata)
         self.graph._write("model", ROOT, model)
         source = self.graph._source
-        self.graph._source = replace(source, files=(*source.files, *self.tensors.data_files))
+        self.graph._source = replace(
+            source, files=(*source.files, *self.tensors.data_files.paths())
+        )
+        for op in self.graph._tables["op"].values():
+            if op.computes and (fault := signature_fault(self.graph, op)):
+                raise self.error(f"{op.name} ({op.kind}) {fault}")
         try:
             check_acyclic(self.graph)
         except InvariantError as error:
@@ -94,24 +122,32 @@ class _Reader:
         return self.graph
 
     def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
-        self.graph._write("body", scope.body, Body(scope.body, _text(proto.name)))
+        self.graph._write("body", scope.body, Body(scope.body, proto_text(proto.name)))
         for info in (*proto.value_info, *proto.output, *proto.input):
-            scope.declared[_text(info.name)] = type_from_proto(info.type)
-        weights = {_text(t.name): self.tensors.dense(t, t.name) for t in proto.initializer}
+            type_ = scope.declared[proto_text(info.name)] = type_from_proto(info.type)
+            if (rank := len(type_.shape or ())) > MAX_RANK:
+                raise self.error(f"{info.name!r} has rank {rank:,}, and the limit is {MAX_RANK}")
+        weights = {}
+        for dense in proto.initializer:
+            name = proto_text(dense.name)
+            weights[name] = self.tensors.dense(dense, name)
         for sparse in proto.sparse_initializer:
-            weights[_text(sparse.values.name)] = self.tensors.sparse(sparse, sparse.values.name)
-        for name in (_text(info.name) for info in proto.input):
+            name = proto_text(sparse.values.name)
+            weights[name] = self.tensors.sparse(sparse, name)
+        for name in (proto_text(info.name) for info in proto.input):
             # Before IR version 4 every initializer had to be listed as an input.
             if name in weights and self.model.ir_version < 4:
                 continue
             attrs = {"default": weights.pop(name)} if name in weights else {}
             if attrs and scope.declared[name].dtype is None:
                 scope.declared[name] = attrs["default"].type
+            if not name:
+                raise self.error("a graph input has no name")
             self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], attrs)
         for name, tensor in weights.items():
             self.add_constant(scope, self.define(scope, name), tensor)
         self.read_nodes(proto.node, scope)
-        for name in (_text(info.name) for info in proto.output):
+        for name in (proto_text(info.name) for info in proto.output):
             value = self.resolve(scope, name, "a graph output")
             if value is None:
                 raise self.error("a graph output has no name")
@@ -123,26 +159,32 @@ class _Reader:
     ) -> None:
         """`given` holds values that exist already: a function's results, made by its caller."""
         if scope.depth > MAX_NESTING:
-            raise self.error(f"functions or bodies are recursive, or over {MAX_NESTING} deep")
+            raise self.error(TOO_DEEP)
         # Every result is defined first, since not every exporter sorts its nodes.
         results = [
-            [self.define(scope, name, given) if name else None for name in map(_text, node.output)]
+            [
+                self.define(scope, name, given) if name else None
+                for name in map(proto_text, node.output)
+            ]
             for node in nodes
         ]
         for node, outputs in zip(nodes, results, strict=True):
             self.read_node(node, scope, outputs)
 
     def read_node(self, node: NodeProto, scope: _Scope, outputs: list[int | None]) -> None:
-        kind, domain = _text(node.op_type), _domain(node.domain)
-        protos = dict(_bound_attributes(node, scope))
+        kind, domain = proto_text(node.op_type), proto_domain(node.domain)
+        protos = dict(self.bound_attributes(node, scope))
         if (kind, domain) == (CONSTANT, "") and len(outputs) == 1 and outputs[0] is not None:
-            return self.add_constant(scope, outputs[0], self.literal(protos, node.output[0]))
+            return self.add_constant(
+                scope, outputs[0], self.literal(protos, proto_text(node.output[0]))
+            )
         name = self.name_of(node, scope)
-        inputs = [self.resolve(scope, _text(operand), name) for operand in node.input]
-        if function := self.functions.get((domain, kind, node.overload)):
+        inputs = [self.resolve(scope, proto_text(operand), name) for operand in node.input]
+        if self.functions and (function := self.functions.get(function_key(node))):
+            self.count_op()
             return self.inline(function, name, scope, inputs, outputs, protos)
         self.require_opset(domain, kind)
-        if domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT):
+        if domain == "dot" or (domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT)):
             raise self.error(f"{name} has the kind {domain}::{kind}, which is reserved")
         attrs, bodies = {}, []
         captured: dict[int, None] = {}
@@ -170,22 +212,23 @@ class _Reader:
         arguments: Mapping[str, AttributeProto],
     ) -> None:
         for entry in function.opset_import:
-            self.opsets.setdefault(_domain(entry.domain), entry.version)
-        defaults = {attribute.name: attribute for attribute in function.attribute_proto}
-        scope = _Scope(
-            caller.body, None, {}, defaults | dict(arguments), f"{name}/", caller.depth + 1
-        )
-        scope.names = dict(
-            zip(function.input, itertools.chain(inputs, itertools.repeat(None)), strict=False)
-        )
+            if proto_domain(entry.domain) not in self.opsets:
+                self.set_opset(proto_domain(entry.domain), entry.version)
+        defaults = {proto_text(attribute.name): attribute for attribute in function.attribute_proto}
+        prefix = f"{name[-_PREFIX_LENGTH:]}/"
+        scope = _Scope(caller.body, None, {}, defaults | dict(arguments), prefix, caller.depth + 1)
+        actuals = itertools.chain(inputs, itertools.repeat(None))
+        scope.names = dict(zip(map(proto_text, function.input), actuals, strict=False))
         if len(outputs) > len(function.output) or len(inputs) > len(function.input):
             raise self.error(f"{name} has more operands or results than function {function.name}")
-        wanted = [(f, v) for f, v in zip(function.output, outputs, strict=False) if v is not None]
+        formals = map(proto_text, function.output)
+        wanted = [(f, v) for f, v in zip(formals, outputs, strict=False) if v is not None]
         given = {formal: value for formal, value in wanted if formal not in scope.names}
         self.read_nodes(function.node, scope, given)
         for formal, value in wanted:
             source = self.resolve(scope, formal, name)
             if source != value:  # an operand handed straight back, or one result returned twice
+                self.require_opset("", "Identity")
                 self.add(
                     scope, self.namer.unique(f"{name}/out"), "Identity", "", [source], [value], {}
                 )
@@ -215,9 +258,16 @@ class _Reader:
         self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], {"capture": outer})
         return scope.names[name]
 
+    def set_opset(self, domain: str, version: int) -> None:
+        if not 0 <= version <= _NEWEST_VERSION:
+            raise self.error(f"{version} is no valid opset for {domain or 'ONNX'}")
+        self.opsets[domain] = version
+        if len(self.opsets) > MAX_DOMAINS:
+            raise self.error(f"it uses more than {MAX_DOMAINS:,} domains, which is the limit")
+
     def require_opset(self, domain: str, kind: str) -> None:
         if domain:
-            self.opsets.setdefault(domain, 1)
+            self.set_opset(domain, self.opsets.get(domain, 1))
         elif "" not in self.opsets:
             raise self.error(f"the model uses {kind} but names no ONNX opset")
         elif self.opsets[""] < OLDEST_OPSET:
@@ -227,18 +277,30 @@ class _Reader:
             )
 
     def name_of(self, node: NodeProto, scope: _Scope) -> str:
-        name = _text(node.name)
+        name = proto_text(node.name)
         if not scope.prefix and name in self.unclaimed:
             self.unclaimed.remove(name)
             return name
         if not name and not scope.prefix:
-            return self.namer.for_kind(_text(node.op_type))
-        return self.namer.unique(scope.prefix + (name or _text(node.op_type).lower()))
+            return self.namer.for_kind(proto_text(node.op_type))
+        return self.namer.unique(scope.prefix + (name or proto_text(node.op_type).lower()))
+
+    def bound_attributes(
+        self, node: NodeProto, scope: _Scope
+    ) -> Iterator[tuple[str, AttributeProto]]:
+        for proto in node.attribute:
+            if not proto.ref_attr_name:
+                yield proto_text(proto.name), proto
+            elif argument := scope.arguments.get(proto_text(proto.ref_attr_name)):
+                self.argument_bytes += argument.ByteSize()
+                if self.argument_bytes > MAX_EXPANSION_BYTES:
+                    raise self.error(TOO_MUCH_INLINED)
+                yield proto_text(proto.name), argument
 
     def attribute(self, proto: AttributeProto, op: str) -> Any:
         match proto.type:
             case AttributeProto.TENSOR:
-                return self.tensors.dense(proto.t, f"{op}.{proto.name}")
+                return self.tensors.dense(proto.t, f"{op}.{proto_text(proto.name)}")
             case AttributeProto.INT | AttributeProto.FLOAT:
                 return helper.get_attribute_value(proto)
             case AttributeProto.INTS:
@@ -249,6 +311,8 @@ class _Reader:
                 return proto.s.decode()
             case AttributeProto.STRINGS if proto.strings and _is_utf8(proto.strings):
                 return tuple(item.decode() for item in proto.strings)
+        if _reaches_out(proto):
+            raise self.error(f"the attribute {proto.name!r} of {op} may not hold external data")
         return RawAttr(proto.SerializeToString())
 
     def literal(self, protos: Mapping[str, AttributeProto], name: str) -> Tensor:
@@ -257,16 +321,25 @@ class _Reader:
                 return self.tensors.dense(proto.t, name)
             if key == "sparse_value":
                 return self.tensors.sparse(proto.sparse_tensor, name)
-            dtype = _LITERAL_DTYPES.get(key.removesuffix("s"))
-            if dtype is not None:
+            if dtype := _LITERAL_DTYPES.get(key.removesuffix("s")):
                 value = self.attribute(proto, name)
-                return Tensor.of(np.array(() if isinstance(value, RawAttr) else value, dtype))
+                if isinstance(value, RawAttr) and not (proto.s or proto.strings):
+                    value = ()
+                items = value if isinstance(value, tuple) else (value,)
+                if not all(isinstance(item, _LITERAL_ITEMS[dtype]) for item in items):
+                    raise self.error(f"the {key} of the constant {name!r} is of the wrong type")
+                return Tensor.of(np.array(value, dtype))
         raise self.error(f"the constant {name!r} has no value")
 
     def add_constant(self, scope: _Scope, value: int, tensor: Tensor) -> None:
         name = self.graph.value(value).name
         self.graph._write("value", value, Value(value, name, *tensor.type))
         self.add(scope, name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor})
+
+    def count_op(self) -> None:
+        self.op_count += 1
+        if self.op_count > MAX_OPS:
+            raise self.error(too_many_ops())
 
     def add(
         self,
@@ -279,6 +352,7 @@ class _Reader:
         attrs: dict[str, Any],
         **control: Any,
     ) -> None:
+        self.count_op()
         key = next(self.ids)
         frozen = MappingProxyType(attrs)
         op = Op(
@@ -287,30 +361,11 @@ class _Reader:
         self.graph._write("op", key, op)
 
 
-def _bound_attributes(node: NodeProto, scope: _Scope) -> Iterator[tuple[str, AttributeProto]]:
-    for proto in node.attribute:
-        if not proto.ref_attr_name:
-            yield _text(proto.name), proto
-        elif proto.ref_attr_name in scope.arguments:
-            yield _text(proto.name), scope.arguments[proto.ref_attr_name]
-
-
-def _all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
-    graphs = [graph]
-    for each in graphs:
-        for node in each.node:
-            yield node
-            for proto in node.attribute:
-                graphs += [proto.g] if proto.type == AttributeProto.GRAPH else proto.graphs
-
-
-def _domain(domain: str) -> str:
-    return "" if domain == "ai.onnx" else _text(domain)
-
-
-def _text(text: str | bytes) -> str:
-    """protobuf hands over a string that is not UTF-8 as bytes."""
-    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+def _reaches_out(proto: AttributeProto) -> bool:
+    """Whether a runtime that is handed the attribute as it is might open a file for it."""
+    sparse = [proto.sparse_tensor, *proto.sparse_tensors]
+    tensors = [proto.t, *proto.tensors, *(t for s in sparse for t in (s.values, s.indices))]
+    return proto.HasField("g") or bool(proto.graphs) or any(t.external_data for t in tensors)
 
 
 def _is_utf8(items: Iterable[bytes]) -> bool:

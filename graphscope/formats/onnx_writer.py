@@ -36,6 +36,7 @@ def save_model(graph: Graph, path: Path) -> None:
             refuse_overwrite(data_path, graph._source.files)
             writer.external = (data_path.name, files.enter_context(whole_file(data_path)))
         model_file.write(writer.model().SerializeToString())
+        model_file.flush()  # a full disk must show before the data file is put in place
 
 
 def model_from_graph(graph: Graph) -> ModelProto:
@@ -92,11 +93,11 @@ class _Writer:
 
     def name_outputs(self, body: int, proto: GraphProto) -> dict[str, int]:
         """Give each output's value its name. Returns those that need an Identity to carry it."""
-        copies = {}
+        copies, inputs = {}, {info.name for info in proto.input}
         for node in self.graph.outputs(body):
             value = self.graph.value(node.inputs[0])
             name = node.name if body == ROOT else self.namer.unique(node.name)
-            if name in (info.name for info in proto.input) and self.names.get(value.id) != name:
+            if name in inputs and self.names.get(value.id) != name:
                 name = self.namer.unique(name)  # a Caffe net can write over its input
             if value.id not in self.names and self.graph.producer(value).computes:
                 self.names[value.id] = name

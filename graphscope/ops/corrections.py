@@ -17,6 +17,8 @@ def corrected(
 ) -> list[Type]:
     if op.qualified_kind == "Conv":
         _check_channels(op, *(type_.shape for type_ in operands[:2]))
+    if op.qualified_kind == "Split" and op.attr("num_outputs", len(op.outputs)) != len(op.outputs):
+        raise ValueError(f"num_outputs is {op.attr('num_outputs')}, not {len(op.outputs)}")
     correct = None if op.domain else _CORRECTIONS.get(op.kind)
     if correct is None or not results or operands[0].shape is None or results[0].shape is None:
         return results

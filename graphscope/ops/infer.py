@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
+from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.records import Op
-from graphscope.ir.types import Array, Type
+from graphscope.ir.types import Array, Shape, Type, format_shape
 from graphscope.ops.corrections import corrected
 from graphscope.ops.layers import LAYERS
 from graphscope.ops.own import is_layer, is_own
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from onnx import NodeProto, TypeProto
 
 SMALL = 64  # elements. Operands that decide a shape (axes, pads, scales) are no larger.
+# Ops that are given their result's sizes, and by which operand.
+SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
 
 
 class InferenceError(GraphscopeError):
@@ -53,7 +57,8 @@ def infer_op(
     if schema is None or not known:
         return None
     if is_layer(op):
-        return _infer_layer(op, types, data)
+        return _within_limits(_infer_layer(op, types, data))
+    _check_sizes_operand(op, types)
     if is_own(op):
         attrs = {name: value for name, value in op.attrs.items() if name in schema.attributes}
         op = replace(op, kind=schema.name, domain="", attrs=attrs)
@@ -69,9 +74,32 @@ def infer_op(
         else:  # defined by a function, which only whole-model inference expands
             results = _infer_as_model(graph, node, operands)
         found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
-        return corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
+        found = corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
     except Exception as error:  # onnx raises several unrelated types for a malformed node
         raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
+    return _within_limits(found)
+
+
+def check_shape(shape: Shape | None) -> None:
+    """That a tensor could have it. onnx counts in 64 bits, and makes room for any rank."""
+    if len(shape or ()) > MAX_RANK:
+        raise InferenceError(f"its result would have rank {len(shape or ()):,}, over {MAX_RANK}")
+    sizes = [dim for dim in shape or () if isinstance(dim, int) and dim]
+    if min(sizes, default=0) < 0 or math.prod(sizes) >= 1 << 63:
+        raise InferenceError(f"its result would have the impossible shape {format_shape(shape)}")
+
+
+def _within_limits(results: list[Type]) -> list[Type]:
+    for type_ in results:
+        check_shape(type_.shape)
+    return results
+
+
+def _check_sizes_operand(op: Op, types: Sequence[Type]) -> None:
+    position = SIZES_OPERAND.get(op.qualified_kind, len(types))
+    for length in (types[position].shape or ()) if position < len(types) else ():
+        if isinstance(length, int) and length > MAX_RANK:
+            raise InferenceError(f"its result would have rank {length:,}, over {MAX_RANK}")
 
 
 def _infer_layer(op: Op, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -136,10 +136,13 @@ class _Body:
         ]
         self._reads = Counter(value for op in nodes for value in op.inputs)
 
+    @cached_property
+    def _weights(self) -> dict[int | None, Any]:
+        """Held from the first run on, or external data would be read again for each."""
+        return {op.outputs[0]: op.attrs["value"].array() for op in self._constants}
+
     def run(self, captured: Mapping[int, Any], operands: Sequence[Any]) -> list[Any]:
-        live: dict[int | None, Any] = {
-            op.outputs[0]: op.attrs["value"].array() for op in self._constants
-        }
+        live = dict(self._weights)
         given = iter(operands)
         for node in self.inputs:
             key = node.attr("capture")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -19,12 +19,17 @@ from graphscope.ir.types import (
     static_shape,
 )
 from graphscope.ops.control import branch_taken
-from graphscope.ops.infer import InferenceError, infer_op, small_constants
+from graphscope.ops.infer import (
+    SIZES_OPERAND,
+    InferenceError,
+    check_shape,
+    infer_op,
+    small_constants,
+)
 from graphscope.ops.shape_values import evaluate, is_concrete
 from graphscope.ops.symbols import Symbols, labelled, reshaped
 
-# Ops that are given their result's sizes, and by which operand.
-SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
+_PATIENCE = 16  # trials of one Loop; loops within loops would otherwise take exponential time
 _BROADCASTING = frozenset(
     {"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"}
     | {"Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor"}
@@ -64,6 +69,7 @@ class Walk:
         self.types: ChainMap[int, Type] = outer.types.new_child() if outer else ChainMap()
         self.data: ChainMap[int, Array] = outer.data.new_child() if outer else ChainMap()
         self.problems: list[tuple[Op, str]] = []
+        self.trials: Counter[int] = outer.trials if outer else Counter()
 
     def type_of(self, value: int | None) -> Type:
         if value is None:
@@ -114,6 +120,7 @@ class Walk:
             if inferred is not None and len(inferred) == len(shape):
                 pairs = zip(shape, inferred, strict=True)
                 shape = tuple(b if a is None or isinstance(b, int) else a for a, b in pairs)
+            check_shape(shape)
             types[0] = Type(types[0].dtype, shape)
         if results := evaluate(self.graph, op, operands, data, types):
             self.data |= {v: r for v, r in zip(op.outputs, results, strict=True) if v is not None}
@@ -168,6 +175,9 @@ class Walk:
     def loop(self, op: Op, state: list[Type]) -> list[Type]:
         """A carried value may change shape from turn to turn, so forget sizes until none does."""
         while True:
+            self.trials[op.id] += 1
+            if self.trials[op.id] > _PATIENCE:
+                state = [Type(type_.dtype) for type_ in state]
             trial = Walk(self.graph, self)
             _, *results = trial.enter(op, op.bodies[0][1], [Type(), Type(), *state]) or [Type()]
             wider = [
@@ -235,4 +245,5 @@ def _stacked(item: Type, axis: int) -> Type:
         return item
     shape: list[Dim] = list(item.shape)
     shape.insert(axis % (len(shape) + 1), None)
+    check_shape(tuple(shape))
     return Type(item.dtype, tuple(shape))

@@ -24,6 +24,15 @@ DTYPE_NAMES = {
 DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 
 
+def proto_text(text: str | bytes) -> str:
+    """protobuf hands over a string that is not UTF-8 as bytes."""
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def proto_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else proto_text(domain)
+
+
 def type_from_proto(proto: TypeProto) -> Type:
     which = proto.WhichOneof("value")
     if which in ("tensor_type", "sparse_tensor_type"):
@@ -45,7 +54,7 @@ def type_from_proto(proto: TypeProto) -> Type:
 def _dim(dim: onnx.TensorShapeProto.Dimension) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None  # some exporters write -1
-    return str(dim.dim_param) if dim.dim_param not in ("", "?") else None
+    return proto_text(dim.dim_param) if dim.dim_param not in ("", "?") else None
 
 
 def type_to_proto(dtype: str | None, shape: Shape | None) -> TypeProto:

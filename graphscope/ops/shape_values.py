@@ -51,7 +51,9 @@ def evaluate(
         if shape is not None and op.kind == "Shape":
             return [_tidy(np.array(measured(op, shape), object), "int64")]
         sizes = static_shape(shape)
-        return None if sizes is None else [np.array(math.prod(sizes), np.int64)]
+        if sizes is None or math.prod(sizes) >= 1 << 63:
+            return None
+        return [np.array(math.prod(sizes), np.int64)]
     if op.kind not in _ARITHMETIC or not data or not all(map(_is_small, results)):
         return None
     if "string" in (type_.dtype for type_ in (*types, *results)):
@@ -125,4 +127,4 @@ def _tidy(array: Array, dtype: str) -> Array:
 
 def _is_small(type_: Type) -> bool:
     shape = static_shape(type_.shape)
-    return shape is not None and math.prod(shape) <= SMALL
+    return shape is not None and math.prod(filter(None, shape)) <= SMALL

@@ -8,12 +8,13 @@ from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Array, numpy_dtype, static_shape
+from graphscope.ir.types import Array, Type, byte_size, dtype_name, numpy_dtype, static_shape
+from graphscope.ops.infer import infer_op
 from graphscope.ops.interpret import run_op
 from graphscope.ops.own import is_layer
 from graphscope.ops.propagate import Inferred
 from graphscope.ops.shape_values import is_concrete
-from graphscope.passes.folding import too_large
+from graphscope.passes.folding import Budget, budget_of, too_large
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import graph_pass
@@ -27,7 +28,7 @@ def fold_priors(ed: Editor) -> None:
         return
     inferred = update_types(ed)
     for op in priors:
-        boxes = _boxes(ed.graph, op, inferred)
+        boxes = _boxes(ed.graph, op, inferred, budget_of(ed))
         with ed.step("fold-prior", op):
             if isinstance(boxes, Refusal):
                 ed.refuse(boxes)
@@ -36,7 +37,7 @@ def fold_priors(ed: Editor) -> None:
             ed._sweep(ed.graph.op(op.id))
 
 
-def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
+def _boxes(graph: Graph, op: Op, inferred: Inferred, budget: Budget) -> Array | Refusal:
     operands = []
     try:
         for value in map(graph.value, op.inputs):
@@ -44,6 +45,8 @@ def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
             if len(shape) == 1:  # it holds the sizes
                 data = constant.array() if constant else inferred.data.get(value.id)
             elif sizes := static_shape(shape[2:]):
+                if refusal := too_large([Type("uint8", sizes)], "its grid"):
+                    return refusal
                 zero = np.zeros((), numpy_dtype(value.dtype or "float32"))
                 data = np.broadcast_to(zero, (1, 1, *sizes))
             else:
@@ -52,6 +55,10 @@ def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
                 text = f"the height and width of {value.name} are not fixed; --shape fixes them"
                 return Refusal("unknown-shape", text)
             operands.append(data)
-        return too_large([graph.value(op.outputs[0]).type]) or run_op(graph, op, operands)[0]
+        types = [Type(dtype_name(data), data.shape) for data in operands]
+        results = infer_op(graph, op, types, dict(enumerate(operands))) or []
+        size = sum(byte_size(type_) or 0 for type_ in results)
+        refusal = too_large(results) or budget.charge(graph, op, size)
+        return refusal or run_op(graph, op, operands)[0]
     except GraphscopeError as error:
         return Refusal("cannot-compute", one_line(error))

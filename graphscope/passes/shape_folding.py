@@ -9,7 +9,8 @@ import numpy as np
 
 from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Dim, Type
-from graphscope.ops.propagate import SIZES_OPERAND, Inferred
+from graphscope.ops.infer import SIZES_OPERAND
+from graphscope.ops.propagate import Inferred
 from graphscope.ops.shape_values import is_concrete
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.builder import Builder
@@ -54,7 +55,11 @@ class _Folder:
         value = op.inputs[position] if position < len(op.inputs) else None
         if value is None or value not in self.data:
             return
-        data, chain = self.data[value], self.chain(value)
+        data = self.data[value]
+        gives_sizes = data.ndim == 1 and SIZES_OPERAND.get(op.qualified_kind) == position
+        if not gives_sizes and not is_concrete(data):
+            return
+        chain = self.chain(value)
         if not any(each.kind in ("Shape", "Size") for each in chain):
             return
         if is_concrete(data):
@@ -62,7 +67,7 @@ class _Folder:
                 constant = self.ed.builder(chain[0]).const(data, self.graph.value(value).name)
                 self.ed._replace(value, constant)
                 self.ed._sweep(chain[-1])
-        elif data.ndim == 1 and SIZES_OPERAND.get(op.qualified_kind) == position:
+        else:
             self.fold_sizes(op, position, data, chain)
 
     def fold_sizes(self, op: Op, position: int, data: Array, chain: list[Op]) -> None:

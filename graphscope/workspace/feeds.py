@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.facts import PerItem
-from graphscope.ir.files import read_bytes, whole_file
+from graphscope.ir.files import whole_file
 from graphscope.ir.graph import Graph
+from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, is_tensor, numpy_dtype
+from graphscope.workspace.array_files import read_arrays, read_tensor
 
 _RESHAPING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 _NOT_IN_NPY = re.compile(r"bfloat16|float[468]_|u?int[24]$")
+_ITEM = re.compile(r"^(.*)\[\d+\]$")
 MAX_SEEDED_ELEMENTS = 1 << 28
 TRIALS = 3
 
@@ -32,10 +35,11 @@ def required_inputs(graph: Graph) -> list[Op]:
 def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
     """Each spec is an .npz, an .npy, `NAME=FILE`, or an ONNX `test_data_set_N` folder."""
     feeds: dict[str, Any] = {}
+    known = dict.fromkeys(op.name for op in graph.inputs())
     for spec in specs:
-        name, _, file = ("", "", spec) if Path(spec).exists() else spec.rpartition("=")
+        name, _, file = ("", "", spec) if os.path.exists(spec) else spec.rpartition("=")
         path = Path(file)
-        found = _read_folder(graph, path) if path.is_dir() else _read_file(path)
+        found = _read_folder(graph, path) if os.path.isdir(path) else read_arrays(path)
         if name or "" in found:
             if name not in found and len(found) != 1:
                 raise GraphscopeError(
@@ -43,6 +47,12 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
                 )
             data = found[name] if name in found else next(iter(found.values()))
             found = {name or _only_input(graph, path): data}
+        for key in found:
+            if key not in known and _ITEM.sub(r"\1", key) not in known:
+                raise GraphscopeError(
+                    f"{path}: {graph._source.name} has no input named {key!r}; "
+                    f"{suggestion(key, known)}"
+                )
         feeds |= found
     return _as_declared(graph, feeds)
 
@@ -69,7 +79,9 @@ def save_arrays(arrays: Mapping[str, Any], path: Path) -> None:
                 array = array.astype(str)
             elif array.dtype.isbuiltin != 1 and array.dtype.kind != "U":
                 array = array.astype(np.float32)  # .npy has no bfloat16 or float8
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+            if len(entry_name := f"{printable(name)}.npy".encode()) > 0xFFFF:
+                raise GraphscopeError(f"{path}: the name {name[:40]!r}… is too long for an .npz.")
+            with archive.open(entry_name.decode(), "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
@@ -78,7 +90,7 @@ def _as_declared(graph: Graph, arrays: dict[str, Any]) -> dict[str, Any]:
     dtypes = {op.name: graph.value(op.outputs[0]).dtype or "" for op in graph.inputs()}
     feeds: dict[str, Any] = {}
     for name, array in sorted(arrays.items(), key=lambda item: (len(item[0]), item[0])):
-        item = re.fullmatch(r"(.*)\[\d+\]", name)
+        item = _ITEM.match(name)
         if (
             item
             and name not in dtypes
@@ -99,7 +111,17 @@ def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, 
     random = np.random.RandomState(trial)
     values = ((op, graph.value(op.outputs[0])) for op in required_inputs(graph))
     wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
-    return {op.name: _seeded(graph, op, random, trial, free_size) for op in wanted}
+    declared = (graph.value(each.outputs[0]).shape for each in graph.inputs())
+    batches = {shape[0] for shape in declared if shape and isinstance(shape[0], str)}
+    shapes = [(op, _seeded_shape(graph, op, batches, trial, free_size)) for op in wanted]
+    # Even an empty array cannot be made with other sizes that large.
+    counts = {op.name: math.prod(filter(None, shape)) for op, shape in shapes}
+    if (total := sum(counts.values())) > MAX_SEEDED_ELEMENTS:
+        raise GraphscopeError(
+            f"{graph._source.name}: with {max(counts, key=counts.__getitem__)!r}, the inputs have "
+            f"{total:,} elements, too many to seed, so give them with --inputs."
+        )
+    return {op.name: _seeded(graph, op, shape, random, trial) for op, shape in shapes}
 
 
 def _only_input(graph: Graph, path: Path) -> str:
@@ -110,27 +132,12 @@ def _only_input(graph: Graph, path: Path) -> str:
     return names[0]
 
 
-def _read_file(path: Path) -> dict[str, Array]:
-    """An array with no name of its own has the key ""."""
-    start = read_bytes(path, 6)
-    if not start.startswith((b"PK", b"\x93NUMPY")):
-        if path.suffix == ".pb":
-            return {"": _read_tensor(path)[1]}
-        raise GraphscopeError(f"{path}: this is not an .npz, .npy or .pb file.")
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise GraphscopeError(f"{path}: cannot read its arrays ({one_line(error)}).") from None
-
-
 def _read_folder(graph: Graph, folder: Path) -> dict[str, Array]:
     known = {op.name for op in graph.inputs()}
     feeds: dict[str, Array] = {}
     by_position = [op.name for op in required_inputs(graph)]
     while (path := folder / f"input_{len(feeds)}.pb").exists():
-        name, array = _read_tensor(path)
+        name, array = read_tensor(path)
         if name not in known or name in feeds:
             if len(feeds) >= len(by_position) or by_position[len(feeds)] in feeds:
                 raise GraphscopeError(f"{path}: the model has no input left for this tensor.")
@@ -141,20 +148,7 @@ def _read_folder(graph: Graph, folder: Path) -> dict[str, Array]:
     return feeds
 
 
-def _read_tensor(path: Path) -> tuple[str, Array]:
-    from onnx import TensorProto, numpy_helper
-
-    data = read_bytes(path)
-    try:
-        tensor = TensorProto.FromString(data)
-        return tensor.name, numpy_helper.to_array(tensor)
-    except Exception as error:  # protobuf's DecodeError, or onnx's complaint about the content
-        raise GraphscopeError(f"{path}: this is not an ONNX tensor ({one_line(error)}).") from None
-
-
-def _seeded(
-    graph: Graph, op: Op, random: np.random.RandomState, trial: int, free_size: int
-) -> Array:
+def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size: int) -> list[int]:
     value = graph.value(op.outputs[0])
     if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
         raise GraphscopeError(
@@ -163,20 +157,20 @@ def _seeded(
         )
     # A batch of one; an image large enough for five halvings; a short sequence.
     free_size = free_size or (64 if len(value.shape) == 4 else 16)
-    shapes = (graph.value(each.outputs[0]).shape for each in graph.inputs())
-    batches = {shape[0] for shape in shapes if shape and isinstance(shape[0], str)}
     shape = [
         d if isinstance(d, int) else free_size if n and d not in batches else 1 + (trial == 1)
         for n, d in enumerate(value.shape)
     ]
     if per_item := graph.fact(op, PerItem):
         shape[0] = per_item.batch
-    if math.prod(shape) > MAX_SEEDED_ELEMENTS:
-        raise GraphscopeError(
-            f"{graph._source.name}: input {op.name!r} has {math.prod(shape):,} elements, too many "
-            "to seed, so give it with --inputs."
-        )
-    dtype = numpy_dtype(value.dtype)
+    return shape
+
+
+def _seeded(
+    graph: Graph, op: Op, shape: list[int], random: np.random.RandomState, trial: int
+) -> Array:
+    value = graph.value(op.outputs[0])
+    dtype = numpy_dtype(str(value.dtype))
     if value.dtype == "string":
         return np.full(shape, "a", object)
     if dtype.kind == "b" or "mask" in op.name.lower():

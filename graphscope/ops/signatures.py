@@ -1,0 +1,102 @@
+"""Whether an op is written as its schema says, which passes and kernels take for granted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op, RawAttr
+from graphscope.ir.tensor import Tensor
+from graphscope.ops.own import is_layer, is_own
+from graphscope.ops.schema import schema_of
+
+if TYPE_CHECKING:
+    from onnx.defs import OpSchema
+
+_ITEMS: dict[str, Any] = {"INT": int, "FLOAT": int | float, "STRING": str, "TENSOR": Tensor}
+
+
+class _Ports(NamedTuple):
+    """An op's operands, or its results."""
+
+    least: int
+    most: int
+    names: list[str | None]  # None if it may be omitted; the last stands for any after it
+
+
+class _Signature(NamedTuple):
+    operands: _Ports
+    results: _Ports
+    attribute_types: dict[str, str]
+    required: list[str]
+
+
+def signature_fault(graph: Graph, op: Op) -> str | None:
+    """What is wrong, as a clause after the op's name. An attribute that the schema lacks is let
+    by, since runtimes add their own; a layer checks itself."""
+    schema = None if is_layer(op) else schema_of(graph, op)
+    if schema is None:
+        return None
+    signature = _signature(schema)
+    for what, ports, values in (
+        ("operand", signature.operands, op.operands),
+        ("result", signature.results, op.outputs),
+    ):
+        if fault := _port_fault(what, ports, values):
+            return fault
+    bodies = dict(op.bodies)
+    for name in signature.required:
+        if name not in op.attrs and name not in bodies:
+            return f"lacks the attribute {name}"
+    for name in bodies:
+        if signature.attribute_types.get(name) != "GRAPH":
+            return f"takes no body as {name}"
+    for name, value in op.attrs.items():
+        wanted = signature.attribute_types.get(name, _own_type(op, name))
+        if wanted and not _is_of_type(value, wanted):
+            return f"needs its attribute {name} to be of type {wanted}"
+    return None
+
+
+def _own_type(op: Op, name: str) -> str | None:
+    return {"activation": "STRING", "activation_params": "FLOATS"}.get(name) if is_own(op) else None
+
+
+def _port_fault(what: str, ports: _Ports, values: Sequence[int | None]) -> str | None:
+    if len(values) < ports.least:
+        return f"has too few {what}s: {len(values)}, not {ports.least}"
+    if len(values) > ports.most:
+        return f"has too many {what}s: {len(values):,}, not {ports.most}"
+    for n, value in enumerate(values):
+        if value is None and (name := ports.names[min(n, len(ports.names) - 1)]):
+            return f"omits its {what} {name}"
+    return None
+
+
+def _is_of_type(value: Any, wanted: str) -> bool:
+    if isinstance(value, RawAttr):
+        from onnx import AttributeProto
+
+        given = AttributeProto.AttributeType.Name(AttributeProto.FromString(value.data).type)
+        return given == wanted and wanted != "STRING"  # a raw one is not UTF-8
+    item = _ITEMS.get(wanted.removesuffix("S"), ())
+    if wanted.endswith("S"):
+        return isinstance(value, tuple) and all(isinstance(each, item) for each in value)
+    return isinstance(value, item)
+
+
+@cache
+def _signature(schema: OpSchema) -> _Signature:
+    def names(formals: Sequence[OpSchema.FormalParameter]) -> list[str | None]:
+        return [None if each.option == each.option.Optional else each.name for each in formals]
+
+    # Any result of several may go unnamed, if nobody reads it.
+    results: list[str | None] = names(schema.outputs) if schema.max_output == 1 else [None]
+    return _Signature(
+        _Ports(schema.min_input, schema.max_input, names(schema.inputs)),
+        _Ports(schema.min_output, schema.max_output, results),
+        {name: str(each.type).rpartition(".")[2] for name, each in schema.attributes.items()},
+        [name for name, each in schema.attributes.items() if each.required],
+    )
