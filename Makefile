@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYTHONS ?= $(PYTHON)
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -7,12 +8,12 @@ export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test lint bench wheel-check screenshots clean
+.PHONY: run test lint bench install-check screenshots clean
 
 run: $(READY)
 	@$(BIN)/graphscope tui $(ARGS)
 
-test: $(READY)
+test: $(VENV)/.opencl
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(READY)
@@ -26,22 +27,10 @@ bench: $(READY)
 	$(BIN)/python benchmarks/fusion.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/tui.py
+	$(BIN)/python benchmarks/scaling.py
 
-# An editable install hides packaging faults, so try the wheel away from the checkout.
-wheel-check: $(READY)
-	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
-	$(BIN)/python -m build --wheel --outdir "$$work/dist" .; \
-	$(PYTHON) -m venv "$$work/env"; \
-	"$$work/env/bin/pip" install --quiet -c constraints.txt "$$work"/dist/*.whl; \
-	cd "$$work"; \
-	env/bin/graphscope dump --dot > sample.dot; \
-	grep -q 'subgraph cluster' sample.dot; \
-	env/bin/graphscope dump --svg > sample.svg; \
-	grep -q '<svg' sample.svg; \
-	env/bin/graphscope list lessons | grep -q cycles; \
-	env/bin/python -c 'import graphscope_tui.app, importlib.resources as r; \
-		assert (r.files("graphscope.backends.opencl") / "kernels.cl").is_file(); \
-		assert (r.files("graphscope_tui") / "app.tcss").is_file()'
+install-check: $(READY)
+	tests/install_check.sh $(BIN)/python $(PYTHONS)
 
 # Needs rsvg-convert and the DejaVu fonts.
 screenshots: $(READY)
@@ -56,4 +45,11 @@ $(READY): pyproject.toml constraints.txt
 	@echo "Setting up $(VENV); this happens once."
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@
+
+# PyPI's PoCL is for x86-64 only, and its LLVM may not know a newer CPU. conda-forge's is current.
+$(VENV)/.opencl: $(READY)
+	@$(BIN)/python -c 'from graphscope.backends.opencl import probe; probe()' 2>/dev/null \
+		|| micromamba create --yes --quiet --prefix "$(CURDIR)/$(VENV)/pocl" --channel conda-forge pocl \
+		|| echo "There is no working OpenCL driver; see docs/opencl.md."
 	@touch $@

@@ -1,8 +1,14 @@
 import os
+import sys
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+# `make test` puts a newer PoCL here if PyPI's does not know this CPU.
+if (icd := Path(sys.prefix, "pocl/etc/OpenCL/vendors/pocl.icd")).exists():
+    os.environ.setdefault("OCL_ICD_VENDORS", icd.read_text().strip())
 
 import pytest  # noqa: E402
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import shutil
 import stat
-import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,6 +59,19 @@ def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
 
 
 @contextmanager
+def undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
+    """Also at exit, which is all that is left to a process that is stuck in a runtime."""
+    atexit.register(undo)
+    try:
+        yield
+    except BaseException:
+        undo()
+        raise
+    finally:
+        atexit.unregister(undo)
+
+
+@contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that appears at `path` only once it is complete."""
     # Renaming over a device, a pipe or a link would replace it instead of writing to it.
@@ -70,9 +83,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        with ExitStack() as stack:
-            # Also at exit, which is all that is left to a process stuck in a runtime.
-            stack.callback(weakref.finalize(stack, partial.unlink, missing_ok=True))
+        with undone_on_failure(lambda: partial.unlink(missing_ok=True)):
             with partial.open("wb") as file:
                 if target.exists():
                     shutil.copymode(target, partial)

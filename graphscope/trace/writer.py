@@ -13,7 +13,7 @@ from typing import IO, Any, cast
 from graphscope.compiler.driver import Observer
 from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.errors import GraphscopeError, one_line
-from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.files import refuse_overwrite, undone_on_failure, whole_file
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import CodePlace, Step
 from graphscope.ir.tensor import Tensor
@@ -94,16 +94,16 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
     weights, grows = WeightsWriter(path), not os.path.lexists(path)
     try:
         with ExitStack() as stack:
+            if not grows:
+                stack.enter_context(undone_on_failure(weights.discard))
             file: IO[bytes] = stack.enter_context(path.open("xb") if grows else whole_file(path))
             if path.suffix == ".gz":
                 zipped = gzip.GzipFile("", "wb", 6, file, mtime=0)
                 file = cast(IO[bytes], stack.enter_context(zipped))
             yield TraceWriter(file, weights)
-    except BaseException as error:
-        unwritten = isinstance(error, OSError | GraphscopeError)
-        if unwritten or not grows:
+    except (OSError, GraphscopeError) as error:
+        if grows and not isinstance(error, FileExistsError):
             weights.discard()
-        if unwritten and grows and not isinstance(error, FileExistsError):
             with suppress(OSError):
                 path.unlink()
         if isinstance(error, OSError):
