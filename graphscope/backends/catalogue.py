@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from graphscope.backends import numpy, onnxruntime, openvino, openvino_limits
+from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.device import Device
 from graphscope.backends.profile import Profile
-from graphscope.ops.layers import LAYERS
 from graphscope.ops.own import MAP
-from graphscope.ops.schema import standard_kinds
 from graphscope.plugin import Backend
 
 
@@ -15,15 +13,7 @@ def supported_kinds(backend: Backend) -> list[str]:
     """But for a profile, only the standard ops and our layers are listed."""
     if isinstance(backend, Device):
         return sorted({*backend.kinds, *backend.host_kinds} - {MAP})
-    from graphscope.ops.expansions import has_expansion
-
-    expanded = set(filter(has_expansion, LAYERS))
-    if backend is openvino.OPENVINO:
-        return sorted(openvino_limits.KINDS | expanded)
-    kinds = standard_kinds() - {"Constant"}
-    if backend is onnxruntime.ONNXRUNTIME:
-        return sorted(kinds & onnxruntime.runnable_kinds() | expanded)
-    return sorted(filter(numpy.has_kind, kinds)) if backend is numpy.NUMPY else []
+    return sorted(backend.list_kinds()) if isinstance(backend, BuiltIn) else []
 
 
 def manner(backend: Backend, kind: str) -> str | None:

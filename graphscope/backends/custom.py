@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.backends.built_in import BuiltIn
 from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -30,7 +31,7 @@ class CustomKernels:
 
     def backend(self) -> Backend:
         description = "The kernels that plugins give for custom layers."
-        return Backend(name=NAME, description=description, check=self._check, build=self._build)
+        return BuiltIn(name=NAME, description=description, check=self._check, build=self._build)
 
     def lent_to(self, backend: Backend) -> Backend:
         """A modelled device that takes a custom layer computes it with the plugin's kernel."""
@@ -59,7 +60,7 @@ class CustomKernels:
         """It is given only the attributes that it names, unless it takes any."""
         if (kernel := self._find(graph, op)) is None:
             return None
-        formals = inspect.signature(kernel).parameters
+        formals = _parameters(kernel)
         takes_all = any(each.kind is each.VAR_KEYWORD for each in formals.values())
         attrs = {
             name: value.array() if isinstance(value, Tensor) else value
@@ -81,6 +82,13 @@ class CustomKernels:
             return [_as(op, *pair) for pair in zip(wanted, results, strict=True)]
 
         return run
+
+
+def _parameters(kernel: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(kernel).parameters
+    except ValueError:  # a function written in C need not say
+        return {}
 
 
 def _read_only(data: Any) -> Any:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from graphscope.backends.built_in import BuiltIn
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.plugin import Backend
 
 
 @dataclass(frozen=True, kw_only=True)
-class Device(Backend):
+class Device(BuiltIn):
     kinds: Collection[str]  # that `check` may take, for listing
     host_kinds: Collection[str] = ()  # that it leaves to the host, through mapped buffers
     precision: str | None = None  # in which it holds what is float32 outside

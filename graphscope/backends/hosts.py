@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.ir.graph import Graph
@@ -15,7 +16,7 @@ HOSTS = (ONNXRUNTIME, NUMPY)
 
 def stand_in(name: str, host: str | None) -> Backend:
     """A device that takes every op and is computed by a host."""
-    return Backend(
+    return BuiltIn(
         name=name, check=lambda graph, op: None, build=partial(_build_on, host), runs_on=host
     )
 

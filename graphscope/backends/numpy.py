@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.numpy_rules import conv_activation
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -10,7 +11,7 @@ from graphscope.ops.interpret import has_kernel, interpret
 from graphscope.ops.kernels import KERNELS
 from graphscope.ops.layers import LAYERS
 from graphscope.ops.own import standard_kind
-from graphscope.plugin import Backend
+from graphscope.ops.schema import standard_kinds
 
 
 def check(graph: Graph, op: Op) -> Refusal | None:
@@ -19,17 +20,19 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     return Refusal("unsupported-op", f"numpy has no {standard_kind(op)} kernel")
 
 
-def has_kind(kind: str) -> bool:
-    """Whether the newest version of a standard op has a kernel."""
+def _list_kinds() -> set[str]:
+    """The ops whose newest version has a kernel."""
     from graphscope.ops.reference import has_reference
 
-    return kind in KERNELS or kind in LAYERS or has_reference(kind)
+    kinds = standard_kinds() - {"Constant"}
+    return {kind for kind in kinds if kind in KERNELS or kind in LAYERS or has_reference(kind)}
 
 
-NUMPY = Backend(
+NUMPY = BuiltIn(
     name="numpy",
     description="Our own kernels, and onnx's reference kernels for the long tail.",
     check=check,
     build=interpret,
+    list_kinds=_list_kinds,
     rules=[conv_activation],
 )

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphscope.backends.openvino_limits import refusal_for, settings_of
+from graphscope.backends.built_in import BuiltIn, import_failure
+from graphscope.backends.onnx_models import blaming, exported, exported_layers, lone_model, retyped
+from graphscope.backends.openvino_limits import KINDS, refusal_for, settings_of
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op, Value
+from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Array, Shape, Type, dtype_name, format_shape, shapes_agree
 from graphscope.ops.interpret import Runner
-from graphscope.ops.own import is_own
-from graphscope.plugin import Backend
 
 _CONFIG = {
     "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on a CPU that has it
@@ -43,12 +41,7 @@ def runtime() -> Any:
     try:
         import openvino
     except ImportError as error:
-        missing = isinstance(error, ModuleNotFoundError) and error.name == "openvino"
-        cause = "is not installed" if missing else f"does not import ({one_line(error)})"
-        raise GraphscopeError(
-            f"the openvino backend needs OpenVINO, which {cause}; "
-            'run pip install ".[openvino]" in the checkout.'
-        ) from None
+        raise import_failure(error, "openvino", "openvino", "2026.5") from None
     return openvino
 
 
@@ -88,30 +81,12 @@ def check(graph: Graph, op: Op) -> Refusal | None:
 
 
 def _probe(graph: Graph, op: Op) -> bytes:
-    """A model of the op alone. It holds no names and no weights, so like ops give equal bytes."""
-    from onnx import helper, numpy_helper
+    """The op alone, with its settings but no weights."""
+    from graphscope.ops.expansions import FUNCTIONS_IR_VERSION
 
-    from graphscope.ops import proto
-    from graphscope.ops.expansions import FUNCTIONS_IR_VERSION, Functions
-
-    node, functions = proto.lone_node(graph, replace(op, name="")), Functions(graph)
-    if is_own(op):
-        node.op_type = functions.name_for(op)
-    settings = settings_of(graph, op)
-    inputs = [
-        helper.make_value_info(f"i{n}", proto.type_to_proto(*_nameless(graph.value(value).type)))
-        for n, value in enumerate(op.operands)
-        if value is not None and n not in settings
-    ]
-    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-    constants = [numpy_helper.from_array(data, f"i{n}") for n, data in settings.items()]
-    model = helper.make_model(
-        helper.make_graph([node], "probe", inputs, outputs, constants),
-        opset_imports=proto.opset_protos(graph),
-        ir_version=FUNCTIONS_IR_VERSION,
-    )
-    functions.add_to(model)
-    return _inlined(model)
+    operands = enumerate(op.operands)
+    types = {n: _nameless(graph.value(value).type) for n, value in operands if value is not None}
+    return _inlined(lone_model(graph, op, types | settings_of(graph, op), FUNCTIONS_IR_VERSION))
 
 
 def _inlined(model: Any) -> bytes:
@@ -133,7 +108,7 @@ def _result_shapes(model: bytes) -> tuple[Shape | None, ...] | str:
     try:
         shapes = [port.get_partial_shape() for port in _core().read_model(model).outputs]
     except Exception as error:  # its exception types share no base of their own
-        return _message(error)
+        return _error_text(error)
     return tuple(
         tuple(dim.get_length() if dim.is_static else None for dim in shape)
         if shape.rank.is_static
@@ -142,7 +117,7 @@ def _result_shapes(model: bytes) -> tuple[Shape | None, ...] | str:
     )
 
 
-def _message(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     """OpenVINO's message without its C++ locations and conditions."""
     return one_line(_NOISE.sub("", str(error)).strip() or error)
 
@@ -160,15 +135,10 @@ def build(island: Graph) -> Runner:
         pairs = zip(used.values(), arrays, strict=True)
         types = {value.id: _fed_type(value.type, data) for value, data in pairs}
         signature = tuple(types.values())
-        try:
-            with lock:
-                if signature not in requests:
-                    requests[signature] = _compile(island, types).create_infer_request()
-                return dict(zip(names, _infer(requests[signature], arrays), strict=True))
-        except GraphscopeError:
-            raise
-        except Exception as error:
-            raise GraphscopeError(f"openvino failed: {_message(error)}.") from None
+        with blaming("openvino", _error_text), lock:
+            if signature not in requests:
+                requests[signature] = _compile(island, types).create_infer_request()
+            return dict(zip(names, _infer(requests[signature], arrays), strict=True))
 
     return run
 
@@ -181,28 +151,21 @@ def _fed_type(declared: Type, data: Array) -> Type:
 
 
 def _compile(island: Graph, input_types: Mapping[int, Type]) -> Any:
-    graph = island._copy()
+    graph = retyped(island, input_types)
     for op in island.inputs():
         if op.outputs[0] not in input_types:
             graph._write("op", op.id, None)
-    results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
-    for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **input_types}.items():
-        graph._write("value", key, Value(key, graph.value(key).name, *type_))
     return _core().compile_model(_read(graph), "CPU", _CONFIG)
 
 
 def _read(graph: Graph) -> Any:
     import onnx
 
-    from graphscope.formats.onnx_writer import model_from_graph, needs_external_data, save_model
-
-    if not needs_external_data(graph):
-        return _core().read_model(_inlined(model_from_graph(graph)))
-    with tempfile.TemporaryDirectory(prefix="graphscope-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "island.onnx")
-        save_model(graph, path)
-        path.write_bytes(_inlined(onnx.load(path, load_external_data=False)))
-        return _core().read_model(path)
+    with exported(graph) as model:
+        if not isinstance(model, Path):
+            return _core().read_model(_inlined(model))
+        model.write_bytes(_inlined(onnx.load(model, load_external_data=False)))
+        return _core().read_model(model)
 
 
 def _infer(request: Any, arrays: list[Array]) -> list[Array]:
@@ -211,9 +174,11 @@ def _infer(request: Any, arrays: list[Array]) -> list[Array]:
     return [tensor.data.copy() for tensor in request.output_tensors]  # the next call overwrites
 
 
-OPENVINO = Backend(
+OPENVINO = BuiltIn(
     name="openvino",
-    description="OpenVINO's CPU plugin, in float32. It needs the openvino extra.",
+    description="OpenVINO's CPU plugin, in float32. It needs the openvino package.",
     check=check,
     build=build,
+    list_kinds=lambda: KINDS | exported_layers(),
+    require=runtime,
 )

@@ -37,8 +37,8 @@ KINDS = frozenset(_SETTINGS) | frozenset(
     Sigmoid Sign Sin Sinh Softmax Softplus Softsign SpaceToDepth Sqrt Sub Sum Tan Tanh
     Transpose Where Xor""".split()
 )
-_LARGEST_SETTING = 1024  # elements
-_LONGEST_FUSION = 8  # ops
+_MAX_SETTING_SIZE = 1024  # elements
+_MAX_FUSED_OPS = 8
 _NARROWED = {
     **dict.fromkeys(("int64", "uint64", "uint32"), "would compute {} in int32"),
     **dict.fromkeys(("float64", "float16", "bfloat16"), "would compute {} in float32"),
@@ -69,7 +69,7 @@ def settings_of(graph: Graph, op: Op) -> dict[int, Array]:
     """The settings that are small constants, by position. Raises WeightsError."""
     given = (n for n in _SETTINGS.get(op.kind, ()) if n < len(op.operands))
     tensors = {n: graph.constant(op.operands[n]) for n in given}
-    return {n: t.array() for n, t in tensors.items() if t and t.size <= _LARGEST_SETTING}
+    return {n: t.array() for n, t in tensors.items() if t and t.size <= _MAX_SETTING_SIZE}
 
 
 def refusal_for(graph: Graph, op: Op) -> Refusal | None:
@@ -203,7 +203,7 @@ def _misplaced_constant(graph: Graph, op: Op, x: int | None, constant: Tensor) -
 
 def _follows_matmul(graph: Graph, value: int | None) -> bool:
     """Whether it comes from a MatMul by way of ops that keep its rank and read nothing else."""
-    for _ in range(_LONGEST_FUSION):
+    for _ in range(_MAX_FUSED_OPS):
         source = graph.producer(value)
         if source.kind in ("Einsum", "Gemm", "MatMul"):
             return True

@@ -425,7 +425,7 @@ def test_without_the_extra_it_cannot_be_chosen(tmp_path):
     env = {"PYTHONPATH": str(tmp_path)}
     result = command("run", "sample:inception", "--backend", "opencl", env=env)
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1), result.err
-    assert 'not installed; run pip install ".[opencl]"' in result.err
+    assert 'not installed; run pip install "pyopencl>=2025.1"' in result.err
 
 
 @pytest.fixture
@@ -466,7 +466,7 @@ def test_a_broken_driver_gets_one_sentence(pocl, driver, monkeypatch, capfd, env
 def test_a_driver_that_hangs_is_given_up_on(monkeypatch, tmp_path):
     (tmp_path / "pyopencl.py").write_text("import time; time.sleep(600)")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(trial, "_SECONDS", 1)
+    monkeypatch.setattr(trial, "_MAX_SECONDS", 1)
     with pytest.raises(gs.GraphscopeError, match="did not answer within 1 s"):
         probe.__wrapped__()
 

@@ -314,7 +314,7 @@ def test_without_the_extra_it_is_listed_but_cannot_be_chosen(tmp_path):
     assert "openvino" in command("list", "ops", env=env).out
     result = command("run", "sample:inception", "--backend", "openvino", env=env)
     assert result.code == 2 and "Traceback" not in result.err
-    assert 'is not installed; run pip install ".[openvino]" in the checkout' in result.err
+    assert 'is not installed; run pip install "openvino>=2026.5"' in result.err
 
 
 def test_list_ops_tells_what_it_takes(cli):

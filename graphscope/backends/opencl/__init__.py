@@ -9,9 +9,10 @@ __all__ = ["OPENCL", "probe"]
 
 OPENCL = Device(
     name="opencl",
-    description="Our own kernels on an OpenCL device, in float32. It needs the opencl extra.",
+    description="Our own kernels on an OpenCL device, in float32. It needs the pyopencl package.",
     kinds=KINDS,
     host_kinds=HOST_KINDS,
     check=check,
     build=build,
+    require=probe,
 )

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphscope.backends.built_in import import_failure
 from graphscope.backends.opencl.limits import MAX_ELEMENTS, too_large
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.types import Array
@@ -116,12 +117,7 @@ def _pyopencl() -> Any:
     try:
         import pyopencl
     except ImportError as error:
-        missing = isinstance(error, ModuleNotFoundError) and error.name == "pyopencl"
-        cause = "is not installed" if missing else f"does not import ({one_line(error)})"
-        raise GraphscopeError(
-            f"the opencl backend needs pyopencl, which {cause}; "
-            'run pip install ".[opencl]" in the checkout.'
-        ) from None
+        raise import_failure(error, "opencl", "pyopencl", "2025.1") from None
     return pyopencl
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from graphscope.backends.opencl.driver import Buffer, Driver
-from graphscope.backends.opencl.limits import ARITHMETIC, MAX_ELEMENTS, MAX_RANK, is_view, too_large
+from graphscope.backends.opencl.limits import ARITHMETIC, MAX_AXES, MAX_ELEMENTS, is_view, too_large
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import format_shape
@@ -107,8 +107,8 @@ def _walk(shape: Sequence[int], *strides: Sequence[int]) -> list[Any]:
             axes[-1][0] *= size
         elif size != 1:
             axes.append([size, *steps])
-    _expect(len(axes) <= MAX_RANK, f"there are more than {MAX_RANK} axes")
-    spare = [[1] * (1 + len(strides))] * (MAX_RANK - len(axes))
+    _expect(len(axes) <= MAX_AXES, f"there are more than {MAX_AXES} axes")
+    spare = [[1] * (1 + len(strides))] * (MAX_AXES - len(axes))
     return [len(axes), *map(list, zip(*axes, *spare, strict=True))]
 
 

@@ -13,7 +13,7 @@ from graphscope.ops.own import MAP, UNMAP, standard_kind
 from graphscope.ops.schema import schema_of
 
 MAX_ELEMENTS = 1 << 30  # indices are 32 bits wide, and a tile may reach past the end
-MAX_RANK = 8  # strides are passed as an int8
+MAX_AXES = 8  # strides are passed as an int8
 _MAX_STEP = 1 << 14  # of a stride, a dilation or a pad
 
 ARITHMETIC = ("Add", "Div", "Max", "Min", "Mul", "PRelu", "Sub", "Sum")
@@ -91,8 +91,8 @@ def _misfit_value(graph: Graph, op: Op) -> Refusal | None:
     ranks = [None if value.shape is None else len(value.shape) for value in values]
     if op.kind in _WINDOWED and ranks[0] != 4:
         return Refusal("unsupported-rank", f"opencl takes {op.kind} only in 2-D, on four axes")
-    if op.kind in (*ARITHMETIC, "Transpose") and any(r is None or r > MAX_RANK for r in ranks):
-        text = f"opencl takes {op.kind} only on a known number of axes, {MAX_RANK} at most"
+    if op.kind in (*ARITHMETIC, "Transpose") and any(r is None or r > MAX_AXES for r in ranks):
+        text = f"opencl takes {op.kind} only on a known number of axes, {MAX_AXES} at most"
         return Refusal("unsupported-rank", text)
     return None
 

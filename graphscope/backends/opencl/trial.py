@@ -14,7 +14,7 @@ import numpy as np
 from graphscope.backends.opencl.driver import GET_A_DRIVER, Driver
 from graphscope.ir.errors import GraphscopeError, one_line
 
-_SECONDS = 60.0
+_MAX_SECONDS = 60.0
 _VERDICT = "graphscope: "  # marks our line among whatever the driver prints
 _WORKS = "it works"
 _OTHER_DEVICE = f"choose another device with PYOPENCL_CTX, or {GET_A_DRIVER}"
@@ -32,11 +32,11 @@ def probe() -> None:
         argv = [sys.executable, "-P", "-c", f"from {__name__} import _try; _try()"]
         try:
             child = subprocess.run(
-                argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+                argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_MAX_SECONDS
             )
         except subprocess.TimeoutExpired:
             raise GraphscopeError(
-                f"the OpenCL driver did not answer within {_SECONDS:g} s; {_OTHER_DEVICE}."
+                f"the OpenCL driver did not answer within {_MAX_SECONDS:g} s; {_OTHER_DEVICE}."
             ) from None
     _, said, verdict = child.stdout.decode(errors="replace").rpartition(_VERDICT)
     verdict = verdict.partition("\n")[0].strip()

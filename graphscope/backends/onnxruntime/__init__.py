@@ -1,0 +1,138 @@
+"""The `onnxruntime` backend: one session for each island, with its own optimisations off."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.backends.built_in import BuiltIn
+from graphscope.backends.onnx_models import blaming, exported, exported_layers, lone_model, retyped
+from graphscope.backends.onnxruntime.session import (
+    error_text,
+    open_session,
+    run_interruptibly,
+    run_session,
+    runtime,
+)
+from graphscope.ir.errors import GraphscopeError, WeightsError
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import ROOT, Op
+from graphscope.ir.steps import Refusal
+from graphscope.ir.types import Type, dtype_name, is_tensor, rank_only
+from graphscope.ops.interpret import Runner
+from graphscope.ops.own import standard_kind
+from graphscope.ops.schema import is_random, standard_kinds
+
+__all__ = ["ONNXRUNTIME", "error_text", "open_session", "run_session", "runtime"]
+
+_NEWEST_IR_VERSION = 13  # every release that we support reads this one
+
+
+def check(graph: Graph, op: Op) -> Refusal | None:
+    """Asks the runtime to load the op alone: its kernel table is neither complete nor exact."""
+    types = {n: graph.value(v).type for n, v in enumerate(op.operands) if v is not None}
+    missing = Refusal("unsupported-op", f"onnxruntime has no {standard_kind(op)} kernel")
+    if op.bodies or any(type_.dtype is None for type_ in types.values()):
+        return None if (op.domain, op.kind) in _known_kinds() else missing
+    same = str(op.attr("auto_pad")).startswith("SAME") and op.qualified_kind == "Conv"
+    if same and max(op.attr("dilations") or [1]) > 1:  # it loads, and fails only when run
+        return Refusal("unsupported-attribute", "onnxruntime has no dilated Conv with SAME padding")
+    operands = {n: rank_only(type_) for n, type_ in types.items()}
+    try:
+        model = lone_model(graph, op, operands, _NEWEST_IR_VERSION)
+    except WeightsError:
+        return None
+    except GraphscopeError:
+        return missing
+    problem = _load_problem(model.SerializeToString())
+    if problem is None:
+        return None
+    if (op.domain, op.kind) not in _known_kinds():
+        return missing
+    if "Could not find an implementation" in problem:
+        dtypes = ", ".join(dict.fromkeys(str(type_.dtype) for type_ in types.values()))
+        return Refusal("unsupported-dtype", f"{missing.text} for {dtypes} at this opset")
+    return Refusal("does-not-load", f"onnxruntime does not load this {op.kind}: {problem}")
+
+
+def _list_kinds() -> set[str]:
+    """The ops that it has a kernel for, or expands as a function of others."""
+    import onnx.defs
+
+    kernels = runtime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
+    functions = (
+        schema.name
+        for schema in onnx.defs.get_all_schemas()
+        if schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+    )
+    expanded = {kind for kind in functions if ("", kind) in _known_kinds()}
+    runnable = expanded | {kernel.op_name for kernel in kernels if not kernel.domain}
+    return (runnable & standard_kinds()) - {"Constant"} | exported_layers()
+
+
+@cache
+def _known_kinds() -> frozenset[tuple[str, str]]:
+    schemas = runtime().capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    return frozenset((schema.domain, schema.name) for schema in schemas)
+
+
+@lru_cache(maxsize=4096)
+def _load_problem(model: bytes) -> str | None:
+    try:
+        open_session(model, threads=1)
+    except Exception as error:  # its exception types share no base of their own
+        return error_text(error)
+    return None
+
+
+def build(island: Graph) -> Runner:
+    """Sessions are told ranks but no sizes, so one serves every input shape."""
+    sessions: dict[Hashable, Any] = {}
+    inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
+    names = [op.name for op in island.outputs()]
+    call = run_interruptibly if "Loop" in island.kinds() else run_session
+
+    def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
+        types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
+        signature = tuple(types.values())
+        with blaming("onnxruntime", error_text):
+            if signature not in sessions:
+                sessions[signature] = _open_island(island, types)
+            return dict(zip(names, call(sessions[signature], names, feeds), strict=True))
+
+    return run
+
+
+def _fed_type(declared: Type, data: Any) -> Type:
+    if isinstance(data, np.ndarray) and (declared.dtype is None or is_tensor(declared.dtype)):
+        return Type(dtype_name(data), (None,) * data.ndim)
+    return Type(declared.dtype)
+
+
+def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
+    formals = (op for body in island._tables["body"] for op in island.inputs(body))
+    ranks = {v.id: rank_only(v.type) for v in (island.value(op.outputs[0]) for op in formals)}
+    graph = retyped(island, {**ranks, **input_types})
+    version = min(graph._model.ir_version, _NEWEST_IR_VERSION)
+    graph._write("model", ROOT, replace(graph._model, ir_version=version))
+    for op in graph.ops():
+        # Each session would start from the same seed, so two islands would draw the same numbers.
+        if is_random(graph, op) and "seed" not in op.attrs:
+            graph._write("op", op.id, replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)}))
+    with exported(graph) as model:
+        return open_session(model if isinstance(model, Path) else model.SerializeToString())
+
+
+ONNXRUNTIME = BuiltIn(
+    name="onnxruntime",
+    description="ONNX Runtime's CPU kernels, with its own optimisations off.",
+    check=check,
+    build=build,
+    list_kinds=_list_kinds,
+)
