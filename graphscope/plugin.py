@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -37,6 +39,13 @@ class Backend:
     can_merge: Callable[[Graph, Sequence[Op], Sequence[Op]], Refusal | None] | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or self.name in ("", UNSUPPORTED):
+            raise GraphscopeError(f"a backend cannot be named {self.name!r}.")
+        limit = self.max_island_ops
+        if limit is not None and not (isinstance(limit, Integral) and limit > 0):
+            raise GraphscopeError(
+                f"max_island_ops of {self.name} takes a number from 1 up, not {limit!r}."
+            )
         _settle(self, passes=GraphPass, rules=Rule)
         for each in self.passes:
             if STAGES.index(each.stage) < STAGES.index("assign"):

@@ -35,21 +35,21 @@ class Build:
             name not in results for name, _ in self._outputs
         ):
             raise InvariantError("it must return a dict, by the names of the island's outputs()")
-        for name, value in () if serves_any_shape(self.backend) else self._outputs:
-            _check_result(value, results[name])
-        return [results[name] for name, _ in self._outputs]
+        if serves_any_shape(self.backend):
+            return [results[name] for name, _ in self._outputs]
+        return [_checked(value, results[name]) for name, value in self._outputs]
 
 
-def _check_result(value: Value, data: Any) -> None:
-    """Or the next island would get the blame."""
-    if is_tensor(value.dtype):
-        array = np.asarray(data)
-        given = Type(dtype_name(array), array.shape)
-        if given.dtype != value.dtype or (
-            value.shape is not None and len(value.shape) != array.ndim
-        ):
-            wanted = format_type(value.type)
-            raise InvariantError(f"it gave {format_type(given)} for {value.name}, not {wanted}")
+def _checked(value: Value, data: Any) -> Any:
+    """Or the next island would get the blame. A tensor may be given as a numpy scalar."""
+    if not is_tensor(value.dtype):
+        return data
+    array = np.asarray(data)
+    given = Type(dtype_name(array), array.shape)
+    if given.dtype != value.dtype or (value.shape is not None and len(value.shape) != array.ndim):
+        wanted = format_type(value.type)
+        raise InvariantError(f"it gave {format_type(given)} for {value.name}, not {wanted}")
+    return array
 
 
 class Builds:

@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-import difflib
 import gc
-import math
 import warnings
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 from graphscope.backends import BackendSpec
 from graphscope.compiler.option_checks import check_options
 from graphscope.compiler.options import ENDS, Options, PerInput, Shapes
+from graphscope.compiler.pass_runner import PassRunner
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.compiler.program import Program
-from graphscope.compiler.watchdog import Watchdog, stall_limit
 from graphscope.ir.errors import (
     CompileError,
     GraphscopeWarning,
-    InvariantError,
     OptionError,
     ShapeError,
 )
-from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph, require_graph
-from graphscope.ir.invariants import check_acyclic
-from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import ROOT
 from graphscope.ir.steps import Step
 from graphscope.ir.types import Shape
-from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.failures import FAILURES, describe_error, describe_plugin_error
 from graphscope.rewrite.passes import GraphPass
 from graphscope.rewrite.provenance import Provenance
 from graphscope.rewrite.vetoes import Vetoes
@@ -135,30 +126,27 @@ def run_passes(
     provenance: Provenance | None = None,
 ) -> Graph:
     """With `provenance`, `graph` has been through earlier passes, which `pipeline` leaves out."""
-    run = _Run(graph._copy(), observers)
-    vetoes = run.editor._vetoes = Vetoes(pipeline.options.veto)
+    runner = PassRunner(graph._copy(), observers)
+    vetoes = runner.editor._vetoes = Vetoes(pipeline.options.veto)
     if provenance is None:
         check_options(graph, pipeline.options)
     else:
-        run.editor._provenance = provenance
+        runner.editor._provenance = provenance
     for observer in observers:
-        observer.start(run.graph, pipeline)
+        observer.start(runner.graph, pipeline)
     try:
         for each in pipeline.passes:
-            if each.backend is None or run.has_ops_on(each.backend):
-                run.run_pass(each)
+            if each.backend is None or runner.has_ops_on(each.backend):
+                runner.run(each)
     except (CompileError, OptionError) as error:
         for observer in observers:
             observer.done(str(error))
         raise
     for observer in observers:
         observer.done(None)
-    for veto in (veto for veto in vetoes.ids if veto not in vetoes.used):
-        near = difflib.get_close_matches(veto, vetoes.seen, n=1, cutoff=0.7)
-        hint = f"; did you mean {near[0]}?" if near else ", as no such decision came up."
-        text = f"{graph._source.name}: --veto {veto} forbade nothing{hint}"
-        warnings.warn(text, GraphscopeWarning, stacklevel=5)
-    return run.graph
+    for complaint in vetoes.complaints():
+        warnings.warn(f"{graph._source.name}: {complaint}", GraphscopeWarning, stacklevel=5)
+    return runner.graph
 
 
 def _reshaped(graph: Graph, pipeline: Pipeline, shapes: Mapping[str, Shape]) -> Program:
@@ -188,85 +176,3 @@ class _ShapeCheck(Observer):
             if step.reason and op.body == ROOT and any(map(graph.is_used, op.outputs)):
                 raise ShapeError(step.reason.text)
         self.invalid.clear()
-
-
-class _ObserverFailure(BaseException):
-    """Carries an observer's error (a full disk, say) through the pass, which is not at fault."""
-
-
-class _Run:
-    def __init__(self, graph: Graph, observers: Sequence[Observer]) -> None:
-        self.graph, self.observers = graph, observers
-        self.editor = Editor(graph, self.on_step)
-        self.watchdog = Watchdog()
-        self.steps, self.budget = 0, math.inf
-        self.recent: deque[Step] = deque(maxlen=40)
-
-    def has_ops_on(self, backend: str) -> bool:
-        facts = (self.graph.fact(op, Affinity) for op in self.graph.ops(ROOT))
-        return any(fact and fact.backend == backend for fact in facts)
-
-    def on_step(self, step: Step) -> None:
-        self.watchdog.pause()
-        try:
-            for observer in self.observers:
-                observer.step(step)
-        except Exception as error:
-            raise _ObserverFailure from error
-        self.watchdog.feed()
-        self.steps += 1
-        self.recent.append(step)
-        if self.steps > self.budget and step.outcome != "failed":
-            raise InvariantError(
-                f"it was still going after {self.budget:,} steps: {self.culprits()}"
-            )
-
-    def culprits(self) -> str:
-        places = {step.name: step.source for step in self.recent}
-        names = [f"{name} ({place})" if place else name for name, place in sorted(places.items())]
-        if len(names) == 1:
-            return f"{names[0]} keeps firing"
-        return f"{', '.join(names[:-1])} and {names[-1]} keep undoing each other"
-
-    def run_pass(self, each: GraphPass) -> None:
-        size = sum(1 + len(op.inputs) for op in self.graph._tables["op"].values())
-        limit = stall_limit(size) if each.watched else 0
-        for observer in self.observers:
-            observer.begin_pass(each)
-        self.steps, self.budget = 0, 1000 + 10 * size if each.budgeted else math.inf
-        self.recent.clear()
-        self.editor._source, self.editor._placement.backend = each.source, each.backend
-        try:
-            failure = self.attempt(each, limit)
-        except _ObserverFailure as carrier:
-            assert carrier.__cause__ is not None
-            raise carrier.__cause__ from None
-        for observer in self.observers:
-            observer.end_pass(self.graph)
-        if isinstance(failure, OptionError):
-            raise OptionError(f"{self.graph._source.name}: {failure}") from None
-        if failure is not None:
-            step = self.recent[-1]
-            within = (
-                f" in {step.name}" if step.outcome == "failed" and step.name != each.name else ""
-            )
-            cause = (
-                describe_plugin_error(failure, step.source)
-                if each.watched
-                else describe_error(failure)
-            )
-            where = f"{self.graph._source.name}: pass {each.name}"
-            raise CompileError(f"{where} failed{within}: {cause}.") from failure
-
-    def attempt(self, each: GraphPass, limit: float) -> BaseException | None:
-        try:
-            with self.watchdog.watching(limit) if limit > 0 else nullcontext():
-                each.function(self.editor)
-            if self.steps:
-                check_acyclic(self.graph)
-                if each.watched and self.graph._tables["island"]:
-                    IslandModel(self.graph).in_execution_order()
-        except FAILURES as error:
-            self.editor._fail(each.name, (), error, each.source)
-            return error
-        return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,7 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
     if not isinstance(inputs, Mapping):
         example = f"{{{next(iter(nodes), 'x')!r}: array}}"
         raise GraphscopeError(f"{where}: run takes the inputs by name, as in {example}.")
-    for name in inputs:
-        if name not in nodes:
-            raise GraphscopeError(f"{where} has no input named {name!r}; {suggestion(name, nodes)}")
+    check_input_names(graph, inputs)
     bound = {}
     for name, op in nodes.items():
         value = graph.value(op.outputs[0])
@@ -35,6 +33,14 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
         elif graph.is_used(value):
             raise GraphscopeError(f"{where}: input {name!r} was not given.")
     return bound
+
+
+def check_input_names(graph: Graph, names: Iterable[str]) -> None:
+    known = dict.fromkeys(op.name for op in graph.inputs())
+    for name in names:
+        if name not in known:
+            hint = suggestion(str(name), known)
+            raise GraphscopeError(f"{graph._source.name} has no input named {name!r}; {hint}")
 
 
 def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | None:
@@ -63,6 +69,8 @@ def _checked(what: str, value: Value, data: Any) -> Any:
         raise GraphscopeError(
             f"{what} is not an array of {value.dtype}: {one_line(error)}."
         ) from None
+    if not typed and array.dtype.kind in "iu" and not np.array_equal(array, data):
+        raise GraphscopeError(f"{what} must be {value.dtype}, so it takes only whole numbers.")
     if dtype_name(array) != value.dtype:
         hint = "; --uint8 converts it" * ((value.dtype, array.dtype.name) == ("float32", "uint8"))
         raise GraphscopeError(f"{what} must be {value.dtype}, not {dtype_name(array)}{hint}.")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from itertools import chain
 
+from graphscope.compiler.inputs import check_input_names
 from graphscope.compiler.options import Options
 from graphscope.formats.layer_types import kind_hint
-from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
 from graphscope.ops.schema import standard_kinds
@@ -16,20 +17,16 @@ from graphscope.rewrite.vetoes import MERGE_ALL, parse_veto
 
 def check_options(graph: Graph, options: Options) -> None:
     require_model(graph)
-    where, inputs = graph._source.name, [op.name for op in graph.inputs()]
-    for name in chain(options.shapes or (), options.mean or (), options.scale or (), options.uint8):
-        if name not in inputs:
-            raise GraphscopeError(
-                f"{where} has no input named {name!r}; {suggestion(name, inputs)}"
-            )
+    by_input = (options.shapes or (), options.mean or (), options.scale or (), options.uint8)
+    check_input_names(graph, chain(*by_input))
     for name in options.outputs:
         find_tensor(graph, name)
     names = {op.name for op in graph.ops()} if options.veto else set()
     for veto in options.veto:
         if veto != MERGE_ALL and parse_veto(str(veto), names) is None:
             raise GraphscopeError(
-                f"{where}: --veto {veto!r} does not name a step and ops of this model; "
-                "`graphscope log` prints the id of each decision."
+                f"{graph._source.name}: --veto {veto!r} does not name a step and ops of this "
+                "model; `graphscope log` prints the id of each decision."
             )
     for kinds in options.supported().values():
         known = standard_kinds() | {k for op in graph.ops() for k in (op.kind, op.qualified_kind)}

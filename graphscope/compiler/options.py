@@ -14,13 +14,19 @@ import numpy as np
 from graphscope.backends import BackendSpec
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.types import Dim, Shape
 from graphscope.passes.fusion import STRATEGIES
 from graphscope.plugin import Backend, Plugin
 
 Shapes = Mapping[str, Sequence[Dim]]
-ENDS = ("outputs", "shapes", "mean", "scale", "uint8", "freeze")
 PerInput = Mapping[str, float | Sequence[float]]
+ENDS = ("outputs", "shapes", "mean", "scale", "uint8", "freeze")
+_LISTS: dict[str, tuple[Any, str]] = {  # what each may hold, as a type and in words
+    "backends": (str | os.PathLike | Backend, "names, paths or Backends"),
+    "plugins": (str | os.PathLike | Plugin, "Plugins or paths"),
+    **dict.fromkeys(("disable", "veto", "support", "outputs"), (str, "strings")),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,21 +49,19 @@ class Options:
     freeze: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("backends", "plugins", "disable", "veto", "support", "outputs"):
+        for name, (kind, items) in _LISTS.items():
             if isinstance(value := getattr(self, name), str | os.PathLike | Plugin | Backend):
                 raise GraphscopeError(f"{name} takes a list, so write {name}=[{value!r}].")
             if not isinstance(value, Collection):
                 raise GraphscopeError(f"{name} takes a list, not {value!r}.")
-        for name in ("disable", "veto", "support", "outputs"):
-            given = getattr(self, name)
-            if not isinstance(given, Collection) or not all(isinstance(w, str) for w in given):
-                raise GraphscopeError(f"{name} takes a list of strings, not {given!r}.")
+            if not all(isinstance(item, kind) for item in value):
+                raise GraphscopeError(f"{name} takes a list of {items}, not {value!r}.")
         for name, example in (("place", "{'conv*': 'npu'}"), ("islands", "{'conv*': 'stem'}")):
             globs = getattr(self, name) or {}
             words = (*globs.keys(), *globs.values()) if isinstance(globs, Mapping) else [None]
             if not all(word and isinstance(word, str) for word in words):
                 raise GraphscopeError(f"{name} takes a dict of names, as in {name}={example}.")
-        if self.fusion not in STRATEGIES:
+        if str(self.fusion) not in STRATEGIES:
             hint = suggestion(str(self.fusion), STRATEGIES)
             raise GraphscopeError(f"{self.fusion!r} is not a fusion strategy; {hint}")
         self.input_shapes()
@@ -66,8 +70,8 @@ class Options:
 
     def numbers(self, option: str) -> dict[str, tuple[float, ...]]:
         """`mean` or `scale`: for each input, one number or one for each channel."""
-        given = getattr(self, option) or {}
         try:
+            given = getattr(self, option) or {}  # an array raises ValueError here
             arrays = {name: np.array(each, float).ravel() for name, each in given.items()}
             if all(array.size and np.isfinite(array).all() for array in arrays.values()):
                 return {name: tuple(array.tolist()) for name, array in arrays.items()}
@@ -116,10 +120,14 @@ class Options:
 
 
 def _shape(name: str, sizes: Any) -> Shape:
-    dims = [None if d == -1 else d for d in sizes] if isinstance(sizes, list | tuple) else [-1]
-    if not all(
-        isinstance(d, str | None) or (isinstance(d, Integral) and 0 <= int(d) < 2**63) for d in dims
-    ):
+    if not isinstance(sizes, list | tuple) or not all(map(_is_size, sizes)):
         text = "a list of sizes, each a number from 0 up, a name or None"
         raise GraphscopeError(f"the shape of {name!r} must be {text}, not {sizes!r}.")
-    return tuple(int(dim) if isinstance(dim, Integral) else dim for dim in dims)
+    if len(sizes) > MAX_RANK:
+        raise GraphscopeError(f"the shape of {name!r} has more than {MAX_RANK} axes, the limit.")
+    dims = (int(dim) if isinstance(dim, Integral) else dim for dim in sizes)
+    return tuple(None if dim == -1 else dim for dim in dims)
+
+
+def _is_size(dim: Any) -> bool:
+    return isinstance(dim, str | None) or (isinstance(dim, Integral) and -1 <= int(dim) < 2**63)

@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import TypeVar
 
 from graphscope.backends import builtin_backends, choose_backends, custom
+from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.custom import CustomKernels
-from graphscope.backends.numpy import NUMPY
 from graphscope.backends.what_if import supporting
 from graphscope.compiler.devices import DEVICE_PASSES, converts_at_its_edge, device_passes
 from graphscope.compiler.options import Options
@@ -62,8 +62,7 @@ class Pipeline:
 
 def plan(options: Options) -> Pipeline:
     plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
-    shipped = builtin_backends()
-    offered, place = _backends(options, _with_plugins(shipped, plugins), _kernels(plugins))
+    offered, place = _backends(options, known_backends(plugins), _kernels(plugins))
     backends = list({each.name: each for each in (*offered, *place.values())}.values())
     own_rules = [rule for each in plugins for rule in each.rules]
     own_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
@@ -71,22 +70,20 @@ def plan(options: Options) -> Pipeline:
     rules = sorted(_overlaid(RULES, own_rules, "rule"), key=lambda each: each not in own_rules)
     off = {*options.disable, *([] if options.freeze else [freeze.name])}
     *simplify, apply = simplify_passes([each for each in rules if each.name not in off], off)
-    builtin_names = {each.name for each in shipped}
-    builtin_names.add(custom.NAME)  # its check runs no code of a plugin's
-    foreign = any(each.name not in builtin_names and not each.runs_on for each in backends)
+    own_backends = [each for each in backends if not isinstance(each, BuiltIn)]
     builtin = [
         freeze,
         infer_shapes,
         *simplify,
         replace(apply, watched=bool(own_rules)),
-        replace(assign_backends(offered, place, options.islands), watched=foreign),
+        replace(assign_backends(offered, place, options.islands), watched=bool(own_backends)),
         fuse_islands(backends, STRATEGIES[options.fusion]),
         *device_passes(backends),
     ]
     of_backends = [each for backend in backends for each in _passes_of(backend, off)]
     passes = _overlaid(builtin, [*of_backends, *own_passes], "pass")
     rules += [each for backend in backends for each in backend.rules]
-    _check_kinds([*own_rules, *(r for each in backends if each is not NUMPY for r in each.rules)])
+    _check_kinds([*own_rules, *(rule for each in own_backends for rule in each.rules)])
     _check_disabled(
         options.disable,
         [*STAGES, *DEVICE_PASSES, *(p.name for p in passes), *(r.name for r in rules)],
@@ -129,11 +126,7 @@ def _backends(
 
 
 def known_backends(plugins: Sequence[Plugin]) -> list[Backend]:
-    return _with_plugins(builtin_backends(), plugins)
-
-
-def _with_plugins(shipped: Sequence[Backend], plugins: Sequence[Plugin]) -> list[Backend]:
-    return _overlaid(shipped, [b for each in plugins for b in each.backends], "backend")
+    return _overlaid(builtin_backends(), [b for each in plugins for b in each.backends], "backend")
 
 
 def rules_pass(name: str, stage: str, doc: str, rules: Sequence[Rule]) -> GraphPass:
@@ -151,9 +144,7 @@ def _passes_of(backend: Backend, off: set[str]) -> Iterator[GraphPass]:
         rules = [each for each in backend.rules if each.name not in off]
         passes.append(rules_pass(f"lower-{backend.name}", "lower", doc, rules))
     for each in passes:
-        yield replace(
-            each, backend=backend.name, watched=backend.rules != NUMPY.rules or bool(backend.passes)
-        )
+        yield replace(each, backend=backend.name, watched=not isinstance(backend, BuiltIn))
 
 
 def _overlaid(builtin: Sequence[_Named], own: Sequence[_Named], what: str) -> list[_Named]:
@@ -167,6 +158,10 @@ def _overlaid(builtin: Sequence[_Named], own: Sequence[_Named], what: str) -> li
 
 def _check_disabled(disable: Sequence[str], names: Sequence[str]) -> None:
     for name in disable:
+        if name in ASKED_FOR:
+            raise GraphscopeError(
+                f"cannot disable {name!r}; leave out the option that asks for it."
+            )
         if name not in names:
             hint = suggestion(name, names)
             raise GraphscopeError(

@@ -20,8 +20,6 @@ PluginSpec = str | os.PathLike[str] | Plugin
 def load_plugin(spec: PluginSpec) -> Plugin:
     if isinstance(spec, Plugin):
         return spec
-    if not isinstance(spec, str | os.PathLike):
-        raise GraphscopeError(f"plugins takes Plugins or paths, not a {type(spec).__name__}.")
     path = Path(spec)
     if (name := os.fspath(spec)).startswith("sample:"):
         if (key := name.removeprefix("sample:")) not in PLUGINS:

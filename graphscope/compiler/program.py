@@ -30,7 +30,7 @@ from graphscope.rewrite.editor import Editor
 
 Reshape = Callable[[Mapping[str, Shape]], "Program"]
 _StageRunner = Callable[[Stage, Mapping[int, Any]], dict[int, Any]]
-_VARIANTS_KEPT = 8
+_MAX_VARIANTS = 8
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Program:
     def _variant(self, key: Hashable, compile_it: Callable[[], Program]) -> Program:
         variant = self._variants.pop(key, None) or compile_it()
         self._variants[key] = variant
-        if len(self._variants) > _VARIANTS_KEPT:
+        if len(self._variants) > _MAX_VARIANTS:
             del self._variants[next(iter(self._variants))]
         return variant
 

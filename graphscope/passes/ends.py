@@ -83,7 +83,10 @@ def _as_float(graph: Graph, op: Op) -> Value:
 
 def _per_channel(x: Value, numbers: tuple[float, ...], given: str) -> np.ndarray:
     """Channels are on axis 1, or else on the last."""
-    data, shape = np.array(numbers, numpy_dtype(str(x.dtype))), x.shape or ()
+    with np.errstate(over="ignore"):
+        data, shape = np.array(numbers, numpy_dtype(str(x.dtype))), x.shape or ()
+    if not np.isfinite(data).all():
+        raise OptionError(f"{given} a value that is too large for {x.dtype}.")
     if data.size == 1:
         return data.reshape(())
     sizes = shape[1:2], shape[-1:]

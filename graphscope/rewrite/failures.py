@@ -22,7 +22,7 @@ def failure_reason(error: BaseException) -> Refusal:
     """The traceback has file names only: a trace holds no absolute paths."""
     frames = traceback.extract_tb(error.__traceback__)
     # From the plugin's code on, if it has any: how the compiler got there is always the same.
-    first = next((n for n, frame in enumerate(frames) if _is_foreign(frame)), 0)
+    first = next((n for n, frame in enumerate(frames) if _is_outside(frame)), 0)
     frames[:] = [f for f in frames[first:] if Path(f.filename).name != "contextlib.py"][-20:]
     lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
     text = describe_error(error)
@@ -32,7 +32,7 @@ def failure_reason(error: BaseException) -> Refusal:
 def describe_plugin_error(error: BaseException, source: CodePlace | None) -> str:
     """With the line that raised it, or else the line where the code that was called begins."""
     ours = source is None or source.file.startswith("graphscope/")
-    place = _foreign_frame(error) or (None if ours else source)
+    place = _plugin_line(error) or (None if ours else source)
     return describe_error(error) + (f" (at {place})" if place else "")
 
 
@@ -44,14 +44,14 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {one_line(error)}"
 
 
-def _foreign_frame(error: BaseException) -> str | None:
+def _plugin_line(error: BaseException) -> str | None:
     """The innermost line of the plugin file that the error came through."""
     frames = traceback.extract_tb(error.__traceback__)
-    outside = list(filter(_is_foreign, frames))
+    outside = list(filter(_is_outside, frames))
     own = [frame for frame in outside if frame.filename == outside[0].filename]
     return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
 
 
-def _is_foreign(frame: traceback.FrameSummary) -> bool:
+def _is_outside(frame: traceback.FrameSummary) -> bool:
     file = Path(frame.filename)
     return not file.is_relative_to(_PACKAGE) and file.name != "contextlib.py"

@@ -6,7 +6,8 @@ Other rewrites change an op's name and a step's number, but not those.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -24,6 +25,13 @@ class Vetoes:
     def refusal(self, veto: str) -> Refusal:
         self.used.add(veto)
         return Refusal("vetoed", f"--veto {veto} forbids it")
+
+    def complaints(self) -> Iterator[str]:
+        """A sentence for each id that has forbidden nothing."""
+        for veto in (veto for veto in self.ids if veto not in self.used):
+            near = difflib.get_close_matches(veto, self.seen, n=1, cutoff=0.7)
+            hint = f"; did you mean {near[0]}?" if near else ", as no such decision came up."
+            yield f"--veto {veto} forbade nothing{hint}"
 
 
 def veto_id(name: str, ops: Sequence[Op], provenance: Provenance) -> str:

@@ -52,6 +52,7 @@ def test_a_symbolic_dimension_takes_any_size():
     [
         ({}, "input 'x' was not given"),
         ({"X": floats(1, 2)}, "no input named 'X'"),
+        ({0: floats(1, 2)}, "no input named 0"),
         ({"x": np.zeros((1, 2))}, "must be float32, not float64"),
         ({"x": floats(2)}, "must have shape n×2, not 2"),
     ],
@@ -59,6 +60,13 @@ def test_a_symbolic_dimension_takes_any_size():
 def test_bad_inputs_are_named(feeds, message):
     with pytest.raises(gs.GraphscopeError, match=message):
         gs.compile(RELU).run(feeds)
+
+
+def test_a_list_is_not_rounded_to_fit_an_integer_input():
+    program = gs.compile(gs.load(model("g (int64[2] x) => (int64[2] y) { y = Neg(x) }")))
+    assert program.run({"x": [1, 2.0]})["y"].tolist() == [-1, -2]
+    with pytest.raises(gs.GraphscopeError, match="'x' must be int64, so it takes only whole"):
+        program.run({"x": [1, 2.5]})
 
 
 def test_writing_to_a_result_harms_nothing():
@@ -75,7 +83,15 @@ def test_writing_to_a_result_harms_nothing():
         ({"disable": ["fold-constant"]}, "did you mean 'fold-constants'"),
         ({"backends": ["npuu"]}, "did you mean 'npu'"),
         ({"backends": "npu"}, "takes a list"),
+        ({"backends": [None]}, "takes a list of names, paths or Backends"),
+        ({"plugins": [["a.py"]]}, "takes a list of Plugins or paths"),
+        ({"disable": ["preprocess"]}, "leave out the option"),
         ({"fusion": "magic"}, "not a fusion strategy"),
+        ({"fusion": ["gapi"]}, "not a fusion strategy"),
+        ({"mean": np.ones(3)}, "takes finite numbers by input"),
+        ({"mean": {0: 1}}, "no input named 0"),
+        ({"shapes": {"x": [np.ones(2)]}}, "must be a list of sizes"),
+        ({"shapes": {"x": [1] * 65}}, "more than 64 axes"),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -52,6 +52,7 @@ def test_the_options_on_the_command_line(cli, tmp_path):
         ("--output aa", "has no tensor named 'aa'; did you mean 'a'?"),
         ("--mean 1,2,3", "--mean takes INPUT="),
         ("--scale x=nan", "--scale takes INPUT="),
+        ("--scale x=1e39", "--scale gives 'x' a value that is too large for float32."),
         ("--mean z=1", "has no input named 'z'"),
         ("--mean x=1,2,3,4", "--mean gives 'x' 4 values, but its shape is 1×3×2×2."),
     ],

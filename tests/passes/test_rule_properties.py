@@ -4,7 +4,9 @@ GRAPHSCOPE_TEST_SEEDS=5000 searches further.
 """
 
 import os
+import pkgutil
 from collections import Counter
+from importlib import import_module
 
 import numpy as np
 import onnx
@@ -12,7 +14,9 @@ import pytest
 
 import graphscope as gs
 from graphscope.formats.onnx_writer import model_from_graph
+from graphscope.passes import rules
 from graphscope.passes.rules import RULES
+from graphscope.rewrite.rules import Rule
 from passes.random_graphs import RECIPES, random_model
 from support import oracle
 
@@ -38,6 +42,13 @@ MUST_FIRE = {
 
 def test_every_rule_has_a_recipe():
     assert {rule.name for rule in RULES} <= set(" ".join(MUST_FIRE.values()).split())
+
+
+def test_every_rule_that_is_written_is_listed():
+    files = pkgutil.iter_modules(rules.__path__, f"{rules.__name__}.")
+    members = (each for file in files for each in vars(import_module(file.name)).values())
+    written = {each.name for each in members if isinstance(each, Rule)}
+    assert sorted(written) == sorted(rule.name for rule in RULES)
 
 
 def assert_same(actual, expected, where):

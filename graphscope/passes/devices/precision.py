@@ -23,7 +23,7 @@ from graphscope.rewrite.passes import GraphPass, graph_pass
 
 WIDE, NARROW = "float32", "float16"
 _MOVING = "Concat Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze".split()
-_LARGEST = float(np.finfo(NARROW).max)
+_MAX_NARROW = float(np.finfo(NARROW).max)
 
 
 def convert_precision(devices: Collection[str]) -> GraphPass:
@@ -164,7 +164,7 @@ def _must_stay_wide(graph: Graph, op: Op) -> Refusal | None:
             data = np.abs(tensor.array()) if tensor and tensor.dtype == WIDE else np.zeros(0)
         except WeightsError:
             continue
-        if (largest := data.max(initial=0, where=np.isfinite(data))) > _LARGEST:
+        if (largest := data.max(initial=0, where=np.isfinite(data))) > _MAX_NARROW:
             name = graph.value(value).name
             text = f"{op.name} stays in {WIDE}, as {name} holds {largest:.3g}, beyond {NARROW}"
             return Refusal("not-finite", text)

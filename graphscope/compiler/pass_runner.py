@@ -1,0 +1,104 @@
+"""Running one pass: within its step budget, under the watchdog, and blamed by name if it fails."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+from graphscope.compiler.watchdog import Watchdog, stall_limit
+from graphscope.ir.errors import CompileError, InvariantError, OptionError
+from graphscope.ir.facts import Affinity
+from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import check_acyclic
+from graphscope.ir.islands import IslandModel
+from graphscope.ir.records import ROOT
+from graphscope.ir.steps import Step
+from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.failures import FAILURES, describe_error, describe_plugin_error
+from graphscope.rewrite.passes import GraphPass
+
+if TYPE_CHECKING:
+    from graphscope.compiler.driver import Observer
+
+
+class _ObserverFailure(BaseException):
+    """Carries an observer's error (a full disk, say) through the pass, which is not at fault."""
+
+
+class PassRunner:
+    def __init__(self, graph: Graph, observers: Sequence[Observer]) -> None:
+        self.graph, self.observers = graph, observers
+        self.editor = Editor(graph, self._on_step)
+        self.watchdog = Watchdog()
+        self.steps, self.budget = 0, math.inf
+        self.recent: deque[Step] = deque(maxlen=40)
+
+    def has_ops_on(self, backend: str) -> bool:
+        facts = (self.graph.fact(op, Affinity) for op in self.graph.ops(ROOT))
+        return any(fact and fact.backend == backend for fact in facts)
+
+    def run(self, each: GraphPass) -> None:
+        size = sum(1 + len(op.inputs) for op in self.graph._tables["op"].values())
+        limit = stall_limit(size) if each.watched else 0
+        for observer in self.observers:
+            observer.begin_pass(each)
+        self.steps, self.budget = 0, 1000 + 10 * size if each.budgeted else math.inf
+        self.recent.clear()
+        self.editor._source, self.editor._placement.backend = each.source, each.backend
+        try:
+            failure = self._attempt(each, limit)
+        except _ObserverFailure as carrier:
+            assert carrier.__cause__ is not None
+            raise carrier.__cause__ from None
+        for observer in self.observers:
+            observer.end_pass(self.graph)
+        if isinstance(failure, OptionError):
+            raise OptionError(f"{self.graph._source.name}: {failure}") from None
+        if failure is not None:
+            raise CompileError(self._describe(each, failure)) from failure
+
+    def _on_step(self, step: Step) -> None:
+        self.watchdog.pause()
+        try:
+            for observer in self.observers:
+                observer.step(step)
+        except Exception as error:
+            raise _ObserverFailure from error
+        self.watchdog.feed()
+        self.steps += 1
+        self.recent.append(step)
+        if self.steps > self.budget and step.outcome != "failed":
+            raise InvariantError(
+                f"it was still going after {self.budget:,} steps: {self._culprits()}"
+            )
+
+    def _culprits(self) -> str:
+        places = {step.name: step.source for step in self.recent}
+        names = [f"{name} ({place})" if place else name for name, place in sorted(places.items())]
+        if len(names) == 1:
+            return f"{names[0]} keeps firing"
+        return f"{', '.join(names[:-1])} and {names[-1]} keep undoing each other"
+
+    def _attempt(self, each: GraphPass, limit: float) -> BaseException | None:
+        try:
+            with self.watchdog.watching(limit) if limit > 0 else nullcontext():
+                each.function(self.editor)
+            if self.steps:
+                check_acyclic(self.graph)
+                if each.watched and self.graph._tables["island"]:
+                    IslandModel(self.graph).in_execution_order()
+        except FAILURES as error:
+            self.editor._fail(each.name, (), error, each.source)
+            return error
+        return None
+
+    def _describe(self, each: GraphPass, failure: BaseException) -> str:
+        step = self.recent[-1]
+        within = f" in {step.name}" if step.outcome == "failed" and step.name != each.name else ""
+        cause = (
+            describe_plugin_error(failure, step.source) if each.watched else describe_error(failure)
+        )
+        return f"{self.graph._source.name}: pass {each.name} failed{within}: {cause}."
