@@ -17,6 +17,7 @@ from graphscope.ir.records import Value
 from graphscope.ir.types import static_shape
 
 LAST = 2**63 - 1  # as the end of a Slice
+_MAX_LRN_SIZE = 4096  # a runtime walks the whole window, however small the input
 _MAX_PRIORS = 1_000  # for each cell of the feature map
 
 
@@ -122,6 +123,12 @@ def priors(net: Net, kind: str, operands: Sequence[Value], **attrs: Any) -> Valu
     if not places * (len(ratios) + 1) <= _MAX_PRIORS:
         raise ValueError(f"it asks for over {_MAX_PRIORS:,} boxes a cell, which is the limit")
     return net.op(kind, *operands, **attrs)
+
+
+def lrn_size(size: int) -> int:
+    if not 1 <= size <= _MAX_LRN_SIZE:
+        raise ValueError(f"its size must be from 1 to {_MAX_LRN_SIZE:,}, not {size}")
+    return size
 
 
 def lrn_within(net: Net, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:

@@ -32,6 +32,7 @@ MISFITS = (ValueError, IndexError, OverflowError, ZeroDivisionError, MemoryError
 _SIZES_ONLY = ("Shape", "PriorBox", "PriorBoxClustered")  # they may be folded without their data
 # In all. Otherwise a few bytes of settings could ask for gigabytes.
 _MAX_MADE_NUMBERS = 1 << 26
+MAX_NAME = 4096  # in characters: a name is repeated in those of all its parts
 T = TypeVar("T")
 Given: TypeAlias = Value | float | Sequence[int] | Array | None
 
@@ -65,6 +66,9 @@ class Net:
         """A ValueError inside becomes an error that names the file, the `place` and the layer."""
         self._layer, self._made = SourceLayer(name, type_), []
         try:
+            if len(name) > MAX_NAME:
+                name = one_line(name, 60)
+                raise ValueError(f"its name has over {MAX_NAME:,} characters")
             yield
         except MISFITS as error:
             cause = one_line(error) if type(error) is ValueError else _misfit(error)

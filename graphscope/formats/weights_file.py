@@ -14,7 +14,7 @@ from graphscope.ir.files import is_inside, read_bytes
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array
 
-_MAPPED_BYTES = 4 << 20  # not less, because each mapping holds a file descriptor
+_MAPPED_BYTES = 16 << 20  # not less, because each mapping holds a file descriptor
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,14 @@
+import random
+from pathlib import Path
+
 import pytest
 
 import graphscope as gs
+from formats.mutations import damaged_bytes, damaged_words
+from graphscope.ir.errors import CompileError
 from support import assert_outputs, floats, model, oracle, refusals
 
+BUILT_IN = Path(gs.__file__).parent / "backends" / "profiles"
 PROFILE = """name = "edge"
 dtypes = ["float32"]
 [ops]
@@ -46,11 +52,30 @@ def test_a_device_must_take_what_is_inside_a_body(tmp_path):
     assert "recur holds one" in refusals(trace, "assign-backends")[0].text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_profile_saved_on_windows_reads_the_same(tmp_path, encoding):
-    (tmp_path / "p.toml").write_bytes(PROFILE.replace("\n", "\r\n").encode(encoding))
-    program = gs.compile(gs.load("sample:diamond"), backends=[tmp_path / "p.toml"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_profile_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    path = tmp_path / "mon accélérateur.toml"
+    path.write_bytes(f"# révisé\n{PROFILE}".replace("\n", newline).encode(encoding))
+    program = gs.compile(gs.load("sample:diamond"), backends=[path])
     assert [island.backend for island in program.islands] == ["edge", "onnxruntime"]
+
+
+@pytest.mark.parametrize("as_words", [False, True])
+def test_a_damaged_profile_gives_a_result_or_names_the_file(tmp_path, as_words):
+    graph, path, errors = gs.load("sample:diamond"), tmp_path / "p.toml", []
+    texts = [PROFILE, *(p.read_text() for p in sorted(BUILT_IN.iterdir()))]
+    for rng in map(random.Random, range(60)):
+        text = rng.choice(texts)
+        path.write_bytes(
+            damaged_words(text, rng).encode() if as_words else damaged_bytes(text.encode(), rng)
+        )
+        try:
+            gs.compile(graph, backends=[path])
+        except gs.GraphscopeError as error:
+            assert "p.toml: " in str(error) and not isinstance(error, CompileError)
+            errors.append(error)
+    assert 0 < len(errors) < 60
 
 
 def test_a_profile_runs_on_the_host_that_it_names(tmp_path, monkeypatch):
@@ -65,6 +90,16 @@ def test_a_profile_runs_on_the_host_that_it_names(tmp_path, monkeypatch):
     ("text", "message"),
     [
         ("name = ", "not valid TOML"),
+        ("\n", "the file is empty"),
+        ("version https://git-lfs.github.com/spec/v1", "a Git LFS pointer"),
+        pytest.param("a = " + "[" * 5000, "nest too deeply", id="lists"),
+        pytest.param("\n" + "a." * 50000 + "a = 1", "line 2: it has over 1,000 dots", id="key"),
+        ('name = "p"\n[ops]\ndtypes = []', "line 3: dtypes must come before the first [table]"),
+        ('name = "p"\n[op]', "line 2: 'op' is not a profile key"),
+        ('name = "p"\ndtypes = ["1,2["]\n[ops]', "line 2: '1,2[' is not a dtype"),
+        ('name = "p"\nhost_ops = [["a::b"]]\n[ops]', "host_ops must be a list of kinds"),
+        (f'name = "p"\n[ops]\nElu = {{ alpha = [{2**63}] }}', "line 3: Elu.alpha has a number"),
+        ('name = "p"\n[ops]\nElu = { alpha = { max = nan } }', "nan would never match"),
         ("[ops]", "needs a name"),
         ('name = "p"\ndtype = []\n[ops]', "did you mean 'dtypes'"),
         ('name = "p"\ndtypes = ["f32"]\n[ops]', "'f32' is not a dtype"),

@@ -42,6 +42,8 @@ SAVED_AS = {
     "latin-1": lambda text: (
         text.replace("UTF-8", "ISO-8859-1").replace("test", "é").encode("latin-1")
     ),
+    "latin-1 that claims UTF-8": lambda text: text.replace("test", "é").encode("latin-1"),
+    "doctype": lambda text: text.replace("<net ", "<!DOCTYPE net>\n<net ").encode(),
     "comment first": lambda text: f"\n<!-- a <net> -->\n{text}".encode(),
     "comments inside": lambda text: text.replace("<dim>", "<!-- c -->\t<dim>\t").encode(),
     "no declaration": lambda text: text.partition("\n")[2].encode(),
@@ -81,6 +83,7 @@ FAULTS = [
     ('version="5"', 'version="9"', "this is IR version 9"),
     ('version="5"', "", "<net>: it lacks the attribute version"),
     ("net", "storage", "this is XML of <storage>"),
+    ('to-port="2"', "", "<edge> number 3: it lacks the attribute to_port"),
     ('out-size="40"', "", r"layer 'fc' \(FullyConnected\): it lacks the attribute out_size"),
     ('out-size="40"', 'out-size="many"', "layer 'fc' .*must be a whole number, not 'many'"),
     ('out-size="40"', 'out-size="41"', "layer 'fc' .*a blob has 2,880 bytes, but 41×18 numbers"),
@@ -227,6 +230,32 @@ def test_a_legacy_mean_is_subtracted(as_image, tmp_path):
     channels = "".join(f"<channel><mean {each}/></channel>" for each in stated)
     legacy.extra = f'<pre-process reference-layer-name="data">{channels}</pre-process>'
     assert_outputs(run(legacy.save(tmp_path)), {"y": X - means})
+
+
+def preprocessed(folder, channels, name="data"):
+    legacy = Legacy()
+    legacy.add("Copy", "y", [legacy.input("data", X.shape)], [X.shape])
+    listed = "".join(f'<channel id="{key}">{text}</channel>' for key, text in channels.items())
+    legacy.extra = f'<pre-process reference-layer-name="{name}">{listed}</pre-process>'
+    return legacy.save(folder)
+
+
+def test_channels_go_by_their_ids_and_a_scale_of_one_is_no_news(tmp_path):
+    channels = {key: f'<mean value="{key + 5}"/><scale value="1"/>' for key in (1, 0)}
+    assert_outputs(run(preprocessed(tmp_path, channels)), {"y": X - i([[5]], [[6]], dtype="f")})
+
+
+def test_a_legacy_scale_is_not_passed_over_in_silence(tmp_path):
+    with pytest.warns(GraphscopeWarning, match="<scale> .* is not applied to 'data'"):
+        gs.load(preprocessed(tmp_path, dict.fromkeys((0, 1), '<scale value="0.5"/>')))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("data", "1 mean for an input of shape 1×2×3×3"), ("y", "is no input")]
+)
+def test_means_that_fit_no_input_are_refused(name, message, tmp_path):
+    with pytest.raises(gs.GraphscopeError, match=f"pre-process.*{message}"):
+        gs.load(preprocessed(tmp_path, {0: '<mean value="1"/>'}, name))
 
 
 def test_ports_that_disagree_with_inference_give_one_warning(tmp_path):

@@ -113,7 +113,8 @@ class _Reader:
 
     def bottom(self, name: str) -> Value:
         if name not in self.blobs:
-            hint = suggestion(name, self.blobs).rstrip(".")
+            short = (blob for blob in self.blobs if len(blob) < 200)  # comparing is quadratic
+            hint = suggestion(name, short).rstrip(".")
             raise ValueError(f"no layer before it writes its bottom {name!r}; {hint}")
         return self.blobs[name]
 

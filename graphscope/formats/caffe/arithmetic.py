@@ -85,7 +85,7 @@ def lrn(layer: Layer) -> Value:
     p = layer.settings("lrn_param")
     size, alpha, beta = p.whole("local_size", 5), p.number("alpha", 1.0), p.number("beta", 0.75)
     bias = p.number("k", 1.0)
-    if size < 1 or size % 2 == 0:
+    if lower.lrn_size(size) % 2 == 0:
         raise ValueError(f"local_size must be odd, not {size}")
     if p.choice("norm_region", "ACROSS_CHANNELS WITHIN_CHANNEL", "0") == "WITHIN_CHANNEL":
         return lower.lrn_within(layer.net, layer.x, size, alpha, beta, 1)  # Caffe ignores k here

@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from graphscope.formats.net import MAX_NAME
 from graphscope.formats.weights_file import read_spans
 from graphscope.ir.errors import one_line
 from graphscope.ir.limits import MAX_RANK
@@ -88,7 +89,7 @@ class _Scanner:
         blobs = []
         for number, wire, first, last in self.fields(start, end):
             if (number, wire) == (name_field, _SPAN):
-                self.name = self.file.read(min(last - first, 4096)).decode(errors="replace")
+                self.name = self.file.read(min(last - first, 4 * MAX_NAME)).decode(errors="replace")
             elif (number, wire) == (blob_field, _SPAN):
                 blobs.append(self.blob(first, last))
         return blobs

@@ -10,6 +10,7 @@ from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.limits import MAX_NESTING, MAX_OPS, too_many_ops
 
 T = TypeVar("T")
+_MAX_FIELD_NAME = 256
 _TOKEN = re.compile(
     r"""(?P<space>(?:\s|\#[^\n]*)++)
     | (?P<quoted>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')
@@ -154,7 +155,7 @@ class _Parser:
             text = f"blocks nest too deeply; the limit is {MAX_NESTING}"
             raise GraphscopeError(f"{self.where}, line {self.line}: {text}.")
         while self.text != closer:
-            if self.kind != "word":
+            if self.kind != "word" or len(self.text) > _MAX_FIELD_NAME:
                 closing = f" or the {closer} for line {message.line}" if closer else ""
                 raise self.expected(f"a field's name{closing}")
             name = self.take()

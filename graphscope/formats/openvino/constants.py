@@ -34,21 +34,26 @@ def columns(net: Net, x: Value, start: int, end: int) -> Value:
     )
 
 
-def taken(net: Net, x: Value, places: Sequence[int], axis: int) -> Value:
-    """These elements along an axis. A place of -1 gives zeros."""
+def regrouped(net: Net, x: Value, blocks: Sequence[int], size: int) -> Value:
+    """These blocks of axis 1, each of `size` elements. A block of -1 gives zeros."""
+
+    def places() -> Array:
+        starts = np.array(blocks, np.int64)[:, None] * size
+        return np.where(starts < 0, -1, starts + np.arange(size)).ravel()
 
     def op() -> Value:
-        padded = net.op("Pad", x, [0, 1], None, [axis]) if -1 in places else x
-        return net.op("Gather", padded, list(places), axis=axis)
+        net.afford(count)
+        padded = net.op("Pad", x, [0, 1], None, [1]) if -1 in blocks else x
+        return net.op("Gather", padded, places(), axis=1)
 
     def take(data: Array) -> Array:
-        widths = [(0, int(n == axis and -1 in places)) for n in range(data.ndim)]
-        return np.pad(data, widths).take(places, axis)
+        widths = [(0, int(n == 1 and -1 in blocks)) for n in range(data.ndim)]
+        return np.pad(data, widths).take(places(), 1)
 
-    if x.shape and x.shape[axis] == len(places) and list(places) == list(range(len(places))):
+    count, key = len(blocks) * size, ("regrouped", size, *blocks)
+    if x.shape and x.shape[1] == count and list(blocks) == list(range(len(blocks))):
         return x
-    key = "taken", axis, *places
-    return _derived(net, x, key, op, take, lambda old: [*old[:axis], len(places), *old[axis + 1 :]])
+    return _derived(net, x, key, op, take, lambda old: [old[0], count, *old[2:]])
 
 
 def _derived(

@@ -113,13 +113,17 @@ def _gathered(x: Value, indices: Value, axis: int, batch: int = 0) -> Shape:
     return (*shape[:axis], *(indices.shape or ())[batch:], *shape[axis + 1 :])
 
 
+def _batch_axes(count: int, indices: Value) -> int:
+    if count and not 0 < count <= rank(indices):
+        raise ValueError(f"batch_dims does not fit indices of rank {rank(indices)}")
+    return count
+
+
 def gather(layer: Layer) -> Value:
     net, (x, indices, _) = layer.net, layer.inputs(3)
     x = x if layer.lacks(1) else layer.data
     batch = layer.p.whole("batch_dims", 0)
-    batch += rank(indices) if batch < 0 else 0
-    if batch and not 0 < batch <= rank(indices):
-        raise ValueError(f"batch_dims does not fit indices of rank {rank(indices)}")
+    batch = _batch_axes(batch + rank(indices) if batch < 0 else batch, indices)
 
     def guess() -> list[int]:
         axes = range(batch, rank(x))
@@ -166,7 +170,8 @@ def gather_elements(layer: Layer) -> Value:
 
 def gather_nd(layer: Layer) -> Value:
     """Before opset 8, the axes of the batch are joined."""
-    net, (x, points), batch = layer.net, layer.inputs(2), layer.p.whole("batch_dims", 0)
+    net, (x, points) = layer.net, layer.inputs(2)
+    batch = _batch_axes(layer.p.whole("batch_dims", 0), points)
     y = net.op("GatherND", x, lower.cast(net, points, "int64"), batch_dims=batch)
     return lower.flatten(net, y, 0, batch - 1) if batch > 1 and layer.opset < 8 else y
 

@@ -108,8 +108,7 @@ def legacy_lrn(layer: Layer) -> Value:
 
 def _lrn(layer: Layer, x: Value, axes: list[int], size: int, bias: float) -> Value:
     """Of an even size, the CPU plugin sums a window that is one smaller."""
-    if size < 1:
-        raise ValueError(f"its size is {size}")
+    size = lower.lrn_size(size)
     net, odd, beta = layer.net, size - 1 + size % 2, layer.p.number("beta")
     alpha = layer.p.number("alpha") * (odd / size) ** len(axes)
     if axes == [1] and rank(x) == 4:

@@ -7,7 +7,7 @@ from functools import partial
 
 from graphscope.formats import lowerings as lower
 from graphscope.formats.net import Opaque
-from graphscope.formats.openvino.constants import columns, reshaped, taken
+from graphscope.formats.openvino.constants import columns, regrouped, reshaped
 from graphscope.formats.openvino.layer import Layer, Reader, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import format_shape
@@ -29,9 +29,9 @@ def _states(kind: str) -> int:
     return 2 if kind == "LSTM" else 1
 
 
-def _bias_count(layer: Layer, kind: str, size: int) -> int:
+def _bias_count(layer: Layer, kind: str) -> int:
     """A GRU that is linear before its reset has a bias for that product too."""
-    return (len(_GATES[kind]) + (kind == "GRU" and layer.p.flag("linear_before_reset"))) * size
+    return len(_GATES[kind]) + (kind == "GRU" and layer.p.flag("linear_before_reset"))
 
 
 def _run(
@@ -47,20 +47,17 @@ def _run(
     w, r, b = (*weights, None)[:3]  # OpenVINO ignores the peepholes of opset 1
     assert w is not None and r is not None
     size, gates = sizes(r.shape)[-1], _GATES[kind]
-    if lower.size_of(r, 0) != ways * len(gates) * size * size:
-        raise ValueError(f"weights of shape {format_shape(r.shape)} do not fit {size} cells")
-    stored = "fico" if kind == "LSTM" else gates
-    rows = [stored.index(gate) * size + n for gate in gates for n in range(size)]
+    order = [("fico" if kind == "LSTM" else gates).index(gate) for gate in gates]
 
-    def arranged(x: Value, shape: list[int], places: Sequence[int]) -> Value:
+    def arranged(x: Value, shape: list[int], blocks: Sequence[int]) -> Value:
         if lower.size_of(x, 0) != ways * shape[0] * (shape[1:] or [1])[0]:
             raise ValueError(f"weights of shape {format_shape(x.shape)} do not fit {size} cells")
-        return taken(net, reshaped(net, x, [ways, *shape]), places, 1)
+        return regrouped(net, reshaped(net, x, [ways, *shape]), blocks, size)
 
-    w, r = (arranged(each, [len(rows), sizes(each.shape)[-1]], rows) for each in (w, r))
-    count = _bias_count(layer, kind, size)
-    second = [*[-1] * (2 * len(rows) - count), *range(len(rows), count)]  # ONNX has two biases
-    b = b and arranged(b, [count], rows + second)
+    w, r = (arranged(each, [len(gates) * size, sizes(each.shape)[-1]], order) for each in (w, r))
+    count = _bias_count(layer, kind)
+    second = [*[-1] * (2 * len(gates) - count), *range(len(gates), count)]  # ONNX has two biases
+    b = b and arranged(b, [count * size], order + second)
     functions = [word.title() for word in p.words("activations")] or _ACTIVATIONS[kind]
     if not {"Relu", "Sigmoid", "Tanh"}.issuperset(functions):
         raise Opaque(f"its activations are {', '.join(functions)}")
@@ -73,7 +70,7 @@ def _run(
         direction=_direction(layer),
         activations=None if functions == _ACTIVATIONS[kind] else functions * ways,
         clip=p.number("clip", 0) or None,
-        linear_before_reset=count > len(rows) or None,
+        linear_before_reset=count > len(gates) or None,
     )
 
 
@@ -83,7 +80,8 @@ def _joined_weights(layer: Layer, kind: str, port: int) -> list[Value | None]:
     width = sizes(layer.values[0].shape)[-1]
     both = layer.blob("weights", port, [ways, len(_GATES[kind]) * size, width + size])
     w, r = columns(layer.net, both, 0, width), columns(layer.net, both, width, width + size)
-    return [w, r, layer.optional_blob("biases", port + 1, [ways, _bias_count(layer, kind, size)])]
+    biases = layer.optional_blob("biases", port + 1, [ways, _bias_count(layer, kind) * size])
+    return [w, r, biases]
 
 
 def cell(layer: Layer, kind: str) -> list[Value]:
