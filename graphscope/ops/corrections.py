@@ -15,23 +15,11 @@ from graphscope.ops.kernels.windows import window_axes
 def corrected(
     op: Op, operands: Sequence[Type], data: Mapping[int, Array], results: list[Type]
 ) -> list[Type]:
-    if op.qualified_kind == "Conv":
-        _check_channels(op, *(type_.shape for type_ in operands[:2]))
-    if op.qualified_kind == "Split" and op.attr("num_outputs", len(op.outputs)) != len(op.outputs):
-        raise ValueError(f"num_outputs is {op.attr('num_outputs')}, not {len(op.outputs)}")
     correct = None if op.domain else _CORRECTIONS.get(op.kind)
     if correct is None or not results or operands[0].shape is None or results[0].shape is None:
         return results
     shape = correct(op, operands[0].shape, data, results[0].shape)
     return [Type(result.dtype, shape) for result in results]
-
-
-def _check_channels(op: Op, x: Shape | None, w: Shape | None) -> None:
-    """onnx does not."""
-    have, each = ((shape or ())[1:2] or (None,) for shape in (x, w))
-    if isinstance(have[0], int) and isinstance(each[0], int):
-        if have[0] != (wanted := each[0] * op.attr("group", 1)):
-            raise ValueError(f"its weights take {wanted} channels, not {have[0]}")
 
 
 def _pool(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:

@@ -15,6 +15,7 @@ from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Shape, Type, format_shape
 from graphscope.ops.corrections import corrected
 from graphscope.ops.layers import LAYERS
+from graphscope.ops.operand_checks import check_operands
 from graphscope.ops.own import is_layer, is_own
 from graphscope.ops.schema import schema_of
 
@@ -74,6 +75,7 @@ def infer_op(
         else:  # defined by a function, which only whole-model inference expands
             results = _infer_as_model(graph, node, operands)
         found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
+        check_operands(op, types, found)
         found = corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
     except Exception as error:  # onnx raises several unrelated types for a malformed node
         raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, RawAttr
 from graphscope.ir.tensor import Tensor
-from graphscope.ops.own import is_layer, is_own
+from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV, is_layer
 from graphscope.ops.schema import schema_of
 
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
 
 _ITEMS: dict[str, Any] = {"INT": int, "FLOAT": int | float, "STRING": str, "TENSOR": Tensor}
+_FUSED_ATTRIBUTES = {"activation": "STRING", "activation_params": "FLOATS"}
 
 
 class _Ports(NamedTuple):
@@ -33,13 +34,17 @@ class _Signature(NamedTuple):
     required: list[str]
 
 
+# A layer checks the rest for itself, in its own words.
+_LAYER = _Signature(_Ports(1, 64, ["data", None]), _Ports(1, 64, ["data", None]), {}, [])
+
+
 def signature_fault(graph: Graph, op: Op) -> str | None:
     """What is wrong, as a clause after the op's name. An attribute that the schema lacks is let
-    by, since runtimes add their own; a layer checks itself."""
-    schema = None if is_layer(op) else schema_of(graph, op)
+    by, since runtimes add their own."""
+    schema = schema_of(graph, op)
     if schema is None:
         return None
-    signature = _signature(schema)
+    signature = _LAYER if is_layer(op) else _signature(schema)
     for what, ports, values in (
         ("operand", signature.operands, op.operands),
         ("result", signature.results, op.outputs),
@@ -57,11 +62,13 @@ def signature_fault(graph: Graph, op: Op) -> str | None:
         wanted = signature.attribute_types.get(name, _own_type(op, name))
         if wanted and not _is_of_type(value, wanted):
             return f"needs its attribute {name} to be of type {wanted}"
+    if op.is_a(FUSED_CONV) and op.attr("activation") not in ACTIVATION_PARAMS:
+        return f"needs one of these as its activation: {', '.join(ACTIVATION_PARAMS)}"
     return None
 
 
 def _own_type(op: Op, name: str) -> str | None:
-    return {"activation": "STRING", "activation_params": "FLOATS"}.get(name) if is_own(op) else None
+    return _FUSED_ATTRIBUTES.get(name) if op.is_a(FUSED_CONV) else None
 
 
 def _port_fault(what: str, ports: _Ports, values: Sequence[int | None]) -> str | None:

@@ -9,12 +9,13 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Array, Type, byte_size, dtype_name, numpy_dtype, static_shape
+from graphscope.ops.budget import charge
 from graphscope.ops.infer import infer_op
 from graphscope.ops.interpret import run_op
 from graphscope.ops.own import is_layer
 from graphscope.ops.propagate import Inferred
 from graphscope.ops.shape_values import is_concrete
-from graphscope.passes.folding import Budget, budget_of, too_large
+from graphscope.passes.folding import too_large
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import graph_pass
@@ -28,7 +29,7 @@ def fold_priors(ed: Editor) -> None:
         return
     inferred = update_types(ed)
     for op in priors:
-        boxes = _boxes(ed.graph, op, inferred, budget_of(ed))
+        boxes = _boxes(ed.graph, op, inferred)
         with ed.step("fold-prior", op):
             if isinstance(boxes, Refusal):
                 ed.refuse(boxes)
@@ -37,7 +38,7 @@ def fold_priors(ed: Editor) -> None:
             ed._sweep(ed.graph.op(op.id))
 
 
-def _boxes(graph: Graph, op: Op, inferred: Inferred, budget: Budget) -> Array | Refusal:
+def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
     operands = []
     try:
         for value in map(graph.value, op.inputs):
@@ -58,7 +59,7 @@ def _boxes(graph: Graph, op: Op, inferred: Inferred, budget: Budget) -> Array | 
         types = [Type(dtype_name(data), data.shape) for data in operands]
         results = infer_op(graph, op, types, dict(enumerate(operands))) or []
         size = sum(byte_size(type_) or 0 for type_ in results)
-        refusal = too_large(results) or budget.charge(graph, op, size)
+        refusal = too_large(results) or charge(graph, size)
         return refusal or run_op(graph, op, operands)[0]
     except GraphscopeError as error:
         return Refusal("cannot-compute", one_line(error))

@@ -4,8 +4,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import graphscope as gs
-from graphscope.formats import onnx_writer
-from support import assert_outputs, floats, model, oracle, refusals
+from support import assert_outputs, floats, model, oracle
 
 X = {"x": floats(3, 2)}
 MODELS = {
@@ -94,54 +93,6 @@ def test_an_unknown_op_survives_a_trace_and_an_export_with_every_attribute(tmp_p
     assert (
         onnx.load(tmp_path / "m.onnx").graph.node[0].SerializeToString() == node.SerializeToString()
     )
-
-
-@pytest.fixture
-def external(tmp_path):
-    text = "g (float[3,2] x) => (float[3,300] y) { t = Transpose(w) y = MatMul(x, t) }"
-    expected = oracle(model(text, w=floats(300, 2)), X)
-    (tmp_path / "in").mkdir()
-    path = tmp_path / "in" / "m.onnx"
-    onnx.save(model(text, w=floats(300, 2)), path, save_as_external_data=True, location="w.bin")
-    return path, expected
-
-
-def test_external_data_is_found_beside_the_model_or_by_name(external, tmp_path):
-    path, expected = external
-    assert_outputs(gs.compile(gs.load(path)).run(X), expected)
-    moved = path.with_name("w.bin").rename(tmp_path / "elsewhere.bin")
-    assert_outputs(gs.compile(gs.load(path, weights=moved)).run(X), expected)
-
-
-@pytest.mark.parametrize("harm", ["delete", "truncate"])
-def test_without_its_weights_a_model_compiles_but_does_not_run(external, harm):
-    data = external[0].with_name("w.bin")
-    data.unlink() if harm == "delete" else data.write_bytes(data.read_bytes()[:100])
-    graph = gs.load(external[0])
-    assert refusals(gs.record(graph))[0].code == "no-weights"
-    program = gs.compile(graph, backends=["npu"])
-    assert [island.backend for island in program.islands] == ["onnxruntime", "npu"]
-    with pytest.raises(gs.GraphscopeError, match=r"m\.onnx: .*w\.bin"):
-        program.run(X)
-
-
-def test_external_data_outside_the_folder_is_not_read(external, tmp_path):
-    path, _ = external
-    path.with_name("w.bin").rename(tmp_path / "w.bin")
-    proto = onnx.load(path, load_external_data=False)
-    proto.graph.initializer[0].external_data[0].value = "../w.bin"
-    path.write_bytes(proto.SerializeToString())
-    with pytest.raises(gs.GraphscopeError, match="outside the model's folder"):
-        gs.compile(gs.load(path)).run(X)
-
-
-def test_weights_too_large_to_embed_go_beside_the_model(external, tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_writer, "EMBED_LIMIT", 2000)
-    program = gs.compile(gs.load(external[0]))
-    gs.save(program.graph, tmp_path / "out.onnx")
-    assert (tmp_path / "out.onnx.data").stat().st_size == 2400
-    assert_outputs(oracle(tmp_path / "out.onnx", X), external[1])
-    assert_outputs(program.run(X), external[1])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

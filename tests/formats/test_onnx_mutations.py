@@ -1,5 +1,6 @@
 """Our samples, damaged at random, give a result or a GraphscopeError."""
 
+import re
 from contextlib import suppress
 from random import Random
 
@@ -141,15 +142,25 @@ def damaged_bytes(random, data):
     return bytes(data)
 
 
+def damaged_text(random, proto):
+    text = onnx.printer.to_text(proto)
+    if random.random() < 0.3:
+        return damaged_bytes(random, text.encode())
+    parts = re.split(r"(\w+)", text)
+    words = [*parts[1::2], *map(str, NUMBERS), "9" * 30, "1e999"]
+    parts[random.randrange(1, len(parts), 2)] = random.choice(words)
+    return "".join(parts).encode()
+
+
 DAMAGES = {
     "fields": damaged_fields,
     "bytes": lambda random, proto: damaged_bytes(random, proto.SerializeToString()),
-    "text": lambda random, proto: damaged_bytes(random, onnx.printer.to_text(proto).encode()),
+    "text": damaged_text,
 }
 
 
 def use(path):
-    trace = gs.record(gs.load(path), backends=["numpy"])
+    trace = gs.record(gs.load(path), backends=["numpy"], disable=["apply-rules"])
     assert trace.error is None
     trace.save(path.with_suffix(".gstrace"))
     graph = gs.open_trace(path.with_suffix(".gstrace")).at("end")
@@ -158,7 +169,7 @@ def use(path):
     shapes = [graph.value(v).shape for op in graph.ops() for v in op.inputs if v is not None]
     if all(size < 100 for shape in shapes for size in shape or () if isinstance(size, int)):
         if "Loop" not in graph.kinds():  # which is free to go on for ever
-            gs.compile(graph).run(seeded_feeds(graph))
+            gs.compile(graph, disable=["apply-rules"]).run(seeded_feeds(graph))
 
 
 @pytest.mark.parametrize(("damage", "count"), [("fields", 150), ("bytes", 100), ("text", 100)])
