@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from graphscope.ir.records import OUTPUT, Op, Value
 from graphscope.ir.types import Array, Shape, format_shape, numpy_dtype
+from graphscope.ops.budget import charge
 from graphscope.ops.operands import setting
 from graphscope.rewrite.matcher import Match
-from graphscope.rewrite.refusals import declined
+from graphscope.rewrite.refusals import Declined, declined
 
 FLOATS = ("float16", "float32", "float64")
 # Fused activations and norms compute in float32, and few runtimes have them in other types.
@@ -78,6 +81,16 @@ def require_close(what: str, found: float, wanted: float, dtype: str | None) -> 
     tolerance = 0 if wanted * 2 == int(wanted * 2) else _TOLERANCE.get(dtype or "", 0)
     if not abs(found - wanted) <= tolerance * abs(wanted):
         raise declined("wrong-constant", f"{what} is {found:.7g}, not {wanted:.7g}")
+
+
+def require_room(m: Match, dtype: str, *shapes: Sequence[int], reads: Sequence[str] = ()) -> None:
+    """For a new constant, of the shape that these broadcast to, made from the constants named.
+    Call it before making one: a few bytes of a model can declare any size."""
+    axes = zip_longest(*map(reversed, shapes), fillvalue=1)
+    size = math.prod(map(max, axes)) * numpy_dtype(dtype).itemsize
+    # At half price, so that the weights which folding has made can still be rewritten.
+    if refusal := charge(m.graph, size // 2, [m._tensor(name) for name in reads if name in m]):
+        raise Declined(refusal)
 
 
 def narrowed(array: Array, dtype: str, within: tuple[int, ...] | None = None) -> Array:

@@ -84,12 +84,15 @@ class Match:
 
     def array(self, name: str) -> Array:
         """The data of a `P.const`. It is read-only, since others may read it too."""
+        return self._tensor(name).array()
+
+    def _tensor(self, name: str) -> Tensor:
         # A default gets here only on a dry run, which asks whether --freeze would help.
         attrs = self.graph._origin(self[name]).attrs
         tensor = attrs.get("value", attrs.get("default"))
         if not isinstance(tensor, Tensor) or self.graph._origin(self[name]).computes:
             raise InvariantError(f"{name!r} is not a constant; match it with P.const({name!r})")
-        return tensor.array()
+        return tensor
 
 
 def match_pattern(

@@ -15,6 +15,7 @@ from graphscope.rewrite.guards import (
     narrowed,
     require_dtype,
     require_fit,
+    require_room,
     require_sole_reader,
     shape_of,
 )
@@ -94,13 +95,13 @@ def _into_conv(m: Match, b: Builder) -> Value:
     name, weights = _name(m), m["w"]
     if gain is not None:
         w = m.array("w")
+        require_room(m, dtype, w.shape, reads=["w"])
         # A ConvTranspose's weights are [input channel, output channel within its group, ...].
         blocks = w.reshape(groups, len(w) // groups, w.shape[1], math.prod(w.shape[2:]))
         within = (1, 3) if transposed else (2, 3)
         along = np.expand_dims(gain.reshape(groups, channels // groups), within)
         weights = b.const(narrowed(blocks * along, dtype, within).reshape(w.shape), f"{name}_w")
-    bias = _new_bias(m.array("b") if "b" in m else None, gain, shift)
-    biases = [] if bias is None else [b.const(narrowed(bias, dtype), f"{name}_b")]
+    biases = _new_biases(m, b, m.array("b") if "b" in m else None, gain, shift)
     return b.op(conv.kind, m["x"], weights, *biases, name=name, **conv.attrs)
 
 
@@ -119,11 +120,11 @@ def _into_gemm(m: Match, b: Builder) -> Value:
     if gain is not None:
         w = m.array("w")
         gain = _per_channel(m, gain, 2, len(w) if transposed else w.shape[1])
+        require_room(m, dtype, w.shape, reads=["w"])
         scaled = narrowed(w * np.expand_dims(gain, transposed), dtype, (transposed,))
         weights = b.const(scaled, f"{name}_w")
     old = m.array("b").astype(np.float64) * gemm.attr("beta", 1.0) if "b" in m else None
-    bias = _new_bias(old, gain, shift)
-    biases = [] if bias is None else [b.const(narrowed(bias, dtype), f"{name}_b")]
+    biases = _new_biases(m, b, old, gain, shift)
     attrs = {key: value for key, value in gemm.attrs.items() if key != "beta"}
     return b.op("Gemm", m["x"], weights, *biases, name=name, **attrs)
 
@@ -160,10 +161,17 @@ def _per_channel(m: Match, array: Array, rank: int, channels: int) -> Array:
     return np.broadcast_to(array.ravel(), channels)
 
 
-def _new_bias(bias: Array | None, gain: Array | None, shift: Array | None) -> Array | None:
-    if bias is None:
-        return shift
-    return np.asarray(bias * (1.0 if gain is None else gain) + (0.0 if shift is None else shift))
+def _new_biases(
+    m: Match, b: Builder, bias: Array | None, gain: Array | None, shift: Array | None
+) -> list[Value]:
+    """One constant, or none if there is nothing to add."""
+    if bias is None and shift is None:
+        return []
+    dtype, parts = str(m["w"].dtype), (part for part in (bias, gain, shift) if part is not None)
+    require_room(m, dtype, *(part.shape for part in parts), reads=["b", "c"])
+    if bias is not None:
+        shift = bias * (1.0 if gain is None else gain) + (0.0 if shift is None else shift)
+    return [b.const(narrowed(np.asarray(shift), dtype), f"{_name(m)}_b")]
 
 
 def _name(m: Match) -> str:

@@ -9,7 +9,7 @@ from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Dim
 from graphscope.ops.operands import setting
 from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.guards import require_sole_reader, shape_of
+from graphscope.rewrite.guards import require_room, require_sole_reader, shape_of
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import ConstPattern, P
 from graphscope.rewrite.refusals import Everyday, declined
@@ -49,6 +49,7 @@ def transpose_through(m: Match, b: Builder) -> Value:
         order, c = permutation(m, m.root), m.array("c")
         if c.ndim > len(permutation(m, m.op("inner"))):
             raise declined("broadcasts", f"{m['c'].name} adds axes to {m['inner'].name}")
+        require_room(m, str(m["c"].dtype), c.shape, reads=["c"])
         moved[m["c"].id] = b.const(c[(None,) * (len(order) - c.ndim)].transpose(order).copy())
     operands = (moved.get(value or -1, value) for value in between.inputs)
     return b.op(between.qualified_kind, *operands, name=between.name, **between.attrs)

@@ -16,6 +16,7 @@ from graphscope.rewrite.guards import (
     require_constants,
     require_dtype,
     require_fit,
+    require_room,
     require_sole_reader,
     scalar,
     shape_of,
@@ -70,6 +71,7 @@ def _norm(m: Match, b: Builder, kind: str, stem: str) -> Value:
     sizes = static_shape(shape[axes[0] :])
     if sizes is None or 0 in sizes:
         raise declined("unknown-shape", f"the size that {variance.name} reduces is unknown or 0")
+    require_room(m, dtype, sizes)
     name = f"{m.root.name}_{stem}"
     ones = b.const(np.ones(sizes, numpy_dtype(dtype)), f"{name}_scale")
     return b.op(kind, x, ones, name=name, axis=-len(axes), epsilon=float(epsilon))
@@ -85,6 +87,8 @@ def norm_mul(m: Match, b: Builder) -> Value:
     """Norm(x, scale, bias) * c → Norm(x, scale', bias')"""
     c = _along_normalized_axes(m)
     names = [name for name in ("scale", "bias") if name in m]
+    for name in names:
+        require_room(m, _folded_dtype(m), m.array(name).shape, c.shape, reads=[name, "c"])
     return _with(m, b, **{name: m.array(name) * c for name in names})
 
 
@@ -92,6 +96,8 @@ def norm_mul(m: Match, b: Builder) -> Value:
 def norm_add(m: Match, b: Builder) -> Value:
     """LayerNormalization(x, scale, bias) + c → LayerNormalization(x, scale, bias')"""
     c = _along_normalized_axes(m)
+    old = m.array("bias").shape if "bias" in m else ()
+    require_room(m, _folded_dtype(m), old, c.shape, reads=["bias", "c"])
     return _with(m, b, bias=m.array("bias") + c if "bias" in m else c)
 
 
@@ -109,8 +115,12 @@ def _along_normalized_axes(m: Match) -> Array:
     return np.broadcast_to(c.reshape(c.shape[outer:]).astype(np.float64), sizes)
 
 
+def _folded_dtype(m: Match) -> str:
+    return require_dtype(m["c"], FLOATS, "a folded norm")
+
+
 def _with(m: Match, b: Builder, **weights: Array) -> Value:
-    norm, dtype = m.op("norm"), require_dtype(m["c"], FLOATS, "a folded norm")
+    norm, dtype = m.op("norm"), _folded_dtype(m)
     name = f"{norm.name}_{m.root.kind.lower()}"
     new = {key: b.const(narrowed(array, dtype), f"{name}_{key}") for key, array in weights.items()}
     scale = new.get("scale", m["scale"])
