@@ -449,7 +449,7 @@ def test_a_driver_that_aborts_is_found_out_even_with_a_warm_cache(pocl, driver, 
         ({"OCL_ICD_VENDORS": "missing.so"}, "no OpenCL platform; install"),
         ({"POCL_DEVICES": "none"}, "no device on Portable Computing Language"),
         ({"PYOPENCL_CTX": "7:7"}, "names no OpenCL device; unset it, or set it to 0:0"),
-        ({"PYOPENCL_BUILD_OPTIONS": "-Dpeak=+"}, "failed in a trial run .*BUILD_PROGRAM_FAILURE"),
+        ({"PYOPENCL_BUILD_OPTIONS": "-Dpeak=+"}, r"run \(clBuildProgram failed: \w+, .*expected"),
     ],
     ids=["no-platform", "no-device", "wrong-choice", "no-build"],
 )
@@ -461,6 +461,14 @@ def test_a_broken_driver_gets_one_sentence(pocl, driver, monkeypatch, capfd, env
     with pytest.raises(gs.GraphscopeError, match=words) as raised:
         probe.__wrapped__()
     assert "\n" not in str(raised.value) and capfd.readouterr() == ("", "")
+
+
+def test_a_pocl_that_is_too_old_is_not_advised_again():
+    status = "clBuildProgram failed: BUILD_PROGRAM_FAILURE"
+    log = f"{status} - {status}\n\nBuild on <Device>:\n\nerror: unknown target CPU 'generic'\nmore"
+    text = trial._failure(RuntimeError(log))
+    assert f"({status}, unknown target CPU 'generic')" in text
+    assert "newer" in text and "pip install" not in text
 
 
 def test_a_driver_that_hangs_is_given_up_on(monkeypatch, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,10 @@ _MAX_SECONDS = 60.0
 _VERDICT = "graphscope: "  # marks our line among whatever the driver prints
 _WORKS = "it works"
 _OTHER_DEVICE = f"choose another device with PYOPENCL_CTX, or {GET_A_DRIVER}"
+_NEWER_POCL = (
+    "this PoCL is older than your CPU, so install a newer one, such as conda-forge's pocl, and set "
+    "OCL_ICD_VENDORS to the path of its libpocl.so"
+)
 
 
 @cache
@@ -73,5 +78,13 @@ def _try() -> None:
     except GraphscopeError as error:
         verdict = str(error)
     except Exception as error:
-        verdict = f"the OpenCL driver failed in a trial run ({one_line(error)}); {_OTHER_DEVICE}."
+        verdict = _failure(error)
     print(_VERDICT + verdict, flush=True)
+
+
+def _failure(error: Exception) -> str:
+    # A failed build repeats its status, and only then gives the compiler's first error.
+    build = re.match(r"(?s)(clBuildProgram failed: \w+).*?\berror: ([^\n]*)", str(error))
+    cause = one_line(", ".join(build.groups()) if build else error)
+    advice = _NEWER_POCL if "unknown target CPU" in cause else _OTHER_DEVICE
+    return f"the OpenCL driver failed in a trial run ({cause}); {advice}."
