@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import TypeVar
 
 from graphscope.views.scene import Mark, Scene
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False, slots=True)
@@ -16,8 +19,9 @@ class Net:
 
     wires: list[tuple[int, int]] = field(default_factory=list)
 
-    def beyond(self, rank: int) -> list[int]:
-        return [wire for target, wire in self.wires if target > rank]
+    def reach(self, sort_of: Callable[[int], T]) -> dict[T, int]:
+        """For each sort of wire, the last rank at which one ends."""
+        return {sort_of(wire): rank for rank, wire in sorted(self.wires)}
 
 
 @dataclass(eq=False, slots=True)

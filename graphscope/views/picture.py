@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 from rich.cells import cell_len
 
+from graphscope.views.cells import MARGIN, Cells
 from graphscope.views.glyphs import DOWN, HEAVY, LEFT, LIGHT, NONE, RIGHT, UP, glyph
 from graphscope.views.layers import Item, Leg
 from graphscope.views.layout import BOX_ROWS, Layout, Rect, signature
@@ -17,7 +19,6 @@ from graphscope.views.text import Line, Span, line_width, shorten
 from graphscope.views.tints import Tints
 
 Side = Literal["before", "diff", "after"]
-MARGIN = 1  # a tint reaches one cell past its boxes
 NAME_CELLS = 18
 
 MARK_INKS = {
@@ -45,40 +46,6 @@ def short_backend(name: str) -> str:
     return _SHORT_BACKENDS.get(name, name)
 
 
-class _Canvas:
-    def __init__(self, width: int, height: int) -> None:
-        self.rows = [[Span(" ")] * (width + 2 * MARGIN) for _ in range(height)]
-
-    def put(self, x: int, y: int, text: str, ink: str, selected: bool = False) -> int:
-        """Returns the column after the text."""
-        row = self.rows[y]
-        for character in text:
-            width = cell_len(character)
-            if not width:  # an accent belongs to the cell before
-                previous = row[x + MARGIN - 1]
-                row[x + MARGIN - 1] = previous._replace(text=previous.text + character)
-            for offset in range(width):
-                cell = x + MARGIN + offset
-                row[cell] = Span("" if offset else character, ink, row[cell].tint, selected)
-            x += width
-        return x
-
-    def tint(self, left: int, right: int, rows: Iterable[int], tint: str) -> None:
-        for y in rows:
-            self.rows[y][left + MARGIN : right + MARGIN + 1] = [Span(" ", tint=tint)] * (
-                right - left + 1
-            )
-
-    def lines(self) -> list[Line]:
-        return [
-            [
-                Span("".join(cell.text for cell in cells), *look)
-                for look, cells in groupby(row, key=lambda cell: cell[1:])
-            ]
-            for row in self.rows
-        ]
-
-
 class Picture:
     """`previous` lends its layout, if the scene has the same geometry."""
 
@@ -100,6 +67,7 @@ class Picture:
         self.layout = previous if previous and reusable else Layout(scene, widths)
         self.width, self.height = self.layout.width + 2 * MARGIN, self.layout.height
         self._tints = Tints(scene, self.layout)
+        self._reach = cache(lambda net: net.reach(lambda wire: scene.wires[wire].mark))
         self._painted: dict[int, list[Line]] = {}
 
     def line(self, y: int) -> Line:
@@ -148,7 +116,7 @@ class Picture:
 
     def _paint(self, index: int) -> list[Line]:
         band = self.layout.bands[index]
-        canvas = _Canvas(self.layout.width, BOX_ROWS + band.tracks)
+        canvas = Cells(BOX_ROWS + band.tracks)
         if self._tints.names:
             for left, right, island in self._tints.of_row(index):
                 canvas.tint(left, right, range(BOX_ROWS), self._tints.names[island])
@@ -170,8 +138,10 @@ class Picture:
 
     def _mark(self, leg: Leg) -> Mark | None:
         """None if no wire that the leg carries is on this side of the diff."""
-        wires = leg.net.beyond(leg.lower.rank) if leg.wire is None else [leg.wire]
-        marks = (self.scene.wires[wire].mark for wire in wires)
+        if leg.wire is None:
+            marks = [mark for mark, last in self._reach(leg.net).items() if last > leg.lower.rank]
+        else:
+            marks = [self.scene.wires[leg.wire].mark]
         return max((mark for mark in marks if mark != self._hidden), default=None)
 
     def _route(self, route: Route, depth: int) -> dict[tuple[int, int], dict[int, Mark]]:
@@ -186,7 +156,7 @@ class Picture:
                     cells.setdefault((x, y), {})[(out + 2) % 4] = mark
         return cells
 
-    def _paint_box(self, canvas: _Canvas, item: Item, box: Box) -> None:
+    def _paint_box(self, canvas: Cells, item: Item, box: Box) -> None:
         if box.mark == self._hidden:
             return
         left, right, inner = item.x - item.half, item.x + item.half, 2 * item.half - 1
@@ -214,7 +184,7 @@ class Picture:
         if box.role == "op":
             self._paint_badges(canvas, box, left, right, list(ports) or [item.x])
 
-    def _paint_in_ports(self, canvas: _Canvas, item: Item) -> None:
+    def _paint_in_ports(self, canvas: Cells, item: Item) -> None:
         wires = [
             (leg.bottom, self.scene.wires[leg.wire]) for leg in item.ups if leg.wire is not None
         ]
@@ -227,7 +197,7 @@ class Picture:
                 canvas.put(x, 0, port, MARK_INKS.get(wire.mark, "wire"))
 
     def _paint_badges(
-        self, canvas: _Canvas, box: Box, left: int, right: int, ports: list[int]
+        self, canvas: Cells, box: Box, left: int, right: int, ports: list[int]
     ) -> None:
         """In the bottom border: the island on the left; the backend or constants on the right."""
         elsewhere = box.backend and box.backend != self.scene.main_backend

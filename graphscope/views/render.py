@@ -19,6 +19,7 @@ from graphscope.views.text import Line, Span
 
 VIEWS = ("ops", "islands", "lanes")
 AROUND_RANKS = 3
+MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
 
 
 def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str:
@@ -42,7 +43,11 @@ def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -
     for scene, _ in _scenes(frame, view, around):
         if scene.title:
             yield from ([], [Span(scene.title, "text!")])
-        yield from (Lanes(scene) if view == "lanes" else Picture(with_few_trunks(scene))).lines()
+        boxes = None if view == "lanes" else with_few_trunks(scene)
+        if boxes is not None and (breadth := boxes.breadth()) > MAX_BREADTH:
+            boxes = None
+            yield [Span(f"{breadth:,} boxes would stand side by side, so these are lanes.", "soft")]
+        yield from (Lanes(scene, spare=22) if boxes is None else Picture(boxes)).lines()
 
 
 def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from itertools import count, pairwise
 
 from graphscope.views.layers import Item, Leg
@@ -17,6 +18,7 @@ class Tints:
     def __init__(self, scene: Scene, layout: Layout) -> None:
         self._scene, self._layout = scene, layout
         self._islands = {k: b.island for k, b in scene.boxes.items() if b.island_size > 1}
+        self._reach = cache(lambda net: net.reach(self._of_wire))
         self.names = self._choose() if self._islands else {}
 
     def of_row(self, band: int) -> list[Stretch]:
@@ -43,12 +45,15 @@ class Tints:
         return self._of_leg(item.ups[0]) if item.key is None else self._islands.get(item.key)
 
     def _of_leg(self, leg: Leg) -> int | None:
-        wires = leg.net.beyond(leg.lower.rank) if leg.wire is None else [leg.wire]
-        for wire in (self._scene.wires[index] for index in wires):
-            island = self._islands.get(wire.source)
-            if island is not None and island == self._islands.get(wire.target):
-                return island
-        return None
+        if leg.wire is not None:
+            return self._of_wire(leg.wire)
+        ends = self._reach(leg.net).items()
+        return next((i for i, last in ends if i is not None and last > leg.lower.rank), None)
+
+    def _of_wire(self, index: int) -> int | None:
+        wire = self._scene.wires[index]
+        island = self._islands.get(wire.source)
+        return island if island == self._islands.get(wire.target) else None
 
     def _choose(self) -> dict[int | None, str]:
         """Islands that touch get different tints. Low numbers choose first, and those are the

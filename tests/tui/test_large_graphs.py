@@ -73,3 +73,9 @@ async def test_a_cut_skip_names_its_far_end():
 def test_a_dump_of_nested_skips_fits_a_terminal(view, far_end):
     text = plain_text(frame_to_lines(Frame(GRAPHS["nested skips"]()), view))
     assert max(map(len, text.splitlines())) <= 80 and far_end in text
+
+
+def test_a_dump_of_hundreds_of_branches_falls_back_to_lanes():
+    text = plain_text(frame_to_lines(Frame(branches())))
+    assert "300 boxes would stand side by side" in text and "b299" in text
+    assert max(map(len, text.splitlines())) <= 120
