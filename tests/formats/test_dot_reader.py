@@ -101,6 +101,13 @@ def test_a_very_long_label(tmp_path: Path) -> None:
     assert wiring(graph) == [("%A", {"text": "x" * 40_000}, [])]
 
 
+def test_a_long_edge_from_a_copy_of_a_parameter(tmp_path: Path) -> None:
+    text = r"""digraph { node [label="x\nParameter_1\nopset1::Parameter"]; CLONE_0; CLONE_1
+        Add_2 [label="sum\nAdd_2\nopset1::Add"]
+        CLONE_0 -> Add_2; CLONE_1 -> SEND_0; RECV_0 -> Add_2 }"""
+    assert wiring(read(tmp_path, text)) == [("Add", {"opset": "opset1"}, ["x", "x"])]
+
+
 def test_a_syntax_error_names_the_line(tmp_path: Path) -> None:
     with pytest.raises(GraphscopeError, match=r"g\.txt, line 2: this is not valid DOT"):
         read(tmp_path, "digraph {\n a -> -> b }")

@@ -70,7 +70,8 @@ class _Builder:
             # What a dialect takes for an end of the graph must be wired like one.
             if (len(entering[key]), bool(leaving[key])) != (1, False) and item.role == OUTPUT:
                 item.role = ""
-            if entering[key] and item.role in (INPUT, CONSTANT):
+            ports = {*item.results, *(link.port for link in leaving[key])}
+            if (entering[key] or len(ports) > 1) and item.role in (INPUT, CONSTANT):
                 item.role = ""
         for item in sorted(items.values(), key=lambda item: bool(item.role)):
             item.name = item.name if item.role else names.unique(item.name)

@@ -35,9 +35,10 @@ def read_openvino(_: Document, sketch: Sketch) -> bool:
         if item.role == INPUT and parameters.setdefault(item.lines[place - 1], item) is not item:
             moved[item.id] = parameters[item.lines[place - 1]]
     # A long edge is drawn as two short ones, to SEND_n and from RECV_n.
-    for link in sketch.links:
-        if link.target.startswith("SEND_") and (other := f"RECV{link.target[4:]}") in sketch.items:
-            moved[link.target] = moved[other] = sketch.items[link.source]
+    for link in (link for link in sketch.links if not _JUMP.fullmatch(link.source)):
+        jump = _JUMP.fullmatch(link.target)
+        if jump and jump[1] == "SEND" and (other := f"RECV_{jump[2]}") in sketch.items:
+            moved[link.target] = moved[other] = moved.get(link.source, sketch.items[link.source])
     sketch.links = [link for link in sketch.links if link.target not in moved]
     for link in sketch.links:
         link.source = moved[link.source].id if link.source in moved else link.source

@@ -30,7 +30,8 @@ class Tokens:
     """Looks at one token. The `kind` of a keyword or a sign is that itself, in lower case."""
 
     def __init__(self, text: str, where: str) -> None:
-        self._source = re.sub(f"[\0{HTML}]", " ", re.sub("\r\n?", "\n", text))
+        lines = text.replace("\r\n", "\n").replace("\r", "\n")
+        self._source = lines.replace("\0", " ").replace(HTML, " ")
         self._where, self._tokens = where, self._scan()
         self.kind, self._text, self._place = next(self._tokens)
 
