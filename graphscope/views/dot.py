@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import graphviz
 
+from graphscope.ir.names import printable
 from graphscope.views.scene import Box, Mark, Scene, Wire
 from graphscope.views.text import shorten
 
@@ -63,7 +64,10 @@ def scenes_to_dot(scenes: Sequence[tuple[Scene, int | None]], caption: str = "")
             first = _node(next(iter(scene.boxes)))
             dot.edge(_node(owner), first, lhead=body.name, style="dotted", arrowhead="none")
     if caption:  # last, or the clusters would inherit it
-        dot.attr(label=f"<{'<br/>'.join(map(_text, textwrap.wrap(caption, 48)))}>", labelloc="t")
+        dot.attr(
+            label=f"<{'<br/>'.join(map(_text, textwrap.wrap(caption, 48, max_lines=40)))}>",
+            labelloc="t",
+        )
     return str(dot.source)
 
 
@@ -141,9 +145,9 @@ def _node(key: int) -> str:
 def _small(text: str, size: int) -> str:
     if not text.strip():
         return ""
-    return f'<font point-size="{size}">{_text(shorten(text, 80))}</font>'
+    return f'<font point-size="{size}">{_text(text)}</font>'
 
 
 def _text(text: str) -> str:
-    """Even inside an HTML label, Graphviz expands \\N and the like."""
-    return html.escape(text, quote=False).replace("\\", "\\\\")
+    """In an HTML label Graphviz still expands \\N, and fails on a long or an empty text."""
+    return html.escape(shorten(printable(text), 80) or " ", quote=False).replace("\\", "\\\\")

@@ -1,20 +1,30 @@
 """SVG and PNG, by the Graphviz that pygraphviz bundles.
 
 It runs in a child process: in ours it would hold the GIL, print font warnings over the screen,
-and could exit the interpreter.
+and could exit the interpreter. It is given only DOT that we wrote, which names no file.
 """
 
 from __future__ import annotations
 
 import subprocess
 import sys
+import threading
+import warnings
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.errors import GraphscopeError, GraphscopeWarning, one_line
 
+QUIET_SECONDS = 10
 TIMEOUT_SECONDS = 120
-_CHILD = """
-import sys, pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+_ADVICE = "try --around OP or --view islands, or take the --dot text."
+# A long edge costs memory in every row that it crosses. The alarm is for when we have been killed.
+# AGraph(string=...) would take a `charset="..."` in a name for the text's encoding.
+_CHILD = f"""
+import contextlib, resource, signal, sys, pygraphviz
+signal.alarm({TIMEOUT_SECONDS + 5})
+with contextlib.suppress(ValueError):  # the limit is lower already
+    resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+graph = pygraphviz.AGraph()
+graph.read(sys.stdin.buffer)
 if sys.argv[1] == "png":
     graph.graph_attr["dpi"] = "144"
 sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
@@ -26,16 +36,23 @@ def render_image(dot: str, image_format: str, where: str) -> bytes:
     if image_format == "dot":
         return dot.encode()
     command = [sys.executable, "-P", "-c", _CHILD, image_format]
-    advice = "try --around OP or --view islands, or take the --dot text."
+    slow = (
+        f"{where}: Graphviz is still laying it out, and gets {TIMEOUT_SECONDS} seconds; {_ADVICE}"
+    )
+    reminder = threading.Timer(QUIET_SECONDS, warnings.warn, (slow, GraphscopeWarning))
+    reminder.daemon = True
     try:
+        reminder.start()
         child = subprocess.run(
             command, input=dot.encode(), capture_output=True, timeout=TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        text = f"{where}: Graphviz took over {TIMEOUT_SECONDS} seconds; {advice}"
+        text = f"{where}: Graphviz took over {TIMEOUT_SECONDS} seconds; {_ADVICE}"
         raise GraphscopeError(text) from None
+    finally:
+        reminder.cancel()
     if child.returncode or not child.stdout:
         last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         cause = one_line(last_line) if last_line else f"exit code {child.returncode}"
-        raise GraphscopeError(f"{where}: Graphviz failed ({cause}); {advice}")
+        raise GraphscopeError(f"{where}: Graphviz failed ({cause}); {_ADVICE}")
     return child.stdout
