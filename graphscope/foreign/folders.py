@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.replay import detached
 from graphscope.formats import read_model
 from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.files import is_inside
 from graphscope.ir.graph import Source
 from graphscope.trace.model import Header, Trace
 
@@ -17,22 +20,35 @@ _SUFFIXES = (".dot", ".onnx", ".xml")
 
 def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
     """The first file is the start, and each later one the end of a pass that is named after it."""
-    try:
-        visible = [p for p in folder.iterdir() if p.is_file() and not p.name.startswith(".")]
-    except OSError as error:
-        raise GraphscopeError(f"{folder}: cannot read it ({one_line(error)}).") from None
-    files = sorted((p for p in visible if p.suffix.lower() in _SUFFIXES), key=_natural)
-    if not files:
-        raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
+    files = _snapshots_in(folder)
     first = read_model(files[0])
     # No one file is the trace's source, so a saved trace holds all of its weights itself.
     for op in list(first._tables["op"].values()):
         first._write("op", op.id, detached(op))
-    first._source = Source(folder.resolve().name, None, (*files, *first._source.files))
+    sources = list(first._source.files)
+    first._source = Source(folder.resolve().name)
     inferred = InferredTrace(first, Header({}, {}, {}))
     for path in files[1:]:
-        inferred.add(path.stem, read_model(path), keep=all_passes)
-    return inferred.finish()
+        snapshot = read_model(path)
+        sources += snapshot._source.files
+        inferred.add(path.stem, snapshot, keep=all_passes)
+    trace = inferred.finish()
+    trace._source = replace(trace._source, files=tuple(sources))
+    return trace
+
+
+def _snapshots_in(folder: Path) -> list[Path]:
+    try:
+        visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise GraphscopeError(f"{folder}: cannot read it ({one_line(error)}).") from None
+    named = [path for path in visible if path.suffix.lower() in _SUFFIXES]
+    if link := next((path for path in named if not is_inside(path, folder)), None):
+        text = "it links to outside its folder, so it is not read; if you trust it, copy it in"
+        raise GraphscopeError(f"{link}: {text}.")
+    if not (files := [path for path in named if not os.path.isdir(path)]):
+        raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
+    return sorted(files, key=_natural)
 
 
 def _natural(path: Path) -> list[str | int]:

@@ -61,7 +61,7 @@ class InferredTrace:
             return []
         try:
             return self._play(replay, regions if regions and not is_new_opset else whole)
-        except InvariantError:  # one region alone makes a cycle, so they are not separate
+        except InvariantError:  # as when one region alone makes a cycle
             return self._play(Replay(matching, self._ids), whole)
 
     def _play(

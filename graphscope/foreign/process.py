@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import errno
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,13 +17,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from graphscope.foreign.compilers import COMPILERS
-from graphscope.foreign.compilers.base import Snapshot
+from graphscope.foreign.compilers.base import Snapshot, cause_of_death
 from graphscope.foreign.wire import receive, send
-from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.ir.errors import GraphscopeError, one_line, suggestion
+from graphscope.ir.files import read_bytes, whole_file
 from graphscope.ir.graph import Graph
+from graphscope.ir.tensor import Tensor
 from graphscope.ops.own import is_layer
 
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_ROOM = "free some disk space, or point TMPDIR at another disk."
 
 
 class ToolFailed(Exception):
@@ -37,9 +44,15 @@ class Tool:
             hint = suggestion(str(name), COMPILERS)
             raise GraphscopeError(f"{name!r} is not a compiler that we can trace; {hint}")
         self.compiler, self.name, self.version = COMPILERS[name], name, ""
-        self._scratch = tempfile.TemporaryDirectory(prefix="graphscope-")
-        self.folder, self._files = Path(self._scratch.name), itertools.count()
+        try:
+            self.folder = Path(tempfile.mkdtemp(prefix="graphscope-"))
+        except OSError as error:
+            text = f"cannot make a temporary folder for {name} ({one_line(error)})"
+            raise GraphscopeError(f"{text}; {_NO_ROOM}") from None
+        self._files = itertools.count()
         self._child: subprocess.Popen[bytes] | None = None
+        # Also at exit, for an interrupt that comes outside the `with`.
+        atexit.register(self._close)
         self._started = False
         self._spawn()  # it imports while we work
 
@@ -47,11 +60,21 @@ class Tool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._close()
+        atexit.unregister(self._close)
+
+    def _close(self) -> None:
         self._stop()
-        self._scratch.cleanup()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def new_path(self, suffix: str = "") -> Path:
         return self.folder / f"{next(self._files)}{suffix}"
+
+    def case_file(self, model: bytes) -> Path:
+        """Each takes the place of the last."""
+        with whole_file(path := self.folder / "case.onnx") as file:
+            file.write(model)
+        return path
 
     def file_for(self, graph: Graph, *, as_loaded: bool) -> Path:
         """The user's own file if it will do, since even an export can hide a fault."""
@@ -61,20 +84,20 @@ class Tool:
         files = graph._source.files if as_loaded else ()
         if files and files[0].suffix in self.compiler.reads:
             if all(path == files[0].with_suffix(path.suffix) for path in files):
+                require_weights(graph)
                 return files[0].absolute()
+        path = self.new_path(".onnx")  # some go by the suffix
         if len(files) == 1 and is_binary_onnx(files[0]):
-            (path := self.new_path(".onnx")).symlink_to(
-                files[0].absolute()
-            )  # some go by the suffix
-        else:
-            if bare := next(
-                (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind)), None
-            ):
-                raise GraphscopeError(
-                    f"{graph._source.name}: {self.name} is given ONNX, which has no {bare.kind}; "
-                    f"--output can cut the model before {bare.name}."
-                )
-            save_model(graph, path := self.new_path(".onnx"))
+            require_weights(graph)
+            path.symlink_to(files[0].absolute())
+            return path
+        bare = (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind))
+        if op := next(bare, None):
+            raise GraphscopeError(
+                f"{graph._source.name}: {self.name} is given ONNX, which has no {op.kind}; "
+                f"--output can cut the model before {op.name}."
+            )
+        save_model(graph, path)
         return path
 
     def ask(self, method: str, *arguments: Any) -> Any:
@@ -82,19 +105,23 @@ class Tool:
         return result
 
     def snapshots(self, model: Path) -> Iterator[Snapshot]:
-        (folder := self.new_path()).mkdir()
-        replies = self._replies("snapshots", (str(model), str(folder)))
+        replies = self._replies("snapshots", (str(model), str(self.new_path())))
         return (Snapshot(*reply) for reply in replies if reply is not None)
 
-    def _replies(self, method: str, arguments: tuple[Any, ...]) -> Iterator[Any]:
+    def started(self) -> subprocess.Popen[bytes]:
+        """Its process, once that has imported the compiler."""
         child = self._child or self._spawn()
-        assert child.stdin is not None and child.stdout is not None
         if not self._started:
             self._started = True
             try:
                 self.version = self._reply(child)[1]
             except ToolFailed as failure:
                 raise GraphscopeError(f"{self.name} does not start ({failure}).") from None
+        return child
+
+    def _replies(self, method: str, arguments: tuple[Any, ...]) -> Iterator[Any]:
+        child = self.started()
+        assert child.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             send(child.stdin, (method, *arguments))
         status = "more"
@@ -109,25 +136,26 @@ class Tool:
         except EOFError:
             code = child.wait()
             self._stop()
-            cause = signal.Signals(-code).name if code < 0 else f"exit code {code}"
-            raise ToolFailed(f"its process died with {cause}", crashed=True) from None
+            raise ToolFailed(cause_of_death(code), crashed=True) from None
         if status == "missing":
             raise GraphscopeError(
-                f"--with {self.name} needs {self.compiler.module}, which is not installed; "
-                f'run pip install ".[{self.compiler.extra}]" in the checkout.'
+                f"--with {self.name} needs a package that is not installed; "
+                f'run pip install "{self.compiler.requirement}".'
             )
         if status == "cannot":
             raise GraphscopeError(
                 f"this version of {self.name} cannot be stepped, as {value}; "
                 f"{self.compiler.tested} can."
             )
+        if status == "failed" and any(os.strerror(n).lower() in value[1].lower() for n in _FULL):
+            raise GraphscopeError(f"{self.folder}: {self.name} cannot write there; {_NO_ROOM}")
         if status == "failed":
             raise ToolFailed(value[1], value[0])
         return status, value
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         self._child = child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "graphscope.foreign.worker", self.name],
+            [sys.executable, "-P", "-m", "graphscope.foreign.worker", self.name, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -140,12 +168,18 @@ class Tool:
         return child
 
     def _stop(self) -> None:
-        if self._child is not None:
-            with contextlib.suppress(BrokenPipeError), self._child as child:
-                child.kill()
+        if (child := self._child) is not None:
+            with contextlib.suppress(BrokenPipeError, ProcessLookupError), child:
+                os.killpg(child.pid, signal.SIGKILL)  # its own group, which has its children too
             self._child = None
 
 
+def require_weights(graph: Graph) -> None:
+    """Before a file goes to another tool, which would read weights from where we refuse to."""
+    for op in graph._tables["op"].values():
+        for tensor in (each for each in op.attrs.values() if isinstance(each, Tensor)):
+            tensor.digest()
+
+
 def is_binary_onnx(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(1) == b"\x08"
+    return os.path.isfile(path) and read_bytes(path, 1) == b"\x08"

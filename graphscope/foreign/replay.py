@@ -9,13 +9,16 @@ from types import MappingProxyType
 from graphscope.foreign.matching import Matching
 from graphscope.foreign.outline import data_key, origin
 from graphscope.foreign.regions import Region
-from graphscope.ir.errors import WeightsError
+from graphscope.ir.errors import InvariantError, WeightsError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import CONSTANT, INPUT, OWN_DOMAIN, ROOT, Body, Change, Key, Op, Record
 from graphscope.ir.tensor import Tensor
+
+# Each region may sort the graph or rewrite a very wide op, which would be quadratic.
+_MOST_REVISITED = 1_000_000  # ops and operands, over one pass
 
 
 def ids_after(graph: Graph) -> int:
@@ -47,6 +50,8 @@ class Replay:
         self._places = {key: n for n, key in enumerate(matching.before.order)}
         self._new_places = {key: n for n, key in enumerate(matching.after.order)}
         self._names = {op.name for op in self.graph.ops()}
+        self._successors: dict[int, int] = {}  # of results whose readers have yet to move
+        self._revisited = 0
         self._is_in_order = True  # every wire still runs forwards in `_places`
         self._fact_kinds = sorted({kind for _, kind in self.new._tables["fact"]})
         self._old_fact_kinds = sorted({kind for _, kind in self.graph._tables["fact"]})
@@ -56,7 +61,9 @@ class Replay:
         return tuple(change for change in changes if change.before != change.after)
 
     def apply(self, region: Region) -> tuple[int, ...]:
-        """The old ops that it was about. Raises InvariantError if it alone makes a cycle."""
+        """The old ops that it was about. Raises InvariantError if it cannot be applied alone."""
+        if self._revisited > _MOST_REVISITED:
+            raise InvariantError("the regions are too entangled to take one by one")
         graph, new = self.graph, self.new
         olds = [graph.op(op.id) for op in region.removed]
         olds += [graph.op(self.ops[op.id]) for op in region.changed]
@@ -69,6 +76,7 @@ class Replay:
                 self._add(replace(op, name=self._free_name(op.name)), rank)
             else:
                 self._add(op, None)
+        self._move_readers()
         reads = [value for op in olds for value in graph.op(op.id).inputs]
         for op in region.changed:
             self._restate(op)
@@ -160,10 +168,18 @@ class Replay:
         old, key = self.values.get(value), next(self.ids)
         self.values[value] = key
         self._write("value", key, replace(self.new.value(value), id=key))
-        for reader in self.graph.readers(old):
-            inputs = tuple(key if each == old else each for each in reader.inputs)
-            self._write("op", reader.id, replace(reader, inputs=inputs))
+        if old is not None:
+            self._successors[old] = key
         return key
+
+    def _move_readers(self) -> None:
+        """All at once, since one op may read thousands of those results."""
+        successors, self._successors = self._successors, {}
+        readers = {op.id: op for old in successors for op in self.graph.readers(old)}
+        for reader in readers.values():
+            self._revisited += len(reader.inputs)
+            inputs = tuple(value and successors.get(value, value) for value in reader.inputs)
+            self._write("op", reader.id, replace(reader, inputs=inputs))
 
     def _wire(self, op: Op) -> None:
         graph, key = self.graph, self.ops[op.id]
@@ -255,6 +271,7 @@ class Replay:
             if any(places[matching.old.producer(v).id] <= place for v in stands):
                 self._is_in_order = False
         if not self._is_in_order:
+            self._revisited += len(self.graph._tables["op"])
             check_acyclic(self.graph)
 
     def _write(self, table: str, key: Key, record: Record | None) -> None:

@@ -22,7 +22,9 @@ from graphscope.debug.verify.theirs import TheirCompiler
 from graphscope.foreign.process import Tool, is_binary_onnx
 from graphscope.foreign.tracing import handed_over
 from graphscope.ir.errors import GraphscopeError, RunError
+from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import require_model
 from graphscope.views.explain_finding import explain_finding, explain_right
 from graphscope.views.page import Page
 from graphscope.workspace.feeds import TRIALS, read_feeds, seeded_feeds
@@ -77,12 +79,17 @@ class Verification(ExitStack):
             standard = standard_for(request, standard)
         elif self.against:
             other = _load_suspect(self.against)
-            other = as_asked(other, options) if isinstance(other, Graph) else other
+            if isinstance(other, Graph):
+                require_model(other)
+                other = as_asked(other, options)
             self.suspect = OtherModel(tool, graph, self.against, other, as_loaded=graph is source)
         else:
             graph, model = handed_over(tool, source, options)
             self.suspect = TheirCompiler(tool, graph, model, as_loaded=graph is source)
-        return Reference(graph, standard)
+        reference = Reference(graph, standard)
+        if tool is not None:
+            tool.started()  # here, or its absence would be judged as its fault
+        return reference
 
     def _read_inputs(self, source: Graph) -> dict[str, Any] | None:
         """Inputs of other sizes than the model's mean the model at those sizes."""
@@ -137,7 +144,7 @@ def _load_suspect(source: str) -> Graph | GraphscopeError:
     except GraphscopeError as error:
         from graphscope.formats.onnx_parse import parse_model
 
-        if not (path := Path(source)).is_file() or not is_binary_onnx(path):
+        if not is_binary_onnx(path := Path(source)):
             raise
-        parse_model(path.read_bytes(), source)
+        parse_model(read_bytes(path), source)
         return error

@@ -1,10 +1,15 @@
 """The verbs on another compiler's run."""
 
+import tomllib
+
 import numpy as np
+import onnx
 import pytest
 
 import graphscope as gs
-from support import DATA
+from graphscope.foreign.compilers import COMPILERS
+from graphscope.ir.errors import GraphscopeWarning
+from support import DATA, REPO, floats, model
 
 WITH = ["sample:resnet", "--with", "onnxruntime"]
 
@@ -43,3 +48,21 @@ def test_record_takes_a_compiler(name, step):
 def test_an_optimizer_that_breaks_the_model_ends_the_trace():
     trace = gs.record(gs.load(DATA / "live/ort-layernorm-rank1/model.onnx"), compiler="onnxruntime")
     assert (trace.status, trace.steps[-1].name) == ("failed", "LayerNormFusionL1")
+
+
+def test_a_compiler_is_not_given_weights_from_outside_the_folder(cli, tmp_path):
+    (folder := tmp_path / "stranger").mkdir()
+    onnx.save(model("g (float[4] x) => (y) { y = Add(x, w) }", w=floats(4)), folder / "m.onnx")
+    openvino = pytest.importorskip("openvino")
+    openvino.save_model(openvino.Core().read_model(folder / "m.onnx"), folder / "m.xml", False)
+    (folder / "m.bin").rename("private")
+    (folder / "m.bin").symlink_to(tmp_path / "private")
+    with pytest.warns(GraphscopeWarning), pytest.raises(gs.GraphscopeError, match="outside"):
+        gs.record(gs.load(folder / "m.xml"), compiler="openvino")
+
+
+@pytest.mark.parametrize("name", COMPILERS)
+def test_what_a_compiler_asks_to_install_is_what_the_package_requires(name):
+    project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
+    listed = project["optional-dependencies"].get(name, project["dependencies"])
+    assert COMPILERS[name].requirement in listed

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -165,12 +166,14 @@ def test_smallest_finds_a_few_items_among_many_in_few_tries():
         ("--with onnxruntime --backend npu", "and not backends"),
         ("--against m.onnx --disable simplify", "--against compiles nothing"),
         ("--against absent.onnx", "absent.onnx: there is no such file"),
+        ("--against g.dot", "g.dot: a DOT graph is only a drawing"),
         ("--anonymise", "--reduce DIR"),
         ("--reduce .", "model.onnx: this is one of the inputs"),
     ],
 )
 def test_bad_usage(words, cause, cli):
     onnx.save(model("g (float[2] x) => (y) { y = Abs(x) }"), "model.onnx")
+    Path("g.dot").write_text("digraph { x -> y }")
     result = cli("verify", "model.onnx", *words.split())
     assert result.code == 2 and cause in result.err
 

@@ -171,7 +171,8 @@ def test_a_dead_process_is_a_finding_and_leaves_nothing_behind(cli, monkeypatch,
 @pytest.mark.parametrize(
     ("module", "source", "cause"),
     [
-        ("onnxoptimizer", "import absent_module", 'run pip install ".[onnxoptimizer]"'),
+        ("onnxoptimizer", "import absent_module", 'run pip install "onnxoptimizer>=0.4.2"'),
+        ("cv2", "import absent_module", 'run pip install "opencv-python-headless>='),
         (
             "onnxoptimizer",
             "import os; os.abort()",
@@ -186,7 +187,12 @@ def test_a_compiler_that_is_missing_or_cannot_be_stepped(module, source, cause, 
     path.write_text(source)
     for name in ("__init__", "rewriter") if "/" in module else ():
         (path.parent / f"{name}.py").touch()
-    words = ["log", "sample:diamond", "--with", module.partition("/")[0]]
+    words = [
+        "verify",
+        "sample:diamond",
+        "--with",
+        module.partition("/")[0].replace("cv2", "opencv"),
+    ]
     result = command(*words, env={"PYTHONPATH": str(tmp_path)})
     assert result.code == 2 and cause in result.err
 

@@ -18,8 +18,9 @@ from graphscope.debug.verify.reference import Expectation, Feeds, Reference, Sta
 from graphscope.debug.verify.search import first_bad
 from graphscope.foreign.compilers.base import RUN_OPTIMISED
 from graphscope.foreign.inferred import InferredTrace
-from graphscope.foreign.process import Tool, ToolFailed, is_binary_onnx
+from graphscope.foreign.process import Tool, ToolFailed, is_binary_onnx, require_weights
 from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
@@ -54,8 +55,12 @@ class OtherModel:
         """`other` is an error if the file is ONNX, but not a valid model."""
         self.tool, self.graph, self.title, self.other = tool, graph, name, other
         path, self.as_loaded = Path(name), as_loaded
-        is_onnx = path.is_file() and is_binary_onnx(path)
-        self._file = path if is_onnx and (as_loaded or not isinstance(other, Graph)) else None
+        is_whole = as_loaded or not isinstance(other, Graph)
+        self._file = path if is_whole and is_binary_onnx(path) else None
+        self.sources = [*graph._source.files, path]
+        if isinstance(other, Graph) and (weights := other._source.files[1:]):
+            require_weights(other)
+            self.sources += weights
 
     def check(self, expectation: Expectation) -> Difference | None:
         return expectation.judge(lambda: self._run(self.other, self._file, expectation))
@@ -116,7 +121,7 @@ class OtherModel:
         if isinstance(other, Graph) and (self._file is None or other._source.files[1:]):
             finding.smallest = replace(whole, other=model_from_graph(other))
         elif self._file is not None:
-            finding.smallest = replace(whole, other=ModelProto.FromString(self._file.read_bytes()))
+            finding.smallest = replace(whole, other=ModelProto.FromString(read_bytes(self._file)))
         if finding.step is None:
             return
         try:
@@ -129,7 +134,7 @@ class OtherModel:
 
     def shows(self, finding: Finding, case: Case) -> Difference | None:
         assert case.other is not None
-        (path := self.tool.folder / "case.onnx").write_bytes(case.other.SerializeToString())
+        path = self.tool.case_file(case.other.SerializeToString())
         run = partial(self.tool.ask, "run_as_it_is", str(path), dict(case.feeds))
         difference = case.expectation.judge(run)
         return difference if finding.difference.is_like(difference) else None

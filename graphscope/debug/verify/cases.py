@@ -21,6 +21,7 @@ from graphscope.foreign.process import is_binary_onnx
 from graphscope.formats.onnx_reader import graph_from_model
 from graphscope.formats.onnx_writer import model_from_graph, needs_external_data
 from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.types import dtype_name
 from graphscope.ops.proto import type_to_proto
@@ -39,9 +40,7 @@ class Case:
         if needs_external_data(graph):
             raise GraphscopeError(f"{graph._source.name}: its weights are too large to cut it up.")
         own_file = as_loaded and len(files) == 1 and is_binary_onnx(files[0])
-        model = (
-            ModelProto.FromString(files[0].read_bytes()) if own_file else model_from_graph(graph)
-        )
+        model = ModelProto.FromString(read_bytes(files[0])) if own_file else model_from_graph(graph)
         return cls(model, expectation.feeds, expectation.reference.standard)
 
     @cached_property

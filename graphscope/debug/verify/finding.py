@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from graphscope.debug.lineage import provenance_of
@@ -36,6 +37,10 @@ class Finding:
 class Suspect(Protocol):
     @property
     def title(self) -> str: ...
+
+    @property
+    def sources(self) -> Sequence[Path]:
+        """The files of the models, which a report must not replace."""
 
     @property
     def trace(self) -> Trace:

@@ -42,6 +42,7 @@ class OurCompiler:
 
     def __init__(self, graph: Graph, pipeline: Pipeline, *, as_loaded: bool = False) -> None:
         self.graph, self.pipeline, self.as_loaded = graph, pipeline, as_loaded
+        self.sources = graph._source.files
         self.trace: Trace = record_pipeline(graph, pipeline)
         self._end: Program | None = None
 

@@ -32,6 +32,7 @@ _MOST_FAULTS = 8  # that a workaround is sought for
 class TheirCompiler:
     def __init__(self, tool: Tool, graph: Graph, model: Path, *, as_loaded: bool) -> None:
         self.tool, self.graph, self.model, self.as_loaded = tool, graph, model, as_loaded
+        self.sources = graph._source.files
         self._guilty_alone: list[str] = []  # what to disable so that only the culprits run
         self._last_straw: list[str] = []
 
@@ -204,8 +205,7 @@ class TheirCompiler:
         return difference if same else None
 
     def _file_of(self, case: Case) -> Path:
-        (path := self.tool.folder / "case.onnx").write_bytes(case.model.SerializeToString())
-        return path
+        return self.tool.case_file(case.model.SerializeToString())
 
     def repro(self, case: Case) -> tuple[str, Sequence[str]]:
         return self.tool.compiler.repro, ()

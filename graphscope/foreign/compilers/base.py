@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -25,8 +26,7 @@ class CannotStep(Exception):
 
 class Compiler:
     name: str
-    module: str
-    extra: str | None = None  # of ours, that installs it
+    requirement: str  # for pip. Not an extra of ours, as the graphscope on PyPI is another project.
     tested: str  # the version that the adapter was written for
     has_kernels = False  # other than ONNX Runtime's, by which it is judged
     keeps_types = True  # if not, its results are cast and reshaped before they are judged
@@ -49,6 +49,11 @@ class Compiler:
 
     def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
         raise NotImplementedError
+
+
+def cause_of_death(code: int) -> str:
+    names = {-each.value: each.name for each in signal.Signals}
+    return f"its process died with {names.get(code, f'exit code {code}')}"
 
 
 def run_on(session: Any, feeds: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from graphscope.ir.errors import one_line
 
 
 class OnnxOptimizer(Compiler):
-    name = module = extra = "onnxoptimizer"
+    name, requirement = "onnxoptimizer", "onnxoptimizer>=0.4.2"
     tested = "0.4.2"
     repro = f"""
 def run(path, feeds):

@@ -27,7 +27,7 @@ class _Load(NamedTuple):
 
 
 class OnnxRuntime(Compiler):
-    name = module = "onnxruntime"
+    name, requirement = "onnxruntime", "onnxruntime>=1.32"
     tested = "1.32"
     repro = """
 def run(path, feeds):

@@ -17,7 +17,7 @@ _REWRITING = "RewritePass"
 
 
 class OnnxScript(Compiler):
-    name = module = extra = "onnxscript"
+    name, requirement = "onnxscript", "onnxscript>=0.7.2"
     tested = "0.7.2"
     repro = f"""
 def run(path, feeds):

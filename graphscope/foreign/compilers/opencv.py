@@ -14,9 +14,8 @@ FUSION = "layer fusion"
 
 
 class OpenCV(Compiler):
-    name = extra = "opencv"
-    module, tested, has_kernels = "cv2", "4.14", True
-    keeps_types = False
+    name, requirement = "opencv", "opencv-python-headless>=4.14,<5"
+    tested, has_kernels, keeps_types = "4.14", True, False
     repro = """
 def run(path, feeds):
     import cv2

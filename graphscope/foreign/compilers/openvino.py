@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.backends.openvino import runtime
-from graphscope.foreign.compilers.base import CannotStep, Compiler, PassFailed, Snapshot
+from graphscope.foreign.compilers.base import (
+    CannotStep,
+    Compiler,
+    PassFailed,
+    Snapshot,
+    cause_of_death,
+)
 
 _CONFIG = {"INFERENCE_PRECISION_HINT": "f32"}  # the default is bf16 on a CPU that has it
 _WATCHING = {
@@ -40,7 +45,7 @@ except Exception as error:
 
 
 class OpenVINO(Compiler):
-    name = module = extra = "openvino"
+    name, requirement = "openvino", "openvino>=2026.5"
     tested, has_kernels, reads = "2026.5", True, (".xml",)
     repro = f"""
 def run(path, feeds):
@@ -80,7 +85,7 @@ def run(path, feeds):
         if child.returncode:
             said = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             if child.returncode < 0:
-                said = f"its process died with {signal.Signals(-child.returncode).name}"
+                said = cause_of_death(child.returncode)
             place = _COMPILING if Path(folder, _COMPILING).exists() else "loading"
             raise PassFailed(place, f"after {dumps[-1][0]}, {said}" if dumps else said)
         if not dumps:
