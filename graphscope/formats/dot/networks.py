@@ -73,7 +73,7 @@ def _read_openvino_node(item: Item, place: int) -> None:
         item.name = item.name.removesuffix("/sink_port_0")
     elif item.role == CONSTANT and (whole := _WHOLE_INTEGERS.fullmatch(lines[-1])):
         dtype, shape = item.results.get("0", ("", Type()))[1]
-        numbers = [int(number) for number in whole[1].split(",")]
+        numbers = [int(number) for number in whole[1].replace(",", " ").split()]
         if dtype in ("int32", "int64") and shape in ((len(numbers),), ()) and _fit(numbers, dtype):
             item.data = np.array(numbers if shape else numbers[0], dtype)
 
