@@ -73,7 +73,9 @@ def _places(trace: Trace, each: str, last: int) -> list[tuple[int, str, int | st
     places: list[tuple[int, str, int | str]] = [(0, "start", "start")]
     if each == "pass":
         runs = [run for run in trace.passes if run.end <= last]
-        return places + [(n, run.name, run.name) for n, run in enumerate(runs, start=1)]
+        # A snapshot's name may be a number, which as a STEP would mean something else.
+        ends = (run.end if run.inferred else run.name for run in runs)
+        return places + [(n + 1, runs[n].name, end) for n, end in enumerate(ends)]
     for step in trace.steps[:last]:
         label = f"{trace._pass_of(step.number).name}-{step.name}-{step.outcome}"
         places.append((step.number, label.removesuffix("-applied"), step.number))

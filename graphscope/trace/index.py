@@ -13,7 +13,7 @@ from graphscope.ir.steps import Step
 from graphscope.trace.island_versions import IslandsAt, IslandVersions
 from graphscope.trace.model import PassRun, Trace
 from graphscope.trace.places import Places
-from graphscope.trace.query import is_assignment, is_merge, subject_ids
+from graphscope.trace.query import is_assignment, is_merge, regroups, subject_ids
 from graphscope.trace.versions import Versions, as_of
 
 SORTED_ON_DEMAND = 2000  # ops; past this, lone islands keep the numbers that fusion knew them by
@@ -31,8 +31,7 @@ class TraceIndex:
         self.by_code: dict[str, list[int]] = {}
         self.by_name: dict[str, list[int]] = {}
         self.by_op: dict[int, list[int]] = {}
-        self._islands = IslandVersions()
-        self._islands.add(0, (Change(table, key, None, r) for table, key, r in first._records()))
+        self._islands = [(0, _islands_of(first, 0))]  # a new one whenever islands split
         sizes = Counter(op.body for op in first._tables["op"].values() if op.computes)
         self._sizes: dict[int | None, list[tuple[int, int]]] = {None: [(0, sizes.total())]}
         self._sizes |= {body: [(0, size)] for body, size in sizes.items()}
@@ -49,7 +48,8 @@ class TraceIndex:
 
     def islands_at(self, position: int) -> IslandModel:
         numbers = partial(self._numbers_at, position)
-        return IslandsAt(self.graph_at(position), self._islands, position, numbers)
+        islands = as_of(self._islands, position) or self._islands[0][1]
+        return IslandsAt(self.graph_at(position), islands, position, numbers)
 
     def size(self, position: int, body: int | None = None) -> int:
         """How many computing ops there are: in one body, or else in all."""
@@ -63,7 +63,10 @@ class TraceIndex:
     def _add(self, step: Step) -> None:
         number = step.number
         self.versions.add(step)
-        self._islands.add(number, step.changes)
+        if regroups(step.changes):
+            self._islands.append((number, _islands_of(self.versions.graph_at(number), number)))
+        else:
+            self._islands[-1][1].add(number, step.changes)
         self.by_name.setdefault(step.name, []).append(number)
         if step.outcome != "applied":
             self.refusals.append(number)
@@ -93,6 +96,12 @@ class TraceIndex:
         if run is not self._numbered_in and stale < self.versions.epoch(position):
             self._numbering.append((position, _numbers(self.versions.graph_at(position))))
         self._numbered_in = run
+
+
+def _islands_of(graph: Graph, position: int) -> IslandVersions:
+    islands = IslandVersions()
+    islands.add(position, (Change(table, key, None, row) for table, key, row in graph._records()))
+    return islands
 
 
 def _numbers(graph: Graph) -> dict[int, int]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Island, Op
+from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
 
@@ -23,6 +23,11 @@ def is_assignment(step: Step) -> bool:
 def is_staging(step: Step) -> bool:
     """Ops are marked as a device's hardware or software stages."""
     return step.name in ("hardware-stage", "software-stage") and bool(step.about)
+
+
+def regroups(changes: Iterable[Change]) -> bool:
+    """A snapshot with other clusters drops every island, and makes them anew."""
+    return any(change.table == "island" and change.before for change in changes)
 
 
 def cycle_path(step: Step | None) -> tuple[int, ...]:

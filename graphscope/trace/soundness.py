@@ -15,7 +15,7 @@ from graphscope.ir.limits import MAX_NESTING, MAX_OPS, too_many_ops
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Change, Island, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.tensor import Tensor
-from graphscope.trace.query import is_merge, is_staging
+from graphscope.trace.query import is_merge, is_staging, regroups
 
 _LEVEL_GAP = 1 << 16  # room for the ops that later steps put in between
 
@@ -40,6 +40,10 @@ class Soundness:
                 _require(key not in self._tables, f"the id {key} is used twice")
                 _require(key > 0 or (key, table) == (ROOT, "body"), f"{key} is not an id")
                 self._tables[key] = table
+        if regroups(changes):
+            new = sum(isinstance(change.after, Island) for change in changes)
+            _require(new == len(graph._tables["island"]), "it undoes only some of the merges")
+            self._merged.clear()
         for change in changes:
             self._check(change)
         ops = [change.after for change in changes if isinstance(change.after, Op)]
@@ -62,7 +66,7 @@ class Soundness:
         if isinstance(before, Op):
             self._check_successor(before, after if isinstance(after, Op) else None)
         elif table == "island":
-            _require(before is None, "it undoes a merge")
+            _require(before is None or after is None, "it alters a merge")
             if isinstance(after, Island):
                 self._check_island(after)
         elif table == "value":
@@ -76,7 +80,8 @@ class Soundness:
         elif isinstance(key, tuple):
             op, placing = key[0], key[1] == Affinity.__name__
             _require(op in graph or after is None, "it has a fact of a missing op")
-            _require(not placing or after is not None or op not in graph, "an op loses its backend")
+            loses = placing and after is None and op in graph
+            _require(not loses or op not in self._merged, "an op of an island loses its backend")
             if placing and after is not None:
                 _require(graph.op(op).computes and graph.op(op).body == ROOT, "a backend is amiss")
 
@@ -113,7 +118,8 @@ class Soundness:
     def _check_island(self, island: Island) -> None:
         graph, facts = self._graph, self._graph._tables["fact"]
         for part in island.parts:
-            fresh = self._tables.get(part) in ("op", "island") and part not in self._merged
+            known = self._tables.get(part) == "op" or part in graph._tables["island"]
+            fresh = known and part not in self._merged
             placed = part not in graph or (part, Affinity.__name__) in facts
             older = part < island.id or self._tables.get(part) == "op"
             _require(fresh and placed and older, f"{part} cannot be part of island {island.id}")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -155,15 +157,18 @@ def _type_label(dtype: str | None, shape: Shape | None) -> str:
 
 
 def _union(old: list[Wire], new: list[Wire]) -> list[Wire]:
+    spare = Counter((wire.value, wire.source) for wire in old)
+    kept = Counter[tuple[int, int]]()
     for wire in new:
-        same = next((w for w in old if (w.value, w.source) == (wire.value, wire.source)), None)
-        if same is None:
+        kept[key := (wire.value, wire.source)] += 1
+        if kept[key] > spare[key]:
             wire.mark = Mark.ADDED
-        else:
-            old.remove(same)
+    gone = []
     for wire in old:
-        wire.mark = Mark.REMOVED
-    return [*old, *new]
+        kept[key := (wire.value, wire.source)] -= 1
+        if kept[key] < 0:
+            gone.append(replace(wire, mark=Mark.REMOVED))
+    return [*gone, *new]
 
 
 def _place_on_islands(frame: Frame, scene: Scene) -> None:

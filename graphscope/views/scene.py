@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import count, pairwise
+from math import inf
 from typing import Literal
 
 from graphscope.ir.order import CycleError, topological
 
 MANY_FIXED = 8
+_FEW_CYCLES = 8  # each costs a sort of the whole scene
 
 
 class Mark(IntEnum):
@@ -90,7 +93,8 @@ class Scene:
     def sort(self) -> None:
         """Put the boxes in topological order. Before and after together may form a cycle (two
         ops swapped); then a removed wire is drawn from a stub instead."""
-        while True:
+        keys = count(min([0, *self.boxes]) - 1, -1)
+        for attempt in count():
             sources: dict[int, list[int]] = {key: [] for key in self.boxes}
             for wire in self.wires:
                 sources[wire.target].append(wire.source)
@@ -98,13 +102,18 @@ class Scene:
                 order = topological(sources, lambda key: self.boxes[key].order)
                 break
             except CycleError as error:
-                legs = set(zip(error.cycle, [*error.cycle[1:], error.cycle[0]], strict=True))
-                wire = min(
-                    (w for w in self.wires if (w.source, w.target) in legs), key=lambda w: w.mark
-                )
-                stub = stub_for(self.boxes[wire.source], min(0, *self.boxes) - 1, wire.mark)
-                self.boxes[stub.key], wire.source = stub, stub.key
+                for wire in self._to_cut(error.cycle if attempt < _FEW_CYCLES else None):
+                    stub = stub_for(self.boxes[wire.source], next(keys), wire.mark)
+                    self.boxes[stub.key], wire.source = stub, stub.key
         self.boxes = {key: self.boxes[key] for key in order}
+
+    def _to_cut(self, cycle: list[int] | None) -> list[Wire]:
+        """The weakest wire of one cycle; or else, to end them all, each that runs backwards."""
+        if cycle is None:
+            places = {key: n for n, key in enumerate(self.boxes) if key > 0}
+            return [w for w in self.wires if places.get(w.source, -1) >= places.get(w.target, inf)]
+        legs = set(pairwise([*cycle, cycle[0]]))
+        return [min((w for w in self.wires if (w.source, w.target) in legs), key=lambda w: w.mark)]
 
     def tucking_away_fixed(self, keep: Collection[int]) -> Scene:
         """Ops that only prepare weights can outnumber the network and make it very wide. Where

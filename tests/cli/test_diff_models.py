@@ -101,7 +101,6 @@ def test_regions_that_are_dear_to_replay_become_one_step(cli, monkeypatch):
     assert cli("record", ".", "-o", "t.gstrace").code == cli("diff", "t.gstrace", "1.dot").code == 0
 
 
-@pytest.mark.xfail(strict=True, reason="the trace reader refuses a step that splits an island")
 def test_a_recording_of_clusters_that_split_opens_again(cli):
     Path("1.dot").write_text("digraph { subgraph cluster_a { a -> b -> c } }")
     Path("2.dot").write_text("digraph { subgraph cluster_a { a -> b } b -> c }")

@@ -38,7 +38,18 @@ def islands_of(model):
 
 @pytest.mark.parametrize("each", REQUESTS, ids=lambda each: each.source[-14:])
 def test_the_graph_the_islands_and_the_diff_are_those_of_a_replay(each):
-    trace = each.trace()
+    assert_same_as_a_replay(each.trace())
+
+
+def test_clusters_that_split_and_join_between_snapshots(tmp_path):
+    for number, inside in enumerate(["a -> b -> c", "a -> b", "b -> c -> d", "a"]):
+        text = f"digraph {{ subgraph cluster_x {{ {inside} }} a -> b -> c -> d }}"
+        (tmp_path / f"{number}.dot").write_text("strict " + text)
+    request(tmp_path).trace().save(tmp_path / "t.gstrace")
+    assert_same_as_a_replay(gs.open_trace(tmp_path / "t.gstrace"))
+
+
+def assert_same_as_a_replay(trace):
     index, last = TraceIndex(trace), len(trace.steps)
     for position in sorted({*range(0, last, 1 + last // 40), last}):
         real, frame = trace.at(position), Frame.at(index, position)
@@ -63,7 +74,7 @@ def test_one_island_of_thousands_is_found_in_a_few_links():
     graph = parse(f"g (float[2] v0) => (float[2] y) {{ {ops} y = Tanh(v3000) }}")
     index = TraceIndex(gs.record(graph, backends=["npu"]))
     assert sorted(len(i.ops) for i in index.islands_at(index.length).islands.values()) == [1, 3000]
-    parents = index._islands._parents
+    parents = index._islands[0][1]._parents
     assert all(
         parent not in parents or parents[parent][0] not in parents for parent, _ in parents.values()
     )
