@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import decode_text
 
-_TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*\()")
+_TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*+\s*+\()")
 _FIRST_LINE_COLUMN = re.compile(r"(?<=line: 1 column: )\d+")
 _TOO_DEEP = re.compile(r"MaxDepth$|recursion depth of \d+ exceeded\.$")
 _BARE_HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
@@ -19,9 +19,11 @@ _BARE_HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
 
 def parse_model(data: bytes, where: str) -> onnx.ModelProto:
     binary = data[0] == 0x08  # the tag of ir_version, with which exporters begin
-    text = None if binary else _as_text(data)
-    if text is not None and _TEXT_START.match(text):
-        return parse_text(text, where)
+    if not binary:
+        # A comment may be in any code page, and onnx ends one only at a line feed.
+        text = re.sub(r"\r\n?", "\n", decode_text(data, errors="replace"))
+        if _TEXT_START.match(text) and "\0" not in text:
+            return parse_text(text, where)
     try:
         model: onnx.ModelProto | None = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
@@ -60,10 +62,3 @@ def _too_deep(where: str) -> GraphscopeError:
     return GraphscopeError(
         f"{where}: its bodies or types nest too deeply; protobuf reads about 30 levels of bodies."
     )
-
-
-def _as_text(data: bytes) -> str | None:
-    try:
-        return decode_text(data)
-    except UnicodeDecodeError:
-        return None

@@ -43,7 +43,8 @@ from graphscope.ir.records import (
     Value,
 )
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Type
+from graphscope.ir.types import Type, rank_only
+from graphscope.ops.infer import InferenceError, check_shape
 from graphscope.ops.proto import proto_domain, proto_text, type_from_proto
 from graphscope.ops.signatures import signature_fault
 
@@ -127,6 +128,10 @@ class _Reader:
             type_ = scope.declared[proto_text(info.name)] = type_from_proto(info.type)
             if (rank := len(type_.shape or ())) > MAX_RANK:
                 raise self.error(f"{info.name!r} has rank {rank:,}, and the limit is {MAX_RANK}")
+            try:
+                check_shape(type_.shape)
+            except InferenceError:  # some exporters write the largest integer for "unknown"
+                scope.declared[proto_text(info.name)] = rank_only(type_)
         weights = {}
         for dense in proto.initializer:
             name = proto_text(dense.name)

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
+from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
@@ -23,6 +24,7 @@ from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, t
 EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
 _SMALL_BYTES = 1024  # these stay in the model, where shape inference can read them
 _PAGE = 4096
+_MAX_DEPTH = 30  # of bodies; protobuf reads 100 levels, and each body takes three
 
 
 def save_model(graph: Graph, path: Path) -> None:
@@ -52,6 +54,7 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         require_model(graph)
         self.graph = graph
+        self.depth = 0
         self.external: tuple[str, BinaryIO] | None = None
         self.functions = Functions(graph)
         self.names: dict[int | None, str] = {None: ""}
@@ -126,7 +129,14 @@ class _Writer:
                 if label.endswith("[0]"):
                     node.attribute.add(name=name, type=AttributeProto.GRAPHS)
                 inner = node.attribute[-1].graphs.add()
+            self.depth += 1
+            if self.depth > _MAX_DEPTH:
+                raise GraphscopeError(
+                    f"{self.graph._source.name}: at {op.name}, bodies nest deeper than the "
+                    f"{_MAX_DEPTH} levels that an ONNX file can hold."
+                )
             self.write_body(body, inner, captured)
+            self.depth -= 1
         proto.node.append(node)
 
     def write_tensor(self, proto: GraphProto, tensor: Tensor, name: str) -> None:

@@ -14,7 +14,8 @@ from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import byte_size
 
-BASE_BYTES = 160 << 20
+BASE_BYTES = 256 << 20
+_LEAN_BYTES = 96 << 20
 _CREDIT = 16  # for each byte of weights: enough to widen int8 to float32, and rewrite that twice
 _FREE_BYTES = 1024  # so that shapes and scalars fold whatever has been spent
 _SPENT = Refusal("too-large", "the memory allowed for computed constants is used up")
@@ -22,11 +23,11 @@ _SPENT = Refusal("too-large", "the memory allowed for computed constants is used
 
 class _Budget:
     def __init__(self, graph: Graph) -> None:
-        self.left = BASE_BYTES
         attrs = (value for op in graph._tables["op"].values() for value in op.attrs.values())
         weights = {value for value in attrs if isinstance(value, Tensor)}
         # Weights beyond this are in files of their own, and are meant to stay there.
         fit = sum(byte_size(tensor.type) or 0 for tensor in weights) <= MAX_FILE_BYTES
+        self.left = BASE_BYTES if fit else _LEAN_BYTES
         self.uncredited = weights if fit else set()
 
 

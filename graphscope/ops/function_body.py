@@ -11,7 +11,7 @@ from onnx import FunctionProto, NodeProto, TensorProto, helper, numpy_helper
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import OWN_DOMAIN, Op
-from graphscope.ir.types import numpy_dtype
+from graphscope.ir.types import is_tensor, numpy_dtype
 from graphscope.ops.proto import DTYPE_CODES
 
 
@@ -28,8 +28,8 @@ class Body:
 
     def function(self, expansion: Callable[..., str]) -> FunctionProto:
         """It is named after the kind."""
-        if len(self.op.outputs) != 1 or self.x.dtype is None:
-            raise GraphscopeError(f"{self.op.name} needs one result and an operand of known type.")
+        if len(self.op.outputs) != 1 or not is_tensor(self.x.dtype):
+            raise GraphscopeError(f"{self.op.name} needs one result and a tensor of known type.")
         result = expansion(self, *self.operands)
         formals = [f"x{n}" for n in range(len(self.operands))]
         opsets = [helper.make_opsetid("", self.opset)]

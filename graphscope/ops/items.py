@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
+from graphscope.ir.types import Type
+from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant, setting
 from graphscope.ops.own import standard_kind
 from graphscope.ops.schema import effective_attribute
@@ -59,7 +61,11 @@ def mixes_items(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
     if not (all(batched) if kind == "Concat" else batched[0] and not any(batched[1:])):
         return "takes the batch in an operand that it does not go through row by row"
     try:
+        types = [Type() if value is None else graph.value(value).type for value in op.operands]
+        infer_op(graph, op, types, small_constants(graph, op))
         apart = _keeps_apart(graph, op, kind, len(shapes[0] or ()), len(result))
+    except InferenceError:
+        return "does not accept its operands"
     except NotConstant:
         return "is given its settings at run time"
     return "is not known to treat the items apart" if apart is None else None if apart else _ACROSS

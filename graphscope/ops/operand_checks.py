@@ -49,6 +49,9 @@ def _check_reshape(op: Op, operands: Sequence[Shape | None], result: Shape | Non
 def _check_slice(op: Op, operands: Sequence[Shape | None], result: Shape | None) -> None:
     if not all(shapes_agree(a, b) and len(a or ()) < 2 for a, b in permutations(operands[1:], 2)):
         raise ValueError("its starts, ends, axes and steps are not lists of one length")
+    x = operands[0]
+    if x is not None and not all(-len(x) <= axis < len(x) for axis in op.attr("axes", ())):
+        raise ValueError(f"its axes do not fit rank {len(x)}")
 
 
 def _check_split(op: Op, operands: Sequence[Shape | None], result: Shape | None) -> None:

@@ -53,7 +53,7 @@ def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence
         evaluator = ReferenceEvaluator(
             helper.make_graph([node], op.kind, inputs, outputs), opsets=dict(graph._model.opsets)
         )
-    except (NotImplementedError, RuntimeError):
+    except (RuntimeError, ValueError, TypeError, LookupError):  # no kernel, or a bad attribute
         return None
     result_dtypes: dict[tuple[str | None, ...], list[str | None]] = {}
 

@@ -95,8 +95,9 @@ def test_an_unknown_op_survives_a_trace_and_an_export_with_every_attribute(tmp_p
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_text_reads_as_people_save_it(encoding, tmp_path):
-    text = '# é\r\n<ir_version: 8, opset_import: ["" : 17]>\r\ng (float[2] x) => (float[2] y) {\r\n'
-    (tmp_path / "a model.txt").write_bytes((text + "y = Relu(x)\r\n}\r\n").encode(encoding))
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_reads_as_people_save_it(encoding, newline, tmp_path):
+    text = "# é\ng\n(float[2] x) => (float[2] y) {\n# no Neg\ny = Relu(x)\n}\n"
+    (tmp_path / "a model.txt").write_text(text, encoding, newline=newline)
     assert gs.load(tmp_path / "a model.txt").kinds() == ["Relu"]

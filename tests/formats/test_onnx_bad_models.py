@@ -154,6 +154,13 @@ def test_loops_within_loops_are_inferred_without_trying_every_combination():
     assert graph.value(graph.outputs()[0].inputs[0]).dtype == "float32"
 
 
+def test_bodies_that_inlining_nests_too_deeply_for_a_file_are_not_saved(tmp_path):
+    level = "b = If(a) <else_branch = e () => (b) { b = Neg(a) }, then_branch = t () => (b) {"
+    graph = load(calling(4, level * 10 + "b = NEXT(a)" + "}>" * 10))
+    with pytest.raises(gs.GraphscopeError, match="30 levels"):
+        gs.save(graph, tmp_path / "m.onnx")
+
+
 def test_a_chain_longer_than_the_recursion_limit_compiles_runs_and_saves(tmp_path):
     count, x = 2 * sys.getrecursionlimit(), floats(2)
     nodes = " ".join(f"[same] x{n + 1} = Sin(x{n})" for n in reversed(range(count)))
