@@ -13,7 +13,9 @@ import typer
 from graphscope.cli import diff, dump, listing, log, record, run, tui, verify, why
 from graphscope.cli.output import note
 from graphscope.ir.errors import CompileError, GraphscopeError, GraphscopeWarning
+from graphscope.rewrite.failures import describe_error
 
+_TRACEBACK = "GRAPHSCOPE_TRACEBACK"
 HELP = """Step through the compilation of a neural network, and run the result.
 
 \b
@@ -74,6 +76,12 @@ def run_command() -> None:
         sys.exit(3 if isinstance(error, CompileError) else 2)
     except MemoryError:
         note(f"{_subject()}there is not enough memory for this.")
+        sys.exit(2)
+    except Exception as error:  # Python's own exit code, 1, would pass for a finding
+        if os.environ.get(_TRACEBACK):
+            raise
+        advice = f"if the file is sound this is our bug, and {_TRACEBACK}=1 shows where"
+        note(f"{_subject()}this could not be handled ({describe_error(error)}); {advice}.")
         sys.exit(2)
 
 

@@ -102,5 +102,5 @@ def _quit() -> None:
 
 
 _MACHINERY = {__name__, "contextlib", "graphscope.rewrite.editor"} | {
-    f"graphscope.compiler.{name}" for name in ("driver", "watchdog")
+    f"graphscope.compiler.{name}" for name in ("driver", "pass_runner", "watchdog")
 }

@@ -24,7 +24,7 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
     for name, op in nodes.items():
         value = graph.value(op.outputs[0])
         if name in inputs:
-            bound[value.id] = _checked(f"{where}: input {name!r}", value, inputs[name])
+            bound[value.id] = checked_input(f"{where}: input {name!r}", value, inputs[name])
         elif "default" in op.attrs:
             if graph.is_used(value):
                 bound[value.id] = op.attrs["default"].array()
@@ -57,7 +57,7 @@ def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | 
     return shapes if differs else None
 
 
-def _checked(what: str, value: Value, data: Any) -> Any:
+def checked_input(what: str, value: Value, data: Any) -> Any:
     if (value.dtype or "").startswith("seq(") and not isinstance(data, list):
         raise GraphscopeError(f"{what} is a sequence, so it must be a list of arrays.")
     if value.dtype is None or not is_tensor(value.dtype):

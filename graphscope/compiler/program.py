@@ -31,6 +31,7 @@ from graphscope.rewrite.editor import Editor
 Reshape = Callable[[Mapping[str, Shape]], "Program"]
 _StageRunner = Callable[[Stage, Mapping[int, Any]], dict[int, Any]]
 _MAX_VARIANTS = 8
+_MAX_COMPARED = 100  # arrays; past that a copy is cheaper than comparing each pair
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Program:
         for name, value in outputs.items():
             constant = graph.constant(value)
             data = constant.array() if constant else live[value]
-            results[name] = _owned(data, [*given, *results.values()])
+            results[name] = _owned(data, given)
+            given.append(results[name])
         return results
 
     def _variant(self, key: Hashable, compile_it: Callable[[], Program]) -> Program:
@@ -158,5 +160,7 @@ def _owned(data: Any, others: Sequence[Any]) -> Any:
     """The caller may write to a result, so it must not be a weight, an input or another result."""
     if not isinstance(data, np.ndarray):
         return data
-    shared = any(isinstance(x, np.ndarray) and np.may_share_memory(data, x) for x in others)
+    shared = len(others) > _MAX_COMPARED or any(
+        isinstance(x, np.ndarray) and np.may_share_memory(data, x) for x in others
+    )
     return data.copy() if shared or not data.flags.writeable else data

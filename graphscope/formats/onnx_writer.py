@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
@@ -64,8 +64,12 @@ class _Writer:
         record = self.graph._model
         model = ModelProto(producer_name="graphscope", opset_import=opset_protos(self.graph))
         model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
-        helper.set_model_props(model, dict(record.metadata))
-        self.write_body(ROOT, model.graph, {})
+        try:
+            helper.set_model_props(model, dict(record.metadata))
+            self.write_body(ROOT, model.graph, {})
+        except (TypeError, ValueError) as error:  # a trace can hold what protobuf cannot
+            text = f"it cannot be written as ONNX ({one_line(error)})"
+            raise GraphscopeError(f"{self.graph._source.name}: {text}.") from None
         self.functions.add_to(model)
         return model
 

@@ -67,6 +67,10 @@ def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
     return len(a) == len(b) and all(x == y for x, y in sized)
 
 
+def types_agree(a: Type, b: Type) -> bool:
+    return (a.dtype == b.dtype or None in (a.dtype, b.dtype)) and shapes_agree(a.shape, b.shape)
+
+
 def byte_size(type_: Type) -> int | None:
     shape = static_shape(type_.shape)
     if shape is None or type_.dtype is None or not is_tensor(type_.dtype):

@@ -10,7 +10,7 @@ from graphscope.ir.errors import GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import CodePlace, Refusal
-from graphscope.ir.types import Type
+from graphscope.ir.types import Type, types_agree
 from graphscope.ops.infer import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant
 from graphscope.ops.own import standard_kind
@@ -89,6 +89,10 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
         result = _call(ed, rule, found)
         if isinstance(result, Value) and found.faults:  # it would fire, but for an override
             result = not_constant(graph, graph.value(found.faults[0].value).id)
+        if isinstance(result, Value) and not types_agree(
+            result.type, graph.value(root.outputs[0]).type
+        ):
+            result = _invalid_op(graph, found) or result
         if not isinstance(result, Value) or result.id == root.outputs[0]:
             ed._cancel()
             return None if isinstance(result, Value) else result
@@ -134,18 +138,23 @@ def _call(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
     except WeightsError as error:
         return no_weights(error)
     except Exception:
-        if invalid := next((op for op in found.ops if not _is_valid(ed.graph, op)), None):
-            return Refusal("invalid-op", f"{invalid.name} does not accept its operands")
+        if invalid := _invalid_op(ed.graph, found):
+            return invalid
         raise
     if not isinstance(result, Value | Refusal | None):
         raise TypeError(f"a rule returns a Value, a Refusal or None, not {type(result).__name__}")
     return result
 
 
-def _is_valid(graph: Graph, op: Op) -> bool:
-    types = [Type() if value is None else graph.value(value).type for value in op.operands]
-    try:
-        infer_op(graph, op, types, small_constants(graph, op))
-    except InferenceError:
-        return False
-    return True
+def _invalid_op(graph: Graph, found: Bindings) -> Refusal | None:
+    """A rule that trips on such an op is not at fault."""
+    for op in found.ops:
+        types = [Type() if value is None else graph.value(value).type for value in op.operands]
+        try:
+            results = infer_op(graph, op, types, small_constants(graph, op))
+        except InferenceError:
+            return Refusal("invalid-op", f"{op.name} does not accept its operands")
+        pairs = zip(op.outputs, results or (), strict=False)
+        if not results or not all(types_agree(graph.value(v).type, t) for v, t in pairs if v):
+            return Refusal("invalid-op", f"the type of {op.name} does not follow from its operands")
+    return None

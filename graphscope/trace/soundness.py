@@ -104,10 +104,17 @@ class Soundness:
 
     def _check_successor(self, old: Op, new: Op | None) -> None:
         graph = self._graph
+        placed = (old.id, Affinity.__name__) in graph._tables["fact"]
         if new is not None:
-            _require((old.body, old.computes) == (new.body, new.computes), f"{old.name} moves")
+            _require(old.computes == new.computes, f"{old.name} changes its sort")
+            if old.body != new.body:  # as when a branch takes the place of its If
+                readers = (reader for value in new.outputs for reader in graph.readers(value))
+                along = all(reader.body == new.body for reader in readers)
+                _require(
+                    along and (new.body == ROOT or not placed),
+                    f"{old.name} moves without its readers",
+                )
         else:
-            placed = (old.id, Affinity.__name__) in graph._tables["fact"]
             _require(not placed, f"{old.name} is gone, but keeps its backend")
         for body in (body for _, body in old.bodies if body in graph._tables["body"]):
             _require(body in graph._links.owner, f"body {body} has lost its owner")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.compiler.inputs import checked_input
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.facts import PerItem
 from graphscope.ir.files import whole_file
@@ -35,6 +36,7 @@ def required_inputs(graph: Graph) -> list[Op]:
 def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
     """Each spec is an .npz, an .npy, `NAME=FILE`, or an ONNX `test_data_set_N` folder."""
     feeds: dict[str, Any] = {}
+    origins: dict[str, Path] = {}
     known = dict.fromkeys(op.name for op in graph.inputs())
     for spec in specs:
         name, _, file = ("", "", spec) if os.path.exists(spec) else spec.rpartition("=")
@@ -54,7 +56,13 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
                     f"{suggestion(key, known)}"
                 )
         feeds |= found
-    return _as_declared(graph, feeds)
+        origins |= dict.fromkeys(found, path)
+    feeds = _as_declared(graph, feeds)
+    for op in (op for op in graph.inputs() if op.name in origins):
+        value, data = graph.value(op.outputs[0]), feeds[op.name]
+        if getattr(data, "dtype", "") != "uint8":  # a device may take bytes for any input
+            checked_input(f"{origins[op.name]}: input {op.name!r}", value, data)
+    return feeds
 
 
 def files_of(specs: Sequence[str]) -> list[Path]:

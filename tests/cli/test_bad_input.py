@@ -129,3 +129,25 @@ def test_api_misuse_is_explained(tmp_path):
     ]:
         with pytest.raises(gs.GraphscopeError, match=message):
             call()
+
+
+def test_an_unforeseen_error_is_a_sentence_and_not_a_finding(cli, tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_bytes(WHOLE)
+    monkeypatch.setattr("graphscope.cli.diff.compare_graphs", lambda *_: {}["oops"])
+    with pytest.raises(KeyError):
+        cli("diff", "m.onnx", "m.onnx")
+    monkeypatch.delenv("GRAPHSCOPE_TRACEBACK")
+    result = cli("diff", "m.onnx", "m.onnx")
+    assert result.code == 2 and result.err.count("\n") == 1
+    assert "m.onnx: " in result.err and "KeyError" in result.err
+
+
+@pytest.mark.parametrize("verb", ["run", "verify"])
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [(np.zeros((1, 3, 8, 8)), "float32, not float64"), (floats(3, 8, 8), "1×3×8×8, not 3×8×8")],
+)
+def test_an_input_of_the_wrong_type_is_named_with_its_file(verb, array, cause, cli):
+    np.savez("in.npz", image=array)
+    result = cli(verb, "sample:diamond", "--inputs", "in.npz")
+    assert result.code == 2 and "in.npz: input 'image'" in result.err and cause in result.err

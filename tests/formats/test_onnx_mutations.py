@@ -160,7 +160,7 @@ DAMAGES = {
 
 
 def use(path):
-    trace = gs.record(gs.load(path), backends=["numpy"], disable=["apply-rules"])
+    trace = gs.record(gs.load(path), backends=["numpy"])
     assert trace.error is None
     trace.save(path.with_suffix(".gstrace"))
     graph = gs.open_trace(path.with_suffix(".gstrace")).at("end")
@@ -169,7 +169,7 @@ def use(path):
     shapes = [graph.value(v).shape for op in graph.ops() for v in op.inputs if v is not None]
     if all(size < 100 for shape in shapes for size in shape or () if isinstance(size, int)):
         if "Loop" not in graph.kinds():  # which is free to go on for ever
-            gs.compile(graph, disable=["apply-rules"]).run(seeded_feeds(graph))
+            gs.compile(graph).run(seeded_feeds(graph))
 
 
 @pytest.mark.parametrize(("damage", "count"), [("fields", 150), ("bytes", 100), ("text", 100)])
