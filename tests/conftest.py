@@ -24,7 +24,7 @@ def inception():
 @pytest.fixture
 def cli(monkeypatch, capfdbinary, tmp_path):
     """Runs the real entry point in this process, in an empty folder."""
-    from graphscope.cli import main
+    from graphscope.cli import main_in_this_process
     from support import Result
 
     monkeypatch.chdir(tmp_path)
@@ -32,7 +32,7 @@ def cli(monkeypatch, capfdbinary, tmp_path):
     def run(*words):
         monkeypatch.setattr("sys.argv", ["graphscope", *map(str, words)])
         with pytest.raises(SystemExit) as stop:
-            main()
+            main_in_this_process()
         out, err = capfdbinary.readouterr()
         return Result(stop.value.code, out, err.decode())
 

@@ -12,6 +12,9 @@ import onnx
 import onnx.parser
 import pytest
 
+from graphscope.ir.invariants import check_acyclic, check_changes
+from graphscope.ir.records import Change
+
 DATA = Path(__file__).parent / "data"
 REPO = Path(__file__).parent.parent
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -124,3 +127,8 @@ def positions(trace):
     if len(trace.steps) <= 100:
         return range(len(trace.steps) + 1)
     return sorted({0, *(run.end for run in trace.passes)})
+
+
+def check_graph(graph):
+    check_changes(graph, [Change("op", op.id, None, op) for op in graph._tables["op"].values()])
+    check_acyclic(graph)

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
-from graphscope.backends import opencl, openvino
+from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.hosts import HOSTS
+from graphscope.backends.opencl import OPENCL
+from graphscope.backends.openvino import OPENVINO
 from graphscope.backends.profile import parse_profile
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.files import read_bytes
@@ -20,7 +22,7 @@ BackendSpec = str | os.PathLike[str] | Backend
 def builtin_backends() -> list[Backend]:
     files = sorted(resources.files(__name__).joinpath("profiles").iterdir(), key=lambda f: f.name)
     profiles = (parse_profile(file.read_bytes(), file.name) for file in files)
-    return [*HOSTS, openvino.OPENVINO, opencl.OPENCL, *profiles]
+    return [*HOSTS, OPENVINO, OPENCL, *profiles]
 
 
 def choose_backends(specs: Sequence[BackendSpec], known: Sequence[Backend]) -> list[Backend]:
@@ -32,10 +34,8 @@ def choose_backends(specs: Sequence[BackendSpec], known: Sequence[Backend]) -> l
         if not isinstance(spec, Backend):
             text = os.fspath(spec)
             spec = found[text] = found.get(text) or _find(text, by_name)
-        if spec is openvino.OPENVINO:
-            openvino.runtime()  # a missing install is bad usage, not a pass that failed
-        if spec is opencl.OPENCL:
-            opencl.probe()
+        if isinstance(spec, BuiltIn):
+            spec.require()
         if chosen.setdefault(spec.name, spec) is not spec:
             raise GraphscopeError(f"two of the chosen backends are named {spec.name!r}.")
     for host in HOSTS:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from graphscope.cli import diff, dump, listing, log, record, run, tui, verify, why
-from graphscope.cli.output import note
+from graphscope.cli.output import note, note_on_source
 from graphscope.ir.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.rewrite.failures import describe_error
 
@@ -75,16 +75,11 @@ def run_command() -> None:
         note(str(error))
         sys.exit(3 if isinstance(error, CompileError) else 2)
     except MemoryError:
-        note(f"{_subject()}there is not enough memory for this.")
+        note_on_source("there is not enough memory for this.")
         sys.exit(2)
     except Exception as error:  # Python's own exit code, 1, would pass for a finding
         if os.environ.get(_TRACEBACK):
             raise
         advice = f"if the file is sound this is our bug, and {_TRACEBACK}=1 shows where"
-        note(f"{_subject()}this could not be handled ({describe_error(error)}); {advice}.")
+        note_on_source(f"this could not be handled ({describe_error(error)}); {advice}.")
         sys.exit(2)
-
-
-def _subject() -> str:
-    """The first file on the command line, for an error that knows of none."""
-    return next((f"{word}: " for word in sys.argv[2:] if os.path.exists(word)), "")

@@ -6,12 +6,14 @@ import atexit
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 INTERRUPTED = 130
 PATIENCE_SECONDS = 1.0
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ECHO_SECONDS = 0.2  # a signal to the process group comes again from the parent
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SHOW_CURSOR = b"\r\x1b[K\x1b[?25h"
 
 
@@ -20,10 +22,14 @@ def stopping_promptly() -> Iterator[None]:
     """Python runs a handler only between its own instructions, and one call into a runtime may
     last for hours. So a thread hears of the signal too, and ends the process if Python does not."""
     handled, (ours, theirs) = threading.Event(), os.pipe()
+    deaf_until = 0.0
 
     def interrupt(*_: object) -> None:
+        nonlocal deaf_until
         handled.set()
-        raise KeyboardInterrupt
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _ECHO_SECONDS
+            raise KeyboardInterrupt
 
     def watch() -> None:
         with open(ours, "rb", buffering=0) as signals:
@@ -32,7 +38,7 @@ def stopping_promptly() -> Iterator[None]:
                     if not handled.wait(PATIENCE_SECONDS):
                         _abandon()
 
-    stops = [each for each in _STOPS if signal.getsignal(each) != signal.SIG_IGN]  # as by nohup
+    stops = [each for each in STOPS if signal.getsignal(each) != signal.SIG_IGN]  # as by nohup
     os.set_blocking(theirs, False)
     handlers = {each: signal.signal(each, interrupt) for each in stops}
     earlier = signal.set_wakeup_fd(theirs, warn_on_full_buffer=False)
@@ -43,7 +49,7 @@ def stopping_promptly() -> Iterator[None]:
         signal.set_wakeup_fd(earlier)
         os.close(theirs)
         for each, handler in handlers.items():
-            signal.signal(each, handler)
+            signal.signal(each, signal.SIG_IGN if handled.is_set() else handler)  # it is ending
 
 
 def _abandon() -> None:

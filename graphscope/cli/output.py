@@ -107,3 +107,8 @@ def deliver(data: bytes, output: Path | None = None, sources: Iterable[Path] = (
 def refuse_binary_on_terminal(file_format: str, output: Path | None) -> None:
     if file_format in ("png", "onnx") and output is None and sys.stdout.isatty():
         raise GraphscopeError(f"--{file_format} writes a binary file, so name one with -o.")
+
+
+def note_on_source(cause: str) -> None:
+    """For an error that knows of no file, name the first one on the command line."""
+    note(next((f"{word}: {cause}" for word in sys.argv[2:] if os.path.exists(word)), cause))

@@ -13,7 +13,7 @@ import numpy as np
 from graphscope.backends.hosts import HOSTS
 from graphscope.compiler.builds import Builds
 from graphscope.compiler.inputs import bind_inputs, shapes_wanted
-from graphscope.compiler.stage import Stage
+from graphscope.compiler.island_runner import IslandRunner
 from graphscope.ir.errors import GraphscopeError, ShapeError
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
@@ -29,7 +29,7 @@ from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor
 
 Reshape = Callable[[Mapping[str, Shape]], "Program"]
-_StageRunner = Callable[[Stage, Mapping[int, Any]], dict[int, Any]]
+_RunIsland = Callable[[IslandRunner, Mapping[int, Any]], dict[int, Any]]
 _MAX_VARIANTS = 8
 _MAX_COMPARED = 100  # arrays; past that a copy is cheaper than comparing each pair
 
@@ -53,7 +53,7 @@ class Program:
         self._model = IslandModel(_with_hosts_for_the_rest(graph))
         self._order = self._model.in_execution_order()
         self.islands = [ProgramIsland(i.number, i.backend, tuple(i.ops)) for i in self._order]
-        self._stages: list[Stage] | None = None
+        self._runners: list[IslandRunner] | None = None
         self._builds = Builds(len(self._order))
         self._reshape = reshape
         self._takes_bytes: Sequence[str] = ()
@@ -66,9 +66,9 @@ class Program:
         If an input has other sizes than those compiled for, the model is compiled again for them,
         and only the islands that differ are built again. `graph` and `islands` stay as they are.
         """
-        return self._run(inputs, Stage.run)
+        return self._run(inputs, IslandRunner.run)
 
-    def _run(self, inputs: Mapping[str, Any], run: _StageRunner) -> dict[str, Any]:
+    def _run(self, inputs: Mapping[str, Any], run: _RunIsland) -> dict[str, Any]:
         graph, given = self._model.graph, inputs if isinstance(inputs, Mapping) else {}
         names = tuple(n for n in self._takes_bytes if getattr(given.get(n), "dtype", "") == "uint8")
         if names and self._for_bytes:
@@ -80,20 +80,22 @@ class Program:
             return variant._run(inputs, run)
         return join_items(graph, [self._run_item(live, run) for live in items])
 
-    def _run_item(self, live: dict[int, Any], run: _StageRunner) -> dict[str, Any]:
+    def _run_item(self, live: dict[int, Any], run: _RunIsland) -> dict[str, Any]:
         """Each value is let go as soon as its last reader has run."""
         graph = self._model.graph
-        if self._stages is None:
-            self._stages = [
-                Stage(self._model, each, self._backend_of(each), self._builds)
+        if self._runners is None:
+            self._runners = [
+                IslandRunner(self._model, each, self._backend_of(each), self._builds)
                 for each in self._order
             ]
         outputs = {op.name: graph.value(op.inputs[0]).id for op in graph.outputs()}
-        unread = Counter([*outputs.values(), *(v for stage in self._stages for v in stage.reads)])
+        unread = Counter(
+            [*outputs.values(), *(v for runner in self._runners for v in runner.reads)]
+        )
         given = list(live.values())
-        for stage in self._stages:
-            live |= run(stage, live)
-            for value in stage.reads:
+        for runner in self._runners:
+            live |= run(runner, live)
+            for value in runner.reads:
                 unread[value] -= 1
                 if not unread[value]:
                     del live[value]

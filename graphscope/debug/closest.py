@@ -12,7 +12,7 @@ from graphscope.ops.own import standard_kind
 from graphscope.rewrite.matcher import Bindings, Visit, match_pattern
 from graphscope.rewrite.pattern import OpPattern, Pattern, depth, forms, op_forms
 
-_MOST_ROOTS = 200
+_MAX_ROOTS = 200
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,6 @@ def _downstream(graph: Graph, op: Op, levels: int) -> list[Op]:
     found, wave = {op.id: op}, [op]
     for _ in range(levels - 1):
         readers = (reader for each in wave for v in each.outputs for reader in graph.readers(v))
-        wave = list({r.id: r for r in readers if r.id not in found}.values())[:_MOST_ROOTS]
+        wave = list({r.id: r for r in readers if r.id not in found}.values())[:_MAX_ROOTS]
         found |= {each.id: each for each in wave}
-    return list(found.values())[:_MOST_ROOTS]
+    return list(found.values())[:_MAX_ROOTS]

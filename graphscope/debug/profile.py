@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.compiler.island_runner import IslandRunner
 from graphscope.compiler.program import Program
-from graphscope.compiler.stage import Stage
 from graphscope.ir.islands import LiveIsland
 
 
@@ -28,12 +28,12 @@ def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any],
     """Runs twice, since the first run builds each island."""
     costs: dict[int, IslandCost] = {}
 
-    def timed(stage: Stage, live: Mapping[int, Any]) -> dict[int, Any]:
+    def timed(runner: IslandRunner, live: Mapping[int, Any]) -> dict[int, Any]:
         start = time.perf_counter()
-        results = stage.run(live)
+        results = runner.run(live)
         seconds = time.perf_counter() - start
-        cost = costs.setdefault(stage.island.id, IslandCost(stage.island, seconds))
-        cost.seconds, cost.bytes_in = seconds, _bytes(live[value] for value in stage.reads)
+        cost = costs.setdefault(runner.island.id, IslandCost(runner.island, seconds))
+        cost.seconds, cost.bytes_in = seconds, _bytes(live[value] for value in runner.reads)
         cost.bytes_out = _bytes(results.values())
         cost.bytes_held = _bytes(live.values()) + cost.bytes_out
         return results

@@ -18,7 +18,7 @@ from graphscope.ir.records import CONSTANT, INPUT, OWN_DOMAIN, ROOT, Body, Chang
 from graphscope.ir.tensor import Tensor
 
 # Each region may sort the graph or rewrite a very wide op, which would be quadratic.
-_MOST_REVISITED = 1_000_000  # ops and operands, over one pass
+_MAX_REVISITED = 1_000_000  # ops and operands, over one pass
 
 
 def ids_after(graph: Graph) -> int:
@@ -62,7 +62,7 @@ class Replay:
 
     def apply(self, region: Region) -> tuple[int, ...]:
         """The old ops that it was about. Raises InvariantError if it cannot be applied alone."""
-        if self._revisited > _MOST_REVISITED:
+        if self._revisited > _MAX_REVISITED:
             raise InvariantError("the regions are too entangled to take one by one")
         graph, new = self.graph, self.new
         olds = [graph.op(op.id) for op in region.removed]

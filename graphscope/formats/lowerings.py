@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from graphscope.formats.net import Net
+from graphscope.ir.limits import MAX_PRIOR_BOXES
 from graphscope.ir.records import Value
 from graphscope.ir.types import static_shape
 
 LAST = 2**63 - 1  # as the end of a Slice
 _MAX_LRN_SIZE = 4096  # a runtime walks the whole window, however small the input
-_MAX_PRIORS = 1_000  # for each cell of the feature map
 
 
 def rank_of(x: Value) -> int:
@@ -120,8 +120,8 @@ def priors(net: Net, kind: str, operands: Sequence[Value], **attrs: Any) -> Valu
         for names in ("min_size", "fixed_size", "aspect_ratio fixed_ratio", "density")
     )
     places = len(sizes) + (sum(n * n for n in densities) or len(fixed))
-    if not places * (len(ratios) + 1) <= _MAX_PRIORS:
-        raise ValueError(f"it asks for over {_MAX_PRIORS:,} boxes a cell, which is the limit")
+    if not places * (len(ratios) + 1) <= MAX_PRIOR_BOXES:
+        raise ValueError(f"it asks for over {MAX_PRIOR_BOXES:,} boxes a cell, which is the limit")
     return net.op(kind, *operands, **attrs)
 
 

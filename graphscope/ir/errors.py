@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
+_MAX_COMPARED = 200  # characters; difflib takes quadratic time
+
 
 class GraphscopeError(Exception):
     """Bad input or usage, and the base of every error that graphscope raises on purpose."""
@@ -41,12 +43,13 @@ class CompileError(GraphscopeError):
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of an "unknown name" sentence: the nearest choice, or else the first few."""
     options = list(choices)
-    folded = {option.casefold(): option for option in options}
-    if near := difflib.get_close_matches(word.casefold(), folded, n=1):
+    folded = {option.casefold(): option for option in options if len(option) <= _MAX_COMPARED}
+    if near := difflib.get_close_matches(word[:_MAX_COMPARED].casefold(), folded, n=1):
         return f"did you mean {folded[near[0]]!r}?"
     if not options:
         return "there are none."
-    return f"choose from {', '.join(options[:12])}{', ...' if len(options) > 12 else '.'}"
+    shown = (option[:_MAX_COMPARED] for option in options[:12])
+    return f"choose from {', '.join(shown)}{', ...' if len(options) > 12 else '.'}"
 
 
 def one_line(error: BaseException | str, limit: int = 300) -> str:

@@ -21,12 +21,6 @@ def require_model(graph: Graph) -> None:
         raise GraphscopeError(f"{graph._source.name}: {text}.")
 
 
-def check_graph(graph: Graph) -> None:
-    for op in graph._tables["op"].values():
-        _check_op(graph, op)
-    check_acyclic(graph)
-
-
 def check_acyclic(graph: Graph) -> None:
     for body in graph._tables["body"]:
         graph._nodes(body)

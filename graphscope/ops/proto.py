@@ -11,6 +11,7 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
+from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, RawAttr
 from graphscope.ir.tensor import Tensor
@@ -118,4 +119,7 @@ def _attr_to_proto(name: str, value: Any, wanted: int | None) -> AttributeProto:
         value = [float(item) for item in value]
     if isinstance(value, tuple | list) and not value:
         return AttributeProto(name=name, type=wanted or AttributeProto.INTS)  # type: ignore[arg-type]
-    return helper.make_attribute(name, value)
+    try:
+        return helper.make_attribute(name, value)
+    except (TypeError, ValueError):  # a trace or a plugin can hold what ONNX cannot
+        raise GraphscopeError(f"ONNX has no attribute like {name} = {value!r:.60}.") from None

@@ -20,7 +20,7 @@ from graphscope.ir.types import is_tensor, numpy_dtype
 
 FORMAT = "graphscope-trace"
 VERSION = 1
-_MOST_BITS = 1000  # so that it still converts to a float
+_MAX_BITS = 1000  # so that it still converts to a float
 _FACTS = {
     kind.__name__: (kind, get_type_hints(kind))
     for kind in (Affinity, DeviceStage, DotNode, PerItem, SourceLayer)
@@ -145,7 +145,7 @@ class Decoder:
                 return RawAttr(base64.b64decode(text))
             case dict():
                 return self.fields(data["map"])
-            case int() if data.bit_length() > _MOST_BITS:
+            case int() if data.bit_length() > _MAX_BITS:
                 raise ValueError("a number is too large")
         return data
 
@@ -165,7 +165,7 @@ def items(value: Any, *kinds: type) -> tuple[Any, ...]:
 def checked_shape(value: Any, *kinds: type) -> tuple[Any, ...]:
     shape = items(value, *kinds)
     sizes = [abs(dim) for dim in shape if isinstance(dim, int) and dim]
-    if len(shape) > MAX_RANK or math.prod(sizes).bit_length() > _MOST_BITS:
+    if len(shape) > MAX_RANK or math.prod(sizes).bit_length() > _MAX_BITS:
         raise ValueError("a shape is too large")
     return shape
 

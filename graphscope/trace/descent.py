@@ -6,7 +6,7 @@ from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
 from graphscope.trace.index import TraceIndex
 
-MOST_GENERATIONS = 200
+MAX_GENERATIONS = 200
 
 
 def span_of(index: TraceIndex, op: int) -> tuple[int, int | None]:
@@ -37,7 +37,7 @@ def life_of(index: TraceIndex, op: int) -> list[int]:
     numbers = set(index.by_op.get(op, ()))
     for forwards in (False, True):
         key = op
-        for _ in range(MOST_GENERATIONS):
+        for _ in range(MAX_GENERATIONS):
             turn = span_of(index, key)[forwards]
             kin = _kin(index.trace.steps[turn - 1], key, forwards) if turn else None
             if not turn or kin is None:

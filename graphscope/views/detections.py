@@ -8,14 +8,14 @@ from graphscope.ir.types import Array, plural
 from graphscope.ops.batches import detections_in
 from graphscope.views.page import Page
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 
 
 def list_detections(page: Page, name: str, result: Array) -> None:
     """The best of all images, since the rows come by label."""
     found = detections_in(result).astype(float)
     page.heading(f"{name}: {plural(len(found), 'detection') if len(found) else 'nothing found'}")
-    best = found[np.argsort(-found[:, 2], kind="stable")[:_MOST_ROWS]]
+    best = found[np.argsort(-found[:, 2], kind="stable")[:_MAX_ROWS]]
     rows = [
         [f"{image:.0f}", f"{label:.0f}", *(f"{number:.3f}" for number in rest)]
         for image, label, *rest in best[np.argsort(best[:, 0], kind="stable")].tolist()

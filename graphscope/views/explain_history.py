@@ -19,7 +19,7 @@ from graphscope.views.reports import SCHEMA, step_report
 from graphscope.views.summary import OUTCOME_SIGNS, summarize_step
 from graphscope.views.text import Span, shorten
 
-_MOST_STEPS = 24
+_MAX_STEPS = 24
 
 
 def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandModel) -> None:
@@ -32,9 +32,9 @@ def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandMod
         page.field("became", _names([f"{e.name} ({e.kind})" for e in finals]) or _fate(lineage))
     if lineage.steps:
         page.heading("steps")
-    list_steps(page, trace, lineage.steps[:_MOST_STEPS])
-    if len(lineage.steps) > _MOST_STEPS:
-        page.line(Span(f"… and {len(lineage.steps) - _MOST_STEPS:,} more", "wire"))
+    list_steps(page, trace, lineage.steps[:_MAX_STEPS])
+    if len(lineage.steps) > _MAX_STEPS:
+        page.line(Span(f"… and {len(lineage.steps) - _MAX_STEPS:,} more", "wire"))
     homes = {
         home.id: home for home in map(model.graph._outermost, finals) if home.id in model.of_op
     }

@@ -15,7 +15,7 @@ from graphscope.trace.model import Snapshot
 from graphscope.trace.query import cycle_path, is_merge
 from graphscope.views.palette import backend_hue
 
-MOST_IN_FOCUS = 200
+MAX_IN_FOCUS = 200
 
 
 class Frame:
@@ -105,7 +105,7 @@ class Frame:
         if self.diff.rewrites:
             ops = [*self.diff.added, *self.diff.removed, *(new for _, new in self.diff.changed)]
             return sorted(ops, key=lambda op: not op.computes)
-        about = self.step.about[:MOST_IN_FOCUS] if self.step else ()
+        about = self.step.about[:MAX_IN_FOCUS] if self.step else ()
         return [self.graph.op(key) for key in about if key in self.graph]
 
     @property

@@ -15,7 +15,7 @@ from graphscope.views.stubs import crowded_out
 from graphscope.views.text import Line, Span, pad, shorten
 
 _Net = tuple[int, int]
-MOST_LANES = 10
+MAX_LANES = 10
 _NOTE_CELLS = 40
 
 
@@ -77,7 +77,7 @@ class Lanes:
         for wire in inner:
             net = wire.source, wire.value
             spans[net] = rows[wire.source], max(rows[wire.target], spans.get(net, (0, 0))[1])
-        cut = crowded_out(spans, MOST_LANES if self._details else MOST_LANES // 2, lambda _: False)
+        cut = crowded_out(spans, MAX_LANES if self._details else MAX_LANES // 2, lambda _: False)
         drawn, ends = [], dict[int, dict[str, list[str]]]()
         for wire in scene.wires:
             apart = rows.get(wire.target, -2) - rows.get(wire.source, len(rows))

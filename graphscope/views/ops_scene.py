@@ -19,7 +19,7 @@ from graphscope.views.scene import Box, Mark, Role, Scene, Wire
 from graphscope.views.stubs import end_in_stubs
 from graphscope.views.text import shorten
 
-MOST_REMOVED = 100  # in a part of a graph
+MAX_REMOVED = 100  # in a part of a graph
 _ROLES: dict[str, Role] = {INPUT: "input", OUTPUT: "output", CONSTANT: "constant"}
 
 
@@ -54,7 +54,7 @@ def ops_scene(frame: Frame, body: int = ROOT, part: Part | None = None) -> Scene
             box.mark, wires = Mark.CHANGED, _union(then.draft(olds[op.id])[1], wires)
         scene.boxes[op.id] = box
         scene.wires += wires
-    for op in diff.removed[: MOST_REMOVED if part else None]:
+    for op in diff.removed[: MAX_REMOVED if part else None]:
         if op.body == body and not then.is_folded(op):
             box, wires = then.draft(op)
             box.mark, scene.boxes[op.id] = Mark.REMOVED, box

@@ -14,8 +14,8 @@ from graphscope.ir.records import CONSTANT, Op
 from graphscope.views.scene import Box, Mark, Scene, Wire, stub_for
 
 Net = TypeVar("Net", bound=Hashable)
-MOST_NAMED = 2  # on one side of a box; more are counted instead
-MOST_TRUNKS = 6
+MAX_NAMED = 2  # on one side of a box; more are counted instead
+MAX_TRUNKS = 6
 SHORT = 5  # rows; a wire no longer than this is never cut
 
 
@@ -31,7 +31,7 @@ def end_in_stubs(scene: Scene, graphs: Sequence[Graph], rows: Mapping[int, int])
         """One for each; or else one for each side of the siblings that are on show."""
         middle = rows[siblings[0] if siblings else home]
         sides = [k for k in far if rows[k] < middle], [k for k in far if rows[k] >= middle]
-        for group in [[key] for key in far] if len(far) <= MOST_NAMED else filter(None, sides):
+        for group in [[key] for key in far] if len(far) <= MAX_NAMED else filter(None, sides):
             nearest = op(min(group, key=lambda key: abs(rows[key] - middle)))
             name = f"{len(group):,} more" if group[1:] else printable(nearest.name)
             yield Box(next(keys), "stub", "…", name, nearest.rank, far=nearest.id)
@@ -46,7 +46,7 @@ def end_in_stubs(scene: Scene, graphs: Sequence[Graph], rows: Mapping[int, int])
         }
         for stub in stubs(list(cut), [w.source for w in wires if w.source in shown], target):
             wire = cut[stub.far or 0]
-            stub = above.setdefault(wire.source if len(cut) <= MOST_NAMED else stub.key, stub)
+            stub = above.setdefault(wire.source if len(cut) <= MAX_NAMED else stub.key, stub)
             scene.wires.append(replace(wire, source=stub.key))
     for key, box in list(scene.boxes.items()):
         if box.fixed or key not in graph:
@@ -90,7 +90,7 @@ def _with_counted_stubs(scene: Scene) -> Scene:
         for stub, home in ((wire.source, wire.target), (wire.target, wire.source)):
             if scene.boxes[stub].role == "stub" and wire.mark == Mark.PLAIN:
                 sides.setdefault((home, stub == wire.source), []).append((stub, wire))
-    crowds = [(above, ends) for (_, above), ends in sides.items() if len(ends) > 2 * MOST_NAMED]
+    crowds = [(above, ends) for (_, above), ends in sides.items() if len(ends) > 2 * MAX_NAMED]
     if not crowds:
         return scene
     gone = {id(wire) for _, ends in crowds for _, wire in ends}
@@ -111,9 +111,7 @@ def _with_cut_trunks(scene: Scene) -> Scene:
         if ranks[wire.target] - ranks[wire.source] > SHORT:
             long.setdefault((wire.source, wire.value), []).append(wire)
     spans = {net: (ranks[net[0]] + 1, max(ranks[w.target] for w in long[net])) for net in long}
-    cut = crowded_out(
-        spans, MOST_TRUNKS, lambda net: any(w.mark >= Mark.REFUSED for w in long[net])
-    )
+    cut = crowded_out(spans, MAX_TRUNKS, lambda net: any(w.mark >= Mark.REFUSED for w in long[net]))
     if not cut:
         return scene
     keys, wires = count(min(0, *scene.boxes) - 1, -1), list[Wire]()
@@ -137,12 +135,12 @@ def _with_thin_bundles(scene: Scene) -> Scene:
     bundles: dict[tuple[int, int], list[Wire]] = {}
     for wire in scene.wires:
         bundles.setdefault((wire.source, wire.target), []).append(wire)
-    thick = [wires for wires in bundles.values() if len(wires) > MOST_TRUNKS]
+    thick = [wires for wires in bundles.values() if len(wires) > MAX_TRUNKS]
     if not thick:
         return scene
     stubs, gone, stand_ins = dict[int, Box](), set[int](), list[Wire]()
     for key, wires in zip(count(min(0, *scene.boxes) - 1, -1), thick):
-        rest = sorted(wires, key=lambda wire: wire.mark == Mark.PLAIN)[MOST_NAMED:]
+        rest = sorted(wires, key=lambda wire: wire.mark == Mark.PLAIN)[MAX_NAMED:]
         stub = stub_for(scene.boxes[rest[0].source], key)
         stubs[key] = replace(stub, name=f"{len(rest):,} more of {stub.name}")
         stand_ins.append(replace(rest[0], source=key))

@@ -14,11 +14,11 @@ from graphscope.ir.records import Op
 from graphscope.trace.places import Places
 from graphscope.views.frame import Frame
 
-MOST_OPS = 200
-MOST_LEVELS = 60
+MAX_DRAWN_OPS = 200
+MAX_LEVELS = 60
 WIDE = 20  # ops side by side
 FEW = 3  # how many branches of a wide fork are drawn
-MOST_EXTRAS = 40
+MAX_EXTRAS = 40
 
 
 class Window(NamedTuple):
@@ -42,7 +42,7 @@ def grow(graph: Graph, anchor: Op, places: Places, most_levels: int) -> Window:
 
     taken: dict[int, int] = {}  # with how many levels had been reached by then
     levels, frontier = Counter[int](), [distance(origin.id)]
-    while frontier and len(levels) < most_levels and levels.total() < MOST_OPS:
+    while frontier and len(levels) < most_levels and levels.total() < MAX_DRAWN_OPS:
         key = heapq.heappop(frontier)[2]
         if key in taken or levels[depths.get(key, depth)] >= WIDE:
             continue
@@ -81,11 +81,9 @@ def ops_to_draw(frame: Frame, body: int, window: Window, places: Places) -> list
     extras = [
         op.id for link in filter(None, [frame.via, *links]) for op in (link.target, link.source)
     ]
-    extras += [
-        op.id for op in diff.added[:MOST_EXTRAS] if op.id not in places.depths or op.computes
-    ]
+    extras += [op.id for op in diff.added[:MAX_EXTRAS] if op.id not in places.depths or op.computes]
     extras += [new.id for _, new in diff.changed[: 2 * FEW]]
-    ops = [graph.op(key) for key in {*window.keys, *extras[: 2 * MOST_EXTRAS]}]
+    ops = [graph.op(key) for key in {*window.keys, *extras[: 2 * MAX_EXTRAS]}]
     chosen = {op.id: op for op in ops if op.body == body}
     sources = {
         key: [source for source in _sources(graph, op) if source in chosen]
@@ -123,7 +121,7 @@ def _with_feeders(graph: Graph, keys: Iterable[int], places: Places) -> list[int
     seen = set(found)
     for key in found:
         sources = [graph.op(source) for source in _sources(graph, graph.op(key))[:WIDE]]
-        for op in sources if len(found) < 8 * MOST_OPS else ():
+        for op in sources if len(found) < 8 * MAX_DRAWN_OPS else ():
             if op.id not in seen and not (op.computes and op.id in places.depths):
                 seen.add(op.id)
                 found.append(op.id)

@@ -15,7 +15,7 @@ from graphscope.views.scene import Scene
 from graphscope.views.stubs import with_few_trunks
 
 # How many ops a view takes in whole. Beyond that, a key would cost more than a person notices.
-WHOLE = {"ops": window.MOST_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
+WHOLE = {"ops": window.MAX_DRAWN_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
 LANE_REACH = 120
 
 
@@ -63,11 +63,11 @@ class Viewpoint:
         return Part(ops, index.places.rows)
 
     def _islands(self, frame: Frame, position: int, wanted: int | None) -> Scene:
-        few = 0 < len(frame.model.islands) <= window.MOST_OPS
+        few = 0 < len(frame.model.islands) <= window.MAX_DRAWN_OPS
         size = self._index.size(position, ROOT)
         if size <= (WHOLE["islands"] if few else WHOLE["ops"]):
             scene = island_scene(frame).tucking_away_fixed([wanted or 0])
-            if len(scene.boxes) <= window.MOST_OPS and scene.breadth() <= window.WIDE:
+            if len(scene.boxes) <= window.MAX_DRAWN_OPS and scene.breadth() <= window.WIDE:
                 return with_few_trunks(scene)
         scene = island_scene(frame, self.part(frame, position, ROOT, "islands", wanted))
         return with_few_trunks(scene.tucking_away_fixed([wanted or 0]))
@@ -76,7 +76,7 @@ class Viewpoint:
         graph, places = self._index.graph_at(epoch), self._index.places
         if view == "lanes":
             return window.stretch(graph, graph.op(anchor), places, LANE_REACH)
-        levels = window.MOST_OPS if view == "islands" else window.MOST_LEVELS
+        levels = window.MAX_DRAWN_OPS if view == "islands" else window.MAX_LEVELS
         return window.grow(graph, graph.op(anchor), places, levels)
 
     def _first(self, frame: Frame, body: int) -> int:
@@ -90,7 +90,7 @@ def _survivor_near(frame: Frame, key: int | None) -> int | None:
     """An op that a step removed is drawn among those that are left."""
     if key is None or frame.before is None or key not in frame.before or key in frame.graph:
         return None
-    ops: list[Op] = [frame.before.op(key), *frame.diff.removed[: window.MOST_EXTRAS]]
+    ops: list[Op] = [frame.before.op(key), *frame.diff.removed[: window.MAX_EXTRAS]]
     for op in ops:
         near = [frame.before.producer(value) for value in op.inputs if value is not None]
         near += [r for value in op.outputs for r in frame.before.readers(value)]

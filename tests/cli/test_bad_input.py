@@ -151,3 +151,20 @@ def test_an_input_of_the_wrong_type_is_named_with_its_file(verb, array, cause, c
     np.savez("in.npz", image=array)
     result = cli(verb, "sample:diamond", "--inputs", "in.npz")
     assert result.code == 2 and "in.npz: input 'image'" in result.err and cause in result.err
+
+
+def test_a_very_long_name_is_not_searched_for_a_near_one(cli, tmp_path):
+    name = "ab" * 50_000
+    text = f"g (float[1] {name}) => (float[1] y) {{ y = Relu({name}) }}"
+    (tmp_path / "m.onnx").write_bytes(model(text).SerializeToString())
+    np.savez("in.npz", **{"ba" * 20_000: floats(1)})
+    result = cli("run", "m.onnx", "--inputs", "in.npz")
+    assert result.code == 2 and "in.npz" in result.err and "choose from abab" in result.err
+
+
+def test_a_window_far_wider_than_its_data_costs_no_more_than_the_data():
+    size, x = 2**31 - 1, floats(1, 3, 2, 2)
+    node = f"y = LRN<size={size}, alpha={float(size)}, beta=1.0>(x)"
+    graph = gs.load(model(f"g (float[1,3,2,2] x) => (float[1,3,2,2] y) {{ {node} }}"))
+    y = gs.compile(graph, backends=["numpy"]).run({"x": x})["y"]
+    np.testing.assert_allclose(y, x / (1 + (x * x).sum(1, keepdims=True)), rtol=1e-5)

@@ -96,7 +96,7 @@ def test_regions_that_are_dear_to_replay_become_one_step(cli, monkeypatch):
         edges = " ".join(f"in{k} -> mid{k} -> sum; mid{k} [label={kind}]" for k in range(9))
         Path(f"{n}.dot").write_text(f"digraph {{ {edges} }}")
     assert len(cli("log", ".", "--json").json()["passes"][0]["steps"]) == 9
-    monkeypatch.setattr("graphscope.foreign.replay._MOST_REVISITED", 20)
+    monkeypatch.setattr("graphscope.foreign.replay._MAX_REVISITED", 20)
     assert len(cli("log", ".", "--json").json()["passes"][0]["steps"]) == 1
     assert cli("record", ".", "-o", "t.gstrace").code == cli("diff", "t.gstrace", "1.dot").code == 0
 

@@ -1,4 +1,4 @@
-"""A full disk and Ctrl+C, on the real command."""
+"""A full disk, Ctrl+C and a crash, on the real command."""
 
 import os
 import resource
@@ -100,6 +100,49 @@ def test_a_signal_ends_it_and_the_old_output_stays(where, number, tmp_path):
         finally:
             child.kill()
     assert contents(tmp_path) == before
+
+
+def write_backend(folder, body):
+    (folder / "native.py").write_text(
+        "import graphscope as gs, ctypes, os, sys, time\n"
+        f"def run(feeds): print(os.getpid(), file=sys.stderr, flush=True); {body}\n"
+        "backend = gs.Backend(name='native', check=lambda *_: None, build=lambda _: run)\n"
+        "plugin = gs.Plugin(api=1, backends=[backend])\n"
+    )
+    gs.save(gs.load("sample:diamond"), folder / "m.onnx")
+    return ["m.onnx", "--plugin", "native.py", "--backend", "native"]
+
+
+@pytest.mark.parametrize(
+    ("verb", "body", "cause"),
+    [
+        ("run", "ctypes.string_at(0)", "crashed on it (segmentation fault)"),
+        ("verify", "os.kill(os.getpid(), 9)", "memory runs out"),
+    ],
+)
+def test_a_crash_in_native_code_is_a_sentence(verb, body, cause, tmp_path):
+    result = command(verb, *write_backend(tmp_path, body), cwd=tmp_path)
+    last = result.err.splitlines()[-1]
+    assert result.code == 2 and last.startswith("graphscope: m.onnx: ") and cause in last
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "code"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 130), (os.kill, 9, -9)],
+)
+def test_the_process_that_runs_a_model_ends_with_the_command(send, number, code, tmp_path):
+    argv = [sys.executable, "-m", "graphscope", "run", *write_backend(tmp_path, "time.sleep(90)")]
+    with subprocess.Popen(
+        argv,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as parent:
+        assert int(next(line for line in parent.stderr if line.strip().isdigit())) != parent.pid
+        send(parent.pid, number)
+        rest = parent.communicate(timeout=60)[1]  # which waits for all who hold the pipe
+    assert parent.returncode == code and not rest
 
 
 def test_a_pipe_as_the_source_is_refused_and_not_waited_for(cli, tmp_path):

@@ -25,11 +25,11 @@ log m.onnx --with onnxoptimizer
 """
 SCRIPT = f"""
 import os, subprocess, sys, termios
-from graphscope.cli import main
+from graphscope.cli import main_in_this_process
 for line in {COMMANDS!r}.strip().splitlines():
     sys.argv = ["graphscope", *line.split()]
     try:
-        main()
+        main_in_this_process()
     except SystemExit as stop:
         assert not stop.code, line
 ours, theirs = os.openpty()

@@ -8,11 +8,10 @@ import graphscope as gs
 from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.matching import match
 from graphscope.formats.onnx_writer import model_from_graph
-from graphscope.ir.invariants import check_graph
 from graphscope.testing import parse
 from graphscope.trace.model import Header
 from passes.random_graphs import RECIPES, random_model
-from support import assert_outputs, oracle
+from support import assert_outputs, check_graph, oracle
 
 
 def scrambled(graph, seed):

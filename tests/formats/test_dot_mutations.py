@@ -8,13 +8,12 @@ import pytest
 
 import graphscope as gs
 from graphscope.foreign.comparison import compare_graphs
-from graphscope.ir.invariants import check_graph
 from graphscope.views.frame import Frame
 from graphscope.views.render import frame_to_lines
 from graphscope.views.reports import graph_report
 from graphscope.views.text import plain_text
 from graphscope.workspace.sources import Request
-from support import DATA
+from support import DATA, check_graph
 
 SAMPLES = {
     "": r"""digraph "é" { label="a title"; node [shape=record]

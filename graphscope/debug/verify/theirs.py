@@ -26,7 +26,7 @@ from graphscope.trace.query import op_counts
 if TYPE_CHECKING:
     from graphscope.debug.verify.cases import Case
 
-_MOST_FAULTS = 8  # that a workaround is sought for
+_MAX_FAULTS = 8  # that a workaround is sought for
 
 
 class TheirCompiler:
@@ -117,7 +117,7 @@ class TheirCompiler:
         off = list(self._last_straw)
         while (difference := self.check(expectation, off)) and sought.is_outdone_by(difference):
             hopeless = difference.is_like(self.check(expectation, list(self._switches)))
-            if hopeless or len(off) == _MOST_FAULTS:
+            if hopeless or len(off) == _MAX_FAULTS:
                 return []
             off.append(self._straw(*self._smallest_set(expectation, difference, off)))
         return off

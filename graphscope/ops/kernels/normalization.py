@@ -127,9 +127,9 @@ def lrn(
     x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Array:
     data = widened(x)
-    widths = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
-    squares = np.pad(data * data, widths)
-    total = sum(squares[:, start : start + x.shape[1]] for start in range(size))
+    before, after = (min(reach, x.shape[1]) for reach in ((size - 1) // 2, size // 2))
+    squares = np.pad(data * data, [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+    total = sum(squares[:, start : start + x.shape[1]] for start in range(before + 1 + after))
     return np.asarray(data / (bias + alpha / size * total) ** beta, x.dtype)
 
 

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphscope.ir.limits import MAX_PRIOR_BOXES
 from graphscope.ir.types import Array, Shape
 from graphscope.ops.layers.base import Floats, Layer, Operand
 from graphscope.ops.layers.checks import differ, dims, positive, product
-
-_MAX_BOXES = 4096  # in one cell; real detectors have a few dozen at most
 
 
 class _Box(NamedTuple):
@@ -57,9 +56,9 @@ class _Grid(Layer):
 
     def shapes(self, feature: Operand, image: Operand) -> list[Shape | None]:
         _sides(image, "image")
-        count = len(list(islice(self._boxes(1), _MAX_BOXES + 1)))
-        if count > _MAX_BOXES:
-            raise ValueError(f"it has over {_MAX_BOXES:,} boxes in each cell")
+        count = len(list(islice(self._boxes(1), MAX_PRIOR_BOXES + 1)))
+        if count > MAX_PRIOR_BOXES:
+            raise ValueError(f"it has over {MAX_PRIOR_BOXES:,} boxes in each cell")
         length = product(*_sides(feature, "feature"), 4 * count)
         like = feature.shape or image.shape
         return [like and ((1, 2, length) if len(like) == 4 else (2, length))]
@@ -107,8 +106,10 @@ class PriorBox(_Grid):
             raise ValueError("PriorBox needs a min_size or a fixed_size")
         if self.scale_all_sizes:
             positive(self, "max_size")
-        if len(self.aspect_ratio) > _MAX_BOXES or not all(n <= _MAX_BOXES for n in self.density):
-            raise ValueError(f"it has over {_MAX_BOXES:,} boxes in each cell")
+        if len(self.aspect_ratio) > MAX_PRIOR_BOXES or not all(
+            n <= MAX_PRIOR_BOXES for n in self.density
+        ):
+            raise ValueError(f"it has over {MAX_PRIOR_BOXES:,} boxes in each cell")
         if self.density and (len(self.density) != len(self.fixed_size) or min(self.density) < 1):
             raise ValueError(
                 f"density must be 1 or more for each fixed_size, not {list(self.density)}"

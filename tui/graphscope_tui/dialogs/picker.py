@@ -14,7 +14,7 @@ from graphscope_tui.dialogs.base import Dialog
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
 
-MOST_ITEMS, MOST_ROWS = 200, 14
+MAX_ITEMS, MAX_ROWS = 200, 14
 _MOVES = {"down": 1, "up": -1, "tab": 1, "shift+tab": -1, "pagedown": 10, "pageup": -10}
 
 
@@ -45,11 +45,11 @@ class Picker(Dialog):
     def _items(self) -> list[Item]:
         """Only when drawn, so that fast typing searches once."""
         if self._found is None:
-            self._found = list(islice(self._source(self._text), MOST_ITEMS))
+            self._found = list(islice(self._source(self._text), MAX_ITEMS))
         return self._found
 
     def height(self, width: int) -> int:
-        return 2 + max(1, min(MOST_ROWS, len(self._items)))
+        return 2 + max(1, min(MAX_ROWS, len(self._items)))
 
     def paint(self, width: int, height: int) -> tuple[list[Line], int, int]:
         room, text = max(1, height - 2), printable(self._text)

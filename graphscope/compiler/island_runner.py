@@ -21,7 +21,7 @@ from graphscope.rewrite.failures import describe_plugin_error
 from graphscope.rewrite.passes import place_of
 
 
-class Stage:
+class IslandRunner:
     def __init__(
         self, model: IslandModel, island: LiveIsland, backend: Backend, builds: Builds
     ) -> None:
