@@ -24,7 +24,7 @@ log m.onnx --with onnxscript
 log m.onnx --with onnxoptimizer
 """
 SCRIPT = f"""
-import os, subprocess, sys, termios
+import atexit, os, re, select, subprocess, sys, termios
 from graphscope.cli import main_in_this_process
 for line in {COMMANDS!r}.strip().splitlines():
     sys.argv = ["graphscope", *line.split()]
@@ -36,9 +36,11 @@ ours, theirs = os.openpty()
 termios.tcsetwinsize(theirs, (36, 120))
 argv = [sys.executable, "-m", "graphscope", "learn"]
 tui = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs)
+atexit.register(tui.terminate)
 for text, key in [(b"2 Graph", b"r"), (b"first run", b"\\x03"), (b"\\x1b[?1049l", b"")]:
     seen = b""
-    while text not in seen:
+    while text not in re.sub(rb"\\x1b\\[[0-9;]*[Hm]", b"", seen):
+        assert select.select([ours], [], [], 60)[0], seen[-9000:].decode(errors="replace")
         seen += os.read(ours, 65536)
     os.write(ours, key)
 assert tui.wait() == 0
@@ -62,7 +64,7 @@ def internet_calls(code, folder):
     env = {k: v for k, v in os.environ.items() if "TELEMETRY" not in k and k != "CI"}
     done = subprocess.run(
         [*argv, sys.executable, "-c", code],
-        cwd=folder, env=env | {"HOME": str(folder)}, capture_output=True, text=True, timeout=500,
+        cwd=folder, env=env | {"HOME": str(folder)}, capture_output=True, text=True, timeout=200,
     )  # fmt: skip
     assert done.returncode == 0, done.stderr
     return [line for line in (folder / "calls").read_text().splitlines() if "AF_INET" in line]

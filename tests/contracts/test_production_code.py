@@ -1,5 +1,6 @@
 """The debugger runs production code, and only observes it."""
 
+import os
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ from graphscope.workspace.feeds import seeded_feeds
 from graphscope.workspace.recording import Recording
 from graphscope.workspace.sources import Request
 from graphscope_samples import SAMPLES
-from support import command, positions
+from support import positions
 
 pytestmark = pytest.mark.parametrize("source", [f"sample:{name}" for name in SAMPLES])
 
@@ -34,13 +35,18 @@ def test_replay_gives_the_fingerprint_stored_at_each_pass_end(source, cli, tmp_p
     assert len(set(stored)) > 1
 
 
-def test_traces_and_dot_do_not_depend_on_the_hash_seed(source, tmp_path):
-    results = set()
-    for seed in ("0", "1", "77"):
-        path, env = tmp_path / f"{seed}.gstrace", {"PYTHONHASHSEED": seed}
-        assert command("record", source, "-o", path, env=env).code == 0
-        results.add((path.read_bytes(), command("dump", path, "--dot", env=env).data))
-    assert len(results) == 1
+def test_traces_and_dot_do_not_depend_on_the_hash_seed(tmp_path):
+    code = """import graphscope as gs, graphscope_samples, graphscope.workspace.sources as sources
+for name in graphscope_samples.SAMPLES:
+    sources.Request(f"sample:{name}").trace().save(name)
+    print(open(name).read(), gs.to_dot(gs.open_trace(name).at("end")))"""
+    results = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in ("0", "1", "77")
+    }
+    assert len(results) == 1 and results.pop().count(b"digraph") == len(SAMPLES)
 
 
 def test_the_dot_that_the_tui_shows_is_what_dump_writes(source, cli):

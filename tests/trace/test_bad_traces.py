@@ -94,12 +94,12 @@ def test_a_mutated_trace_gives_a_result_or_a_sentence(name, cli, tmp_path):
 
 def test_a_cycle_is_refused_at_the_step_that_makes_it(tmp_path):
     lines = lines_of("diamond", tmp_path)
-    ops = {entry[2]["name"]: entry for entry in lines[1]["set"] if entry[0] == "op"}
-    relu = json.loads(json.dumps(ops["relu"]))
-    relu[2]["inputs"] = ops["pool"][2]["outputs"]
+    ops = {entry[2]["kind"]: entry for entry in lines[1]["set"] if entry[0] == "op"}
+    relu = json.loads(json.dumps(ops["Relu"]))
+    relu[2]["inputs"] = ops["Add"][2]["outputs"]
     step = {"t": "step", "name": "twist", "outcome": "applied", "about": [], "set": [relu]}
     write([*lines[:3], step], tmp_path / "t.gstrace")
-    with pytest.raises(gs.GraphscopeError, match="line 4 .* a cycle: (relu → pool|pool → relu)"):
+    with pytest.raises(gs.GraphscopeError, match="line 4 .* a cycle: (relu → add|add → relu)"):
         gs.open_trace(tmp_path / "t.gstrace")
 
 

@@ -19,6 +19,7 @@ async def test_thousands_of_random_keys_clicks_and_resizes_find_no_crash(name, m
     rng, visited = random.Random(name), set()
     async with opened(f"sample:{name}", ascii=name == "loop") as tui:
         app = tui.app
+        monkeypatch.setattr(app, "exit", lambda: None)  # the palette can quit too
         for size in [(120, 36), (30, 8), (4, 3), (160, 50), (59, 20), (80, 24)] * 2:
             await tui.pilot.resize_terminal(*size)
             for _ in range(200):
