@@ -16,7 +16,10 @@ from graphscope.workspace.sources import Request
 from graphscope_samples import SAMPLES
 from support import positions
 
-pytestmark = pytest.mark.parametrize("source", [f"sample:{name}" for name in SAMPLES])
+
+@pytest.fixture(params=SAMPLES)
+def source(request):
+    return f"sample:{request.param}"
 
 
 def test_the_result_is_the_same_with_and_without_an_observer(source):
