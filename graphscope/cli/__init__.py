@@ -4,7 +4,7 @@ import os
 import sys
 
 from graphscope.cli.crashes import describe_death, outlive
-from graphscope.cli.interrupts import INTERRUPTED, STOPS, stopping_promptly
+from graphscope.cli.interrupts import INTERRUPTED, STOPS, clear_spinner, stopping_promptly
 
 _EXECUTING = ("run", "verify")  # the verbs that hand a model's numbers to a runtime
 
@@ -17,6 +17,7 @@ def main() -> None:
     elif code < 0 and -code not in STOPS:
         from graphscope.cli.output import note_on_source
 
+        clear_spinner()
         note_on_source(describe_death(-code))
         sys.exit(2)
     else:

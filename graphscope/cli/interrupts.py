@@ -52,10 +52,15 @@ def stopping_promptly() -> Iterator[None]:
             signal.signal(each, signal.SIG_IGN if handled.is_set() else handler)  # it is ending
 
 
+def clear_spinner() -> None:
+    """For when the code that drew one will not get to."""
+    if os.isatty(2):
+        os.write(2, _SHOW_CURSOR)
+
+
 def _abandon() -> None:
     try:
         atexit._run_exitfuncs()  # temporary folders and half-written files go here
-        if os.isatty(2):
-            os.write(2, _SHOW_CURSOR)
+        clear_spinner()
     finally:
         os._exit(INTERRUPTED)
