@@ -70,7 +70,7 @@ def _sit(
         with working(f"Opening {request.source}"):
             trace = (recording.opened() if at in (None, "start") else recording.wait()).trace
         if inputs:
-            read_feeds(recording.index.graph_at(0), inputs)
+            read_feeds(recording.index.graph_at(0), inputs, typed=not request.options.shapes)
         position = trace._position(at) if at else recording.index.length * bool(trace.error)
         # Only now, so that a bad source is reported as such wherever we are run.
         if not (sys.stdin.isatty() and sys.stdout.isatty()):

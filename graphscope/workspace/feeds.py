@@ -33,8 +33,9 @@ def required_inputs(graph: Graph) -> list[Op]:
     return [op for op in graph.inputs() if "default" not in op.attrs]
 
 
-def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
-    """Each spec is an .npz, an .npy, `NAME=FILE`, or an ONNX `test_data_set_N` folder."""
+def read_feeds(graph: Graph, specs: Sequence[str], *, typed: bool = True) -> dict[str, Any]:
+    """Each spec is an .npz, an .npy, `NAME=FILE`, or an ONNX `test_data_set_N` folder.
+    Without `typed`, the graph's input types are yet to change, so they are not checked."""
     feeds: dict[str, Any] = {}
     origins: dict[str, Path] = {}
     known = dict.fromkeys(op.name for op in graph.inputs())
@@ -58,7 +59,7 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
         feeds |= found
         origins |= dict.fromkeys(found, path)
     feeds = _as_declared(graph, feeds)
-    for op in (op for op in graph.inputs() if op.name in origins):
+    for op in (op for op in graph.inputs() if typed and op.name in origins):
         value, data = graph.value(op.outputs[0]), feeds[op.name]
         if getattr(data, "dtype", "") != "uint8":  # a device may take bytes for any input
             checked_input(f"{origins[op.name]}: input {op.name!r}", value, data)

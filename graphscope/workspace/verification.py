@@ -95,8 +95,9 @@ class Verification(ExitStack):
         """Inputs of other sizes than the model's mean the model at those sizes."""
         if not self.inputs:
             return None
-        options, feeds = self.request.options, read_feeds(source, self.inputs)
+        options = self.request.options
         graph = as_asked(source, options)
+        feeds = read_feeds(graph, self.inputs)
         for name in self.request.pipeline.byte_inputs(graph):
             if getattr(feeds.get(name), "dtype", "") == "uint8":
                 feeds[name] = feeds[name].astype(np.float32)

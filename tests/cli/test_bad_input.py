@@ -168,3 +168,12 @@ def test_a_window_far_wider_than_its_data_costs_no_more_than_the_data():
     graph = gs.load(model(f"g (float[1,3,2,2] x) => (float[1,3,2,2] y) {{ {node} }}"))
     y = gs.compile(graph, backends=["numpy"]).run({"x": x})["y"]
     np.testing.assert_allclose(y, x / (1 + (x * x).sum(1, keepdims=True)), rtol=1e-5)
+
+
+def test_inputs_are_held_to_the_rank_that_shape_gives(cli, tmp_path):
+    text = "g (float[2,3] x) => (y) { y = Relu(x) }"
+    (tmp_path / "m.onnx").write_bytes(model(text).SerializeToString())
+    np.savez("in.npz", x=floats(2, 3, 4))
+    words = ["m.onnx", "--shape", "x=2x3x4", "--inputs", "in.npz"]
+    assert cli("run", *words).code == cli("verify", *words).code == 0
+    assert "needs a terminal" in cli("tui", *words).err
