@@ -155,6 +155,6 @@ def _invalid_op(graph: Graph, found: Bindings) -> Refusal | None:
         except InferenceError:
             return Refusal("invalid-op", f"{op.name} does not accept its operands")
         pairs = zip(op.outputs, results or (), strict=False)
-        if not results or not all(types_agree(graph.value(v).type, t) for v, t in pairs if v):
+        if not all(types_agree(graph.value(v).type, t) for v, t in pairs if v):
             return Refusal("invalid-op", f"the type of {op.name} does not follow from its operands")
     return None

@@ -177,3 +177,14 @@ def test_inputs_are_held_to_the_rank_that_shape_gives(cli, tmp_path):
     words = ["m.onnx", "--shape", "x=2x3x4", "--inputs", "in.npz"]
     assert cli("run", *words).code == cli("verify", *words).code == 0
     assert "needs a terminal" in cli("tui", *words).err
+
+
+def test_a_rule_that_raises_near_an_unknown_op_is_at_fault_itself():
+    @gs.rule("broken", gs.P.op("Relu", "x"))
+    def broken(m, b):
+        raise KeyError("oops")
+
+    text = "g (float[2] x) => (y) { a = acme.Mystery(x) y = Relu(a) }"
+    graph = gs.load(model(text, domains=', "acme" : 1'))
+    trace = gs.record(graph, plugins=[gs.Plugin(api=1, rules=[broken])])
+    assert trace.status == "failed" and "oops" in trace.error
