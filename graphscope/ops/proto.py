@@ -90,7 +90,11 @@ def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence
         declared = schema.attributes if schema else {}
         for name, value in op.attrs.items():
             wanted = int(declared[name].type) if name in declared else None  # type: ignore[call-overload]
-            node.attribute.append(_attr_to_proto(name, value, wanted))
+            try:
+                node.attribute.append(_attr_to_proto(name, value, wanted))
+            except (TypeError, ValueError):  # a trace or a plugin can hold what ONNX cannot
+                text = f"{op.name} has {name} = {value!r:.60}, which ONNX cannot hold"
+                raise GraphscopeError(f"{graph._source.name}: {text}.") from None
     return node
 
 
@@ -119,7 +123,4 @@ def _attr_to_proto(name: str, value: Any, wanted: int | None) -> AttributeProto:
         value = [float(item) for item in value]
     if isinstance(value, tuple | list) and not value:
         return AttributeProto(name=name, type=wanted or AttributeProto.INTS)  # type: ignore[arg-type]
-    try:
-        return helper.make_attribute(name, value)
-    except (TypeError, ValueError):  # a trace or a plugin can hold what ONNX cannot
-        raise GraphscopeError(f"ONNX has no attribute like {name} = {value!r:.60}.") from None
+    return helper.make_attribute(name, value)

@@ -145,3 +145,13 @@ def test_weights_are_not_read_through_a_link_out_of_the_traces_folder(linked, tm
     run = gs.interpret(gs.open_trace(folder / "t.gstrace").at("end"))
     with pytest.raises(gs.GraphscopeError, match="outside the trace's folder|--weights"):
         run({"image": floats(1, 3, 32, 32)})
+
+
+@pytest.mark.parametrize("verb", ["run", "dump --onnx -o out.onnx"])
+def test_an_attribute_that_onnx_cannot_hold_is_named_with_its_op(verb, cli, tmp_path):
+    lines = lines_of("diamond", tmp_path)
+    ops = {entry[2]["kind"]: entry[2] for entry in lines[1]["set"] if entry[0] == "op"}
+    ops["MaxPool"]["attrs"]["ceil_mode"] = None
+    write(lines, tmp_path / "t.gstrace")
+    result = cli(*verb.split(), "t.gstrace")
+    assert result.code == 2 and ": pool has ceil_mode = None" in result.err
