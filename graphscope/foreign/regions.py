@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from graphscope.foreign.matching import Matching
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.types import shapes_agree
+from graphscope.ir.types import types_agree
 
 
 @dataclass
@@ -80,7 +80,7 @@ def _links(matching: Matching, whole: Region) -> Iterator[tuple[int, int]]:
 def _is_steady(matching: Matching, was: int, now: int, changed: set[int]) -> bool:
     """Whether we believe that a value holds the same numbers in both graphs."""
     a, b, writer = matching.old.value(was), matching.new.value(now), matching.new.producer(now)
-    if not shapes_agree(a.shape, b.shape) or (a.dtype and b.dtype and a.dtype != b.dtype):
+    if not types_agree(a.type, b.type):
         return False
     if a.name != b.name and writer.computes:
         if matching.names_hold or (a.dtype and not b.dtype and writer.body == ROOT):

@@ -10,7 +10,7 @@ from typing import Any
 from graphscope.ir.errors import GraphscopeError, InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op, Value
-from graphscope.ir.types import Type, format_type, numpy_dtype, shapes_agree
+from graphscope.ir.types import Type, format_type, numpy_dtype, types_agree
 
 _NEARBY = 24  # ops
 
@@ -43,8 +43,7 @@ def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
 
 
 def check_same_type(graph: Graph, old: Value, new: Value) -> None:
-    clash = None not in (old.dtype, new.dtype) and old.dtype != new.dtype
-    if clash or not shapes_agree(old.shape, new.shape):
+    if not types_agree(old.type, new.type):
         name, was, now = graph.producer(old).name, format_type(old.type), format_type(new.type)
         raise InvariantError(f"it would change the result of {name} from {was} to {now}")
 
