@@ -39,10 +39,12 @@ def test_replay_gives_the_fingerprint_stored_at_each_pass_end(source, cli, tmp_p
 
 
 def test_traces_and_dot_do_not_depend_on_the_hash_seed(tmp_path):
-    code = """import graphscope as gs, graphscope_samples, graphscope.workspace.sources as sources
-for name in graphscope_samples.SAMPLES:
-    sources.Request(f"sample:{name}").trace().save(name)
-    print(open(name).read(), gs.to_dot(gs.open_trace(name).at("end")))"""
+    code = """from graphscope.cli.app import app
+from graphscope_samples import SAMPLES
+for name in SAMPLES:
+    assert not app(["record", f"sample:{name}", "-o", name], standalone_mode=False)
+    print(open(name).read(), flush=True)
+    assert not app(["dump", name, "--dot"], standalone_mode=False)"""
     results = {
         subprocess.check_output(
             [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}
