@@ -150,5 +150,6 @@ def why() -> Iterator[bool]:
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["gapi", "scaling", "memory", "recording", "islands", "why"]
+    # Memory is first, as a child starts at our own peak.
+    parts = sys.argv[1:] or ["memory", "gapi", "scaling", "recording", "islands", "why"]
     sys.exit(not all([met for part in parts for met in globals()[part]()]))
