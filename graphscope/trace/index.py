@@ -12,6 +12,7 @@ from graphscope.ir.records import ROOT, Change, Op
 from graphscope.ir.steps import Step
 from graphscope.trace.island_versions import IslandsAt, IslandVersions
 from graphscope.trace.model import PassRun, Trace
+from graphscope.trace.op_names import OpNames
 from graphscope.trace.places import Places
 from graphscope.trace.query import is_assignment, is_merge, regroups, subject_ids
 from graphscope.trace.versions import Versions, as_of
@@ -27,6 +28,7 @@ class TraceIndex:
         self.trace, self.length = trace, 0
         self.versions = Versions(trace._source, trace._checkpoints[0])
         self.places = Places(first)
+        self.op_names = OpNames(filter(self._has_box, first._tables["op"].values()))
         self.refusals: list[int] = []  # the steps that were not applied
         self.by_code: dict[str, list[int]] = {}
         self.by_name: dict[str, list[int]] = {}
@@ -80,10 +82,15 @@ class TraceIndex:
                     concerned[key] = None
                     self._count(number, before, -1)
                     self._count(number, after, 1)
+                    if before is None and isinstance(after, Op) and self._has_box(after):
+                        self.op_names.add(after)
         for key in concerned:
             self.by_op.setdefault(key, []).append(number)
         if is_merge(step) or is_assignment(step):
             self._renumber(number)
+
+    def _has_box(self, op: Op) -> bool:
+        return op.computes or op.id in self.places.depths
 
     def _count(self, position: int, op: object, by: int) -> None:
         if isinstance(op, Op) and op.computes:

@@ -59,14 +59,13 @@ def find(index: TraceIndex, text: str) -> Iterator[Target]:
         *(rule for rule in rules if rule.name in index.by_name),
         *(Target("refusal", code) for code in list(index.by_code)),
     ]
-    ops = [op for op in list(trace._ops.values()) if op.id in index.places.depths or op.computes]
     whole = " ".join(words)
     exact = [t for t in named if t.name.casefold() == whole]
-    exact += [Target("op", op.name, op.id) for op in ops if op.name.casefold() == whole]
+    exact += [Target("op", op.name, op.id) for op in index.op_names.named(whole)]
     yield from exact
     yield from (t for t in named if _holds(f"{t.name} {t.kind}", words) and t not in exact)
-    for op in ops:
-        if _holds(f"{op.name} {op.kind}", words) and op.name.casefold() != whole:
+    for op in index.op_names.holding(words):
+        if op.name.casefold() != whole:
             yield Target("op", op.name, op.id)
     idle = (rule for rule in rules if rule.name not in index.by_name)  # they lead nowhere
     yield from (rule for rule in idle if _holds(f"{rule.name} {rule.kind}", words))

@@ -1,5 +1,7 @@
 """The index answers without a replay. A replay is the check."""
 
+from itertools import pairwise
+
 import pytest
 
 import graphscope as gs
@@ -8,6 +10,7 @@ from graphscope.testing import parse
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.index import TraceIndex
 from graphscope.views.frame import Frame
+from graphscope.workspace.breakpoints import find
 from graphscope_samples import SAMPLES
 from support import LIGHT
 from tui_driver import request
@@ -78,3 +81,24 @@ def test_one_island_of_thousands_is_found_in_a_few_links():
     assert all(
         parent not in parents or parents[parent][0] not in parents for parent, _ in parents.values()
     )
+
+
+@pytest.mark.parametrize(
+    "each",
+    [
+        *REQUESTS[-5:],
+        request("sample:mobilenet-ssd", backends=["vpu"]),
+        request(LIGHT / "light_resnet50.onnx"),
+    ],
+    ids=lambda each: each.source[-14:],
+)
+def test_ops_are_found_as_a_plain_scan_finds_them(each):
+    index = TraceIndex(each.trace())
+    ops = [op for op in index.trace._ops.values() if op.computes or op.id in index.places.depths]
+    names = [op.name for op in ops[:: 1 + len(ops) // 20]] + [ops[-1].name]
+    pairs = [f"{op.kind} {other.name}" for op, other in pairwise(ops[-9:])]
+    for text in ["CONV", "1 relu", "convert", "no such op", *pairs, *map(str.upper, names)]:
+        words = text.lower().split()
+        scan = [op for op in ops if all(w in f"{op.name} {op.kind}".lower() for w in words)]
+        scan.sort(key=lambda op: op.name.lower() != text.lower())  # the very name comes first
+        assert [t.key for t in find(index, text) if t.kind == "op"] == [op.id for op in scan]
