@@ -61,8 +61,8 @@ def _sit(
     theme: str | None,
     lesson: Lesson | None = None,
 ) -> None:
-    # Each key makes and drops a scene; at its usual pace the collector would scan the whole trace.
-    gc.set_threshold(50_000, 10, 10)
+    # Each key makes and drops a scene. Collect a few at a time, and seldom scan the whole trace.
+    gc.set_threshold(5_000, 10, 100)
     sys.setswitchinterval(0.001)  # or each write to the terminal waits 5 ms for the recording
     with closing(Recording(request)) as recording:
         from graphscope_tui.app import GraphscopeApp  # while the child starts
