@@ -13,8 +13,10 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 run: $(READY)
 	@$(BIN)/graphscope tui $(ARGS)
 
+# Many tests start a process, which would compile the source anew if Python may not cache it.
 test: $(VENV)/.opencl
-	$(BIN)/pytest -n auto $(ARGS)
+	@$(BIN)/python -m compileall -q graphscope tui samples
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
