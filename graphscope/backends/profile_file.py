@@ -9,9 +9,10 @@ from typing import Any
 
 from graphscope.backends.hosts import HOSTS
 from graphscope.formats.layer_types import kind_hint
+from graphscope.ir.decoding import ESCAPED_BACKSLASH, decode_text
 from graphscope.ir.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.facts import UNSUPPORTED
-from graphscope.ir.files import LFS_HINT, LFS_START, decode_text
+from graphscope.ir.files import LFS_HINT, LFS_START
 from graphscope.ops.schema import attribute_names, standard_kinds
 
 _KEYS = {
@@ -37,8 +38,7 @@ class _Fault(Exception):
 def read_table(data: bytes, where: str) -> dict[str, Any]:
     if data.startswith(LFS_START):
         raise GraphscopeError(f"{where}: this is {LFS_HINT}.")
-    # Comments may be in any code page.
-    lines = re.split(r"\r\n?|\n", decode_text(data, errors="replace"))
+    lines = re.split(r"\r\n?|\n", decode_text(data, errors=ESCAPED_BACKSLASH))
     if not any(map(str.strip, lines)):
         raise GraphscopeError(f"{where}: the file is empty.")
     for number, line in enumerate(lines, 1):

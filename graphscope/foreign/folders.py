@@ -10,12 +10,13 @@ from pathlib import Path
 from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.replay import detached
 from graphscope.formats import read_model
+from graphscope.formats.unsupported import SAVED_MODEL
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import is_inside
 from graphscope.ir.graph import Source
 from graphscope.trace.model import Header, Trace
 
-_SUFFIXES = (".dot", ".onnx", ".xml")
+_SUFFIXES = (".dot", ".gv", ".onnx", ".xml")
 
 
 def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
@@ -46,6 +47,8 @@ def _snapshots_in(folder: Path) -> list[Path]:
     if link := next((path for path in named if not is_inside(path, folder)), None):
         text = "it links to outside its folder, so it is not read; if you trust it, copy it in"
         raise GraphscopeError(f"{link}: {text}.")
+    if any(path.name in ("saved_model.pb", "saved_model.pbtxt") for path in visible) and not named:
+        raise GraphscopeError(f"{folder}: this is {SAVED_MODEL}.")
     if not (files := [path for path in named if not os.path.isdir(path)]):
         raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
     return sorted(files, key=_natural)

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import re
+import warnings
 from pathlib import Path
 
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.files import LFS_HINT, LFS_START, decode_text, read_bytes
+from graphscope.formats.unsupported import describe_by_signature, describe_unparsed
+from graphscope.ir.decoding import SPELT_OUT_BYTE, decode_text
+from graphscope.ir.errors import GraphscopeError, GraphscopeWarning
+from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph, Source
 
-_OTHER_FORMATS = (
-    (re.escape(LFS_START), LFS_HINT),
-    (rb"PK\x03\x04", "a zip archive (perhaps a PyTorch or .npz file), not a model that we read"),
-    (rb"\x89HDF", "an HDF5 file, not a model that we read"),
-    (rb"(?i)\s*<(!doctype html|html)", "a web page, not a model"),
-)
 _PROTOTXT = re.compile(r"(?:\s|#[^\r\n]*+)*+\w++\s*+[:{]")
+# ONNX as protobuf text looks like a Caffe net, but for the names of its fields.
+_ONNX_FIELD = re.compile(r"(?:\s|#[^\r\n]*+)*+(ir_version|producer_name|opset_import)\b")
 _XML = re.compile(r"(?i)\s*<(\?xml|!--|!doctype|net[\s>/])")
 _GAP = r"(?:\s|/\*.*?\*/|(?://|#)[^\r\n]*+)*+"
 # No prototxt or ONNX text starts with `digraph`, but `graph` must have its brace next.
@@ -24,24 +23,29 @@ _DOT = re.compile(
     rf"(?is){_GAP}(?:strict\b{_GAP})?"
     rf'(?:digraph\b|graph\b{_GAP}(?:(?:[\w.-]++|"(?:[^"\\]|\\.)*+"){_GAP})?\{{)'
 )
-_WEIGHTS_OF = {".caffemodel": ".prototxt", ".bin": ".xml"}
+_SNIFFED_BYTES = 1 << 20
 
 
 def is_dot(path: Path) -> bool:
     """Whether `read_model` takes it for DOT, whose graph can be seen but not compiled."""
-    start = read_bytes(path, 1 << 20) if path.is_file() else b""
-    return _DOT.match(decode_text(start, errors="replace")) is not None
+    start = read_bytes(path, _SNIFFED_BYTES) if path.is_file() else b""
+    return _DOT.match(decode_text(start)) is not None
 
 
 def read_model(path: Path, weights: Path | None = None) -> Graph:
+    """Read an ONNX, Caffe or OpenVINO model, or a DOT file."""
     data = read_bytes(path)
     if not data or data.isspace():
         raise GraphscopeError(f"{path}: the file is empty.")
-    for signature, what in _OTHER_FORMATS:
-        if re.match(signature, data):
-            raise GraphscopeError(f"{path}: this is {what}.")
-    source = Source(path.name, hashlib.sha256(data).hexdigest(), (path,))
-    start = decode_text(data[: 1 << 20], errors="replace")
+    if description := describe_by_signature(data):
+        raise GraphscopeError(f"{path}: {description}.")
+    graph = _parse(data, Source(path.name, hashlib.sha256(data).hexdigest(), (path,)), weights)
+    _warn_of_undecoded_names(graph, path)
+    return graph
+
+
+def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
+    path, start = source.files[0], decode_text(data[:_SNIFFED_BYTES])
     if _XML.match(start):
         from graphscope.formats.openvino import read_ir
 
@@ -49,20 +53,31 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
     if _DOT.match(start):
         from graphscope.formats.dot import read_dot
 
-        return read_dot(decode_text(data, errors="replace"), source)
-    if _PROTOTXT.match(start) and "\0" not in start:
+        return read_dot(data, source)
+    is_protobuf_text = _PROTOTXT.match(start) and "\0" not in start
+    if is_protobuf_text and not _ONNX_FIELD.match(start):
         from graphscope.formats.caffe import read_caffe
 
-        # Comments in old models are in any code page, and must not stop the reading.
-        return read_caffe(decode_text(data, errors="replace"), source, weights)
-    from graphscope.formats.onnx_parse import parse_model
+        return read_caffe(decode_text(data), source, weights)
+    from graphscope.formats.onnx_parse import parse_model, parse_protobuf_text
     from graphscope.formats.onnx_reader import graph_from_model
 
     try:
-        model = parse_model(data, str(path))
+        model = (parse_protobuf_text if is_protobuf_text else parse_model)(data, str(path))
     except GraphscopeError:
-        if suffix := _WEIGHTS_OF.get(path.suffix.lower()):
-            text = f"this holds only weights; give the {suffix} file that goes with it"
-            raise GraphscopeError(f"{path}: {text}.") from None
+        if description := describe_unparsed(data, path):
+            raise GraphscopeError(f"{path}: {description}.") from None
         raise
     return graph_from_model(model, source, weights)
+
+
+def _warn_of_undecoded_names(graph: Graph, path: Path) -> None:
+    ops, values = graph._tables["op"].values(), graph._tables["value"].values()
+    names = [*(op.kind for op in ops), *(record.name for record in (*ops, *values))]
+    if name := next((n for n in names if "\\" in n and re.search(SPELT_OUT_BYTE, n)), None):
+        warnings.warn(
+            f"{path}: some names are not in the UTF-8 encoding, so their bytes are spelt out, as "
+            f"in {name[:60]}.",
+            GraphscopeWarning,
+            stacklevel=1,
+        )

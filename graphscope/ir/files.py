@@ -16,7 +16,6 @@ from graphscope.ir.limits import MAX_FILE_BYTES
 
 LFS_START = b"version https://git-lfs"
 LFS_HINT = "a Git LFS pointer, not the real file; fetch it with `git lfs pull`"
-_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
 
 def read_bytes(path: Path, count: int | None = None) -> bytes:
@@ -46,11 +45,6 @@ def is_inside(path: Path, folder: Path) -> bool:
 
 def is_lfs_pointer(path: Path) -> bool:
     return os.path.isfile(path) and read_bytes(path, len(LFS_START)) == LFS_START
-
-
-def decode_text(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, or what a byte-order mark says. Raises UnicodeDecodeError."""
-    return data.decode(_BOMS.get(data[:2], "utf-8-sig"), errors)
 
 
 def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:

@@ -117,7 +117,6 @@ BAD = {
     "line 2: this is not valid DOT (a quoted string is not closed)": 'digraph {\n "a\n }',
     "(a comment is not closed)": "digraph { /* }",
     "(an HTML string is not closed)": "digraph { a [label=<<b>] }",
-    "name is not UTF-8": "digraph { é -> è }".encode("latin-1").decode(errors="replace"),
     "nest more than 64 deep": "digraph {" + "{" * 100_000,
     "more than 1,000,000 edges": f"digraph {{ {{{many('a', 1001)}}} -> {{{many('b', 1000)}}} }}",
     "repeats more than": f"digraph {{ node [label={'x' * 100_000}] {many('a', 1000)} }}",
@@ -139,3 +138,19 @@ def test_a_limit_is_exact(what, part, monkeypatch):
     parse_dot("digraph {" + "".join(map(part.format, range(9))) + "}", "g")
     with pytest.raises(GraphscopeError, match=f"more than 9 {what}"):
         parse_dot("digraph {" + "".join(map(part.format, range(10))) + "}", "g")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "subgraph s { a; cluster=true }",
+        "subgraph s { cluster=false; a }",
+        "subgraph s { graph [cluster=1]; a; subgraph t { b } }",
+        "subgraph s { a; subgraph t { b } cluster=yes }",
+        "{ cluster=True; a } subgraph cluster_c { cluster=no; b }",
+    ],
+)
+def test_the_clusters_are_those_that_graphviz_draws(body):
+    text = f"digraph {{ {body} }}"
+    drawn = pygraphviz.AGraph(string=text).draw(format="svg", prog="dot")
+    assert len(parse_dot(text, "g").clusters) == drawn.count(b'class="cluster"')

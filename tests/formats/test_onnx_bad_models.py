@@ -171,6 +171,7 @@ def test_a_chain_longer_than_the_recursion_limit_compiles_runs_and_saves(tmp_pat
     np.testing.assert_allclose(result, x, rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:.*not in the UTF-8 encoding")
 def test_names_that_are_not_utf8_still_join_up(cli, tmp_path):
     text = f"""g (float[QQ] xQQ) => (float[QQ] yQQ) {{ [nQQ] yQQ = my.FQQ <kQQ = 2.0> (xQQ) }}
         {FUNCTION} FQQ <kQQ> (aQQ) => (bQQ) {{ bQQ = LeakyRelu <alpha: float = @kQQ> (aQQ) }}"""

@@ -173,6 +173,7 @@ def use(path):
 
 
 @pytest.mark.parametrize(("damage", "count"), [("fields", 150), ("bytes", 100), ("text", 100)])
+@pytest.mark.filterwarnings("ignore:.*not in the UTF-8 encoding")
 def test_a_damaged_model_gives_a_result_or_an_error_of_ours(damage, count, tmp_path):
     wholes = [SAMPLES[name].build().SerializeToString() for name in ("diamond", "loop")]
     wholes += [path.read_bytes() for path in sorted(DATA.glob("traps/*/model.onnx"))[::4]]

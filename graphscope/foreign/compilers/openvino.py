@@ -18,6 +18,7 @@ from graphscope.foreign.compilers.base import (
     Snapshot,
     cause_of_death,
 )
+from graphscope.ir.decoding import decode_text
 
 _CONFIG = {"INFERENCE_PRECISION_HINT": "f32"}  # the default is bf16 on a CPU that has it
 _WATCHING = {
@@ -76,7 +77,7 @@ def run(path, feeds):
         child = subprocess.run(command, cwd=folder, env=env | _WATCHING, capture_output=True)
         dumps, last = _main_dumps(Path(folder, _COMPILING)), None
         for name, path in dumps[:-1] if child.returncode < 0 else dumps:  # it may be cut short
-            text = path.read_text("utf-8", "replace")
+            text = decode_text(path.read_bytes())
             if text != last:  # it does not escape the quotes in a name
                 path.write_text(_LABEL.sub(lambda m: m[0].replace('"', '\\"'), text), "utf-8")
             # The first pass only notes where each op came from, so its dump is the start.

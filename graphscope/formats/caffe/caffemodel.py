@@ -89,7 +89,8 @@ class _Scanner:
         blobs = []
         for number, wire, first, last in self.fields(start, end):
             if (number, wire) == (name_field, _SPAN):
-                self.name = self.file.read(min(last - first, 4 * MAX_NAME)).decode(errors="replace")
+                name = self.file.read(min(last - first, 4 * MAX_NAME))
+                self.name = name.decode(errors="backslashreplace")  # as the prototxt spells it
             elif (number, wire) == (blob_field, _SPAN):
                 blobs.append(self.blob(first, last))
         return blobs

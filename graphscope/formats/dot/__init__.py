@@ -7,6 +7,7 @@ from graphscope.formats.dot.build import build_graph
 from graphscope.formats.dot.labels import lines_of, without_addresses
 from graphscope.formats.dot.parser import parse_dot
 from graphscope.formats.dot.sketch import sketch_of
+from graphscope.ir.decoding import decode_text
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph, Source
 
@@ -21,12 +22,20 @@ _DIALECTS = (
     dialects.read_gstreamer,
     dialects.read_graphscope,
 )
+# The values of `charset` that Graphviz knows, besides UTF-8.
+_CHARSETS = {
+    **dict.fromkeys(("latin1", "latin-1", "l1", "iso-ir-100"), "latin1"),
+    **dict.fromkeys(("iso-8859-1", "iso_8859-1", "iso8859-1"), "latin1"),
+    **dict.fromkeys(("big5", "big-5"), "big5"),
+}
 
 
-def read_dot(text: str, source: Source, *, labels: bool = True) -> Graph:
-    """Without `labels`, the ops carry no DotNode facts."""
+def read_dot(data: bytes, source: Source, *, labels: bool = True) -> Graph:
+    """Read a DOT file as a graph. Without `labels`, the ops carry no DotNode facts."""
     where = str(source.files[0] if source.files else source.name)
-    document = parse_dot(text, where)
+    document = parse_dot(decode_text(data), where)
+    if (encoding := _CHARSETS.get(document.charset.lower())) and not data.isascii():
+        document = parse_dot(decode_text(data, declared=encoding), where)
     if not document.nodes:
         raise GraphscopeError(f"{where}: the graph has no nodes.")
     sketch = sketch_of(document)

@@ -37,6 +37,7 @@ class Document:
     name: str
     directed: bool
     label: str = ""
+    charset: str = ""
     nodes: list[Node] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)  # in the file's order
     clusters: list[Cluster] = field(default_factory=list)  # each after its parent

@@ -7,8 +7,9 @@ import re
 from typing import NamedTuple
 
 from graphscope.formats.dot.tokens import HTML
+from graphscope.ir.decoding import SPELT_OUT_BYTE
 
-_PLAIN = re.compile(r"\\(.)", re.DOTALL)
+_PLAIN = re.compile(rf"(?!{SPELT_OUT_BYTE})\\(.)", re.DOTALL)
 _RECORD = re.compile(r"\\.|<[^<>|{}\\]*+>|[{}|]|[^\\<{}|]++|.", re.DOTALL)
 _TAG = re.compile(r"<(/?\w*+)([^<>]*+)>")
 _PORT = re.compile(r"""(?i)\bport\s*=\s*["']([^"']*)""")

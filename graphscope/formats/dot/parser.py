@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from dataclasses import dataclass, field
 
 from graphscope.formats.dot.document import Cluster, Document, Edge, Node
@@ -15,12 +16,13 @@ from graphscope.formats.dot.tokens import END, STRING, WORD, Tokens
 from graphscope.ir.limits import MAX_NESTING, MAX_OPS
 
 _KEPT = {
-    "graph": ("label",),
+    "graph": ("label", "charset", "cluster"),
     "node": ("label", "shape", "color"),
     "edge": ("label", "headlabel", "tailport", "headport", "style", "key"),
 }
 # A default, or the list after {a b} -> {c d}, gives one text to any number of nodes or edges.
 _MAX_REPEATED = 32 * MAX_OPS
+_TRUE = re.compile(r"(?is)true|yes|0*[1-9].*")  # as Graphviz reads a boolean
 _Ends = list[tuple[str, str]]  # nodes, each with a port
 
 
@@ -28,10 +30,18 @@ _Ends = list[tuple[str, str]]  # nodes, each with a port
 class _Scope:
     """The graph or a subgraph. One with a name may be opened again."""
 
+    name: str = ""
+    outer: _Scope | None = None
+    attributes: dict[str, str] = field(default_factory=dict)  # its own, and those it inherited
     cluster: int | None = None  # the innermost that it is, or is in
     own: dict[str, dict[str, str]] = field(default_factory=dict)  # the defaults that it sets
     nodes: dict[str, None] = field(default_factory=dict)
     inner: dict[str | int, _Scope] = field(default_factory=dict)
+
+    @property
+    def is_cluster(self) -> bool:
+        flag = self.attributes.get("cluster", "")
+        return self.name.lower().startswith("cluster") or _TRUE.fullmatch(flag) is not None
 
 
 def parse_dot(text: str, where: str) -> Document:
@@ -54,14 +64,33 @@ class _Parser:
         self.scopes = [_Scope()]
         self.defaults: dict[str, dict[str, str]] = {kind: {} for kind in _KEPT}
         self.places: dict[str, int] = {}  # in document.nodes
-        self.depths: dict[int | None, int] = {None: 0}  # of the clusters
+        self.subgraphs: list[_Scope] = []  # each after the one that holds it
         self.keyed: dict[tuple[str, ...], Edge] = {}
         self.counts = dict.fromkeys(("nodes", "edges", "subgraphs"), 0)
         self.text_left = size + _MAX_REPEATED
 
     def parse(self) -> Document:
         self.body()
+        attributes = self.scopes[0].attributes
+        self.document.label = attributes.get("label", "")
+        self.document.charset = attributes.get("charset", "")
+        self.find_clusters()
         return self.document
+
+    def find_clusters(self) -> None:
+        """Put each node in its innermost cluster. This comes last, as `cluster=true` may."""
+        clusters = self.document.clusters
+        depths: dict[int | None, int] = {None: 0}
+        for scope in self.subgraphs:
+            parent = scope.cluster = scope.outer.cluster if scope.outer else None
+            if scope.is_cluster:
+                scope.cluster = len(clusters)
+                depths[scope.cluster] = depths[parent] + 1
+                clusters.append(Cluster(scope.name, parent))
+                self.assign(clusters[-1], {"label": scope.attributes.get("label", "")})
+            for node in (self.document.nodes[self.places[name]] for name in scope.nodes):
+                if depths[scope.cluster] > depths[node.cluster]:
+                    node.cluster = scope.cluster
 
     def body(self) -> None:
         tokens = self.tokens
@@ -97,11 +126,8 @@ class _Parser:
         kept.pop("key", None)
         scope.own.setdefault(kind, {}).update(kept)
         self.defaults[kind].update(kept)
-        if kind == "graph" and "label" in kept:
-            if len(self.scopes) == 1:
-                self.document.label = kept["label"]
-            elif scope.cluster is not None and scope.cluster != self.scopes[-2].cluster:
-                self.document.clusters[scope.cluster].label = kept["label"]
+        if kind == "graph":
+            scope.attributes.update(kept)
 
     def subgraph(self) -> _Scope:
         tokens, outer, defaults = self.tokens, self.scopes[-1], self.defaults
@@ -111,12 +137,8 @@ class _Parser:
         self.count("subgraphs")
         key = len(outer.inner) if name is None else name
         if (scope := outer.inner.get(key)) is None:
-            scope = outer.inner[key] = _Scope(outer.cluster)
-            if name and name.lower().startswith("cluster"):
-                scope.cluster = len(self.document.clusters)
-                self.document.clusters.append(Cluster(name, outer.cluster))
-                self.assign(self.document.clusters[-1], defaults["graph"])
-                self.depths[scope.cluster] = len(self.scopes)
+            scope = outer.inner[key] = _Scope(name or "", outer, dict(defaults["graph"]))
+            self.subgraphs.append(scope)
         self.scopes.append(scope)
         self.defaults = {kind: each | scope.own.get(kind, {}) for kind, each in defaults.items()}
         self.body()
@@ -136,15 +158,11 @@ class _Parser:
     def mention(self, name: str) -> None:
         nodes, scope = self.document.nodes, self.scopes[-1]
         if self.places.setdefault(name, len(nodes)) == len(nodes):
-            if "\ufffd" in name:  # or two nodes might become one
-                raise self.tokens.error("a node's name is not UTF-8; save the file as that")
             self.count("nodes")
             nodes.append(Node(name))
             self.assign(nodes[-1], self.defaults["node"])
         if len(self.scopes) > 1:
-            scope.nodes[name], node = None, nodes[self.places[name]]
-            if self.depths[scope.cluster] > self.depths[node.cluster]:
-                node.cluster = scope.cluster
+            scope.nodes[name] = None
 
     def statement(self, first: _Ends | _Scope) -> None:
         tokens, chain = self.tokens, [first]

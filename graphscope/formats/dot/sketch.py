@@ -115,7 +115,7 @@ def _cluster_names(document: Document) -> tuple[list[str], list[str]]:
         key, label, parent = cluster.id, cluster.label, cluster.parent
         inherited = document.label if parent is None else document.clusters[parent].label
         lines = lines_of(label) if label != inherited else []
-        title = without_addresses(lines[0] if lines else key[len("cluster") :])
+        title = without_addresses(lines[0] if lines else re.sub("(?i)^cluster", "", key))
         titles.append(title.strip(" _")[:_LONGEST_NAME])
         outer = "" if parent is None else paths[parent][-200:]
         paths.append(" › ".join(filter(None, (outer, titles[-1]))))

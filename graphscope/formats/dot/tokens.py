@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from graphscope.ir.decoding import SPELT_OUT_BYTE
 from graphscope.ir.errors import GraphscopeError, one_line
 
 HTML = "\x01"  # starts a string that stood in <...>
@@ -12,12 +13,12 @@ WORD, STRING, UNCLOSED, END = "word", "string", "unclosed", "end"
 _KEYWORDS = frozenset(("strict", "graph", "digraph", "subgraph", "node", "edge"))
 _TOKEN = re.compile(
     r"""(?: [ \t\n\f\v\ufeff]++ | /\*.*?\*/ | (?://|\#)[^\n]*+ )*+
-    (?: (?P<word> [A-Za-z_\x80-\U0010ffff][0-9A-Za-z_\x80-\U0010ffff]*+
+    (?: (?P<word> (?![0-9]) (?: [0-9A-Za-z_\x80-\U0010ffff]++ | SPELT_OUT_BYTE )++
                   | -?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?) )
       | (?P<string> "(?:[^"\\]++|\\.)*+" )
       | (?P<unclosed> " | /\* | < )
       | (?P<sign> -> | -- | . )
-      | (?P<end> ) )""",
+      | (?P<end> ) )""".replace("SPELT_OUT_BYTE", SPELT_OUT_BYTE),
     re.DOTALL | re.VERBOSE,
 )
 _ANGLES = re.compile("[<>]")

@@ -9,9 +9,12 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
+from graphscope.ir.decoding import decode_text
 from graphscope.ir.errors import GraphscopeError, one_line
-from graphscope.ir.files import decode_text
 from graphscope.ir.limits import MAX_NESTING, MAX_OPS, too_many_ops
+
+# A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+_DECLARED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^<>]*encoding\s*=\s*["'](?!utf)([\w.:-]+)""")
 
 
 class _Builder(TreeBuilder):
@@ -31,20 +34,15 @@ class _Builder(TreeBuilder):
 
 
 def parse_xml(data: bytes, path: Path) -> Element:
-    try:  # an editor leaves the declaration as it was, whatever it saves as or puts above it
-        text = _undeclared(decode_text(data))
-        source: str | bytes = text
-    except UnicodeDecodeError:
-        text = decode_text(data, errors="replace")
-        states_its_own = re.match(r"""(?i)<\?xml[^<>]*encoding=["'](?!utf)""", text)
-        source = data if states_its_own else _undeclared(text)
+    declaration = _DECLARED_ENCODING.match(data)
+    text = decode_text(data, declared=declaration[1].decode() if declaration else "")
     if sum(1 for _ in re.finditer(r"(?i)<layer[\s/>]", text)) > MAX_OPS:
         raise GraphscopeError(f"{path}: {too_many_ops()}.")
     parser = DefusedXMLParser(target=_Builder())
     expat = parser.parser
     expat.AttlistDeclHandler = _refuse  # a default is copied into every element, like an entity
     try:
-        parser.feed(source)
+        parser.feed(_undeclared(text))
         root: Element = parser.close()
     except DefusedXmlException:
         text = "it declares XML entities or attribute lists, which we do not read"
@@ -58,6 +56,7 @@ def parse_xml(data: bytes, path: Path) -> Element:
 
 
 def _undeclared(text: str) -> str:
+    """Drop the XML declaration, which expat refuses below a comment or a blank line."""
     return re.sub(r"(?i)<\?xml\s[^<>]*>", "", text, count=1)
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.compiler.options import Options
+from graphscope.ir.decoding import decode_text
 from graphscope.ir.errors import GraphscopeError, one_line, suggestion
-from graphscope.ir.files import decode_text, read_bytes
+from graphscope.ir.files import read_bytes
 from graphscope.workspace.cursor import SIDES, VIEWS
 from graphscope.workspace.lessons.queries import FACTS, OF_AN_OP, Query
 from graphscope.workspace.sources import SAMPLE_PREFIX, Request
@@ -75,7 +76,9 @@ def load_lesson(name: str, plugins: Sequence[str] = ()) -> Lesson:
         raise GraphscopeError(f"there is no lesson named {name!r}; {suggestion(name, LESSONS)}")
     data = read_bytes(path)
     try:
-        top = _checked(tomllib.loads(decode_text(data)), _TOP, "title", "source", "page")
+        top = _checked(
+            tomllib.loads(decode_text(data, errors="strict")), _TOP, "title", "source", "page"
+        )
         pages = [_page(n, page, top, path, plugins) for n, page in enumerate(top["page"], start=1)]
     except (ValueError, RecursionError, GraphscopeError) as error:
         raise GraphscopeError(
