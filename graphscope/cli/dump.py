@@ -120,11 +120,11 @@ class _Writer:
     def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
         frame = Frame.still(graph)
         if self.file_format == "onnx":
-            from graphscope.formats.onnx_writer import model_from_graph, needs_external_data
+            from graphscope.formats.onnx_writer import exported_model, needs_external_data
 
             if needs_external_data(graph):
                 raise GraphscopeError("the model is too large for one file, so name one with -o.")
-            return bytes(model_from_graph(graph).SerializeToString())
+            return bytes(exported_model(graph).SerializeToString())
         if self.file_format == "json":
             return json_bytes(
                 graph_report(self.trace, frame, keys_around(frame, near) if near else None)

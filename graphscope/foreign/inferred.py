@@ -12,7 +12,7 @@ from graphscope.foreign.replay import Replay, ids_after
 from graphscope.ir.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import Namer
-from graphscope.ir.records import Change, Value
+from graphscope.ir.records import Change
 from graphscope.ir.steps import Refusal, Step
 from graphscope.ops.propagate import infer_graph
 from graphscope.trace.model import Header, Trace
@@ -83,5 +83,5 @@ def with_types(graph: Graph) -> Graph:
     if graph.opset():
         for key, type_ in infer_graph(graph).types.items():
             if type_.dtype is not None:
-                typed._write("value", key, Value(key, graph.value(key).name, *type_))
+                typed._write("value", key, graph.value(key).with_type(*type_))
     return typed

@@ -14,7 +14,7 @@ from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.records import CONSTANT, INPUT, OWN_DOMAIN, ROOT, Body, Change, Key, Op, Record
+from graphscope.ir.records import CONSTANT, INPUT, OWN_DOMAIN, ROOT, Change, Key, Op, Record
 from graphscope.ir.tensor import Tensor
 
 # Each region may sort the graph or rewrite a very wide op, which would be quadratic.
@@ -30,9 +30,11 @@ def detached(op: Op) -> Op:
 
     def copy(tensor: Tensor) -> Tensor:
         try:
-            return Tensor.of(tensor.array())  # a lazy one would keep its whole snapshot alive
+            loaded = Tensor.of(tensor.array())  # a lazy one would keep its whole snapshot alive
         except WeightsError:
             return tensor
+        loaded.source_metadata = tensor.source_metadata
+        return loaded
 
     attrs = {name: copy(v) if isinstance(v, Tensor) else v for name, v in op.attrs.items()}
     return replace(op, attrs=MappingProxyType(attrs))
@@ -137,13 +139,13 @@ class Replay:
         key = self.ops[op.id] = next(self.ids)
         for _, body in op.bodies:
             inner = self.bodies[body] = next(self.ids)
-            self._write("body", inner, Body(inner, self.new._tables["body"][body].name))
+            self._write("body", inner, replace(self.new._tables["body"][body], id=inner))
         bodies = tuple((label, self.bodies[body]) for label, body in op.bodies)
         outputs = tuple(value and self._take_over(value) for value in op.outputs)
         rank = op.rank if op.body != ROOT else key if rank is None else rank
         attrs, body = detached(op).attrs, self.bodies[op.body]
         made = Op(key, op.name, op.kind, op.domain, (), outputs, attrs, body, rank, bodies)
-        self._write("op", key, made)
+        self._write("op", key, replace(made, source_metadata=op.source_metadata))
         self._copy_facts(op)
 
     def _restate(self, op: Op) -> None:

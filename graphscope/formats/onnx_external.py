@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import os
 import weakref
 from collections import Counter
@@ -18,10 +17,9 @@ from onnx import TensorProto, numpy_helper
 from graphscope.ir.errors import WeightsError, one_line
 from graphscope.ir.files import LFS_HINT, LFS_START, is_inside
 from graphscope.ir.tensor import Tensor, tensor_bytes
-from graphscope.ir.types import Array, numpy_dtype
+from graphscope.ir.types import Array, Type, byte_size, element_bits, numpy_dtype
 from graphscope.ops.proto import DTYPE_CODES, proto_text
 
-_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
 _KEPT_BYTES = 4096  # shapes, axes and scalars, which passes ask for again and again
 _CHUNK_BYTES = 1 << 20
 _MAX_OVERLAP = 64  # tied weights share bytes, but a file must not pass for one of any size
@@ -108,21 +106,20 @@ class _Span:
     ) -> None:
         self.dtype, self.shape = dtype, shape
         self._files, self._name, self._fields = files, name, fields
-        self._packed_bits = _PACKED_BITS.get(dtype.partition("_")[0])
-        bits = self._packed_bits or 8 * numpy_dtype(dtype).itemsize
-        self.length = (math.prod(shape) * bits + 7) // 8
+        self._is_packed = element_bits(dtype) < 8
+        self.length = byte_size(Type(dtype, shape)) or 0
         self._is_counted = False
 
     def array(self) -> Array:
         with self._opened() as file:
             data = file.read(self.length)
-            if not self._packed_bits:
+            if not self._is_packed:
                 return np.frombuffer(data, numpy_dtype(self.dtype)).reshape(self.shape)
             packed = TensorProto(dims=self.shape, data_type=DTYPE_CODES[self.dtype], raw_data=data)
             return numpy_helper.to_array(packed)
 
     def digest(self) -> str:
-        if self._packed_bits:
+        if self._is_packed:
             return hashlib.sha256(tensor_bytes(self.array())).hexdigest()
         digest = hashlib.sha256()
         with self._opened() as file:

@@ -24,11 +24,18 @@ from graphscope.formats.onnx_limits import (
     check_size,
     function_key,
 )
+from graphscope.formats.onnx_metadata import (
+    read_metadata,
+    read_model_metadata,
+    read_pairs,
+    read_value_metadata,
+)
 from graphscope.formats.onnx_tensors import TensorReader
 from graphscope.ir.errors import GraphscopeError, InvariantError
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.limits import MAX_NESTING, MAX_OPS, MAX_RANK, too_many_ops
+from graphscope.ir.metadata import Metadata, merged
 from graphscope.ir.names import Namer
 from graphscope.ir.records import (
     CONSTANT,
@@ -71,6 +78,8 @@ class _Scope:
     depth: int = 0
     names: dict[str, int | None] = field(default_factory=dict)
     declared: dict[str, Type] = field(default_factory=dict)
+    described: dict[str, Metadata] = field(default_factory=dict)  # values, by name
+    call_metadata: Metadata | None = None  # of the node that calls the function
 
 
 class _Reader:
@@ -104,10 +113,8 @@ class _Reader:
         self.read_graph(self.model.graph, _Scope(ROOT))
         if not self.model.graph.output:
             raise self.error("the model has no outputs")
-        metadata = tuple(
-            (proto_text(p.key), proto_text(p.value)) for p in self.model.metadata_props
-        )
-        model = Model(tuple(sorted(self.opsets.items())), self.model.ir_version, metadata)
+        opsets, props = tuple(sorted(self.opsets.items())), read_pairs(self.model.metadata_props)
+        model = Model(opsets, self.model.ir_version, props, read_model_metadata(self.model))
         self.graph._write("model", ROOT, model)
         source = self.graph._source
         self.graph._source = replace(
@@ -123,7 +130,8 @@ class _Reader:
         return self.graph
 
     def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
-        self.graph._write("body", scope.body, Body(scope.body, proto_text(proto.name)))
+        body = Body(scope.body, proto_text(proto.name), read_metadata(proto))
+        self.graph._write("body", scope.body, body)
         for info in (*proto.value_info, *proto.output, *proto.input):
             type_ = scope.declared[proto_text(info.name)] = type_from_proto(info.type)
             if (rank := len(type_.shape or ())) > MAX_RANK:
@@ -139,7 +147,8 @@ class _Reader:
         for sparse in proto.sparse_initializer:
             name = proto_text(sparse.values.name)
             weights[name] = self.tensors.sparse(sparse, name)
-        for name in (proto_text(info.name) for info in proto.input):
+        scope.described = read_value_metadata(proto, weights)
+        for name, info in ((proto_text(info.name), info) for info in proto.input):
             # Before IR version 4 every initializer had to be listed as an input.
             if name in weights and self.model.ir_version < 4:
                 continue
@@ -148,16 +157,17 @@ class _Reader:
                 scope.declared[name] = attrs["default"].type
             if not name:
                 raise self.error("a graph input has no name")
-            self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], attrs)
+            results = [self.define(scope, name)]
+            self.add(scope, name, INPUT, OWN_DOMAIN, (), results, attrs, read_metadata(info))
         for name, tensor in weights.items():
             self.add_constant(scope, self.define(scope, name), tensor)
         self.read_nodes(proto.node, scope)
-        for name in (proto_text(info.name) for info in proto.output):
+        for name, info in ((proto_text(info.name), info) for info in proto.output):
             value = self.resolve(scope, name, "a graph output")
             if value is None:
                 raise self.error("a graph output has no name")
             declared = {k: v for k, v in scope.declared[name]._asdict().items() if v is not None}
-            self.add(scope, name, OUTPUT, OWN_DOMAIN, [value], (), declared)
+            self.add(scope, name, OUTPUT, OWN_DOMAIN, [value], (), declared, read_metadata(info))
 
     def read_nodes(
         self, nodes: Sequence[NodeProto], scope: _Scope, given: Mapping[str, int] | None = None
@@ -179,15 +189,15 @@ class _Reader:
     def read_node(self, node: NodeProto, scope: _Scope, outputs: list[int | None]) -> None:
         kind, domain = proto_text(node.op_type), proto_domain(node.domain)
         protos = dict(self.bound_attributes(node, scope))
+        metadata = merged([read_metadata(node), scope.call_metadata])
         if (kind, domain) == (CONSTANT, "") and len(outputs) == 1 and outputs[0] is not None:
-            return self.add_constant(
-                scope, outputs[0], self.literal(protos, proto_text(node.output[0]))
-            )
+            tensor = self.literal(protos, proto_text(node.output[0]))
+            return self.add_constant(scope, outputs[0], tensor, metadata)
         name = self.name_of(node, scope)
         inputs = [self.resolve(scope, proto_text(operand), name) for operand in node.input]
         if self.functions and (function := self.functions.get(function_key(node))):
             self.count_op()
-            return self.inline(function, name, scope, inputs, outputs, protos)
+            return self.inline(function, name, scope, inputs, outputs, protos, metadata)
         self.require_opset(domain, kind)
         if domain == "dot" or (domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT)):
             raise self.error(f"{name} has the kind {domain}::{kind}, which is reserved")
@@ -205,7 +215,9 @@ class _Reader:
                 self.read_graph(body, inner)
                 bodies.append((label, inner.body))
         control = {"bodies": tuple(bodies), "captures": tuple(captured)}
-        self.add(scope, name, kind, domain, [*inputs, *captured], outputs, attrs, **control)
+        self.add(
+            scope, name, kind, domain, [*inputs, *captured], outputs, attrs, metadata, **control
+        )
 
     def inline(
         self,
@@ -215,6 +227,7 @@ class _Reader:
         inputs: list[int | None],
         outputs: list[int | None],
         arguments: Mapping[str, AttributeProto],
+        metadata: Metadata | None,
     ) -> None:
         for entry in function.opset_import:
             if proto_domain(entry.domain) not in self.opsets:
@@ -222,6 +235,7 @@ class _Reader:
         defaults = {proto_text(attribute.name): attribute for attribute in function.attribute_proto}
         prefix = f"{name[-_PREFIX_LENGTH:]}/"
         scope = _Scope(caller.body, None, {}, defaults | dict(arguments), prefix, caller.depth + 1)
+        scope.call_metadata = metadata
         actuals = itertools.chain(inputs, itertools.repeat(None))
         scope.names = dict(zip(map(proto_text, function.input), actuals, strict=False))
         if len(outputs) > len(function.output) or len(inputs) > len(function.input):
@@ -243,7 +257,8 @@ class _Reader:
             raise self.error(f"the value {name!r} is written twice")
         key = given[name] if given and name in given else next(self.ids)
         if key not in self.graph._tables["value"]:
-            value = Value(key, scope.prefix + name, *scope.declared.get(name, Type()))
+            type_ = scope.declared.get(name, Type())
+            value = Value(key, scope.prefix + name, *type_, scope.described.get(name))
             self.graph._write("value", key, value)
         scope.names[name] = key
         return key
@@ -336,10 +351,14 @@ class _Reader:
                 return Tensor.of(np.array(value, dtype))
         raise self.error(f"the constant {name!r} has no value")
 
-    def add_constant(self, scope: _Scope, value: int, tensor: Tensor) -> None:
-        name = self.graph.value(value).name
-        self.graph._write("value", value, Value(value, name, *tensor.type))
-        self.add(scope, name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor})
+    def add_constant(
+        self, scope: _Scope, value: int, tensor: Tensor, metadata: Metadata | None = None
+    ) -> None:
+        declared = self.graph.value(value)
+        self.graph._write("value", value, declared.with_type(*tensor.type))
+        self.add(
+            scope, declared.name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor}, metadata
+        )
 
     def count_op(self) -> None:
         self.op_count += 1
@@ -355,13 +374,24 @@ class _Reader:
         inputs: Iterable[int | None],
         outputs: Iterable[int | None],
         attrs: dict[str, Any],
+        metadata: Metadata | None = None,
         **control: Any,
     ) -> None:
         self.count_op()
         key = next(self.ids)
         frozen = MappingProxyType(attrs)
         op = Op(
-            key, name, kind, domain, (*inputs,), (*outputs,), frozen, scope.body, key, **control
+            key,
+            name,
+            kind,
+            domain,
+            (*inputs,),
+            (*outputs,),
+            frozen,
+            scope.body,
+            key,
+            source_metadata=metadata,
+            **control,
         )
         self.graph._write("op", key, op)
 

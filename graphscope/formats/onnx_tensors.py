@@ -10,6 +10,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from graphscope.formats.onnx_external import DataFiles
 from graphscope.formats.onnx_limits import MAX_EXPANSION_BYTES
+from graphscope.formats.onnx_metadata import read_metadata
 from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.limits import MAX_RANK, MAX_TENSOR_BYTES
 from graphscope.ir.tensor import Tensor
@@ -26,6 +27,11 @@ class TensorReader:
         self._zero_bytes = 0
 
     def dense(self, proto: TensorProto, name: str) -> Tensor:
+        tensor = self._lazy(proto, name)
+        tensor.source_metadata = read_metadata(proto)
+        return tensor
+
+    def _lazy(self, proto: TensorProto, name: str) -> Tensor:
         shape = tuple(proto.dims)
         dtype = self._checked_dtype(proto.data_type, shape, name)
         if proto.data_location == TensorProto.EXTERNAL:
@@ -69,7 +75,9 @@ class TensorReader:
                 raise WeightsError(text) from None
             return array.reshape(shape)
 
-        return Tensor(values.dtype, shape, load, in_source=self._in_source)
+        tensor = Tensor(values.dtype, shape, load, in_source=self._in_source)
+        tensor.source_metadata = values.source_metadata
+        return tensor
 
     def _checked_dtype(self, code: int, shape: tuple[int, ...], name: str) -> str:
         dtype = DTYPE_NAMES.get(code)

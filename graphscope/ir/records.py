@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+from graphscope.ir.metadata import Metadata
 from graphscope.ir.types import Shape, Type
 
 OWN_DOMAIN = "graphscope"
@@ -30,10 +31,14 @@ class Value:
     name: str
     dtype: str | None = None
     shape: Shape | None = None
+    source_metadata: Metadata | None = field(default=None, compare=False, repr=False)
 
     @property
     def type(self) -> Type:
         return Type(self.dtype, self.shape)
+
+    def with_type(self, dtype: str | None, shape: Shape | None) -> Value:
+        return Value(self.id, self.name, dtype, shape, self.source_metadata)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +63,7 @@ class Op:
     rank: int = 0  # breaks ties in the topological order
     bodies: tuple[tuple[str, int], ...] = ()  # (attribute name, body id) of If, Loop and Scan
     captures: tuple[int, ...] = ()  # the `capture` keys of its last len(captures) inputs
+    source_metadata: Metadata | None = field(default=None, compare=False, repr=False)
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.attrs.get(name, default)
@@ -91,6 +97,7 @@ class Body:
 
     id: int
     name: str
+    source_metadata: Metadata | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +116,7 @@ class Model:
     opsets: tuple[tuple[str, int], ...]
     ir_version: int
     metadata: tuple[tuple[str, str], ...] = ()
+    source_metadata: Metadata | None = field(default=None, compare=False, repr=False)
 
 
 FactKey: TypeAlias = tuple[int, str]  # the op, and the name of the fact's class

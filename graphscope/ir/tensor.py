@@ -9,13 +9,14 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from graphscope.ir.metadata import Metadata
 from graphscope.ir.types import Array, Type, dtype_name
 
 
 class Tensor:
     """A constant whose type is known without reading its data."""
 
-    __slots__ = ("_array", "_digest", "_load", "dtype", "in_source", "shape")
+    __slots__ = ("_array", "_digest", "_load", "dtype", "in_source", "shape", "source_metadata")
 
     def __init__(
         self,
@@ -29,6 +30,7 @@ class Tensor:
         self.dtype = dtype
         self.shape = shape
         self.in_source = in_source  # a trace can point at the model file instead of copying it
+        self.source_metadata: Metadata | None = None
         self._load = load
         self._array: Array | None = None
         self._digest = digest

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
 Shape: TypeAlias = tuple[Dim, ...]
+_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
 
 
 class Type(NamedTuple):
@@ -75,7 +76,12 @@ def byte_size(type_: Type) -> int | None:
     shape = static_shape(type_.shape)
     if shape is None or type_.dtype is None or not is_tensor(type_.dtype):
         return None
-    return math.prod(shape) * numpy_dtype(type_.dtype).itemsize
+    return (math.prod(shape) * element_bits(type_.dtype) + 7) // 8
+
+
+def element_bits(dtype: str) -> int:
+    """The width of an element as runtimes and files hold it. numpy gives even int4 a byte."""
+    return _PACKED_BITS.get(dtype.partition("_")[0]) or 8 * numpy_dtype(dtype).itemsize
 
 
 def format_shape(shape: Shape | None) -> str:

@@ -9,6 +9,7 @@ from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import attribute_key
 from graphscope.ops.schema import COMMUTATIVE, is_random, schema_of
+from graphscope.passes.quantized import merging_refusal
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import place_of
 from graphscope.rewrite.worklist import Miss, Rewriter
@@ -80,4 +81,4 @@ class MergeDuplicates(Rewriter):
             return Refusal("unknown-op", f"{op.qualified_kind} is not an op that we know")
         if is_random(self.graph, op):
             return Refusal("random", f"each {op.kind} draws its own values")
-        return None
+        return merging_refusal(op)

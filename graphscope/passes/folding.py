@@ -18,6 +18,7 @@ from graphscope.ops.effort import effort, has_bounded_results
 from graphscope.ops.infer import infer_op, small_constants
 from graphscope.ops.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
+from graphscope.passes.quantized import folding_refusal
 from graphscope.rewrite.passes import place_of
 from graphscope.rewrite.refusals import no_weights, not_constant
 from graphscope.rewrite.worklist import Miss, Rewriter
@@ -53,6 +54,8 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
     for value in op.inputs:
         if value is not None and graph.constant(value) is None:
             return not_constant(graph, value)
+    if refusal := folding_refusal(graph, op):
+        return refusal
     tensors = [graph.constant(value) for value in op.inputs]
     try:
         if is_random(graph, op):

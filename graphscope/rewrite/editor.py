@@ -21,7 +21,7 @@ from graphscope.ops.schema import schema_of
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.failures import FAILURES, failure_reason
 from graphscope.rewrite.placement import Placement
-from graphscope.rewrite.provenance import Provenance, subjects_of
+from graphscope.rewrite.provenance import Provenance, subjects_of, with_inherited_metadata
 from graphscope.rewrite.vetoes import Vetoes, veto_id
 
 
@@ -161,12 +161,12 @@ class Editor:
         if after.id >= self._step.first_id and not self.graph.is_used(before):
             # It is the same tensor made another way, so it keeps its name and what we knew.
             shape = after.shape if before.shape is None else _sharper(before.shape, after.shape)
-            self._put(Value(after.id, before.name, after.dtype or before.dtype, shape))
+            self._put(replace(before, id=after.id, dtype=after.dtype or before.dtype, shape=shape))
 
     def _set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
         old = self.graph.value(value)
         if old.type != (dtype, shape):
-            self._put(Value(old.id, old.name, dtype, shape))
+            self._put(old.with_type(dtype, shape))
 
     def _set_fields(self, op: Op, kind: str, fields: Mapping[str, Any]) -> None:
         self._fact_kinds[kind] = None
@@ -189,6 +189,8 @@ class Editor:
         else:
             self._provenance.note(subjects, edits)
             self._placement.settle(step.changes, step.near, step.confined)
+            for heir in with_inherited_metadata(edits, step.near):
+                self._put(heir)
 
     def _cancel(self) -> None:
         """Undo the open step when it closes, and leave no record: there was no decision."""

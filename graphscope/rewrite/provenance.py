@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from graphscope.ir.metadata import merged
 from graphscope.ir.records import Change, Op
 
 
@@ -49,3 +51,25 @@ def subjects_of(about: Iterable[Op], changes: Iterable[Change]) -> list[Op]:
     """The computing ops that a step names, or else those that it edited."""
     edited = (change.before for change in changes if isinstance(change.before, Op))
     return [op for op in about if op.computes] or [op for op in edited if op.computes]
+
+
+def with_inherited_metadata(changes: Sequence[Change], near: Mapping[int, Op]) -> Iterator[Op]:
+    """Give each op that a step made the metadata of the ops that it removed.
+
+    Where those disagree, its namesake comes first, then one of its kind, then the earliest. If the
+    step removed none, a new op takes after the op that it was built `near`.
+    """
+    removed = [c.before for c in changes if c.after is None and isinstance(c.before, Op)]
+    described = sorted(
+        (op for op in removed if op.computes and op.source_metadata), key=lambda op: op.rank
+    )
+    of_all = merged(op.source_metadata for op in described)
+    by_name = {op.name: op.source_metadata for op in described}
+    by_kind = {op.kind: op.source_metadata for op in reversed(described)}
+    for _, _, before, new in changes:
+        if before is None and isinstance(new, Op) and new.computes and not new.source_metadata:
+            metadata = merged([by_name.get(new.name) or by_kind.get(new.kind), of_all])
+            if metadata is None and (neighbour := near.get(new.id)) and neighbour.computes:
+                metadata = neighbour.source_metadata
+            if metadata is not None:
+                yield replace(new, source_metadata=metadata)

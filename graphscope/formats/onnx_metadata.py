@@ -1,0 +1,87 @@
+"""Doc strings, properties, denotations and annotations, to and from ONNX's messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+
+from graphscope.ir.metadata import Metadata, Pairs
+from graphscope.ir.tensor import Tensor
+from graphscope.ops.proto import proto_text
+
+Described = GraphProto | NodeProto | TensorProto | ValueInfoProto
+_NOTHING = Metadata()
+
+
+def read_pairs(entries: Iterable[Any]) -> Pairs:
+    return tuple((proto_text(entry.key), proto_text(entry.value)) for entry in entries)
+
+
+def read_metadata(message: Described) -> Metadata | None:
+    """None if the message has none, as most do."""
+    fields: dict[str, Any] = {}
+    if isinstance(message, NodeProto):
+        documented = [each for each in message.attribute if each.doc_string]
+        if documented:
+            docs = ((proto_text(each.name), proto_text(each.doc_string)) for each in documented)
+            fields["attribute_docs"] = tuple(docs)
+    elif isinstance(message, ValueInfoProto):
+        dims = [proto_text(dim.denotation) for dim in message.type.tensor_type.shape.dim]
+        if message.type.denotation or any(dims):
+            fields["denotation"] = proto_text(message.type.denotation)
+            fields["dim_denotations"] = tuple(dims)
+    if not (fields or message.doc_string or message.metadata_props):
+        return None
+    return Metadata(proto_text(message.doc_string), read_pairs(message.metadata_props), **fields)
+
+
+def read_model_metadata(model: ModelProto) -> Metadata | None:
+    """All but its properties, which the Model record holds, and traces with it."""
+    doc_string, domain = proto_text(model.doc_string), proto_text(model.domain)
+    metadata = Metadata(doc_string, domain=domain, model_version=model.model_version)
+    return None if metadata == _NOTHING else metadata
+
+
+def read_value_metadata(graph: GraphProto, weights: Mapping[str, Tensor]) -> dict[str, Metadata]:
+    """By value name: what `value_info` and `quantization_annotation` say."""
+    infos = ((proto_text(info.name), read_metadata(info)) for info in graph.value_info)
+    found = {name: metadata for name, metadata in infos if metadata}
+    for annotation in graph.quantization_annotation:
+        name, pairs = proto_text(annotation.tensor_name), annotation.quant_parameter_tensor_names
+        parameters = tuple((role, each, weights.get(each)) for role, each in read_pairs(pairs))
+        found[name] = replace(found.get(name, _NOTHING), quantization=parameters)
+    return found
+
+
+def write_metadata(message: Described | ModelProto, metadata: Metadata | None) -> None:
+    """Set those fields of `metadata` that this kind of message has."""
+    if metadata is None:
+        return
+    if metadata.doc_string:
+        message.doc_string = metadata.doc_string
+    for key, value in metadata.props:
+        message.metadata_props.add(key=key, value=value)
+    if isinstance(message, NodeProto):
+        docs = dict(metadata.attribute_docs)
+        for attribute in (each for each in message.attribute if each.name in docs):
+            attribute.doc_string = docs[attribute.name]
+    elif isinstance(message, ValueInfoProto):
+        _write_denotations(message, metadata)
+    elif isinstance(message, ModelProto):
+        if metadata.domain:
+            message.domain = metadata.domain
+        if metadata.model_version:
+            message.model_version = metadata.model_version
+
+
+def _write_denotations(info: ValueInfoProto, metadata: Metadata) -> None:
+    if metadata.denotation:
+        info.type.denotation = metadata.denotation
+    dims = info.type.tensor_type.shape.dim
+    if len(dims) == len(metadata.dim_denotations):  # --shape may have changed the rank
+        for dim, denotation in zip(dims, metadata.dim_denotations, strict=True):
+            if denotation:
+                dim.denotation = denotation
