@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
+from graphscope.backends.onnxruntime.threads import thread_pool
 from graphscope.ir.graph import Graph
-from graphscope.ops.interpret import Runner
+from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.records import Op
+from graphscope.ops.interpret import BoundOp, Runner, interpret_with
 from graphscope.plugin import Backend
 
 HOSTS = (ONNXRUNTIME, NUMPY)
 
 
-def stand_in(name: str, host: str | None) -> Backend:
-    """A device that takes every op and is computed by a host."""
-    return BuiltIn(
-        name=name, check=lambda graph, op: None, build=partial(_build_on, host), runs_on=host
-    )
+def stand_in(name: str, host: str | None, *, rounds: bool = False) -> Backend:
+    """A device that takes every op and is computed by a host.
+
+    With `rounds`, each float16 result is really rounded to float16.
+    """
+    build = partial(_build_rounding_on if rounds else _build_on, host)
+    return BuiltIn(name=name, check=lambda graph, op: None, build=build, runs_on=host)
 
 
 def _build_on(host: str | None, island: Graph) -> Runner:
@@ -28,6 +35,30 @@ def _build_on(host: str | None, island: Graph) -> Runner:
     return ONNXRUNTIME.build(island)
 
 
+def _build_rounding_on(host: str | None, island: Graph) -> Runner:
+    """Within one session, ONNX Runtime hands float32 from one float16 op to the next."""
+    dtypes = {island.value(v).dtype for op in island.ops() for v in op.outputs if v is not None}
+    if host == NUMPY.name or "float16" not in dtypes:
+        return _build_on(host, island)
+    with thread_pool(False):
+        return interpret_with(island, partial(_bind_alone, host))
+
+
+def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp:
+    """Build one op as an island of its own."""
+    reads = [v for v in dict.fromkeys(op.inputs) if v is not None and not island.constant(v)]
+    writes = [v for v in op.outputs if v is not None]
+    run = _build_on(host, extract(island, [op], reads, writes))
+
+    def call(operands: Sequence[Any]) -> list[Any]:
+        given = dict(zip(op.inputs, operands, strict=True))
+        results = run({slot_name(value): given[value] for value in reads})
+        return [None if value is None else results[slot_name(value)] for value in op.outputs]
+
+    return call
+
+
 def serves_any_shape(backend: Backend) -> bool:
     """Whether what it builds is told only ranks, and so survives a reshape."""
-    return getattr(backend.build, "func", backend.build) in (_build_on, *(h.build for h in HOSTS))
+    builders = (_build_on, _build_rounding_on, *(host.build for host in HOSTS))
+    return getattr(backend.build, "func", backend.build) in builders

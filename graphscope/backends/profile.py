@@ -86,7 +86,7 @@ def parse_profile(data: bytes, where: str) -> Backend:
         name=name,
         description=table.get("description", "A device profile."),
         check=Profile(name, dtypes, table["ops"], host_kinds),
-        build=stand_in(name, host).build,
+        build=stand_in(name, host, rounds="precision" in table).build,
         runs_on=host,
         max_island_ops=table.get("max_island_ops"),
         kinds=tuple(table["ops"]),

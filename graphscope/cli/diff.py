@@ -19,7 +19,6 @@ from graphscope.cli.output import (
     traced,
     working,
 )
-from graphscope.compiler.options import Options
 from graphscope.foreign.comparison import compare_graphs
 from graphscope.foreign.inferred import with_types
 from graphscope.formats import is_dot
@@ -92,7 +91,7 @@ def _is_dump(path: Path) -> bool:
 
 
 def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
-    if requests[0].options != Options() or requests[0].compiler or requests[0].weights:
+    if requests[0].options.given() or requests[0].compiler or requests[0].weights:
         raise GraphscopeError(
             "diff A B compares the graphs as they are, so it takes no compile options or --weights."
         )

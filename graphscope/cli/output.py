@@ -16,6 +16,7 @@ from rich.color import ColorSystem
 from graphscope.ir.errors import CompileError, GraphscopeError, one_line
 from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.names import printable
+from graphscope.ir.steps import is_built_in
 from graphscope.trace.model import Trace
 from graphscope.views.palette import ANSI
 from graphscope.views.text import Line, plain_text
@@ -65,7 +66,7 @@ def traced(request: Request) -> Iterator[Trace]:
 
 
 def _warn_of_misfit(request: Request, trace: Trace) -> None:
-    reasons = (step.reason for step in trace.steps if step.name == "infer" and step.reason)
+    reasons = (step.reason for step in trace.steps if is_built_in(step, "infer") and step.reason)
     if reason := next(reasons, None):
         note(f"{request.source} may not run with that --shape: {reason.text}.")
 

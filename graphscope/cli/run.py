@@ -10,7 +10,7 @@ import typer
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, note, page_width, text_bytes, working
 from graphscope.debug.profile import profile
-from graphscope.ir.errors import GraphscopeError, RunError
+from graphscope.ir.errors import DataDependentError, GraphscopeError
 from graphscope.ir.files import refuse_overwrite
 from graphscope.views.explain_run import explain_run, type_of
 from graphscope.views.page import Page
@@ -44,7 +44,7 @@ def run(
     with working(f"Running {request.source}"):
         try:
             results, costs = profile(program, feeds) if profiled else (program.run(feeds), [])
-        except RunError as error:
+        except DataDependentError as error:
             if inputs or not feeds or request.options.shapes:
                 raise
             hint = "If the seeded inputs do not suit it, give real ones with --inputs."

@@ -24,7 +24,7 @@ from graphscope.ir.errors import (
 )
 from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.records import ROOT
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import Step, is_built_in
 from graphscope.ir.types import Shape
 from graphscope.rewrite.passes import GraphPass
 from graphscope.rewrite.provenance import Provenance
@@ -167,7 +167,7 @@ class _ShapeCheck(Observer):
         self.invalid: list[Step] = []
 
     def step(self, step: Step) -> None:
-        if step.name == "infer" and step.reason is not None:
+        if is_built_in(step, "infer") and step.reason is not None:
             self.invalid.append(step)
 
     def end_pass(self, graph: Graph) -> None:

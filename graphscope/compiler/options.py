@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,14 @@ class Options:
             pass
         example = f"{option}={{'data': [1, 2, 3]}}"
         raise GraphscopeError(f"{option} takes finite numbers by input, as in {example}.")
+
+    def given(self) -> list[str]:
+        """The names of the options that are not at their defaults."""
+        return [
+            field.name
+            for field in fields(self)
+            if (getattr(self, field.name) or None) != (field.default or None)
+        ]
 
     def of_the_ends(self) -> Options:
         """Those that say which model is meant, and not how to compile it."""

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends.hosts import HOSTS
+from graphscope.backends.onnxruntime import ONNXRUNTIME
+from graphscope.backends.onnxruntime.threads import islands_with_pools
 from graphscope.compiler.builds import Builds
 from graphscope.compiler.inputs import bind_inputs, shapes_wanted
 from graphscope.compiler.island_runner import IslandRunner
@@ -84,8 +86,12 @@ class Program:
         """Each value is let go as soon as its last reader has run."""
         graph = self._model.graph
         if self._runners is None:
+            on_onnxruntime = [each for each in self._order if self._may_use_threads(each)]
+            pooled = set(islands_with_pools(on_onnxruntime))
             self._runners = [
-                IslandRunner(self._model, each, self._backend_of(each), self._builds)
+                IslandRunner(
+                    self._model, each, self._backend_of(each), self._builds, each in pooled
+                )
                 for each in self._order
             ]
         outputs = {op.name: graph.value(op.inputs[0]).id for op in graph.outputs()}
@@ -130,6 +136,10 @@ class Program:
         self._builds.start_comparing()
         variant._builds, variant._reshape = self._builds, None
         return variant
+
+    def _may_use_threads(self, island: LiveIsland) -> bool:
+        backend = self._backend_of(island)
+        return ONNXRUNTIME.name in (backend.name, backend.runs_on)
 
     def _backend_of(self, island: LiveIsland) -> Backend:
         if island.backend in self._backends:

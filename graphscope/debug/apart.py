@@ -27,6 +27,9 @@ def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
     one, other = model.of_op[a.id], model.of_op[b.id]
     if one is other:
         return Separation(None)
+    if not trace._header.backends:
+        text = "the dump puts them in different clusters, and does not say why"
+        return Separation(Refusal("different-clusters", text))
     if one.backend == other.backend == UNSUPPORTED:
         return Separation(Refusal(UNSUPPORTED, "no backend takes them, and such ops never merge"))
     if one.backend != other.backend:

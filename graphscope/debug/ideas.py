@@ -18,6 +18,7 @@ from graphscope.ir.types import plural
 from graphscope.ops.own import is_layer
 from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_rule_step
 
 _HEAVY = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Loop", "Scan")
 Lack = tuple[str, str]  # a backend, and a kind of op that it declined
@@ -94,7 +95,7 @@ class Ideas:
     def _keep_parts(self) -> Iterator[Idea]:
         """A rule may have fused ops that a backend takes into one that it does not."""
         rules = Counter[str]()
-        for step in (step for step in self._trace.steps if step.name in self._trace._header.rules):
+        for step in (step for step in self._trace.steps if is_rule_step(self._trace, step)):
             made = (c.key for c in step.changes if c.table == "op" and c.before is None)
             lacks = (self._lacks[key][1] for key in made if key in self._lacks)
             if lack := next((each[0] for each in lacks if each), None):

@@ -8,7 +8,7 @@ from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import OUTPUT, Op
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import Step, is_built_in
 from graphscope.rewrite.provenance import Provenance, subjects_of
 from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.model import Trace
@@ -65,7 +65,7 @@ def lineage_of(trace: Trace, op: Op) -> Lineage:
             steps.append(step)
         if heirs & gone & set(about):
             # A duplicate lives on in its twin, which is the step's last subject.
-            heirs |= {about[-1]} if step.name == "duplicate" and not made else made
+            heirs |= {about[-1]} if is_built_in(step, "duplicate") and not made else made
         heirs -= {key for key in made if not trace._ops[key].computes}
     sources = tuple(provenance.sources(op))
     return Lineage(op, sources, made_at, removed_by, frozenset(heirs), tuple(steps))
@@ -88,6 +88,8 @@ def final_op(trace: Trace, model: IslandModel, name: str) -> Op:
         raise GraphscopeError(f"{where}: {name} is an input or a constant, and is in no island.")
     for op in map(model.graph._outermost, lineage.heirs_in(model.graph)):
         if op.id not in model.of_op:
+            if not trace._header.backends:
+                raise GraphscopeError(f"{where}: {op.name} is in no cluster.")
             raise GraphscopeError(f"{where}: {op.name} has no backend, since `assign` did not run.")
         return op
     last = next(step for step in reversed(lineage.steps) if step.outcome == "applied")

@@ -12,6 +12,7 @@ import numpy as np
 from graphscope.compiler.island_runner import IslandRunner
 from graphscope.compiler.program import Program
 from graphscope.ir.islands import LiveIsland
+from graphscope.ir.types import Type, byte_size, dtype_name
 
 
 @dataclass
@@ -44,4 +45,5 @@ def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any],
 
 def _bytes(values: Iterable[Any]) -> int:
     items = (item for each in values for item in (each if isinstance(each, list) else [each]))
-    return sum(item.nbytes for item in items if isinstance(item, np.ndarray))
+    arrays = (item for item in items if isinstance(item, np.ndarray))
+    return sum(byte_size(Type(dtype_name(array), array.shape)) or 0 for array in arrays)

@@ -17,6 +17,7 @@ from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.failures import failure_reason
 from graphscope.rewrite.rules import Rule, try_rule
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_rule_step
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class RuleJudge:
             raise GraphscopeError(
                 f"there is no rule named {name!r}; {suggestion(name, self._names)}"
             )
-        rule, steps = self._rules.get(name), [s for s in self._lineage.steps if s.name == name]
+        rule = self._rules.get(name)
+        steps = [s for s in self._lineage.steps if s.name == name and is_rule_step(self._trace, s)]
         doc = rule.doc if rule else self._trace._header.rules[name]
         verdict = Verdict(name, doc, rule.source if rule else None, "unmatched")
         if steps:

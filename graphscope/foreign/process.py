@@ -27,6 +27,7 @@ from graphscope.ops.own import is_layer
 
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PROBE_BYTES = 1 << 14
 _NO_ROOM = "free some disk space, or point TMPDIR at another disk."
 
 
@@ -108,6 +109,21 @@ class Tool:
         replies = self._replies("snapshots", (str(model), str(self.new_path())))
         return (Snapshot(*reply) for reply in replies if reply is not None)
 
+    def require_room(self) -> None:
+        """Raise if its folder is full, which compilers report as a fault of the model's."""
+        try:
+            sizes = [path.lstat().st_size for path in self.folder.rglob("*")]
+            with tempfile.TemporaryFile(dir=self.folder) as file:
+                file.seek(max(sizes, default=0))  # in case the limit is on the size of a file
+                file.write(bytes(_PROBE_BYTES))
+        except OSError as error:
+            if error.errno in _FULL:
+                raise self._no_room() from None
+
+    def _no_room(self) -> GraphscopeError:
+        place = self.folder.parent
+        return GraphscopeError(f"{place}: {self.name} cannot write there; {_NO_ROOM}")
+
     def started(self) -> subprocess.Popen[bytes]:
         """Its process, once that has imported the compiler."""
         child = self._child or self._spawn()
@@ -136,6 +152,7 @@ class Tool:
         except EOFError:
             code = child.wait()
             self._stop()
+            self.require_room()
             raise ToolFailed(cause_of_death(code), crashed=True) from None
         if status == "missing":
             raise GraphscopeError(
@@ -148,8 +165,9 @@ class Tool:
                 f"{self.compiler.tested} can."
             )
         if status == "failed" and any(os.strerror(n).lower() in value[1].lower() for n in _FULL):
-            raise GraphscopeError(f"{self.folder}: {self.name} cannot write there; {_NO_ROOM}")
+            raise self._no_room()
         if status == "failed":
+            self.require_room()
             raise ToolFailed(value[1], value[0])
         return status, value
 

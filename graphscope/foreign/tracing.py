@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 
+from graphscope.backends.onnxruntime import nchwc
 from graphscope.compiler.driver import as_asked
-from graphscope.compiler.options import Options
+from graphscope.compiler.options import ENDS, Options
 from graphscope.foreign.inferred import InferredTrace
 from graphscope.foreign.process import Tool, ToolFailed
 from graphscope.formats.dot import read_dot
@@ -29,14 +29,12 @@ def trace_compiler(
 
 def handed_over(tool: Tool, graph: Graph, options: Options) -> tuple[Graph, Path]:
     """The model with its ends as the options change them, and a file of it."""
-    ends = options.of_the_ends()
-    for field in fields(options):
-        if (getattr(options, field.name) or None) != (getattr(ends, field.name) or None):
-            raise GraphscopeError(
-                f"--with {tool.name} takes the place of our compiler, so of its options only "
-                f"--shape, --output, --mean, --scale and --freeze apply, and not {field.name}."
-            )
-    asked = as_asked(graph, ends)
+    if name := next((name for name in options.given() if name not in ENDS), None):
+        raise GraphscopeError(
+            f"--with {tool.name} takes the place of our compiler, so of its options only "
+            f"--shape, --output, --mean, --scale and --freeze apply, and not {name}."
+        )
+    asked = as_asked(graph, options)
     return asked, tool.file_for(asked, as_loaded=asked is graph)
 
 
@@ -51,7 +49,9 @@ def trace_tool(
     inferred: InferredTrace | None = None
 
     def begun(first: Graph) -> InferredTrace:
-        options = {"compiler": tool.name, "compiler_version": tool.version}
+        options: dict[str, object] = {"compiler": tool.name, "compiler_version": tool.version}
+        if tool.name == "onnxruntime":
+            options[nchwc.BLOCK_SIZE_OPTION] = nchwc.block_size()
         return inferred or InferredTrace(first, Header(options, {}, {}))
 
     try:
@@ -59,6 +59,7 @@ def trace_tool(
             try:
                 snapshot = _read(Path(file), graph._source) if file else None
             except GraphscopeError as error:
+                tool.require_room()
                 cause = one_line(error).removeprefix(f"{graph._source.name}: ")
                 raise ToolFailed(f"it left an invalid model ({cause})", name) from None
             inferred = begun(snapshot if snapshot and not name else graph)
@@ -77,7 +78,7 @@ def trace_tool(
 def _read(path: Path, source: Source) -> Graph:
     """Into memory, since the file is about to go. Its weights are not those of any source file."""
     if path.suffix == ".dot":
-        return read_dot(path.read_text("utf-8", "replace"), Source(source.name), labels=False)
+        return read_dot(path.read_bytes(), Source(source.name), labels=False)
     from graphscope.formats.onnx_parse import parse_model
     from graphscope.formats.onnx_reader import graph_from_model
 

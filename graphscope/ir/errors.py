@@ -17,7 +17,15 @@ class WeightsError(GraphscopeError):
 
 
 class RunError(GraphscopeError):
-    """A kernel failed on the data that it was given."""
+    """An island could not be built or run."""
+
+
+class BuildError(GraphscopeError):
+    """A runtime does not load an island, whatever data it would be given."""
+
+
+class DataDependentError(RunError):
+    """A run failed, and might not on other inputs."""
 
 
 class OptionError(GraphscopeError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,11 @@ def summary(function: Any) -> str:
 
 
 def place_of(function: Any) -> CodePlace | None:
+    """Where a function, a partial or a callable object is written."""
+    while isinstance(function, partial):
+        function = function.func
+    if not inspect.isroutine(function):
+        function = type(function).__call__
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
         return None

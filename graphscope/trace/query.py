@@ -7,22 +7,29 @@ from collections.abc import Iterable, Iterator
 from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import Step, is_built_in
 from graphscope.trace.model import Trace
 
 
 def is_merge(step: Step) -> bool:
     """An attempt, made or refused, to merge the two islands in `about`."""
-    return step.name == "merge" and "via" in step.details
+    return is_built_in(step, "merge") and "via" in step.details
 
 
 def is_assignment(step: Step) -> bool:
-    return step.name == "assign" and "backend" in step.details
+    return is_built_in(step, "assign") and "backend" in step.details
 
 
 def is_staging(step: Step) -> bool:
     """Ops are marked as a device's hardware or software stages."""
-    return step.name in ("hardware-stage", "software-stage") and bool(step.about)
+    return is_built_in(step, "hardware-stage", "software-stage") and bool(step.about)
+
+
+def is_rule_step(trace: Trace, step: Step) -> bool:
+    """Whether a rule made the step, and not a pass that gave its own step a rule's name."""
+    if step.name not in trace._header.rules:
+        return False
+    return step.source is None or step.source != trace._pass_of(step.number).source
 
 
 def regroups(changes: Iterable[Change]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from graphscope.debug.lineage import Lineage
 from graphscope.debug.rule_verdicts import Verdict
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import Step, is_built_in
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_assignment, is_merge, subject_names
 from graphscope.views.explain_ops import explain_layers
@@ -75,7 +75,7 @@ def _step_words(trace: Trace, step: Step) -> list[Span]:
 
 def _fate(lineage: Lineage) -> str:
     last = next(step for step in reversed(lineage.steps) if step.outcome == "applied")
-    if last.name == "take-branch" and lineage.op.id not in last.about:
+    if is_built_in(last, "take-branch") and lineage.op.id not in last.about:
         return f"nothing: step {last.number} dropped its branch, which is never taken"
     return f"nothing: step {last.number} ({last.name}) removed it"
 

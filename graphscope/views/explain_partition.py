@@ -29,6 +29,8 @@ def explain_partition(
     page: Page, trace: Trace, now: Partition, fixes: Fixes | None, *, fixes_first: bool = False
 ) -> None:
     """On a screen that scrolls down the fixes should come first, and on a terminal last."""
+    if not trace._header.backends:
+        return _explain_clusters(page, trace, now)
     ops = plural(len(now.model.of_op), "op")
     page.line(Span(trace._source.name, "text!"), Span(f"  {ops} in {plural(now.count, 'island')}"))
     if fixes_first:
@@ -61,6 +63,27 @@ def explain_partition(
     _causes(page, trace, now)
     if not fixes_first:
         _fixes(page, now, fixes)
+
+
+def _explain_clusters(page: Page, trace: Trace, now: Partition) -> None:
+    """List the islands of a dump, which records no reasons for them."""
+    inside, total = len(now.model.of_op), len(now.graph.ops())
+    counts = f"  {inside:,} of {plural(total, 'op')} in {plural(now.count, 'cluster')}"
+    page.line(Span(trace._source.name, "text!"), Span(counts))
+    page.heading("clusters")
+    page.table(
+        [
+            [
+                island.label,
+                shorten(island.tag or "", page.width - 24),
+                plural(len(island.ops), "op"),
+            ]
+            for island in page.some(list(now.model.islands.values()))
+        ],
+        right=(2,),
+    )
+    page.gap()
+    page.paragraph("A dump shows its clusters, but does not say why they were formed.", "soft")
 
 
 def _causes(page: Page, trace: Trace, now: Partition) -> None:

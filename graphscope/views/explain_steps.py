@@ -11,7 +11,7 @@ from graphscope.ir.records import CONSTANT, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.types import format_type, plural
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_staging, ops_of
+from graphscope.trace.query import is_assignment, is_rule_step, is_staging, ops_of
 from graphscope.views.explain_ops import (
     backend_phrase,
     explain_island,
@@ -67,7 +67,8 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
     for island in page.some([island for island in merged if island]):
         size = plural(len(island.ops), "op")
         page.field(island.label, f"{size} on {island.backend}", frame.hue(island.backend))
-    if diff.merges and len(frame.model.islands) == 1 and frame.step:
+    takes_all = len(frame.model.islands) == 1 and trace._header.backends
+    if diff.merges and takes_all and frame.step:
         page.paragraph("One backend takes every op, so there is nothing to keep apart.")
     counts: dict[str, int] = {}
     for fact in (frame.graph.fact(op, Affinity) for op in diff.assigned):
@@ -92,7 +93,7 @@ def _sentence(text: str) -> str:
 
 def _purpose(page: Page, trace: Trace, step: Step) -> None:
     run = trace._pass_of(step.number)
-    is_rule = step.name in trace._header.rules
+    is_rule = is_rule_step(trace, step)
     doc = trace._header.rules[step.name] if is_rule else run.doc
     if doc or step.source:
         page.heading(f"rule {step.name}" if is_rule else f"pass {run.name}")
@@ -125,7 +126,7 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     else:
         list_changes(page, frame.diff)
     matched = [before.op(key) for key in step.about if key in before]
-    if step.name in trace._header.rules and len(matched) > 1:
+    if is_rule_step(trace, step) and len(matched) > 1:
         page.heading("why it matched")
         for op in matched[:-1]:
             count = len(before.readers(op.outputs[0]))

@@ -6,6 +6,8 @@ and could exit the interpreter. It is given only DOT that we wrote, which names 
 
 from __future__ import annotations
 
+import re
+import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +18,7 @@ from graphscope.ir.errors import GraphscopeError, GraphscopeWarning, one_line
 QUIET_SECONDS = 10
 TIMEOUT_SECONDS = 120
 _ADVICE = "try --around OP or --view islands, or take the --dot text."
+_FONT_NOISE = re.compile(r"^Fontconfig |Pango-(WARNING|CRITICAL)")
 # A long edge costs memory in every row that it crosses. The alarm is for when we have been killed.
 # AGraph(string=...) would take a `charset="..."` in a name for the text's encoding.
 _CHILD = f"""
@@ -52,7 +55,16 @@ def render_image(dot: str, image_format: str, where: str) -> bytes:
     finally:
         reminder.cancel()
     if child.returncode or not child.stdout:
-        last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        cause = one_line(last_line) if last_line else f"exit code {child.returncode}"
-        raise GraphscopeError(f"{where}: Graphviz failed ({cause}); {_ADVICE}")
+        raise GraphscopeError(f"{where}: Graphviz {_failure(child)}; {_ADVICE}")
     return child.stdout
+
+
+def _failure(child: subprocess.CompletedProcess[bytes]) -> str:
+    """Say how Graphviz ended. Its last line on stderr may be no more than a font warning."""
+    if child.returncode == -signal.SIGKILL:
+        return "was killed, as happens when memory runs out"
+    if child.returncode < 0:
+        return f"was stopped by a signal ({str(signal.strsignal(-child.returncode)).lower()})"
+    lines = child.stderr.decode(errors="replace").splitlines()
+    errors = [line for line in lines if line.strip() and not _FONT_NOISE.search(line)]
+    return f"failed ({one_line(errors[-1]) if errors else f'exit code {child.returncode}'})"

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
 
 from graphscope.ir.facts import UNSUPPORTED
-from graphscope.ir.islands import island_label
+from graphscope.ir.islands import IslandModel, island_label
 from graphscope.ir.names import printable, short_kind
-from graphscope.ir.records import Island, Op
+from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.trace.model import PassRun, Trace
@@ -98,19 +99,30 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
         return [Span(f"{outcomes['refused']} refused" if run.steps else "no change", "wire")]
     if assignments := [s for s in run.steps if is_assignment(s) and s.outcome == "applied"]:
         return [Span(f"{len(assignments)} used", "wire")]
-    merges = [c.after for s in run.steps for c in s.changes if isinstance(c.after, Island)]
-    if merges and not any(op_counts(run.steps)):
-        earlier = trace.steps[: run.offset]
-        before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
-        since = dropwhile(lambda step: not is_assignment(step), earlier)
-        removed, added = op_counts(step for step in since if not is_assignment(step))
-        before += added - removed
-        after = before - sum(len(merge.parts) - 1 for merge in merges)
+    changes = [change for step in run.steps for change in step.changes if change.table == "island"]
+    if changes and not any(op_counts(run.steps)):
+        before, after = _island_counts(trace, run, changes)
         return [Span(f"{before} → {after}", "wire")]
     removed, added = op_counts(run.steps)
     return [
         Span(f"{added - removed:+}" if removed != added else plural(len(run.steps), "step"), "wire")
     ]
+
+
+def _island_counts(trace: Trace, run: PassRun, changes: Sequence[Change]) -> tuple[int, int]:
+    """Count the islands before and after a pass that made these changes to them."""
+    made = [change.after for change in changes if isinstance(change.after, Island)]
+    if run.inferred:  # a snapshot's clusters replace all the earlier ones
+        return len(changes) - len(made), len(made)
+    earlier = trace.steps[: run.offset]
+    if any(change.table == "island" for step in earlier for change in step.changes):
+        before = len(IslandModel(trace.at(run.offset)).islands)
+    else:  # each op with a backend is an island, and counting those needs no replay
+        before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
+        since = dropwhile(lambda step: not is_assignment(step), earlier)
+        removed, added = op_counts(step for step in since if not is_assignment(step))
+        before += added - removed
+    return before, before - sum(len(merge.parts) - 1 for merge in made)
 
 
 def _counts(removed: int, added: int) -> Line:

@@ -21,6 +21,7 @@ from graphscope.debug.values import compute, counterpart, untouched_position
 from graphscope.debug.verify.compare import Tolerance
 from graphscope.debug.verify.reference import Expectation, Reference, Standard
 from graphscope.ir.errors import GraphscopeError, GraphscopeWarning
+from graphscope.ir.invariants import require_model
 from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.ir.types import plural
@@ -40,7 +41,7 @@ from graphscope.workspace.bug_report import check_folder, write_bug_report
 from graphscope.workspace.children import serve
 from graphscope.workspace.exports import export
 from graphscope.workspace.feeds import files_of, flattened, read_feeds, seeded_feeds
-from graphscope.workspace.sources import Request
+from graphscope.workspace.sources import Request, converts_precision, runnable_graph
 from graphscope.workspace.verification import Verification, first_that_suits, standard_for
 
 WIDTH = 74  # what an 80-column terminal has room for
@@ -100,13 +101,15 @@ class Answers:
             expected = "this is the untouched model"
         elif (twin := counterpart(self._trace, value, position)) is not None:
             expected = self._tensor(start, twin)
-        rtol = 1e-2 if standard_for(self._request).precision == "float16" else 1e-4
+        rtol = 1e-2 if converts_precision(self._trace) else 1e-4
         explain_tensor(self.page, array, expected, Tolerance(rtol), plane, errors)
         self.facts["planes"] = slice_count(array)
 
     def run(self, position: int) -> Iterator[str]:
         yield "Running"
-        program = Program(self._trace.at(position), self._request.backends_for(self._trace))
+        program = Program(
+            runnable_graph(self._trace, position), self._request.backends_for(self._trace)
+        )
         results, costs = profile(program, self._feeds)
         explain_run(self.page, program.graph, dict(flattened(results)), costs)
 
@@ -181,7 +184,8 @@ class Answers:
         return feeds
 
     def _compute(self, position: int, value: int) -> Any:
-        graph = self._trace.at(position)
+        graph = runnable_graph(self._trace, position)
+        require_model(graph)
         feeds = self._feeds if graph.constant(value) is None else {}
         return compute(graph, value, self._request.backends_for(self._trace), feeds)
 

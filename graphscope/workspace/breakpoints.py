@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from graphscope.ir.steps import Step
 from graphscope.trace.descent import life_of
 from graphscope.trace.index import TraceIndex
+from graphscope.trace.query import is_rule_step
 
 
 class Target(NamedTuple):
@@ -43,7 +44,7 @@ def beyond(numbers: Sequence[int], position: int, direction: int) -> int | None:
 
 def target_of(index: TraceIndex, step: Step) -> Target:
     """The narrowest thing that a step is an instance of."""
-    if step.name in index.trace._header.rules:
+    if is_rule_step(index.trace, step):
         return Target("rule", step.name)
     if step.reason is not None:
         return Target("refusal", step.reason.code)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphscope.backends.hosts import stand_in
+from graphscope.backends.onnxruntime import nchwc
 from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, known_backends, plan
@@ -103,7 +104,7 @@ class Request:
         if self.compiler is not None and not self.is_trace:
             graph, all_passes = self.graph(), self.all_passes
             return trace_compiler(self.compiler, graph, self.options, all_passes)
-        if replace(self.options, plugins=()) != Options() or self.compiler:
+        if set(self.options.given()) - {"plugins"} or self.compiler:
             raise GraphscopeError(
                 f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
                 "apply; give its model instead."
@@ -117,17 +118,26 @@ class Request:
     def program(self, at: str = "end") -> Program:
         """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
         if at == "end" and self.is_ours:
-            return drive(self.graph(), self.pipeline)
+            program = drive(self.graph(), self.pipeline)
+            nchwc.check_layout(program.graph)
+            return program
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)
-        return Program(trace.at(at), self.backends_for(trace))
+        return Program(runnable_graph(trace, at), self.backends_for(trace))
 
     def backends_for(self, trace: Trace) -> Sequence[Backend]:
         return self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
 
     def changed(self, **options: Any) -> Request:
         return replace(self, options=replace(self.options, **options))
+
+
+def runnable_graph(trace: Trace, at: int | str) -> Graph:
+    """The graph at a step, once it is known not to be laid out for another CPU."""
+    graph = trace.at(at)
+    nchwc.check_layout(graph, trace._header.options.get(nchwc.BLOCK_SIZE_OPTION))
+    return graph
 
 
 def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
@@ -137,8 +147,14 @@ def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]
     real = [name for name, host in hosts.items() if not host and name in known]
     asked = trace._header.options.get("support", ())
     support = [spec for spec in asked if str(spec).partition(":")[0] in real]
-    modelled = [stand_in(name, host) for name, host in hosts.items() if host]
+    rounds = converts_precision(trace)
+    modelled = [stand_in(name, host, rounds=rounds) for name, host in hosts.items() if host]
     return plan(Options(backends=[*real, *modelled], plugins=plugins, support=support)).backends
+
+
+def converts_precision(trace: Trace) -> bool:
+    """Whether the trace was compiled for a device that computes in float16."""
+    return any(run.name == "convert-precision" for run in trace.passes)
 
 
 def _sample(name: str) -> Sample | None:

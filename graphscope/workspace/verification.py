@@ -13,6 +13,7 @@ import numpy as np
 from graphscope.compiler.devices import converts_at_its_edge
 from graphscope.compiler.driver import as_asked
 from graphscope.compiler.inputs import bind_inputs, shapes_wanted
+from graphscope.compiler.options import ENDS
 from graphscope.debug.verify.against import OtherModel
 from graphscope.debug.verify.compare import is_finite
 from graphscope.debug.verify.finding import Finding, Suspect
@@ -21,7 +22,7 @@ from graphscope.debug.verify.reference import Expectation, Reference, Standard
 from graphscope.debug.verify.theirs import TheirCompiler
 from graphscope.foreign.process import Tool, is_binary_onnx
 from graphscope.foreign.tracing import handed_over
-from graphscope.ir.errors import GraphscopeError, RunError
+from graphscope.ir.errors import DataDependentError, GraphscopeError
 from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
@@ -66,7 +67,7 @@ class Verification(ExitStack):
         request, standard = self.request, self.standard
         if request.is_trace:
             raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
-        if self.against and (request.compiler or request.options != request.options.of_the_ends()):
+        if self.against and (request.compiler or set(request.options.given()) - set(ENDS)):
             raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
         name = "onnxruntime" if self.against else request.compiler
         tool = self.enter_context(Tool(name)) if name else None
@@ -132,7 +133,7 @@ def first_that_suits(reference: Reference) -> tuple[Expectation, int]:
         try:
             return reference.on(seeded_feeds(reference.graph, 0, free_size)), free_size
         except GraphscopeError as error:
-            if not failures and not isinstance(error, RunError):
+            if not failures and not isinstance(error, DataDependentError):
                 raise
             failures.append(error)
     raise GraphscopeError(f"{failures[0]} If the seeded inputs do not suit it, give --inputs.")

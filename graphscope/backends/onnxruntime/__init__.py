@@ -20,7 +20,8 @@ from graphscope.backends.onnxruntime.session import (
     run_session,
     runtime,
 )
-from graphscope.ir.errors import GraphscopeError, WeightsError
+from graphscope.backends.onnxruntime.threads import thread_count
+from graphscope.ir.errors import BuildError, GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
@@ -97,13 +98,15 @@ def build(island: Graph) -> Runner:
     inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
     names = [op.name for op in island.outputs()]
     call = run_interruptibly if "Loop" in island.kinds() else run_session
+    threads = thread_count()
 
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
         types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
         signature = tuple(types.values())
+        if signature not in sessions:
+            with blaming("onnxruntime", error_text, BuildError):
+                sessions[signature] = _open_island(island, types, threads)
         with blaming("onnxruntime", error_text):
-            if signature not in sessions:
-                sessions[signature] = _open_island(island, types)
             return dict(zip(names, call(sessions[signature], names, feeds), strict=True))
 
     return run
@@ -115,7 +118,7 @@ def _fed_type(declared: Type, data: Any) -> Type:
     return Type(declared.dtype)
 
 
-def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
+def _open_island(island: Graph, input_types: Mapping[int, Type], threads: int) -> Any:
     formals = (op for body in island._tables["body"] for op in island.inputs(body))
     ranks = {v.id: rank_only(v.type) for v in (island.value(op.outputs[0]) for op in formals)}
     graph = retyped(island, {**ranks, **input_types})
@@ -126,7 +129,8 @@ def _open_island(island: Graph, input_types: Mapping[int, Type]) -> Any:
         if is_random(graph, op) and "seed" not in op.attrs:
             graph._write("op", op.id, replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)}))
     with exported(graph) as model:
-        return open_session(model if isinstance(model, Path) else model.SerializeToString())
+        source = model if isinstance(model, Path) else model.SerializeToString()
+        return open_session(source, threads=threads)
 
 
 ONNXRUNTIME = BuiltIn(

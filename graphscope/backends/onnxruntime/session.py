@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.ir.errors import one_line
+from graphscope.ir.types import dtype_name
 
 _NARROW_TYPE = re.compile(r"tensor\((bfloat16|float[468][a-z]|u?int[24]\))")
+_NUMERIC_TYPE = re.compile(r"tensor\((?!string)")
 
 
 @cache
@@ -57,22 +59,53 @@ def run_interruptibly(session: Any, names: list[str], feeds: Mapping[str, Any]) 
 def run_session(
     session: Any, names: list[str], feeds: Mapping[str, Any], options: Any = None
 ) -> list[Any]:
-    """The plain call takes and returns only numpy's own dtypes."""
-    ports = (*session.get_inputs(), *session.get_outputs())
-    if not any(_NARROW_TYPE.match(port.type) for port in ports):
-        return list(session.run(names, dict(feeds), options))
-    values = {name: _to_value(data) for name, data in feeds.items()}
-    return [_to_array(value) for value in session.run_with_ort_values(names, values, options)]
+    """Run a session on numpy data, also of the narrow dtypes that its plain call refuses."""
+    inputs = (*session.get_inputs(), *session.get_overridable_initializers())
+    narrow = {port.name for port in inputs if _NARROW_TYPE.match(port.type)}
+    feeds = {name: _to_value(data) if name in narrow else data for name, data in feeds.items()}
+    types = {port.name: port.type for port in session.get_outputs()}
+    if not any(_NARROW_TYPE.match(types[name]) for name in names):
+        return list(session.run(names, feeds, options))
+    # Only an OrtValue can return a narrow tensor, and only the plain call text or a sequence.
+    plain = [name for name in names if not _NUMERIC_TYPE.match(types[name])]
+    numeric = [name for name in names if name not in plain]
+    values = {
+        name: data if name in narrow else _to_value(data)
+        for name, data in feeds.items()
+        if data is not None
+    }
+    tensors = map(_to_array, session.run_with_ort_values(numeric, values, options))
+    results = dict(zip(numeric, tensors, strict=True))
+    if plain:
+        results |= zip(plain, session.run(plain, feeds, options), strict=True)
+    return [results[name] for name in names]
 
 
-def _to_value(array: Any) -> Any:
-    """By way of ONNX's raw form, which packs sub-byte elements as the runtime does."""
+def _to_value(data: Any) -> Any:
+    """Make an OrtValue by way of ONNX's raw form, which packs sub-byte elements as it must be."""
     from onnx import numpy_helper
 
-    tensor = numpy_helper.from_array(array)
-    value = runtime().OrtValue.ortvalue_from_shape_and_type(array.shape, tensor.data_type)
+    if isinstance(data, list) or dtype_name(data) == "string":
+        return _computed_value(data)
+    tensor = numpy_helper.from_array(data)
+    value = runtime().OrtValue.ortvalue_from_shape_and_type(data.shape, tensor.data_type)
     ctypes.memmove(value.data_ptr(), tensor.raw_data, value.tensor_size_in_bytes())
     return value
+
+
+def _computed_value(data: Any) -> Any:
+    """Make an OrtValue of text or a sequence, which Python can get only as a model's result."""
+    from onnx import helper, numpy_helper
+
+    is_sequence = isinstance(data, list)
+    items = data if is_sequence else [data]
+    constants = [numpy_helper.from_array(item, f"item{n}") for n, item in enumerate(items)]
+    kind = "Identity" if not is_sequence else "SequenceConstruct" if items else "SequenceEmpty"
+    node = helper.make_node(kind, [each.name for each in constants], ["y"])
+    result = helper.make_empty_tensor_value_info("y")
+    graph = helper.make_graph([node], "value", [], [result], constants)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return open_session(model.SerializeToString(), threads=1).run_with_ort_values(["y"], {})[0]
 
 
 def _to_array(value: Any) -> Any:

@@ -26,9 +26,10 @@ from graphscope.debug.verify.reference import Expectation
 from graphscope.debug.verify.search import first_bad
 from graphscope.ir.errors import GraphscopeWarning
 from graphscope.ir.graph import Graph
-from graphscope.ir.steps import Step
+from graphscope.ir.steps import Step, is_built_in
+from graphscope.rewrite.vetoes import MERGE, MERGE_ALL
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_merge
+from graphscope.trace.query import is_assignment, is_merge, is_rule_step
 from graphscope.trace.recorder import record_pipeline
 
 if TYPE_CHECKING:
@@ -92,9 +93,9 @@ class OurCompiler:
         step = finding.step = first_bad(steps, is_bad)
         finding.pass_name, finding.ops = trace._pass_of(step.number).name, source_ops(trace, step)
         finding.culprits, finding.role = [finding.pass_name], "pass"
-        if step.name in trace._header.rules:
+        if is_rule_step(trace, step):
             finding.culprits, finding.role = [step.name], "rule"
-        elif step.outcome == "applied" and "backend" in step.details:
+        elif step.outcome == "applied" and is_built_in(step, "assign", MERGE, MERGE_ALL):
             finding.culprits, finding.role = [str(step.details["backend"])], "backend"
         if is_assignment(step) and step.outcome == "applied":
             backends, standard = self.pipeline.backends, expectation.reference.standard
