@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from graphscope.cli import options as shared
+from graphscope.cli.destinations import STDOUT, chosen_format
 from graphscope.cli.output import (
     deliver,
     json_bytes,
@@ -57,7 +58,8 @@ def diff(
     output: shared.Output = None,
 ) -> None:
     """Show what a step, a pass or the whole compilation changed; or how A and B differ."""
-    file_format = shared.chosen_format({"dot": dot, "svg": svg, "png": png, "json": json}, output)
+    output = None if output == STDOUT else output
+    file_format = chosen_format({"dot": dot, "svg": svg, "png": png, "json": json}, output)
     refuse_binary_on_terminal(file_format, output)
     if other is not None:
         if at != "end" or start is not None:

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 from graphscope.cli import options as shared
+from graphscope.cli.destinations import STDOUT, chosen_format, require_file
 from graphscope.cli.output import (
     deliver,
     json_bytes,
@@ -54,7 +55,10 @@ def dump(
 ) -> None:
     """Write the graph as it stands at a step."""
     flags = {"dot": dot, "svg": svg, "png": png, "text": text, "json": json, "onnx": onnx}
-    file_format = shared.chosen_format(flags, None if each else output)
+    if each:
+        require_file(output, "--each writes a folder of numbered files")
+    output = None if output == STDOUT else output
+    file_format = chosen_format(flags, None if each else output)
     if each and output is None:
         raise GraphscopeError("--each writes numbered files, so name their folder with -o.")
     if file_format == "onnx" and (around or view != "ops"):

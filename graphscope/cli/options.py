@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import math
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from graphscope.cli.destinations import STDOUT, parse_destination
 from graphscope.cli.output import note
+from graphscope.cli.shape_specs import parse_shapes
 from graphscope.compiler.options import Options
 from graphscope.foreign.compilers import COMPILERS
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.files import refuse_overwrite
-from graphscope.ir.types import Shape
+from graphscope.ir.graph import Graph
 from graphscope.workspace.code_files import own_files
 from graphscope.workspace.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = (
     "A model (ONNX, Caffe, OpenVINO), a trace, DOT, a folder of snapshots or sample:NAME."
 )
-_BINARY_SUFFIXES = {"bmp", "gif", "gstrace", "jpeg", "jpg", "npz", "onnx", "pdf", "webp"}
 STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 
 Output = Annotated[
     Path | None,
-    typer.Option("-o", "--output-file", metavar="PATH", help="Write here, not to stdout."),
+    typer.Option(
+        "-o",
+        "--output-file",
+        metavar="PATH",
+        parser=parse_destination,
+        help="Write here; - is stdout, as by default.",
+    ),
 ]
 Plugins = Annotated[
     list[str] | None,
@@ -39,7 +45,9 @@ Plugins = Annotated[
 Inputs = Annotated[
     list[str] | None,
     typer.Option(
-        "--inputs", metavar="F", help="An .npz, an .npy, NAME=FILE or a test_data_set_N folder."
+        "--inputs",
+        metavar="F",
+        help="An .npz, .npy, JSON, PNG or JPEG; NAME=FILE; or a test_data_set_N folder.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="JSON, for scripts.")]
@@ -122,6 +130,7 @@ def _request(
 ) -> Request:
     if source is None:
         note(f"no source was given, so this is {DEFAULT_SOURCE}.")
+        source = DEFAULT_SOURCE
     options = Options(
         backends=tuple(backend or ()),
         plugins=tuple(plugin or ()),
@@ -131,16 +140,19 @@ def _request(
         place=_globs("--place", "BACKEND", place or ()),
         islands=_globs("--island", "NAME", island or ()),
         fusion=fusion,
-        shapes=dict(map(_shape, shape or ())) or None,
+        shapes=parse_shapes(shape or (), partial(_model_of, Request(source, weights=weights)))
+        or None,
         outputs=tuple(outputs or ()),
         mean=dict(_numbers("--mean", spec) for spec in mean or ()) or None,
         scale=dict(_numbers("--scale", spec) for spec in scale or ()) or None,
         uint8=tuple(uint8 or ()),
         freeze=freeze,
     )
-    return Request(
-        DEFAULT_SOURCE if source is None else source, options, weights, compiler, all_passes
-    )
+    return Request(source, options, weights, compiler, all_passes)
+
+
+def _model_of(request: Request) -> Graph:
+    return request.trace().at("start") if request.is_trace else request.graph()
 
 
 def _globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | None:
@@ -165,19 +177,6 @@ def _numbers(option: str, spec: str) -> tuple[str, list[float]]:
     raise GraphscopeError(f"{option} takes INPUT=0.5, or INPUT=104,117,123, not {spec!r}.")
 
 
-def _shape(spec: str) -> tuple[str, Shape]:
-    """A size is a number, or `?` or a name to leave it free. With commas, a name may hold an x."""
-    name, _, text = spec.rpartition("=")
-    name = name if text else ""  # a scalar is []
-    text = text.strip("[]() ")
-    words = (
-        [word.strip() for word in re.split("," if "," in text else "[x×]", text)] if text else []
-    )
-    if not name or not all(re.fullmatch(r"[0-9]{1,18}|\?|-1|[^\W\d]\w*", word) for word in words):
-        raise GraphscopeError(f"--shape takes INPUT=1x3x300x300, not {spec!r}.")
-    return name, tuple(int(w) if w.isdigit() else None if w in ("?", "-1") else w for w in words)
-
-
 def compiles(
     *, default_source: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -193,10 +192,10 @@ def compiles(
     def decorate(verb: Callable[..., None]) -> Callable[..., None]:
         _, *own = inspect.signature(verb, eval_str=True).parameters.values()
 
-        @functools.wraps(verb)
+        @wraps(verb)
         def command(**arguments: Any) -> None:
             request = _request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
-            if output := arguments.get("output"):
+            if (output := arguments.get("output")) and output != STDOUT:
                 named = (request.source, request.weights, arguments.get("other"))
                 refuse_overwrite(output, [*(Path(n) for n in named if n), *own_files(request)])
             verb(request, **arguments)
@@ -207,15 +206,3 @@ def compiles(
         return command
 
     return decorate
-
-
-def chosen_format(flags: Mapping[str, bool], output: Path | None) -> str:
-    """The one format asked for; or else the one that the output's suffix names; or else text."""
-    chosen = [name for name, given in flags.items() if given]
-    if len(chosen) > 1:
-        raise GraphscopeError(f"choose one format, not {' and '.join(f'--{c}' for c in chosen)}.")
-    suffix = output.suffix.lower().removeprefix(".") if output else ""
-    if not chosen and suffix not in flags and suffix in _BINARY_SUFFIXES:
-        formats = ", ".join(f"--{name}" for name in flags)
-        raise GraphscopeError(f"{output}: this verb writes no .{suffix}; choose from {formats}.")
-    return chosen[0] if chosen else suffix if suffix in flags else "text"

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from graphscope.cli import options as shared
+from graphscope.cli.destinations import parse_destination, require_file, suits
 from graphscope.cli.output import note, traced, working
 from graphscope.compiler.driver import Observer, run_passes
 from graphscope.ir.errors import CompileError, GraphscopeError
@@ -25,7 +26,14 @@ from graphscope.workspace.sources import Request
 def record(
     request: Request,
     output: Annotated[
-        Path, typer.Option("-o", "--output-file", metavar="FILE", help="The trace; .gz compresses.")
+        Path,
+        typer.Option(
+            "-o",
+            "--output-file",
+            metavar="FILE",
+            parser=parse_destination,
+            help="The trace; .gz compresses.",
+        ),
     ],
     pdb_at: Annotated[
         str | None,
@@ -33,6 +41,11 @@ def record(
     ] = None,
 ) -> None:
     """Compile a model and save the trace."""
+    require_file(output, "record writes a trace and a folder of weights beside it")
+    if not suits(output, "trace"):
+        raise GraphscopeError(
+            f"{output}: record writes a trace, so name it .gstrace; for other files, use dump."
+        )
     if os.path.isfile(request.source) and is_trace(Path(request.source)):
         raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
     if not request.is_ours:

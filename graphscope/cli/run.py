@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import io
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from graphscope.cli import options as shared
+from graphscope.cli.destinations import STDOUT, format_by_suffix, parse_destination
 from graphscope.cli.output import deliver, note, page_width, text_bytes, working
 from graphscope.debug.profile import profile
 from graphscope.ir.errors import DataDependentError, GraphscopeError
-from graphscope.ir.files import refuse_overwrite
+from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.ir.types import Array
 from graphscope.views.explain_run import explain_run, type_of
 from graphscope.views.page import Page
-from graphscope.workspace.feeds import files_of, flattened, read_feeds, save_arrays, seeded_feeds
+from graphscope.views.text import plain_text
+from graphscope.workspace.feeds import seeded_feeds
+from graphscope.workspace.input_files import files_of, read_feeds
+from graphscope.workspace.output_files import flattened, write_npy, write_npz
 from graphscope.workspace.sources import Request
 
 
@@ -24,7 +32,13 @@ def run(
     inputs: shared.Inputs = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output-file", metavar="F.npz", help="Save the outputs here."),
+        typer.Option(
+            "-o",
+            "--output-file",
+            metavar="F.npz",
+            parser=parse_destination,
+            help="Save the outputs here; an .npy takes one.",
+        ),
     ] = None,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     profiled: Annotated[
@@ -32,10 +46,13 @@ def run(
     ] = False,
 ) -> None:
     """Compile a model and run it."""
+    file_format = format_by_suffix(output, ("npz", "npy")) or "npz"
+    if output == STDOUT and sys.stdout.isatty():
+        raise GraphscopeError("-o - writes an .npz, so redirect it to a file or a pipe.")
     with working(f"Compiling {request.source}"):
         program = request.program(at)
     graph = program.graph
-    if output is not None:
+    if output is not None and output != STDOUT:
         refuse_overwrite(output, [*graph._source.files, *files_of(inputs or ())])
     feeds = read_feeds(graph, inputs) if inputs else seeded_feeds(graph)
     if feeds and not inputs:
@@ -51,10 +68,29 @@ def run(
             raise GraphscopeError(f"{error} {hint}") from None
     flat = dict(flattened(results))
     if output is not None:
-        save_arrays(flat, output)
+        _save(flat, output, file_format)
     page = Page(page_width())
     explain_run(page, graph, flat, costs)
-    deliver(text_bytes(page.lines))
+    if output == STDOUT:
+        print(plain_text(page.lines), end="", file=sys.stderr)
+    else:
+        deliver(text_bytes(page.lines))
     for name, data in results.items():
         if data is None or (isinstance(data, list | dict) and not data):
             note(f"output {name!r} is empty.")
+
+
+def _save(arrays: Mapping[str, Array], output: Path, file_format: str) -> None:
+    if output == STDOUT:
+        write_npz(arrays, buffer := io.BytesIO(), output)
+        return deliver(buffer.getvalue())
+    if file_format == "npy" and len(arrays) != 1:
+        raise GraphscopeError(
+            f"{output}: an .npy holds one array, and the model gives {len(arrays)}; name an .npz, "
+            "or choose one with --output TENSOR."
+        )
+    with whole_file(output) as file:
+        if file_format == "npy":
+            write_npy(next(iter(arrays.values())), file)
+        else:
+            write_npz(arrays, file, output)

@@ -13,7 +13,7 @@ import typer
 from graphscope.cli import options as shared
 from graphscope.cli.output import working
 from graphscope.ir.errors import CompileError, GraphscopeError
-from graphscope.workspace.feeds import read_feeds
+from graphscope.workspace.input_files import match_inputs, read_feeds
 from graphscope.workspace.lessons.lesson import Lesson, load_lesson
 from graphscope.workspace.recording import Recording
 from graphscope.workspace.session import Session
@@ -69,8 +69,9 @@ def _sit(
 
         with working(f"Opening {request.source}"):
             trace = (recording.opened() if at in (None, "start") else recording.wait()).trace
-        if inputs:
-            read_feeds(recording.index.graph_at(0), inputs, typed=not request.options.shapes)
+        if inputs:  # with --shape or --uint8, the first graph's input types are yet to change
+            retyped = request.options.shapes or request.options.uint8
+            (match_inputs if retyped else read_feeds)(recording.index.graph_at(0), inputs)
         position = trace._position(at) if at else recording.index.length * bool(trace.error)
         # Only now, so that a bad source is reported as such wherever we are run.
         if not (sys.stdin.isatty() and sys.stdout.isatty()):

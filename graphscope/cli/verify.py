@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from graphscope.cli import options as shared
+from graphscope.cli.destinations import parse_destination, require_file
 from graphscope.cli.output import deliver, json_bytes, note, page_width, text_bytes, working
 from graphscope.debug.verify.reference import Standard
 from graphscope.ir.errors import GraphscopeError
@@ -16,7 +17,7 @@ from graphscope.ir.types import plural
 from graphscope.views.explain_finding import finding_report
 from graphscope.views.page import Page
 from graphscope.workspace.bug_report import check_folder, write_bug_report
-from graphscope.workspace.feeds import files_of
+from graphscope.workspace.input_files import files_of
 from graphscope.workspace.sources import Request
 from graphscope.workspace.verification import Verification
 
@@ -32,7 +33,11 @@ def verify(
     ] = None,
     reduce: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write a small model, a test and a bug report here."),
+        typer.Option(
+            metavar="DIR",
+            parser=parse_destination,
+            help="Write a small model, a test and a bug report here.",
+        ),
     ] = None,
     anonymise: Annotated[
         bool, typer.Option("--anonymise", help="With --reduce, replace names and weights.")
@@ -46,6 +51,7 @@ def verify(
     """Compare the results before and after compiling; on a mismatch, name the culprit."""
     if anonymise and reduce is None:
         raise GraphscopeError("--anonymise applies to what --reduce DIR writes, so add that.")
+    require_file(reduce, "--reduce writes a folder")
     if reduce is not None:
         check_folder(reduce, [Path(request.source), Path(against or ""), *files_of(inputs or ())])
     if not inputs:

@@ -40,7 +40,9 @@ from graphscope.workspace.bookmarks import Bookmark
 from graphscope.workspace.bug_report import check_folder, write_bug_report
 from graphscope.workspace.children import serve
 from graphscope.workspace.exports import export
-from graphscope.workspace.feeds import files_of, flattened, read_feeds, seeded_feeds
+from graphscope.workspace.feeds import seeded_feeds
+from graphscope.workspace.input_files import files_of, read_feeds
+from graphscope.workspace.output_files import flattened
 from graphscope.workspace.sources import Request, converts_precision, runnable_graph
 from graphscope.workspace.verification import Verification, first_that_suits, standard_for
 

@@ -1,41 +1,68 @@
-"""Reading arrays from .npz, .npy and ONNX's .pb files, which may be a stranger's."""
+"""Reading arrays from .npz, .npy, JSON and ONNX's .pb files, which may be a stranger's."""
 
 from __future__ import annotations
 
+import json
 import math
 import tokenize
 import warnings
 import zipfile
 import zlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
+from graphscope.ir.decoding import decode_text
 from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import LFS_HINT, LFS_START, read_bytes
 from graphscope.ir.limits import MAX_FILE_BYTES
 from graphscope.ir.types import Array, format_bytes, format_shape
+from graphscope.workspace.image_files import SIGNATURES, ImageFile
 
+UNNAMED = ""
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
 # numpy reads a header as a Python literal, and lets the parser's errors through.
 _NPY_FAULTS = (ValueError, TypeError, OverflowError, IndexError, SyntaxError, tokenize.TokenError)
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
-    """An array with no name of its own has the key ""."""
+@dataclass(frozen=True)
+class JsonData:
+    """A JSON value, which becomes an array only if an input takes it."""
+
+    content: Any
+
+    def array(self, what: str) -> Array:
+        try:
+            array = np.array(self.content)
+        except ValueError:
+            raise GraphscopeError(f"{what} has rows of different lengths.") from None
+        if array.dtype == object:
+            raise GraphscopeError(f"{what} must be nested lists of 64-bit numbers, or of text.")
+        return array
+
+
+def read_arrays(path: Path) -> Mapping[str, Array | JsonData | ImageFile]:
+    """What a file holds, by name. An array with no name of its own has the key UNNAMED."""
     start = read_bytes(path, len(LFS_START))
     if not start or start == LFS_START:
         raise GraphscopeError(f"{path}: {f'this is {LFS_HINT}' if start else 'the file is empty'}.")
     if not start.startswith((b"PK", b"\x93NUMPY")):
         if path.suffix == ".pb":
-            return {"": read_tensor(path)[1]}
-        raise GraphscopeError(f"{path}: this is not an .npz, .npy or .pb file.")
+            return {UNNAMED: read_tensor(path)[1]}
+        if start.startswith(SIGNATURES):
+            return {UNNAMED: ImageFile(path)}
+        if path.suffix.lower() == ".json" or decode_text(start).lstrip()[:1] in ("{", "["):
+            return _read_json(path)
+        raise GraphscopeError(f"{path}: this is not an .npz, .npy, .pb, JSON, PNG or JPEG file.")
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             if start.startswith(b"PK"):
                 return _read_npz(file, path.stat().st_size)
-            return {"": _read_npy(file, path.stat().st_size, "the array")}
+            return {UNNAMED: _read_npy(file, path.stat().st_size, "the array")}
     except (*_ZIP_FAULTS, *_NPY_FAULTS, OSError, MemoryError) as error:
         raise GraphscopeError(f"{path}: cannot read its arrays ({one_line(error)}).") from None
 
@@ -54,6 +81,24 @@ def read_tensor(path: Path) -> tuple[str, Array]:
     if proto.data_location == TensorProto.EXTERNAL:
         raise GraphscopeError(f"{path}: its data is in another file, which an input's may not be.")
     return proto.name, TensorReader(str(path), None, None).dense(proto, proto.name).array()
+
+
+def _read_json(path: Path) -> dict[str, JsonData]:
+    try:
+        content = json.loads(
+            decode_text(read_bytes(path), errors="strict"), object_pairs_hook=_unique
+        )
+    except (ValueError, RecursionError) as error:
+        raise GraphscopeError(f"{path}: this is not valid JSON ({one_line(error)}).") from None
+    named = content if isinstance(content, dict) else {UNNAMED: content}
+    return {name: JsonData(each) for name, each in named.items()}
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    counts = Counter(key for key, _ in pairs)
+    if repeated := [key for key, count in counts.items() if count > 1]:
+        raise ValueError(f"it has the key {repeated[0]!r} twice")
+    return dict(pairs)
 
 
 def _read_npz(file: IO[bytes], size: int) -> dict[str, Array]:

@@ -16,7 +16,7 @@ from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.files import read_bytes, refuse_overwrite
 from graphscope.ir.names import printable
 from graphscope.views.explain_finding import finding_markdown
-from graphscope.workspace.feeds import flattened, save_arrays
+from graphscope.workspace.output_files import flattened, save_arrays
 
 FILES = ("model.onnx", "inputs.npz", "expected.npz", "test_repro.py", "report.md", "against.onnx")
 # Names from the model reach the test only through the .npz files, or as literals from `ascii`.

@@ -28,7 +28,8 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
 from graphscope.views.explain_finding import explain_finding, explain_right
 from graphscope.views.page import Page
-from graphscope.workspace.feeds import TRIALS, read_feeds, seeded_feeds
+from graphscope.workspace.feeds import TRIALS, seeded_feeds
+from graphscope.workspace.input_files import read_feeds
 from graphscope.workspace.sources import Request, load
 
 

@@ -145,7 +145,10 @@ def test_an_unforeseen_error_is_a_sentence_and_not_a_finding(cli, tmp_path, monk
 @pytest.mark.parametrize("verb", ["run", "verify"])
 @pytest.mark.parametrize(
     ("array", "cause"),
-    [(np.zeros((1, 3, 8, 8)), "float32, not float64"), (floats(3, 8, 8), "1×3×8×8, not 3×8×8")],
+    [
+        (np.full((1, 3, 8, 8), 1e300), "float32, which cannot hold"),
+        (floats(3, 8, 8), "1×3×8×8, not 3×8×8"),
+    ],
 )
 def test_an_input_of_the_wrong_type_is_named_with_its_file(verb, array, cause, cli):
     np.savez("in.npz", image=array)

@@ -13,7 +13,7 @@ from onnx import numpy_helper
 
 import graphscope as gs
 from graphscope.ir.files import LFS_START
-from graphscope.workspace.feeds import read_feeds
+from graphscope.workspace.input_files import read_feeds
 from support import floats, model
 
 MODEL = model("g (float[n,2] image) => (y) { y = Neg(image) }")
@@ -57,7 +57,7 @@ BAD = [
     ("a.npz", LFS_START, "a.npz: this is a Git LFS pointer"),
     ("a.npz", npz(npy())[:-9], "a.npz: cannot read its arrays"),
     ("a.npz", npz(npy(), "imgae"), "a.npz: m.onnx has no input named 'imgae'; did you mean"),
-    ("a.npz", npz(npy(IMAGE.astype(float))), "'image' must be float32, not float64"),
+    ("a.npz", npz(npy(IMAGE.astype(complex))), "'image' must be float32, not complex128"),
     ("a.npz", npz(npy(IMAGE[0])), "'image' must have shape n×2, not 2"),
     ("a.npz", npz(b"some text"), "'image' is not an array"),
     ("a.npz", npz(npy(np.array([{}]))), "'image' holds pickled objects"),

@@ -1,0 +1,79 @@
+"""Parses `--shape`, in our spelling and in those of trtexec and OpenVINO."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+from graphscope.ir.errors import GraphscopeError
+from graphscope.ir.graph import Graph
+from graphscope.ir.types import Dim, Shape, format_shape
+from graphscope.workspace.feeds import required_inputs
+
+_NUMBER = r"[0-9]{1,18}"
+_FREE = rf"\?|-1|(?:{_NUMBER})?\.\.(?:{_NUMBER})?"  # OpenVINO's ranges, such as 1..8, stay free
+_DIM = re.compile(rf"{_NUMBER}|{_FREE}|[^\W\d]\w*")
+# A name may itself hold any of `=`, `:` and `[`, so it takes all that it can.
+_SEPARATED = re.compile(r"(?s)(?P<name>.+)(?P<sign>[=:])(?P<dims>[^=:]+)")
+_BRACKETED = re.compile(r"(?s)(?P<name>.+)(?P<sign>)(?P<dims>\[[^\[]*\])")
+# A comma that ends one input's shape: the next name follows, and then its own shape.
+_NEXT_INPUT = re.compile(r"(?<=[\w?\])]),\s*(?=[^,\[\]()]+[=:\[])")
+
+
+def parse_shapes(specs: Iterable[str], load: Callable[[], Graph]) -> dict[str, Shape]:
+    """Shapes by input name. `load` is called only if a shape names no input."""
+    shapes: dict[str, Shape] = {}
+    for spec in specs:
+        named = [_named(part) for part in _NEXT_INPUT.split(spec)]
+        if not all(named):
+            named = [_named(spec)]  # those commas were part of a name
+        if all(named):
+            shapes.update(each for each in named if each)
+        elif (shape := _dims(spec)) and any(not isinstance(dim, str) for dim in shape):
+            shapes[_only_input(load(), shape)] = shape
+        else:
+            raise GraphscopeError(
+                f"--shape takes INPUT=1x3x300x300, INPUT:1x3x300x300 or INPUT[1,3,300,300], "
+                f"not {spec!r}."
+            )
+    return shapes
+
+
+def _named(spec: str) -> tuple[str, Shape] | None:
+    for match in filter(None, (_SEPARATED.fullmatch(spec), _BRACKETED.fullmatch(spec))):
+        name, text = match["name"], match["dims"]
+        if match["sign"] == ":":  # trtexec quotes a name that holds a colon
+            name, text = re.sub(r"^'(.+)'$", r"\1", name), "[]" if text == "scalar" else text
+        if (shape := _dims(text)) is not None:
+            return name, shape
+    return None
+
+
+def _dims(text: str) -> Shape | None:
+    """A size is a number, or `?` or a name to leave it free. With commas, a name may hold an x."""
+    inner = text.strip("[]() ")
+    words = [word.strip() for word in re.split("," if "," in inner else "[x×]", inner)]
+    if not inner:
+        return () if text.strip() else None
+    return tuple(map(_dim, words)) if all(map(_DIM.fullmatch, words)) else None
+
+
+def _dim(word: str) -> Dim:
+    return int(word) if word.isdigit() else None if re.fullmatch(_FREE, word) else word
+
+
+def _only_input(graph: Graph, shape: Shape) -> str:
+    inputs, where = required_inputs(graph), graph._source.name
+    if len(inputs) != 1:
+        names = ", ".join(op.name for op in inputs) or "none"
+        raise GraphscopeError(
+            f"{where}: write --shape INPUT={format_shape(shape).replace('×', 'x')} to say which "
+            f"input it is (of {names})."
+        )
+    name, declared = inputs[0].name, graph.value(inputs[0].outputs[0]).shape
+    if declared is not None and len(declared) != len(shape):
+        raise GraphscopeError(
+            f"{where}: --shape gives rank {len(shape)}, and {name!r} is {format_shape(declared)}; "
+            "to change its rank, name it, as in --shape INPUT=1x3x300x300."
+        )
+    return name
