@@ -14,6 +14,7 @@ from graphscope.ir.errors import GraphscopeError, one_line
 
 _TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*+\s*+\()")
 _JSON_START = re.compile(r'\s*\{\s*["}]')
+_ENCLOSING_FIELD = re.compile(r"Failed to parse \w+ field: ")
 _FIRST_LINE_COLUMN = re.compile(r"(?<=line: 1 column: )\d+")
 _TOO_DEEP = re.compile(r"MaxDepth$|recursion depth of \d+ exceeded\.$")
 _MAX_MESSAGE_DEPTH = 100  # as for the binary form
@@ -61,7 +62,7 @@ def _parse_json(text: str, where: str) -> onnx.ModelProto:
     try:
         json_format.Parse(text, model, max_recursion_depth=_MAX_MESSAGE_DEPTH)
     except json_format.ParseError as error:
-        cause = one_line(str(error).partition("\n")[0], 200)
+        cause = one_line(_ENCLOSING_FIELD.sub("", str(error)).partition("\n")[0], 200)
         raise GraphscopeError(f"{where}: this JSON is not an ONNX model ({cause}).") from None
     return _with_graph(model, where)
 
