@@ -16,13 +16,13 @@ from graphs import SHAPES, Node, as_model
 from harness import report
 
 import graphscope as gs
-from graphscope.views.frame import Frame
-from graphscope.views.page import Page
-from graphscope.views.render import frame_to_lines
-from graphscope.views.reports import graph_report, log_report
-from graphscope.views.text import plain_text
-from graphscope.workspace.sources import Request
-from graphscope.workspace.why import why_model
+from graphscope.describe.json_reports import graph_report, log_report
+from graphscope.draw.render import frame_to_lines
+from graphscope.draw.scene.frame import Frame
+from graphscope.request.sources import Request
+from graphscope.text.page import Page
+from graphscope.text.spans import plain_text
+from graphscope.why.questions import why_model
 
 SIZES = (2_000, 20_000)
 Work = Callable[[], object]

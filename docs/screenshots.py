@@ -10,11 +10,11 @@ from pathlib import Path
 
 import graphscope as gs
 from graphscope.compiler.options import Options
-from graphscope.views.images import render_image
-from graphscope.workspace.lessons.lesson import Lesson, load_lesson
-from graphscope.workspace.recording import Recording
-from graphscope.workspace.session import Session
-from graphscope.workspace.sources import Request
+from graphscope.draw.graphviz.images import render_image
+from graphscope.lessons.lesson import Lesson, load_lesson
+from graphscope.request.sources import Request
+from graphscope.session.recording import Recording
+from graphscope.session.session import Session
 from graphscope_tui.app import GraphscopeApp
 
 IMAGES = Path(__file__).parent / "images"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ops.interpret import Runner
+from graphscope.ops.runtime.interpret import Runner
 from graphscope.rewrite.passes import STAGES, GraphPass
 from graphscope.rewrite.rules import Rule
 

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends.onnxruntime import ONNXRUNTIME
+from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, rules_pass
 from graphscope.compiler.program import Program
-from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.graph import Graph, Source
 from graphscope.passes.prepare import infer_shapes
 from graphscope.plugin import Plugin
+from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.rewrite.passes import GraphPass
 from graphscope.rewrite.rules import Rule
 from graphscope.trace.recorder import record_pipeline
-from graphscope.workspace.feeds import seeded_feeds
 
 __all__ = ["parse", "run_checked"]
 
 
 def parse(text: str) -> Graph:
     """A graph from onnx's text syntax. Without a `<...>` header it is taken to be opset 21."""
-    from graphscope.formats.onnx_parse import parse_text
-    from graphscope.formats.onnx_reader import graph_from_model
+    from graphscope.formats.onnx.parse import parse_text
+    from graphscope.formats.onnx.reader import graph_from_model
 
     return graph_from_model(parse_text(text, "text"), Source("text"))
 

@@ -4,9 +4,9 @@ import time
 from contextlib import asynccontextmanager, closing
 
 from graphscope.compiler.options import Options
-from graphscope.workspace.recording import Recording
-from graphscope.workspace.session import Session
-from graphscope.workspace.sources import Request
+from graphscope.request.sources import Request
+from graphscope.session.recording import Recording
+from graphscope.session.session import Session
 from graphscope_tui.app import GraphscopeApp
 
 SIZES = [(120, 36), (80, 24)]

@@ -12,8 +12,8 @@ from graphscope.backends.hosts import HOSTS
 from graphscope.backends.opencl import OPENCL
 from graphscope.backends.openvino import OPENVINO
 from graphscope.backends.profile import parse_profile
-from graphscope.ir.errors import GraphscopeError, suggestion
-from graphscope.ir.files import read_bytes
+from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.files import read_bytes
 from graphscope.plugin import Backend
 
 BackendSpec = str | os.PathLike[str] | Backend

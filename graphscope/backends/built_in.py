@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.plugin import Backend
 
 

@@ -13,7 +13,7 @@ from graphscope.backends.onnxruntime.threads import thread_pool
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import Op
-from graphscope.ops.interpret import BoundOp, Runner, interpret_with
+from graphscope.ops.runtime.interpret import BoundOp, Runner, interpret_with
 from graphscope.plugin import Backend
 
 HOSTS = (ONNXRUNTIME, NUMPY)

@@ -7,10 +7,10 @@ from graphscope.backends.numpy_rules import conv_activation
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ops.interpret import has_kernel, interpret
 from graphscope.ops.kernels import KERNELS
 from graphscope.ops.layers import LAYERS
 from graphscope.ops.own import standard_kind
+from graphscope.ops.runtime.interpret import has_kernel, interpret
 from graphscope.ops.schema import standard_kinds
 
 
@@ -22,7 +22,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
 
 def _list_kinds() -> set[str]:
     """The ops whose newest version has a kernel."""
-    from graphscope.ops.reference import has_reference
+    from graphscope.ops.runtime.reference_kernels import has_reference
 
     kinds = standard_kinds() - {"Constant"}
     return {kind for kind in kinds if kind in KERNELS or kind in LAYERS or has_reference(kind)}

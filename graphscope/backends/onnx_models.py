@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Type
@@ -69,7 +69,7 @@ def retyped(island: Graph, types: Mapping[int, Type]) -> Graph:
 @contextmanager
 def exported(graph: Graph) -> Iterator[ModelProto | Path]:
     """The model; or, if its weights are too large for one message, a file for the time being."""
-    from graphscope.formats.onnx_writer import model_from_graph, needs_external_data, save_model
+    from graphscope.formats.onnx.writer import model_from_graph, needs_external_data, save_model
 
     if not needs_external_data(graph):
         yield model_from_graph(graph)

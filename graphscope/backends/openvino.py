@@ -15,12 +15,12 @@ import numpy as np
 from graphscope.backends.built_in import BuiltIn, import_failure
 from graphscope.backends.onnx_models import blaming, exported, exported_layers, lone_model, retyped
 from graphscope.backends.openvino_limits import KINDS, refusal_for, settings_of
-from graphscope.ir.errors import BuildError, GraphscopeError, one_line
+from graphscope.base.errors import BuildError, GraphscopeError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Array, Shape, Type, dtype_name, format_shape, shapes_agree
-from graphscope.ops.interpret import Runner
+from graphscope.ops.runtime.interpret import Runner
 
 _CONFIG = {
     "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 on a CPU that has it

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from graphscope.ir.errors import WeightsError
+from graphscope.base.errors import WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Shape, static_shape
-from graphscope.ops.disputes import slices_back_to_the_maximum
+from graphscope.ops.folding.disputes import slices_back_to_the_maximum
 from graphscope.ops.own import is_own, standard_kind
 
 _REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum

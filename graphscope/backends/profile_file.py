@@ -8,11 +8,11 @@ import tomllib
 from typing import Any
 
 from graphscope.backends.hosts import HOSTS
-from graphscope.formats.layer_types import kind_hint
-from graphscope.ir.decoding import ESCAPED_BACKSLASH, decode_text
-from graphscope.ir.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.decoding import ESCAPED_BACKSLASH, decode_text
+from graphscope.base.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.files import LFS_HINT, LFS_START
+from graphscope.formats.layered.layer_types import kind_hint
 from graphscope.ir.facts import UNSUPPORTED
-from graphscope.ir.files import LFS_HINT, LFS_START
 from graphscope.ops.schema import attribute_names, standard_kinds
 
 _KEYS = {

@@ -9,7 +9,7 @@ from graphscope.backends.hosts import stand_in
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ops.interpret import Runner
+from graphscope.ops.runtime.interpret import Runner
 from graphscope.plugin import Backend
 
 

@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.cli import diff, dump, listing, log, record, run, tui, verify, why
 from graphscope.cli.output import note, note_on_source
-from graphscope.ir.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.rewrite.failures import describe_error
 
 _TRACEBACK = "GRAPHSCOPE_TRACEBACK"

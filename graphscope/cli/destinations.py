@@ -6,8 +6,8 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from graphscope.base.errors import GraphscopeError
 from graphscope.cli.output import note
-from graphscope.ir.errors import GraphscopeError
 
 STDOUT = Path("-")
 _SUFFIXES = {

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, chosen_format
 from graphscope.cli.output import (
@@ -20,24 +21,23 @@ from graphscope.cli.output import (
     traced,
     working,
 )
-from graphscope.foreign.comparison import compare_graphs
-from graphscope.foreign.inferred import with_types
+from graphscope.compare.comparison import compare_graphs
+from graphscope.compare.comparison_page import comparison_report, explain_comparison
+from graphscope.compare.divergence import first_divergence
+from graphscope.compare.divergence_page import divergence_report, explain_divergence
+from graphscope.describe.json_reports import diff_report
+from graphscope.describe.ops import list_changes
+from graphscope.describe.steps import explain_other_changes, explain_step
+from graphscope.draw.graphviz.images import render_image
+from graphscope.draw.render import frame_to_dot, frame_to_lines
+from graphscope.draw.scene.frame import Frame
+from graphscope.external.inferred_trace import with_types
 from graphscope.formats import is_dot
-from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.records import Op
-from graphscope.trace.decisions import first_divergence
+from graphscope.request.sources import Request
+from graphscope.text.page import Page
+from graphscope.text.spans import Line, Span
 from graphscope.trace.model import Trace
-from graphscope.views.explain_comparison import comparison_report, explain_comparison
-from graphscope.views.explain_divergence import divergence_report, explain_divergence
-from graphscope.views.explain_ops import list_changes
-from graphscope.views.explain_steps import explain_other_changes, explain_step
-from graphscope.views.frame import Frame
-from graphscope.views.images import render_image
-from graphscope.views.page import Page
-from graphscope.views.render import frame_to_dot, frame_to_lines
-from graphscope.views.reports import diff_report
-from graphscope.views.text import Line, Span
-from graphscope.workspace.sources import Request
 
 
 @shared.compiles()

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, chosen_format, require_file
 from graphscope.cli.output import (
@@ -20,17 +21,16 @@ from graphscope.cli.output import (
     text_bytes,
     traced,
 )
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.describe.json_reports import graph_report
+from graphscope.draw.graphviz.images import render_image
+from graphscope.draw.render import frame_to_dot, frame_to_lines, keys_around
+from graphscope.draw.scene.frame import Frame
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import plural
+from graphscope.request.sources import Request, save
 from graphscope.trace.model import Trace
 from graphscope.trace.query import standing_for
-from graphscope.views.frame import Frame
-from graphscope.views.images import render_image
-from graphscope.views.render import frame_to_dot, frame_to_lines, keys_around
-from graphscope.views.reports import graph_report
-from graphscope.workspace.sources import Request, save
 
 
 @shared.compiles(default_source=True)
@@ -124,7 +124,7 @@ class _Writer:
     def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
         frame = Frame.still(graph)
         if self.file_format == "onnx":
-            from graphscope.formats.onnx_writer import exported_model, needs_external_data
+            from graphscope.formats.onnx.writer import exported_model, needs_external_data
 
             if needs_external_data(graph):
                 raise GraphscopeError("the model is too large for one file, so name one with -o.")

@@ -14,12 +14,12 @@ from graphscope.cli.output import deliver, json_bytes, text_bytes, working
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import known_backends, plan
 from graphscope.compiler.plugin_files import load_plugin
-from graphscope.formats.layer_types import LAYER_TYPES
+from graphscope.describe.json_reports import SCHEMA
+from graphscope.formats.layered.layer_types import LAYER_TYPES
 from graphscope.ir.names import printable
+from graphscope.lessons.lesson import load_lesson
 from graphscope.plugin import Backend
-from graphscope.views.reports import SCHEMA
-from graphscope.views.text import Span
-from graphscope.workspace.lessons.lesson import load_lesson
+from graphscope.text.spans import Span
 from graphscope_samples import LESSONS, SAMPLES
 
 _Rows = list[dict[str, Any]]

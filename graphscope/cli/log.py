@@ -10,14 +10,14 @@ import typer
 
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, note, text_bytes, traced
+from graphscope.describe.json_reports import log_report
+from graphscope.describe.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
 from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
+from graphscope.request.sources import Request
+from graphscope.text.spans import Line, Span, line_width
 from graphscope.trace.model import PassRun, Trace
 from graphscope.trace.query import ops_named, ops_of
-from graphscope.views.reports import log_report
-from graphscope.views.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
-from graphscope.views.text import Line, Span, line_width
-from graphscope.workspace.sources import Request
 
 
 @shared.compiles()

@@ -12,16 +12,16 @@ from typing import Annotated, Any
 
 import typer
 
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import refuse_overwrite
 from graphscope.cli.destinations import STDOUT, parse_destination
 from graphscope.cli.output import note
 from graphscope.cli.shape_specs import parse_shapes
 from graphscope.compiler.options import Options
-from graphscope.foreign.compilers import COMPILERS
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.files import refuse_overwrite
+from graphscope.external.adapters import COMPILERS
 from graphscope.ir.graph import Graph
-from graphscope.workspace.code_files import own_files
-from graphscope.workspace.sources import DEFAULT_SOURCE, Request
+from graphscope.request.code_files import own_files
+from graphscope.request.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = (
     "A model (ONNX, Caffe, OpenVINO), a trace, DOT, a folder of snapshots or sample:NAME."

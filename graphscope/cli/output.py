@@ -13,14 +13,14 @@ from typing import Any
 
 from rich.color import ColorSystem
 
-from graphscope.ir.errors import CompileError, GraphscopeError, one_line
-from graphscope.ir.files import refuse_overwrite, whole_file
+from graphscope.base.errors import CompileError, GraphscopeError, one_line
+from graphscope.base.files import refuse_overwrite, whole_file
 from graphscope.ir.names import printable
 from graphscope.ir.steps import is_built_in
+from graphscope.request.sources import Request
+from graphscope.text.palette import ANSI
+from graphscope.text.spans import Line, plain_text
 from graphscope.trace.model import Trace
-from graphscope.views.palette import ANSI
-from graphscope.views.text import Line, plain_text
-from graphscope.workspace.sources import Request
 
 
 def note(text: str) -> None:

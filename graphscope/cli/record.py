@@ -9,17 +9,17 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file, suits
 from graphscope.cli.output import note, traced, working
 from graphscope.compiler.driver import Observer, run_passes
-from graphscope.ir.errors import CompileError, GraphscopeError
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
-from graphscope.trace.reader import is_trace
-from graphscope.trace.weights import weights_folder
-from graphscope.trace.writer import trace_file
-from graphscope.workspace.sources import Request
+from graphscope.request.sources import Request
+from graphscope.trace.file.reader import is_trace
+from graphscope.trace.file.weights import weights_folder
+from graphscope.trace.file.writer import trace_file
 
 
 @shared.compiles()

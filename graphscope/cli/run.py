@@ -10,20 +10,20 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.errors import DataDependentError, GraphscopeError
+from graphscope.base.files import refuse_overwrite, whole_file
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, format_by_suffix, parse_destination
 from graphscope.cli.output import deliver, note, page_width, text_bytes, working
-from graphscope.debug.profile import profile
-from graphscope.ir.errors import DataDependentError, GraphscopeError
-from graphscope.ir.files import refuse_overwrite, whole_file
 from graphscope.ir.types import Array
-from graphscope.views.explain_run import explain_run, type_of
-from graphscope.views.page import Page
-from graphscope.views.text import plain_text
-from graphscope.workspace.feeds import seeded_feeds
-from graphscope.workspace.input_files import files_of, read_feeds
-from graphscope.workspace.output_files import flattened, write_npy, write_npz
-from graphscope.workspace.sources import Request
+from graphscope.request.inputs.matching import files_of, read_feeds
+from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.output_files import flattened, write_npy, write_npz
+from graphscope.request.sources import Request
+from graphscope.run.page import explain_run, type_of
+from graphscope.run.profile import profile
+from graphscope.text.page import Page
+from graphscope.text.spans import plain_text
 
 
 @shared.compiles()

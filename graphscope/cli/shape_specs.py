@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.types import Dim, Shape, format_shape
-from graphscope.workspace.feeds import required_inputs
+from graphscope.request.inputs.seeded import required_inputs
 
 _NUMBER = r"[0-9]{1,18}"
 _FREE = rf"\?|-1|(?:{_NUMBER})?\.\.(?:{_NUMBER})?"  # OpenVINO's ranges, such as 1..8, stay free

@@ -10,14 +10,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.output import working
-from graphscope.ir.errors import CompileError, GraphscopeError
-from graphscope.workspace.input_files import match_inputs, read_feeds
-from graphscope.workspace.lessons.lesson import Lesson, load_lesson
-from graphscope.workspace.recording import Recording
-from graphscope.workspace.session import Session
-from graphscope.workspace.sources import Request
+from graphscope.lessons.lesson import Lesson, load_lesson
+from graphscope.request.inputs.matching import match_inputs, read_feeds
+from graphscope.request.sources import Request
+from graphscope.session.recording import Recording
+from graphscope.session.session import Session
 
 _Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 _Theme = Annotated[Literal["dark", "light"] | None, typer.Option(help="t switches, too.")]

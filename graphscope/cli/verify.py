@@ -8,18 +8,18 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file
 from graphscope.cli.output import deliver, json_bytes, note, page_width, text_bytes, working
-from graphscope.debug.verify.reference import Standard
-from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.types import plural
-from graphscope.views.explain_finding import finding_report
-from graphscope.views.page import Page
-from graphscope.workspace.bug_report import check_folder, write_bug_report
-from graphscope.workspace.input_files import files_of
-from graphscope.workspace.sources import Request
-from graphscope.workspace.verification import Verification
+from graphscope.request.inputs.matching import files_of
+from graphscope.request.sources import Request
+from graphscope.text.page import Page
+from graphscope.verify.bug_report import check_folder, write_bug_report
+from graphscope.verify.page import finding_report
+from graphscope.verify.reference import Standard
+from graphscope.verify.verification import Verification
 
 _OWN_OPTIONS = ("--inputs", "--against", "--reduce", "--rtol", "--atol")
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, page_width, text_bytes, traced, working
-from graphscope.ir.errors import GraphscopeError
-from graphscope.views.page import Page
-from graphscope.workspace.sources import Request
-from graphscope.workspace.why import why_apart, why_model, why_op
+from graphscope.request.sources import Request
+from graphscope.text.page import Page
+from graphscope.why.questions import why_apart, why_model, why_op
 
 
 @shared.compiles()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends.hosts import serves_any_shape
-from graphscope.ir.errors import InvariantError
+from graphscope.base.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, Value
 from graphscope.ir.tensor import attribute_key

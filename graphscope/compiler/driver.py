@@ -10,18 +10,18 @@ from dataclasses import replace
 from functools import partial
 
 from graphscope.backends import BackendSpec
+from graphscope.base.errors import (
+    CompileError,
+    GraphscopeWarning,
+    OptionError,
+    ShapeError,
+)
 from graphscope.compiler.option_checks import check_options
 from graphscope.compiler.options import ENDS, Options, PerInput, Shapes
 from graphscope.compiler.pass_runner import PassRunner
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.compiler.program import Program
-from graphscope.ir.errors import (
-    CompileError,
-    GraphscopeWarning,
-    OptionError,
-    ShapeError,
-)
 from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.records import ROOT
 from graphscope.ir.steps import Step, is_built_in

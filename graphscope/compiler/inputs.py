@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.ir.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.errors import GraphscopeError, one_line, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Value
 from graphscope.ir.types import Shape, dtype_name, format_shape, is_tensor, numpy_dtype

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphscope.backends.onnxruntime.threads import thread_pool
-from graphscope.compiler.builds import Build, Builds
-from graphscope.ir.errors import (
+from graphscope.base.errors import (
     BuildError,
     CompileError,
     DataDependentError,
@@ -17,10 +16,11 @@ from graphscope.ir.errors import (
     RunError,
     WeightsError,
 )
+from graphscope.compiler.builds import Build, Builds
 from graphscope.ir.islands import IslandModel, LiveIsland, slot_name
 from graphscope.ir.records import ROOT
 from graphscope.ir.types import static_shape
-from graphscope.ops.propagate import infer_graph
+from graphscope.ops.inference.whole_graph import infer_graph
 from graphscope.plugin import Backend
 from graphscope.rewrite.failures import describe_plugin_error
 from graphscope.rewrite.passes import place_of

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from itertools import chain
 
+from graphscope.base.errors import GraphscopeError
 from graphscope.compiler.inputs import check_input_names
 from graphscope.compiler.options import Options
-from graphscope.formats.layer_types import kind_hint
-from graphscope.ir.errors import GraphscopeError
+from graphscope.formats.layered.layer_types import kind_hint
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
 from graphscope.ops.schema import standard_kinds

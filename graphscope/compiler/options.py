@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends import BackendSpec
+from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.limits import MAX_RANK
 from graphscope.compiler.plugin_files import PluginSpec
-from graphscope.ir.errors import GraphscopeError, suggestion
-from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.types import Dim, Shape
 from graphscope.passes.fusion import STRATEGIES
 from graphscope.plugin import Backend, Plugin

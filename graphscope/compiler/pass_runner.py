@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from graphscope.base.errors import CompileError, InvariantError, OptionError
 from graphscope.compiler.watchdog import Watchdog, stall_limit
-from graphscope.ir.errors import CompileError, InvariantError, OptionError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_acyclic

@@ -11,10 +11,10 @@ from graphscope.backends import builtin_backends, choose_backends, custom
 from graphscope.backends.built_in import BuiltIn
 from graphscope.backends.custom import CustomKernels
 from graphscope.backends.what_if import supporting
+from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.compiler.devices import DEVICE_PASSES, converts_at_its_edge, device_passes
 from graphscope.compiler.options import Options
 from graphscope.compiler.plugin_files import load_plugin
-from graphscope.ir.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import standard_kinds

@@ -9,8 +9,8 @@ import traceback
 import types
 from pathlib import Path
 
-from graphscope.ir.errors import GraphscopeError, one_line, suggestion
-from graphscope.ir.files import read_bytes
+from graphscope.base.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.files import read_bytes
 from graphscope.plugin import Plugin
 from graphscope_samples import PLUGINS
 

@@ -13,17 +13,17 @@ import numpy as np
 from graphscope.backends.hosts import HOSTS
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.backends.onnxruntime.threads import islands_with_pools
+from graphscope.base.errors import GraphscopeError, ShapeError
 from graphscope.compiler.builds import Builds
 from graphscope.compiler.inputs import bind_inputs, shapes_wanted
 from graphscope.compiler.island_runner import IslandRunner
-from graphscope.ir.errors import GraphscopeError, ShapeError
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import require_model
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
-from graphscope.ops.batches import join_items, split_items
+from graphscope.ops.runtime.batches import join_items, split_items
 from graphscope.ops.schema import schema_of
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands

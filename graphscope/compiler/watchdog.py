@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.rewrite.failures import Stalled
 
 _VARIABLE = "GRAPHSCOPE_STALL_SECONDS"

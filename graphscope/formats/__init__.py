@@ -7,10 +7,10 @@ import re
 import warnings
 from pathlib import Path
 
+from graphscope.base.decoding import SPELT_OUT_BYTE, decode_text
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning
+from graphscope.base.files import read_bytes
 from graphscope.formats.unsupported import describe_by_signature, describe_unparsed
-from graphscope.ir.decoding import SPELT_OUT_BYTE, decode_text
-from graphscope.ir.errors import GraphscopeError, GraphscopeWarning
-from graphscope.ir.files import read_bytes
 from graphscope.ir.graph import Graph, Source
 
 _PROTOTXT = re.compile(r"(?:\s|#[^\r\n]*+)*+\w++\s*+[:{]")
@@ -59,8 +59,8 @@ def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
         from graphscope.formats.caffe import read_caffe
 
         return read_caffe(decode_text(data), source, weights)
-    from graphscope.formats.onnx_parse import parse_model, parse_protobuf_text
-    from graphscope.formats.onnx_reader import graph_from_model
+    from graphscope.formats.onnx.parse import parse_model, parse_protobuf_text
+    from graphscope.formats.onnx.reader import graph_from_model
 
     try:
         model = (parse_protobuf_text if is_protobuf_text else parse_model)(data, str(path))

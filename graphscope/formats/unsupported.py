@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from graphscope.ir.files import LFS_HINT, LFS_START
+from graphscope.base.files import LFS_HINT, LFS_START
 
 _TF2ONNX = "convert it with `python -m tf2onnx.convert {} --output model.onnx`"
 _FROM_PYTORCH = "load the model in PyTorch and export it with torch.onnx.export"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from graphscope.ir.errors import GraphscopeError, InvariantError, suggestion
+from graphscope.base.errors import GraphscopeError, InvariantError, suggestion
 from graphscope.ir.order import CycleError, topological
 from graphscope.ir.records import (
     CONSTANT,

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from graphscope.ir.errors import GraphscopeError, InvariantError
+from graphscope.base.errors import GraphscopeError, InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op, Value
 from graphscope.ir.types import Type, format_type, numpy_dtype, types_agree

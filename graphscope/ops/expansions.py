@@ -13,7 +13,7 @@ from typing import Any
 
 from onnx import FunctionProto, NodeProto, helper
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import Namer
 from graphscope.ir.records import OWN_DOMAIN, Op

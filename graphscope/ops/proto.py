@@ -11,7 +11,7 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, RawAttr
 from graphscope.ir.tensor import Tensor

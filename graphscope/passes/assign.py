@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 
-from graphscope.ir.errors import OptionError
+from graphscope.base.errors import OptionError
 from graphscope.ir.facts import UNSUPPORTED, Affinity, fact_fields
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphscope.ir.errors import WeightsError
+from graphscope.base.errors import WeightsError
 from graphscope.ir.records import CONSTANT, Op
-from graphscope.ops.control import branch_taken
+from graphscope.ops.runtime.control_flow import branch_taken
 from graphscope.rewrite.passes import place_of
 from graphscope.rewrite.refusals import no_weights, not_constant
 from graphscope.rewrite.worklist import Miss, Rewriter

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from graphscope.ir.errors import GraphscopeError, OptionError, suggestion
+from graphscope.base.errors import GraphscopeError, OptionError, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import OUTPUT, OWN_DOMAIN, ROOT, Op, Value
 from graphscope.ir.types import format_shape, numpy_dtype, plural

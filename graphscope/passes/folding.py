@@ -6,17 +6,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from graphscope.ir.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type, byte_size, format_bytes, is_tensor
-from graphscope.ops.budget import charge
-from graphscope.ops.disputes import dispute
-from graphscope.ops.effort import effort, has_bounded_results
-from graphscope.ops.infer import infer_op, small_constants
-from graphscope.ops.interpret import run_op
+from graphscope.ops.folding.budget import charge
+from graphscope.ops.folding.disputes import dispute
+from graphscope.ops.folding.effort import effort, has_bounded_results
+from graphscope.ops.inference.single_op import infer_op, small_constants
+from graphscope.ops.runtime.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
 from graphscope.passes.quantized import folding_refusal
 from graphscope.rewrite.passes import place_of

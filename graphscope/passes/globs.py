@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from graphscope.ir.errors import GraphscopeWarning, OptionError, suggestion
+from graphscope.base.errors import GraphscopeWarning, OptionError, suggestion
 from graphscope.ir.records import ROOT
 from graphscope.rewrite.editor import Editor
 

@@ -9,7 +9,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Dim, Shape, rank_only, shapes_agree
-from graphscope.ops.propagate import Inferred, infer_graph
+from graphscope.ops.inference.whole_graph import Inferred, infer_graph
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
 

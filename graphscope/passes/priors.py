@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Array, Type, byte_size, dtype_name, numpy_dtype, static_shape
-from graphscope.ops.budget import charge
-from graphscope.ops.infer import infer_op
-from graphscope.ops.interpret import run_op
+from graphscope.ops.folding.budget import charge
+from graphscope.ops.inference.shape_values import is_concrete
+from graphscope.ops.inference.single_op import infer_op
+from graphscope.ops.inference.whole_graph import Inferred
 from graphscope.ops.own import is_layer
-from graphscope.ops.propagate import Inferred
-from graphscope.ops.shape_values import is_concrete
+from graphscope.ops.runtime.interpret import run_op
 from graphscope.passes.folding import too_large
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.editor import Editor

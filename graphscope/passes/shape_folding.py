@@ -9,9 +9,9 @@ import numpy as np
 
 from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Dim, Type
-from graphscope.ops.infer import SIZES_OPERAND
-from graphscope.ops.propagate import Inferred
-from graphscope.ops.shape_values import is_concrete
+from graphscope.ops.inference.shape_values import is_concrete
+from graphscope.ops.inference.single_op import SIZES_OPERAND
+from graphscope.ops.inference.whole_graph import Inferred
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
-from graphscope.ir.errors import GraphscopeWarning, OptionError
+from graphscope.base.errors import GraphscopeWarning, OptionError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.island_paths import detour, hops_along

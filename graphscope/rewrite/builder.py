@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphscope.ir.errors import InvariantError, suggestion
+from graphscope.base.errors import InvariantError, suggestion
 from graphscope.ir.facts import plain
 from graphscope.ir.records import CONSTANT, OWN_DOMAIN, Op, RawAttr, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type
-from graphscope.ops.infer import InferenceError, infer_op, small_constants
+from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
 from graphscope.ops.own import domain_for
 from graphscope.ops.schema import schema_of, standard_kinds
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from graphscope.ir.errors import InvariantError
+from graphscope.base.errors import InvariantError
 from graphscope.ir.facts import fact_fields, plain
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_changes, check_rewiring, check_same_type, checked_type
@@ -16,7 +16,7 @@ from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, NO_ATTRS, Change, Island, Key, Op, Record, Value
 from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
 from graphscope.ir.types import Shape
-from graphscope.ops.propagate import Inferred
+from graphscope.ops.inference.whole_graph import Inferred
 from graphscope.ops.schema import schema_of
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.failures import FAILURES, failure_reason

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from pathlib import Path
 
-from graphscope.ir.errors import InvariantError, OptionError, one_line
+from graphscope.base.errors import InvariantError, OptionError, one_line
 from graphscope.ir.steps import CodePlace, Refusal
 
 _PACKAGE = Path(__file__).parent.parent

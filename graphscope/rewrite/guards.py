@@ -10,7 +10,7 @@ import numpy as np
 
 from graphscope.ir.records import OUTPUT, Op, Value
 from graphscope.ir.types import Array, Shape, format_shape, numpy_dtype
-from graphscope.ops.budget import charge
+from graphscope.ops.folding.budget import charge
 from graphscope.ops.operands import setting
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.refusals import Declined, declined

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.steps import CodePlace
 from graphscope.rewrite.editor import Editor
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from graphscope.ir.errors import InvariantError
+from graphscope.base.errors import InvariantError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import ROOT, Change, Island, Key, Op

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphscope.ir.errors import WeightsError, one_line
+from graphscope.base.errors import WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Refusal
 

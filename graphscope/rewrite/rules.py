@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from graphscope.ir.errors import GraphscopeError, WeightsError
+from graphscope.base.errors import GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import CodePlace, Refusal
 from graphscope.ir.types import Type, types_agree
-from graphscope.ops.infer import InferenceError, infer_op, small_constants
+from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant
 from graphscope.ops.own import standard_kind
 from graphscope.rewrite.builder import Builder

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Op
 from graphscope.ir.steps import CodePlace, Step
@@ -78,7 +78,7 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace file, and any computed weights into the folder `<path>.weights`."""
-        from graphscope.trace.writer import save_trace
+        from graphscope.trace.file.writer import save_trace
 
         save_trace(self, path)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from graphscope.ir.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step, is_built_in

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import time
 
+from graphscope.base.errors import CompileError
 from graphscope.compiler.driver import Observer, run_passes
 from graphscope.compiler.pipeline import Pipeline
-from graphscope.ir.errors import CompileError
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Step
 from graphscope.rewrite.passes import GraphPass

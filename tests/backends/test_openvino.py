@@ -232,7 +232,7 @@ def test_an_island_is_compiled_once_and_serves_several_threads(monkeypatch):
 
 
 def test_weights_too_large_for_one_message_go_through_a_file(monkeypatch):
-    monkeypatch.setattr("graphscope.formats.onnx_writer.EMBED_LIMIT", 0)
+    monkeypatch.setattr("graphscope.formats.onnx.writer.EMBED_LIMIT", 0)
     proto = model("g (float[1,64] x) => (float[1,64] y) { y = MatMul(x, w) }", w=floats(64, 64))
     assert run_checked(proto, {"x": floats(1, 64)}) == ["MatMul"]
 

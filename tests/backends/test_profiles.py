@@ -5,7 +5,7 @@ import pytest
 
 import graphscope as gs
 from formats.mutations import damaged_bytes, damaged_words
-from graphscope.ir.errors import CompileError
+from graphscope.base.errors import CompileError
 from support import assert_outputs, floats, model, oracle, refusals
 
 BUILT_IN = Path(gs.__file__).parent / "backends" / "profiles"

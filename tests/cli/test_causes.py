@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphscope.views import images
+from graphscope.draw.graphviz import images
 from support import command, floats, model
 
 HINT = "If the seeded inputs do not suit it"

@@ -3,8 +3,8 @@ import pytest
 
 import graphscope as gs
 from graphscope.compiler.program import Program
-from graphscope.workspace.feeds import seeded_feeds
-from graphscope.workspace.sources import Request
+from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.sources import Request
 from graphscope_samples import SAMPLES
 from support import assert_outputs, floats, model, oracle, positions
 

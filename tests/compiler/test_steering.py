@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import graphscope as gs
+from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.testing import parse
-from graphscope.workspace.feeds import seeded_feeds
 from graphscope_samples import SAMPLES
 from support import DATA, assert_outputs, floats, oracle, refusals
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.workspace.lessons.lesson import load_lesson
+from graphscope.lessons.lesson import load_lesson
 from graphscope_samples import SAMPLES
 from support import DATA, REPO, floats
 from tui_driver import opened

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import graphscope as gs
-from graphscope.trace.fingerprint import Fingerprinter
-from graphscope.workspace.cursor import Cursor
-from graphscope.workspace.feeds import seeded_feeds
-from graphscope.workspace.recording import Recording
-from graphscope.workspace.sources import Request
+from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.sources import Request
+from graphscope.session.cursor import Cursor
+from graphscope.session.recording import Recording
+from graphscope.trace.file.fingerprint import Fingerprinter
 from graphscope_samples import SAMPLES
 from support import positions
 

@@ -9,7 +9,7 @@ import openvino.opset15 as ops
 from openvino.utils.node_factory import NodeFactory
 
 import graphscope as gs
-from graphscope.ir.errors import WeightsError
+from graphscope.base.errors import WeightsError
 from graphscope.ir.types import static_shape
 from support import assert_outputs, floats
 

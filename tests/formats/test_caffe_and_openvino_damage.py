@@ -8,10 +8,10 @@ import pytest
 import graphscope as gs
 from formats.mutations import damaged_bytes, damaged_words
 from formats.openvino_files import Legacy, f, i
-from graphscope.ir.errors import CompileError
+from graphscope.base.errors import CompileError
 from support import DATA
 
-pytestmark = pytest.mark.filterwarnings("ignore::graphscope.ir.errors.GraphscopeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::graphscope.base.errors.GraphscopeWarning")
 
 
 def recorded(model, weights):

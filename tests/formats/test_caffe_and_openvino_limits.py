@@ -8,10 +8,10 @@ import pytest
 
 import graphscope as gs
 from formats.openvino_files import Legacy, f, i
-from graphscope.ir.errors import GraphscopeWarning, WeightsError
+from graphscope.base.errors import GraphscopeWarning, WeightsError
 from support import assert_outputs, caffemodel
 
-pytestmark = pytest.mark.filterwarnings("error::graphscope.ir.errors.GraphscopeWarning")
+pytestmark = pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning")
 
 X, W = f(1, 3), f(2, 3)
 HUGE = 2**31
@@ -160,7 +160,7 @@ def test_unrolling_is_limited_for_the_whole_net(tmp_path):
 
 
 def test_ops_that_layers_expand_to_are_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphscope.formats.net.MAX_OPS", 20)
+    monkeypatch.setattr("graphscope.formats.layered.net.MAX_OPS", 20)
     product = layer("Eltwise", "eltwise_param { operation: PROD }", "x" * 30)
     (tmp_path / "m.prototxt").write_text(net([1], product))
     with pytest.raises(gs.GraphscopeError, match="layer 'y'.*the model has more than"):

@@ -7,12 +7,12 @@ import re
 import pytest
 
 import graphscope as gs
-from graphscope.foreign.comparison import compare_graphs
-from graphscope.views.frame import Frame
-from graphscope.views.render import frame_to_lines
-from graphscope.views.reports import graph_report
-from graphscope.views.text import plain_text
-from graphscope.workspace.sources import Request
+from graphscope.compare.comparison import compare_graphs
+from graphscope.describe.json_reports import graph_report
+from graphscope.draw.render import frame_to_lines
+from graphscope.draw.scene.frame import Frame
+from graphscope.request.sources import Request
+from graphscope.text.spans import plain_text
 from support import DATA, check_graph
 
 SAMPLES = {

@@ -8,13 +8,13 @@ from typing import Any
 import pytest
 
 from graphscope import GraphscopeError, load, to_dot
+from graphscope.describe.json_reports import graph_report
+from graphscope.draw.render import frame_to_lines
+from graphscope.draw.scene.frame import Frame
 from graphscope.formats import is_dot
 from graphscope.ir.graph import Graph
-from graphscope.views.frame import Frame
-from graphscope.views.render import frame_to_lines
-from graphscope.views.reports import graph_report
-from graphscope.views.text import plain_text
-from graphscope.workspace.sources import Request
+from graphscope.request.sources import Request
+from graphscope.text.spans import plain_text
 from tests.support import public_folder
 
 GAPI = Path(__file__).parents[1] / "data" / "gapi_dots"

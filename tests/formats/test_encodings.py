@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphscope as gs
-from graphscope.ir.errors import GraphscopeWarning
+from graphscope.base.errors import GraphscopeWarning
 from support import caffemodel, floats
 
 # In both code pages, no byte of either name is valid UTF-8, and the names are equally long.

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import graphscope as gs
-from graphscope.ops import budget
+from graphscope.ops.folding import budget
 from support import floats, model, refusals
 
 FUNCTION = '<domain: "my", opset_import: ["" : 17, "my" : 1]>'

@@ -11,8 +11,8 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import graphscope as gs
-from graphscope.formats import onnx_writer
-from graphscope.ir.files import LFS_START
+from graphscope.base.files import LFS_START
+from graphscope.formats.onnx import writer as onnx_writer
 from support import assert_outputs, floats, model, oracle, refusals
 
 TEXT = "g (float[3,2] x) => (float[3,300] y) { t = Transpose(w) y = MatMul(x, t) }"

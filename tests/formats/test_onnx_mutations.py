@@ -9,9 +9,9 @@ import pytest
 from onnx import AttributeProto, helper
 
 import graphscope as gs
-from graphscope.formats.onnx_limits import all_nodes
-from graphscope.ir.errors import CompileError
-from graphscope.workspace.feeds import seeded_feeds
+from graphscope.base.errors import CompileError
+from graphscope.formats.onnx.limits import all_nodes
+from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope_samples import SAMPLES
 from support import DATA
 

@@ -9,11 +9,11 @@ import pytest
 
 import graphscope as gs
 from formats.openvino_files import Legacy, f, i, model_of, node, on_cpu, saved
-from graphscope.ir.errors import GraphscopeWarning, WeightsError
+from graphscope.base.errors import GraphscopeWarning, WeightsError
 from graphscope.ir.facts import SourceLayer
 from support import assert_outputs
 
-pytestmark = pytest.mark.filterwarnings("error::graphscope.ir.errors.GraphscopeWarning")
+pytestmark = pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning")
 
 X, W, B = f(1, 2, 3, 3), f(40, 18), f(40)
 Y = {"fc": np.maximum(X, 0).reshape(1, -1) @ W.T + B}

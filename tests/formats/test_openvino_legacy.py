@@ -9,7 +9,7 @@ import pytest
 
 from formats.openvino_files import Legacy, check_file, f, i, model_of, node, on_cpu, window
 
-pytestmark = pytest.mark.filterwarnings("error::graphscope.ir.errors.GraphscopeWarning")
+pytestmark = pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning")
 
 IMAGE, CUBE, ROWS = f(2, 4, 7, 6), f(3, 4, 5), f(3, 5)
 F32 = np.float32

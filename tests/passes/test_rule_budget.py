@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphscope as gs
-from graphscope.ops import budget
+from graphscope.ops.folding import budget
 from support import LIGHT, floats, model, refusals
 
 HUGE, ONE = 2**50, np.float32(1.5)  # no machine has that much, so a rule that tries fails at once

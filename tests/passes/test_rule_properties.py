@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.formats.onnx_writer import model_from_graph
+from graphscope.formats.onnx.writer import model_from_graph
 from graphscope.passes import rules
 from graphscope.passes.rules import RULES
 from graphscope.rewrite.rules import Rule

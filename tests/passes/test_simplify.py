@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.formats.onnx_writer import model_from_graph
+from graphscope.formats.onnx.writer import model_from_graph
 from support import assert_outputs, floats, model, oracle, refusals
 
 

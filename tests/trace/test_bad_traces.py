@@ -10,12 +10,12 @@ import zlib
 import pytest
 
 import graphscope as gs
-from graphscope.trace.index import TraceIndex
-from graphscope.views.explain_ops import explain_op, explain_start
-from graphscope.views.explain_steps import explain_step
-from graphscope.views.page import Page
-from graphscope.views.picture import Picture
-from graphscope.workspace.cursor import Cursor
+from graphscope.describe.ops import explain_op, explain_start
+from graphscope.describe.steps import explain_step
+from graphscope.draw.terminal.picture import Picture
+from graphscope.session.cursor import Cursor
+from graphscope.text.page import Page
+from graphscope.trace.index.trace_index import TraceIndex
 from support import DATA, floats
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 60))
@@ -119,7 +119,7 @@ def test_a_trace_cut_at_any_byte_opens_up_to_its_last_whole_step(name, tmp_path)
 
 
 def test_a_trace_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphscope.trace.reader.MAX_FILE_BYTES", 1 << 23)
+    monkeypatch.setattr("graphscope.trace.file.reader.MAX_FILE_BYTES", 1 << 23)
     data = (DATA / "version-1.gstrace").read_bytes() + b"\n" * (1 << 23)
     (tmp_path / "t.gz").write_bytes(gzip.compress(data))
     with pytest.raises(gs.GraphscopeError, match="t.gz: it unpacks to more than"):

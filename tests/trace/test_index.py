@@ -5,12 +5,12 @@ from itertools import pairwise
 import pytest
 
 import graphscope as gs
+from graphscope.draw.scene.frame import Frame
 from graphscope.ir.islands import IslandModel
+from graphscope.session.breakpoints import find
 from graphscope.testing import parse
 from graphscope.trace.diff import GraphDiff
-from graphscope.trace.index import TraceIndex
-from graphscope.views.frame import Frame
-from graphscope.workspace.breakpoints import find
+from graphscope.trace.index.trace_index import TraceIndex
 from graphscope_samples import SAMPLES
 from support import LIGHT
 from tui_driver import request

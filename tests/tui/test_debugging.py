@@ -232,7 +232,7 @@ async def test_saving_a_plugin_records_again_and_keeps_the_place(tmp_path):
 
 
 async def test_another_compilers_steps_arrive_and_can_be_questioned():
-    from graphscope.workspace.recording import Recording
+    from graphscope.session.recording import Recording
 
     async with opened(Recording(request("sample:resnet", "onnxruntime")).opened()) as tui:
         await tui.settled()

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 import graphscope as gs
+from graphscope.session.recording import Recording
 from graphscope.testing import parse
-from graphscope.workspace.recording import Recording
 from support import LIGHT, cycle_step
 from tui_driver import SIZES, opened, request
 

@@ -3,10 +3,10 @@
 import pytest
 
 import graphscope as gs
+from graphscope.draw.render import frame_to_lines
+from graphscope.draw.scene.frame import Frame
 from graphscope.testing import parse
-from graphscope.views.frame import Frame
-from graphscope.views.render import frame_to_lines
-from graphscope.views.text import plain_text
+from graphscope.text.spans import plain_text
 from tui_driver import opened
 
 COUNT = 300

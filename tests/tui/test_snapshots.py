@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from rich.color import ColorType
 
-from graphscope.workspace.lessons.lesson import load_lesson
+from graphscope.lessons.lesson import load_lesson
 from graphscope_tui.theme import Look
 from tui_driver import SIZES, opened
 

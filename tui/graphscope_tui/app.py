@@ -12,9 +12,9 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from graphscope.workspace.asking import Question, Reply
-from graphscope.workspace.lessons.lesson import Lesson
-from graphscope.workspace.session import Session
+from graphscope.lessons.lesson import Lesson
+from graphscope.session.questions import Question, Reply
+from graphscope.session.session import Session
 from graphscope_tui.actions.moving import Moving
 from graphscope_tui.actions.teaching import Teaching
 from graphscope_tui.actions.trying import Trying

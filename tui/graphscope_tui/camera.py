@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphscope.views.layout import Rect
+from graphscope.draw.layout.layout import Rect
 
 
 class Camera:

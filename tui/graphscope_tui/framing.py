@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphscope.views.lanes import Lanes
-from graphscope.views.layout import Rect
-from graphscope.views.picture import Picture
+from graphscope.draw.layout.layout import Rect
+from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.picture import Picture
 from graphscope_tui.camera import Camera
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from graphscope.views.lanes import Lanes
-from graphscope.views.picture import Picture
+from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.picture import Picture
 
 
 def neighbour(drawing: Picture | Lanes, key: int, dx: int, dy: int) -> int:

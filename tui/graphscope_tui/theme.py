@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from rich.segment import Segment
 from textual.strip import Strip
 
-from graphscope.views import palette
-from graphscope.views.glyphs import ASCII
-from graphscope.views.text import Line
+from graphscope.draw.terminal.glyphs import ASCII
+from graphscope.text import palette
+from graphscope.text.spans import Line
 
 
 @dataclass(frozen=True)

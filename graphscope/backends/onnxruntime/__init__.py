@@ -21,13 +21,13 @@ from graphscope.backends.onnxruntime.session import (
     runtime,
 )
 from graphscope.backends.onnxruntime.threads import thread_count
-from graphscope.ir.errors import BuildError, GraphscopeError, WeightsError
+from graphscope.base.errors import BuildError, GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Type, dtype_name, is_tensor, rank_only
-from graphscope.ops.interpret import Runner
 from graphscope.ops.own import standard_kind
+from graphscope.ops.runtime.interpret import Runner
 from graphscope.ops.schema import is_random, standard_kinds
 
 __all__ = ["ONNXRUNTIME", "error_text", "open_session", "run_session", "runtime"]

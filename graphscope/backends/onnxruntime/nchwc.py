@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from graphscope.backends.onnxruntime.session import open_session
-from graphscope.ir.errors import GraphscopeError, GraphscopeWarning
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.ir.graph import Graph
 
 DOMAIN = "com.microsoft.nchwc"

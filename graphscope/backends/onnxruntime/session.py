@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from graphscope.ir.errors import one_line
+from graphscope.base.errors import one_line
 from graphscope.ir.types import dtype_name
 
 _NARROW_TYPE = re.compile(r"tensor\((bfloat16|float[468][a-z]|u?int[24]\))")

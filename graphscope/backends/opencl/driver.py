@@ -14,7 +14,7 @@ import numpy as np
 
 from graphscope.backends.built_in import import_failure
 from graphscope.backends.opencl.limits import MAX_ELEMENTS, too_large
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.types import Array
 
 GET_A_DRIVER = (

@@ -17,9 +17,9 @@ from graphscope.backends.opencl.limits import ARITHMETIC, MAX_AXES, MAX_ELEMENTS
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import format_shape
-from graphscope.ops.interpret import run_op
 from graphscope.ops.kernels.windows import Axis, window_axes
 from graphscope.ops.operands import clip_bounds, setting
+from graphscope.ops.runtime.interpret import run_op
 from graphscope.ops.schema import effective_attribute
 
 Sizes = tuple[int, ...]

@@ -11,10 +11,10 @@ from graphscope.backends.opencl.driver import Buffer, Driver
 from graphscope.backends.opencl.launches import Launch
 from graphscope.backends.opencl.limits import data_of, is_view
 from graphscope.backends.opencl.trial import probe
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
-from graphscope.ops.interpret import Runner
 from graphscope.ops.own import MAP
+from graphscope.ops.runtime.interpret import Runner
 
 
 @cache

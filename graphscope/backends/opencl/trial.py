@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 from graphscope.backends.opencl.driver import GET_A_DRIVER, Driver
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 
 _MAX_SECONDS = 60.0
 _VERDICT = "graphscope: "  # marks our line among whatever the driver prints

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, suggestion
 from graphscope.formats.caffe import arithmetic, detection, inputs, layout, recurrent, weighted
 from graphscope.formats.caffe.layer import Layer
 from graphscope.formats.caffe.prototxt import Message, parse_prototxt
 from graphscope.formats.caffe.weights import Weights, WrongWeights, weights_beside
-from graphscope.formats.net import Net, guessed_setting
-from graphscope.formats.weights_file import WeightsFile
-from graphscope.ir.errors import GraphscopeError, GraphscopeWarning, suggestion
+from graphscope.formats.layered.net import Net, guessed_setting
+from graphscope.formats.layered.weights_file import WeightsFile
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Value
 from graphscope.ir.types import Type

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from graphscope.formats import lowerings as lower
 from graphscope.formats.caffe.layer import Layer, Reader
 from graphscope.formats.caffe.prototxt import Message
+from graphscope.formats.layered import lowerings as lower
 from graphscope.ir.records import Value
 
 _REDUCTIONS = {

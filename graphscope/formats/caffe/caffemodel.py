@@ -13,10 +13,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from graphscope.formats.net import MAX_NAME
-from graphscope.formats.weights_file import read_spans
-from graphscope.ir.errors import one_line
-from graphscope.ir.limits import MAX_RANK
+from graphscope.base.errors import one_line
+from graphscope.base.limits import MAX_RANK
+from graphscope.formats.layered.net import MAX_NAME
+from graphscope.formats.layered.weights_file import read_spans
 from graphscope.ir.types import Array
 
 # By a field of NetParameter: the fields of a layer's name and of its blobs. 2 is the V1 form.

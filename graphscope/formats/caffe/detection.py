@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphscope.formats import lowerings as lower
 from graphscope.formats.caffe.layer import Layer, Reader
 from graphscope.formats.caffe.prototxt import Message
-from graphscope.formats.net import Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Opaque
 from graphscope.ir.records import Value
 
 

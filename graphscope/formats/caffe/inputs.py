@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from graphscope.formats.caffe.layer import Layer, Reader
 from graphscope.formats.caffe.prototxt import Message
-from graphscope.formats.net import Net
+from graphscope.formats.layered.net import Net
 from graphscope.ir.records import Value
 from graphscope.ir.types import Shape, Type, plural
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from graphscope.formats.caffe.prototxt import Message
 from graphscope.formats.caffe.weights import Sizes, Weights
-from graphscope.formats.net import Net, counted
+from graphscope.formats.layered.net import Net, counted
 from graphscope.ir.records import Value
 from graphscope.ir.tensor import Tensor
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
 from graphscope.formats.caffe.layer import Layer, Reader
 from graphscope.formats.caffe.prototxt import Message
-from graphscope.formats.net import Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Opaque
 from graphscope.ir.records import Value
 
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.limits import MAX_NESTING, MAX_OPS, too_many_ops
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
 
 T = TypeVar("T")
 _MAX_FIELD_NAME = 256

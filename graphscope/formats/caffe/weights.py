@@ -7,11 +7,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import LFS_HINT, is_lfs_pointer
 from graphscope.formats.caffe.caffemodel import Blob, Caffemodel, scan_caffemodel
-from graphscope.formats.net import check_type
-from graphscope.formats.weights_file import WeightsFile
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.files import LFS_HINT, is_lfs_pointer
+from graphscope.formats.layered.net import check_type
+from graphscope.formats.layered.weights_file import WeightsFile
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, format_shape, plural
 

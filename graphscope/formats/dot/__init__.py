@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from graphscope.base.decoding import decode_text
+from graphscope.base.errors import GraphscopeError
 from graphscope.formats.dot import dialects, gapi, networks
 from graphscope.formats.dot.build import build_graph
 from graphscope.formats.dot.labels import lines_of, without_addresses
 from graphscope.formats.dot.parser import parse_dot
 from graphscope.formats.dot.sketch import sketch_of
-from graphscope.ir.decoding import decode_text
-from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph, Source
 
 _DIALECTS = (

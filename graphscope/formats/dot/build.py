@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from graphscope.base.errors import GraphscopeError, InvariantError, WeightsError
+from graphscope.base.limits import MAX_OPS, too_many_ops
 from graphscope.formats.dot.sketch import Item, Link, Sketch
-from graphscope.ir.errors import GraphscopeError, InvariantError, WeightsError
 from graphscope.ir.facts import Affinity, fact_fields
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.limits import MAX_OPS, too_many_ops
 from graphscope.ir.names import Namer
 from graphscope.ir.records import (
     CONSTANT,

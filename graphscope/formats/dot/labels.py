@@ -6,8 +6,8 @@ import html
 import re
 from typing import NamedTuple
 
+from graphscope.base.decoding import SPELT_OUT_BYTE
 from graphscope.formats.dot.tokens import HTML
-from graphscope.ir.decoding import SPELT_OUT_BYTE
 
 _PLAIN = re.compile(rf"(?!{SPELT_OUT_BYTE})\\(.)", re.DOTALL)
 _RECORD = re.compile(r"\\.|<[^<>|{}\\]*+>|[{}|]|[^\\<{}|]++|.", re.DOTALL)

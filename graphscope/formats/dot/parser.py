@@ -11,9 +11,9 @@ import math
 import re
 from dataclasses import dataclass, field
 
+from graphscope.base.limits import MAX_NESTING, MAX_OPS
 from graphscope.formats.dot.document import Cluster, Document, Edge, Node
 from graphscope.formats.dot.tokens import END, STRING, WORD, Tokens
-from graphscope.ir.limits import MAX_NESTING, MAX_OPS
 
 _KEPT = {
     "graph": ("label", "charset", "cluster"),

@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphscope.base.limits import MAX_RANK, MAX_TENSOR_BYTES
 from graphscope.formats.dot.document import Document, Edge, Node
 from graphscope.formats.dot.labels import Field, fields_of, lines_of, without_addresses
 from graphscope.formats.dot.tokens import HTML
-from graphscope.ir.limits import MAX_RANK, MAX_TENSOR_BYTES
 from graphscope.ir.types import Array, Type, plural
 
 TEXT = "text"  # the attribute that holds what a label says besides the kind and the name

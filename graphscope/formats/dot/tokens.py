@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from graphscope.ir.decoding import SPELT_OUT_BYTE
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.decoding import SPELT_OUT_BYTE
+from graphscope.base.errors import GraphscopeError, one_line
 
 HTML = "\x01"  # starts a string that stood in <...>
 WORD, STRING, UNCLOSED, END = "word", "string", "unclosed", "end"

@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import MISFITS, Net, guessed_setting
+from graphscope.base.errors import GraphscopeWarning, one_line
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import MISFITS, Net, guessed_setting
 from graphscope.formats.openvino import (
     arithmetic,
     detection,
@@ -33,7 +34,6 @@ from graphscope.formats.openvino.document import (
 from graphscope.formats.openvino.layer import Layer, Reader
 from graphscope.formats.openvino.preprocess import centred
 from graphscope.formats.openvino.weights import Weights, count_of, dtype_of
-from graphscope.ir.errors import GraphscopeWarning, one_line
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.names import Namer
 from graphscope.ir.records import Value

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.constants import reshaped
 from graphscope.formats.openvino.layer import Layer, Reader, alike, changed_axes, rank, spare_axes
 from graphscope.ir.records import Value

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from graphscope.formats.net import Net
+from graphscope.formats.layered.net import Net
 from graphscope.ir.records import Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array

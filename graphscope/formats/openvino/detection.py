@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Opaque
 from graphscope.formats.openvino.layer import Layer, Reader, sizes
 from graphscope.ir.records import Value
 from graphscope.ops.layers import LAYERS

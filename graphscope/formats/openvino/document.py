@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from graphscope.formats.net import check_rank
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.formats.layered.net import check_rank
 from graphscope.formats.openvino.elements import parse_xml
 from graphscope.formats.openvino.settings import Settings
-from graphscope.ir.errors import GraphscopeError, one_line
 from graphscope.ir.types import Dim, Shape
 
 _VERSIONS = (2, 3, 4, 5, 6, 7, 10, 11)

@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from graphscope.ir.decoding import decode_text
-from graphscope.ir.errors import GraphscopeError, one_line
-from graphscope.ir.limits import MAX_NESTING, MAX_OPS, too_many_ops
+from graphscope.base.decoding import decode_text
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
 
 # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
 _DECLARED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^<>]*encoding\s*=\s*["'](?!utf)([\w.:-]+)""")

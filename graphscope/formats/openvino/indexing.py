@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.base.limits import MAX_RANK
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank, sizes
-from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.records import Value
 from graphscope.ir.types import Dim, Shape
 

@@ -10,14 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque, counted
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.limits import MAX_RANK
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque, counted
 from graphscope.formats.openvino.constants import reshaped
 from graphscope.formats.openvino.document import Blob, Node
 from graphscope.formats.openvino.settings import Settings
 from graphscope.formats.openvino.weights import Weights, count_of, dtype_of
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.limits import MAX_RANK
 from graphscope.ir.records import Value
 from graphscope.ir.types import Array, Shape, plural, static_shape
 

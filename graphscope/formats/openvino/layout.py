@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.layer import (
     Layer,
     Reader,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from graphscope.formats import lowerings as lower
+from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import format_shape

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.constants import transposed
 from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank
 from graphscope.ir.records import Value

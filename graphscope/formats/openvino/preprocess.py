@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
+from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.openvino.document import Preprocess, blob_of
 from graphscope.formats.openvino.layer import Layer, sizes
 from graphscope.ir.records import Value

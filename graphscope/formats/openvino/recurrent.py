@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Opaque
 from graphscope.formats.openvino.constants import columns, regrouped, reshaped
 from graphscope.formats.openvino.layer import Layer, Reader, rank, sizes
 from graphscope.ir.records import Value

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.layer import Layer, Reader, axis_in, changed_axes, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import static_shape

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from graphscope.formats.net import check_type
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import LFS_HINT, is_lfs_pointer
+from graphscope.formats.layered.net import check_type
+from graphscope.formats.layered.weights_file import WeightsFile, read_spans
 from graphscope.formats.openvino.document import Blob
-from graphscope.formats.weights_file import WeightsFile, read_spans
-from graphscope.ir.errors import GraphscopeError
-from graphscope.ir.files import LFS_HINT, is_lfs_pointer
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type, format_shape, numpy_dtype
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.formats import lowerings as lower
-from graphscope.formats.net import Net, Opaque
+from graphscope.formats.layered import lowerings as lower
+from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.constants import reshaped
 from graphscope.formats.openvino.layer import Layer, Reader, rank, sizes
 from graphscope.formats.openvino.settings import Settings

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from graphscope.ir.errors import suggestion
+from graphscope.base.errors import suggestion
 from graphscope.ir.types import Array, Shape, Type, dtype_name, numpy_dtype, plural, static_shape
 
 Floats: TypeAlias = tuple[float, ...]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphscope.ir.limits import MAX_PRIOR_BOXES
+from graphscope.base.limits import MAX_PRIOR_BOXES
 from graphscope.ir.types import Array, Shape
 from graphscope.ops.layers.base import Floats, Layer, Operand
 from graphscope.ops.layers.checks import differ, dims, positive, product

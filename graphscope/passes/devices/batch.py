@@ -6,12 +6,12 @@ from types import MappingProxyType
 
 import numpy as np
 
-from graphscope.ir.errors import WeightsError
+from graphscope.base.errors import WeightsError
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op, Value
 from graphscope.ir.steps import Refusal
-from graphscope.ops.items import mixes_items, sizes_operand
+from graphscope.ops.batch_independence import mixes_items, sizes_operand
 from graphscope.ops.own import standard_kind
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import graph_pass

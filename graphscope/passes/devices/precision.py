@@ -8,14 +8,14 @@ from types import MappingProxyType
 
 import numpy as np
 
-from graphscope.ir.errors import WeightsError
+from graphscope.base.errors import WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type
-from graphscope.ops.infer import InferenceError, infer_op
+from graphscope.ops.inference.single_op import InferenceError, infer_op
 from graphscope.ops.own import is_layer
 from graphscope.ops.schema import schema_of
 from graphscope.rewrite.editor import Editor

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from textual.timer import Timer
 
-from graphscope.ir.errors import GraphscopeError
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.names import short_kind
 from graphscope.ir.types import plural
-from graphscope.views.text import Span
-from graphscope.workspace.breakpoints import Target, beyond, find, steps_of, target_of
-from graphscope.workspace.cursor import Cursor
+from graphscope.session.breakpoints import Target, beyond, find, steps_of, target_of
+from graphscope.session.cursor import Cursor
+from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Item, Picker
 
 if TYPE_CHECKING:

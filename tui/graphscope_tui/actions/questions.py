@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
-from graphscope.workspace.bookmarks import step_word
-from graphscope.workspace.breakpoints import find
-from graphscope.workspace.commands import command_for
+from graphscope.request.command_line import command_for
+from graphscope.session.bookmarks import step_word
+from graphscope.session.breakpoints import find
 from graphscope_tui.dialogs.picker import Item, Picker, matching
 from graphscope_tui.dialogs.sheet import Sheet
 from graphscope_tui.dialogs.values import ValuesSheet

@@ -8,10 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from graphscope.ir.names import printable
-from graphscope.views.text import Span
-from graphscope.workspace.bookmarks import step_word
-from graphscope.workspace.commands import command_for
-from graphscope.workspace.exports import FORMATS, fresh_name
+from graphscope.request.command_line import command_for
+from graphscope.session.bookmarks import step_word
+from graphscope.session.exports import FORMATS, fresh_name
+from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Item, Picker
 from graphscope_tui.dialogs.sheet import Sheet, new_page
 

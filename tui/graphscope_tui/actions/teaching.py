@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from graphscope.ir.errors import GraphscopeError
-from graphscope.views.text import Span
-from graphscope.workspace.lessons.lesson import Lesson, load_lesson
-from graphscope.workspace.lessons.progress import Exercise
+from graphscope.base.errors import GraphscopeError
+from graphscope.lessons.lesson import Lesson, load_lesson
+from graphscope.lessons.progress import Exercise
+from graphscope.text.spans import Span
 from graphscope_samples import LESSONS
 from graphscope_tui.dialogs.picker import Item, Picker, matching
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from textual.app import SuspendNotSupported
 
-from graphscope.ir.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
-from graphscope.views.text import Span
-from graphscope.workspace.code_files import Watch, editor_command, file_of, own_files
-from graphscope.workspace.commands import command_for
-from graphscope.workspace.sources import Request
+from graphscope.request.code_files import Watch, editor_command, file_of, own_files
+from graphscope.request.command_line import command_for
+from graphscope.request.sources import Request
+from graphscope.text.spans import Span
 from graphscope_tui.dialogs.sheet import Sheet, new_page
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphscope.views.text import Span
-from graphscope.workspace.asking import Question, Reply
-from graphscope.workspace.bookmarks import Bookmark
-from graphscope.workspace.commands import command_for
-from graphscope.workspace.exports import fresh_name
-from graphscope.workspace.session import Verdict
+from graphscope.request.command_line import command_for
+from graphscope.session.bookmarks import Bookmark
+from graphscope.session.exports import fresh_name
+from graphscope.session.questions import Question, Reply
+from graphscope.session.session import Verdict
+from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Item, Picker
 from graphscope_tui.dialogs.sheet import Sheet, new_page
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from graphscope.ir.names import printable
-from graphscope.views.text import Line, Span, shorten
+from graphscope.text.spans import Line, Span, shorten
 from graphscope_tui.widgets.base import Pane
 
 if TYPE_CHECKING:

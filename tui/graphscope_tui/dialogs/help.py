@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from graphscope.views.text import Span
+from graphscope.text.spans import Span
 from graphscope_tui.dialogs.sheet import Sheet, new_page
 
 if TYPE_CHECKING:

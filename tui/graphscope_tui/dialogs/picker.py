@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphscope.ir.names import printable
-from graphscope.views.text import Line, Span, crop, line_width, shorten, spread
+from graphscope.text.spans import Line, Span, crop, line_width, shorten, spread
 from graphscope_tui.dialogs.base import Dialog
 
 if TYPE_CHECKING:

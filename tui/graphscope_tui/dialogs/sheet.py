@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from graphscope.views.page import Choice, Page
-from graphscope.views.text import Line, Span
-from graphscope.workspace.asking import Question, Reply
+from graphscope.session.questions import Question, Reply
+from graphscope.text.page import Choice, Page
+from graphscope.text.spans import Line, Span
 from graphscope_tui.dialogs.base import WIDTH, Dialog
 from graphscope_tui.reader import Reader
 from graphscope_tui.widgets.bars import spinner

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from graphscope.describe.ops import writer_name
 from graphscope.ir.names import printable, short_kind
-from graphscope.views.explain_ops import writer_name
-from graphscope.views.text import Line, Span, shorten
-from graphscope.workspace.asking import Reply
-from graphscope.workspace.bookmarks import step_word
+from graphscope.session.bookmarks import step_word
+from graphscope.session.questions import Reply
+from graphscope.text.spans import Line, Span, shorten
 from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from textual import events
 
 from graphscope.ir.names import printable
 from graphscope.ir.types import plural
+from graphscope.session.breakpoints import beyond
+from graphscope.text.spans import Line, Span, line_width, shorten, spread
 from graphscope.trace.query import step_noun
-from graphscope.views.text import Line, Span, line_width, shorten, spread
-from graphscope.workspace.breakpoints import beyond
 from graphscope_tui.widgets.base import Canvas, fitting_hints, hints
 
 WIDE_FROM = 100

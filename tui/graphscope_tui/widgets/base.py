@@ -9,8 +9,8 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from graphscope.views.text import Line, Span, clip, crop, line_width
-from graphscope.workspace.cursor import Cursor
+from graphscope.session.cursor import Cursor
+from graphscope.text.spans import Line, Span, clip, crop, line_width
 from graphscope_tui.theme import Look
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from textual import events
 
-from graphscope.views.dot_diff import DotText
-from graphscope.views.lanes import Lanes
-from graphscope.views.layout import Layout
-from graphscope.views.picture import Picture
-from graphscope.views.text import Line, crop, line_width
-from graphscope.workspace.cursor import SIDES, VIEWS
+from graphscope.draw.graphviz.dot_diff import DotText
+from graphscope.draw.layout.layout import Layout
+from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.picture import Picture
+from graphscope.session.cursor import SIDES, VIEWS
+from graphscope.text.spans import Line, crop, line_width
 from graphscope_tui.camera import Camera
 from graphscope_tui.framing import aim, hold_steady
 from graphscope_tui.navigation import neighbour

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphscope.views.dot_diff import DotText
-from graphscope.views.lanes import Lanes
-from graphscope.views.picture import Picture, short_backend
-from graphscope.views.scene import Mark
-from graphscope.views.text import Line, Span, line_width, shorten
-from graphscope.workspace.cursor import SIDES, VIEWS, Cursor
+from graphscope.draw.graphviz.dot_diff import DotText
+from graphscope.draw.scene.scene import Mark
+from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.picture import Picture, short_backend
+from graphscope.session.cursor import SIDES, VIEWS, Cursor
+from graphscope.text.spans import Line, Span, line_width, shorten
 
 _RULE = Span(" ─ ", "faint")
 _BORDER_CELLS = 3

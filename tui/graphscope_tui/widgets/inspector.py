@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import bisect
 
+from graphscope.describe.ops import explain_island, explain_op, explain_start, list_ops
+from graphscope.describe.steps import explain_step
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import printable
 from graphscope.ir.records import Op
-from graphscope.trace.descent import life_of
-from graphscope.views.explain_history import list_steps
-from graphscope.views.explain_ops import explain_island, explain_op, explain_start, list_ops
-from graphscope.views.explain_steps import explain_step
-from graphscope.views.page import Page
-from graphscope.views.text import Line, Span, shorten
+from graphscope.text.page import Page
+from graphscope.text.spans import Line, Span, shorten
+from graphscope.trace.lineage.descent import life_of
+from graphscope.why.pages.history import list_steps
 from graphscope_tui.reader import Reader
 from graphscope_tui.widgets.base import Pane
 

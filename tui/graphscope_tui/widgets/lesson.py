@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from graphscope.ir.names import printable
-from graphscope.views.page import Page
-from graphscope.views.text import Line, Span, line_width
+from graphscope.text.page import Page
+from graphscope.text.spans import Line, Span, line_width
 from graphscope_samples import LESSONS
 from graphscope_tui.reader import Reader
 from graphscope_tui.widgets.base import Pane, hints

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from graphscope.describe.summary import OUTCOME_SIGNS, Summary
 from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
+from graphscope.session.breakpoints import beyond
+from graphscope.text.page import NARROW
+from graphscope.text.spans import Line, Span, line_width, shorten, spread
 from graphscope.trace.model import PassRun
 from graphscope.trace.query import step_noun
-from graphscope.views.page import NARROW
-from graphscope.views.summary import OUTCOME_SIGNS, Summary
-from graphscope.views.text import Line, Span, line_width, shorten, spread
-from graphscope.workspace.breakpoints import beyond
 from graphscope_tui.widgets.base import Pane
 
 _Row = tuple[Line, int | None]  # with where a click on it leads

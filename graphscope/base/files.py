@@ -1,0 +1,87 @@
+"""Reading and writing files with errors that name them, and without losing anything."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.limits import MAX_FILE_BYTES
+
+LFS_START = b"version https://git-lfs"
+LFS_HINT = "a Git LFS pointer, not the real file; fetch it with `git lfs pull`"
+
+
+def read_bytes(path: Path, count: int | None = None) -> bytes:
+    """The first `count` bytes, or else all of a file that is within the limit."""
+    try:
+        # A pipe or a device may never end, and could not be read a second time.
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            what = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise GraphscopeError(f"{path}: this is {what}, not a file.")
+        if count is None and status.st_size > MAX_FILE_BYTES:
+            raise GraphscopeError(
+                f"{path}: it has {status.st_size:,} bytes, and the limit is "
+                f"{MAX_FILE_BYTES >> 30} GiB."
+            )
+        with path.open("rb") as file:
+            return file.read(count)
+    except FileNotFoundError:
+        raise GraphscopeError(f"{path}: there is no such file.") from None
+    except (OSError, ValueError) as error:
+        raise GraphscopeError(f"{path}: cannot read it ({one_line(error)}).") from None
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """Once links are followed: a stranger's archive may hold one to any file of the user's."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    return os.path.isfile(path) and read_bytes(path, len(LFS_START)) == LFS_START
+
+
+def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
+    if os.path.exists(path) and any(os.path.exists(s) and path.samefile(s) for s in sources):
+        raise GraphscopeError(f"{path}: this is one of the inputs, so choose another output file.")
+
+
+@contextmanager
+def undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
+    """Also at exit, which is all that is left to a process that is stuck in a runtime."""
+    atexit.register(undo)
+    try:
+        yield
+    except BaseException:
+        undo()
+        raise
+    finally:
+        atexit.unregister(undo)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears at `path` only once it is complete."""
+    # Renaming over a device, a pipe or a link would replace it instead of writing to it.
+    direct = os.path.exists(path) and not os.path.isfile(path)
+    target = Path(os.path.realpath(path))
+    partial = target.parent / f".{target.name[:50]}.{os.getpid()}.part"
+    try:
+        if direct:
+            with path.open("wb") as file:
+                yield file
+            return
+        with undone_on_failure(lambda: partial.unlink(missing_ok=True)):
+            with partial.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+            partial.replace(target)
+    except OSError as error:
+        raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None

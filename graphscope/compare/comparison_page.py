@@ -1,0 +1,80 @@
+"""How two models differ, in words and as JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphscope.compare.comparison import Comparison, Edit
+from graphscope.describe.json_reports import SCHEMA
+from graphscope.describe.ops import format_attr, list_ops, writer_name
+from graphscope.ir.records import Op
+from graphscope.ir.types import format_type, plural
+from graphscope.text.page import Page
+from graphscope.text.spans import Span
+
+
+def explain_comparison(page: Page, found: Comparison) -> None:
+    changed = _by_op(found)
+    if found.same:
+        text = "The graphs have the same structure." if found.unread else "The graphs are equal."
+        page.paragraph(text, lead=Span("✓ ", "good"))
+    else:
+        counts = f"{len(found.removed)} removed, {len(found.added)} added, {len(changed)} changed"
+        text = f"The graphs differ: {counts}; {plural(len(found.weights), 'weight')} changed."
+        page.paragraph(text, "text!", Span("✗ ", "bad"))
+    if found.unread:
+        text = f"{plural(found.unread, 'weight')} could not be compared: the data is missing."
+        page.paragraph(text, lead=Span("! ", "changed"))
+    for domain, was, now in found.opsets:
+        page.field(f"opset {domain}".strip(), f"{was} → {now}")
+    list_ops(page, found.removed, "- ", "bad")
+    list_ops(page, found.added, "+ ", "good")
+    for op, edits in changed:
+        list_ops(page, [op], "~ ", "changed")
+        for edit in edits:
+            lead = Span(f"  {edit['what']}  ", "wire")
+            page.paragraph(f"{edit['before']} → {edit['after']}", lead=lead)
+    if found.weights:
+        page.heading("weights")
+    for op, what, before, after, distance in found.weights:
+        list_ops(page, [op], "~ ", "changed")
+        a, b = format_attr(before), format_attr(after)
+        text = f"{a} → {b}" if a != b else a
+        if before.type == after.type:
+            text += ", other data" if distance is None else f", differs by up to {distance:.3g}"
+        page.paragraph(text, lead=Span(f"  {what}  ", "wire"))
+
+
+def comparison_report(found: Comparison) -> dict[str, Any]:
+    def brief(op: Op) -> dict[str, Any]:
+        return {"name": op.name, "kind": op.kind}
+
+    weights = [
+        brief(op)
+        | {"what": what, "before": format_type(a.type), "after": format_type(b.type)}
+        | {"max_abs_diff": distance}
+        for op, what, a, b, distance in found.weights
+    ]
+    return {
+        "schema": SCHEMA,
+        "same": found.same,
+        "removed": [brief(op) for op in found.removed],
+        "added": [brief(op) for op in found.added],
+        "changed": [brief(op) | {"edits": edits} for op, edits in _by_op(found)],
+        "weights": weights,
+        "weights_not_compared": found.unread,
+        "opsets": [{"domain": domain, "before": a, "after": b} for domain, a, b in found.opsets],
+    }
+
+
+def _by_op(found: Comparison) -> list[tuple[Op, list[dict[str, str]]]]:
+    grouped: dict[int, tuple[Op, list[dict[str, str]]]] = {}
+    for edit in found.edits:
+        grouped.setdefault(edit.op.id, (edit.op, []))[1].append(_in_words(found, edit))
+    return list(grouped.values())
+
+
+def _in_words(found: Comparison, edit: Edit) -> dict[str, str]:
+    sides = (found.matching.old, edit.before), (found.matching.new, edit.after)
+    was, now = (writer_name(g, v) if edit.is_operand else format_attr(v) for g, v in sides)
+    return {"what": edit.what, "before": was, "after": now}

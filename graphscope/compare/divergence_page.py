@@ -1,0 +1,67 @@
+"""The first decision on which two traces differ, in words and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphscope.compare.divergence import Divergence
+from graphscope.describe.json_reports import SCHEMA, step_report
+from graphscope.describe.summary import OUTCOME_SIGNS
+from graphscope.ir.islands import IslandModel
+from graphscope.ir.steps import Step
+from graphscope.ir.types import plural
+from graphscope.text.page import Page
+from graphscope.text.spans import Span
+from graphscope.trace.model import Trace
+from graphscope.trace.query import subject_names
+
+
+def explain_divergence(
+    page: Page, names: Sequence[str], traces: Sequence[Trace], found: Divergence | None
+) -> None:
+    if found is None:
+        page.paragraph("Both traces make the same decisions.", lead=Span("✓ ", "good"))
+    else:
+        pairs = zip(traces, (found.a, found.b), strict=True)
+        trace, step = next((trace, step) for trace, step in pairs if step is not None)
+        subject = found.op or ", ".join(subject_names(trace, step)[:6])
+        text = (
+            f"The first decision that differs is {step.name}{f' of {subject}' if subject else ''}."
+        )
+        page.paragraph(text, "text!", Span("✗ ", "bad"))
+    for name, trace, taken in zip(
+        names, traces, (found and found.a, found and found.b), strict=True
+    ):
+        page.heading(name)
+        if isinstance(taken, Step):
+            run = trace._pass_of(taken.number)
+            outcome = f"to {taken.details['backend']}" if found and found.op else taken.outcome
+            text = f"step {taken.number} ({run.name}): {outcome}"
+            text += f": {taken.reason.text}" if taken.reason else ""
+            page.paragraph(
+                text,
+                lead=OUTCOME_SIGNS[taken.outcome]._replace(
+                    text=f"{OUTCOME_SIGNS[taken.outcome].text} "
+                ),
+            )
+        elif found:
+            page.paragraph("it never comes up", lead=Span("- ", "wire"))
+        totals = _totals(trace)
+        ends = f"{plural(totals['op_count'], 'op')} in {plural(totals['island_count'], 'island')}"
+        status = "" if trace.status == "ok" else f", {trace.status}"
+        page.paragraph(f"ends as {ends}{status}", "soft", Span("  "))
+
+
+def _totals(trace: Trace) -> dict[str, int]:
+    graph = trace.at("end")
+    return {"op_count": len(graph.ops()), "island_count": len(IslandModel(graph).islands)}
+
+
+def divergence_report(traces: Sequence[Trace], found: Divergence | None) -> dict[str, Any]:
+    steps = (found.a, found.b) if found else (None, None)
+    sides = {
+        side: _totals(trace) | {"step": step and step_report(trace, step)}
+        for side, trace, step in zip("ab", traces, steps, strict=True)
+    }
+    return {"schema": SCHEMA, "same": found is None, **sides}

@@ -1,1 +1,0 @@
-"""Answers to "why", worked out from a trace."""

@@ -1,1 +1,0 @@
-"""From a wrong output to the guilty rewrite. docs/finding-a-bug.md explains the method."""

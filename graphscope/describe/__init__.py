@@ -1,0 +1,1 @@
+"""Ops, steps and passes in words and as JSON."""

@@ -1,0 +1,251 @@
+"""Ops, diffs and graphs in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from itertools import zip_longest
+from typing import Any
+
+from graphscope.base.errors import WeightsError
+from graphscope.draw.scene.frame import Frame
+from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, LOOPS_TO, DotNode
+from graphscope.formats.dot.sketch import TEXT
+from graphscope.ir.facts import DeviceStage, PerItem, plain
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import LiveIsland, declined_reasons
+from graphscope.ir.names import short_kind
+from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type, byte_size, format_type, plural
+from graphscope.text.page import Page
+from graphscope.text.spans import Span, pad, shorten
+from graphscope.trace.diff import GraphDiff
+from graphscope.trace.lineage.source_layers import source_layers
+from graphscope.trace.model import Trace
+
+_SLOW_TO_SCAN = 500  # ops of one island, for its slots at every key
+
+
+def writer_name(graph: Graph, value: int | None) -> str:
+    """People know a value by the op that makes it."""
+    if value is None:
+        return "nothing"
+    op = graph.producer(value)
+    if op.domain == DOMAIN and (len(op.outputs) > 1 or "kernel" in op.attrs):
+        return graph.value(value).name  # here the dump names it
+    several = len(op.outputs) > 1 and op.outputs[0] != value
+    return f"{op.name}:{op.outputs.index(value)}" if several else op.name
+
+
+def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -> None:
+    width = _kind_width(ops)
+    for op in page.some(ops):
+        _op_line(page, op, sign, ink, width)
+
+
+def list_changes(page: Page, diff: GraphDiff) -> None:
+    graph = diff.after
+    removed, added = _main_ops(diff.removed), _main_ops(diff.added)
+    changed = [(old, new) for old, new in diff.changed if not new.is_a(CONSTANT)]
+    width = _kind_width([*removed, *added, *(op for op, _ in changed)])
+    for op in page.some(removed):
+        _op_line(page, op, "- ", "bad", width)
+    for op in page.some(added):
+        _op_line(page, op, "+ ", "good", width)
+    for old, new in page.some(changed):
+        _op_line(page, new, "~ ", "changed", width)
+        for what, was, now in op_edits(diff.before, old, graph, new):
+            what = what.replace("input", "in") if page.narrow else what
+            room = max(8, page.width - len(what) - 6)
+            page.paragraph(
+                f"{shorten(was, room)} → {shorten(now, room)}", lead=Span(f"  {what}  ", "wire")
+            )
+
+
+def _main_ops(ops: list[Op]) -> list[Op]:
+    """Constants, and a body's inputs and outputs, come and go as the detail of an op."""
+    return [op for op in ops if op.computes or (op.body == ROOT and not op.is_a(CONSTANT))] or ops
+
+
+def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[str, str, str]]:
+    """What, before and after, for each operand and attribute that differs."""
+    if old.body != new.body:
+        yield "body", _body_name(before, old), _body_name(after, new)
+    for index, (was, now) in enumerate(zip_longest(old.operands, new.operands)):
+        if was != now and (old.body == new.body or _operand(before, was) != _operand(after, now)):
+            yield f"input {index}", _operand(before, was), _operand(after, now)
+    for key in old.captured | new.captured:
+        was, now = old.captured.get(key), new.captured.get(key)
+        if was != now:
+            yield "capture", _operand(before, was), _operand(after, now)
+    for name in sorted(old.attrs.keys() | new.attrs.keys()):
+        if old.attr(name) != new.attr(name):
+            yield name, format_attr(old.attr(name)), format_attr(new.attr(name))
+
+
+def _body_name(graph: Graph, op: Op) -> str:
+    return "the model" if op.body == ROOT else graph._owner(op.body).name
+
+
+def format_value(graph: Graph, value: int) -> str:
+    """Its type, and the data of a constant that is small enough for a trace to hold."""
+    tensor = graph.constant(value) if graph.value(value).dtype else None
+    return format_type(graph.value(value).type) if tensor is None else format_attr(tensor)
+
+
+def format_attr(value: Any) -> str:
+    if isinstance(value, Tensor):
+        if len(value.shape) < 2 and value.size <= 8 and (byte_size(value.type) or 0) <= 64:
+            with suppress(WeightsError):
+                data = format_attr(plain(value.array()))
+                return f"{format_type(Type(value.dtype))} {data}"
+        return format_type(value.type)
+    if isinstance(value, tuple):
+        return f"[{', '.join([*map(format_attr, value[:16]), *['…'] * (len(value) > 16)])}]"
+    if isinstance(value, RawAttr):
+        return plural(len(value.data), "byte")
+    return "unset" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
+    if op.domain == DOMAIN and (op.name == op.kind or len(op.kind) > page.width // 2):
+        page.paragraph(op.kind, "text!")  # a label's first line can be of any length
+        page.field("name", op.name)
+    else:
+        page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
+    node = graph.fact(op, DotNode)
+    if op.computes and op.domain not in ("", DOMAIN):
+        page.field("domain", op.domain)
+    if node and node.cluster:
+        page.field("cluster", node.cluster)
+    if not op.computes and FAR_END in op.attrs:
+        page.paragraph("This edge closes a cycle, so it is drawn as two ends.", "soft")
+    readers = (r for value in op.outputs if LOOPS_TO in op.attrs for r in graph.readers(value))
+    for end in (reader for reader in readers if FAR_END in reader.attrs):
+        page.field("back to", end.attrs[FAR_END])
+    explain_layers(page, trace, op)
+    if island := frame.model.of_op.get(op.id):
+        page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
+        explain_backend(page, trace, frame, island)
+    if stage := stage_phrase(graph, op):
+        page.field("stage", stage)
+    if per_item := graph.fact(op, PerItem):
+        page.field("batch", f"{per_item.batch}, run one item at a time")
+    for _, _, text in declined_reasons(graph, op):
+        page.paragraph(text, lead=Span("✗ ", "bad"))
+    if op.bodies:
+        page.field("bodies", ", ".join(name for name, _ in op.bodies) + " (enter opens)")
+    if node and node.label:
+        page.heading("label")
+        for line in node.label:
+            page.paragraph(line)
+    said = op.attr(EDGE_LABELS, ()) if op.domain == DOMAIN else ()
+    for heading, values in (("operands", op.inputs), ("results", op.outputs)):
+        if values:
+            page.heading(heading)
+        for index, value in page.some(list(enumerate(values))):
+            text = "omitted"
+            if value is not None:
+                name = _operand(graph, value) if heading == "operands" else graph.value(value).name
+                text = f"{name}  {format_value(graph, value)}"
+                if graph.opset(DOMAIN):  # most dumps state no types
+                    text = text.removesuffix("  ?")
+                    text += f"  {said[index]}" if values is op.inputs and index < len(said) else ""
+            source = graph.producer(value) if value and heading == "operands" else None
+            drawn = source and not source.is_a(CONSTANT)
+            with page.choice("op", source.id) if source and drawn else nullcontext():
+                page.paragraph(text, lead=Span(f"{index} ", "wire"))
+    shown = (EDGE_LABELS, LOOPS_TO, *[TEXT] * bool(node)) if op.domain == DOMAIN else ()
+    if op.computes and (names := [name for name in op.attrs if name not in shown]):
+        page.heading("attributes")
+        for name in names:
+            page.field(name, format_setting(graph, op, name))
+
+
+def format_setting(graph: Graph, op: Op, name: str) -> str:
+    """A Cast names its dtype by a number that nobody remembers."""
+    is_dtype = (op.qualified_kind, name) == ("Cast", "to") and op.outputs and op.outputs[0]
+    return (is_dtype and graph.value(op.outputs[0]).dtype) or format_attr(op.attrs[name])
+
+
+def explain_layers(page: Page, trace: Trace, op: Op) -> None:
+    for n, layer in enumerate(page.some(source_layers(trace, op))):
+        page.field("" if n else "layer", f"{layer.name} ({layer.type})")
+        if layer.note:
+            page.field("", f"kept as an unknown op: {layer.note}", "soft")
+
+
+def stage_phrase(graph: Graph, op: Op) -> str | None:
+    stage = graph.fact(op, DeviceStage)
+    return ", as ".join(filter(None, (stage.unit, stage.reason))) if stage else None
+
+
+def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+    page.heading(f"island {island.label}")
+    explain_backend(page, trace, frame, island)
+    if len(island.ops) > _SLOW_TO_SCAN:
+        return
+    for label, values in (
+        ("reads", frame.model.reads(island)),
+        ("writes", frame.model.writes(island)),
+    ):
+        names = [writer_name(frame.graph, value) for value in values]
+        more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+        page.field(label, ", ".join(names[:6]) + more or "nothing")
+
+
+def explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+    page.field("on", backend_phrase(trace, island.backend), frame.hue(island.backend))
+    if island.tag:
+        page.field("named", island.tag)
+
+
+def backend_phrase(trace: Trace, backend: str) -> str:
+    host = trace._header.backends.get(backend)
+    return f"{backend} (a profile, computed by {host})" if host else backend
+
+
+def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
+    page.title("As loaded", "text")
+    nested = len(graph.ops()) - len(graph.ops(ROOT))
+    count = f"{len(graph.ops(ROOT)):,}" + (f", and {nested:,} in bodies" if nested else "")
+    page.field("ops", f"{count}; opset {graph.opset()}" if graph.opset() else count)
+    for label, text in graph._model.metadata if graph.opset(DOMAIN) else ():
+        page.field(label, text)
+    if loops := sum(FAR_END in op.attrs for op in graph.outputs()):
+        page.field("cycles", f"{plural(loops, 'edge')} back up, drawn as ↺")
+    fed = [op for op in graph.inputs() if "default" not in op.attrs]
+    for label, ops in (("input", fed), ("output", graph.outputs())):
+        for op in page.some([op for op in ops if FAR_END not in op.attrs]):
+            value = graph.value((op.outputs or op.inputs)[0])
+            page.field(label, f"{op.name}  {format_type(value.type)}")
+    page.gap()
+    if graph.opset(DOMAIN) and not trace.steps:
+        page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
+    else:
+        page.paragraph("takes the first step", lead=Span("j ", "accent!"))
+        page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
+    if compiler := trace._header.options.get("compiler"):
+        page.heading(f"{compiler} {trace._header.options.get('compiler_version', '')}")
+        page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")
+    if trace._header.backends:
+        page.heading("backends, in order")
+    for number, backend in enumerate(trace._header.backends, start=1):
+        page.paragraph(backend_phrase(trace, backend), lead=Span(f"{number} ", "wire"))
+
+
+def _operand(graph: Graph, value: int | None) -> str:
+    return "◇" * (graph.constant(value) is not None) + writer_name(graph, value)
+
+
+def _kind_width(ops: Sequence[Op]) -> int:
+    return min(15, max((len(short_kind(op.kind)) for op in ops), default=0))
+
+
+def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
+    with page.choice("op", op.id):
+        page.line(
+            Span(sign + pad(short_kind(op.kind), width), ink),
+            Span(f" {shorten(op.name, page.width - width - len(sign) - 1)}", "soft"),
+        )

@@ -1,0 +1,273 @@
+"""A step in words: what was decided, and why."""
+
+from __future__ import annotations
+
+import shlex
+
+from graphscope.describe.ops import (
+    backend_phrase,
+    explain_island,
+    format_attr,
+    format_setting,
+    format_value,
+    list_changes,
+    list_ops,
+    stage_phrase,
+    writer_name,
+)
+from graphscope.describe.summary import merge_label
+from graphscope.draw.scene.frame import Frame
+from graphscope.draw.terminal.picture import short_backend
+from graphscope.ir.facts import UNSUPPORTED, Affinity
+from graphscope.ir.island_paths import Link
+from graphscope.ir.islands import LiveIsland, declined_reasons
+from graphscope.ir.records import CONSTANT, Op
+from graphscope.ir.steps import Step
+from graphscope.ir.types import format_type, plural
+from graphscope.text.page import Page
+from graphscope.text.spans import Span, pad, shorten
+from graphscope.trace.model import Trace
+from graphscope.trace.query import is_assignment, is_rule_step, is_staging, ops_of
+
+
+def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    if step.outcome == "failed":
+        _failure(page, step)
+    elif frame.via is not None and step.reason is None:
+        _merge(page, trace, frame, step, frame.via)
+    elif frame.hops:
+        _cycle(page, frame, step)
+    elif is_assignment(step):
+        _assignment(page, trace, step)
+    elif step.reason is not None:
+        page.title("✗ Refused", "bad", merge_label(step) if frame.via else step.name)
+        page.paragraph(_sentence(step.reason.text))
+        page.heading("where")
+        list_ops(page, ops_of(trace, step))
+        _purpose(page, trace, step)
+    elif is_staging(step):
+        _staging(page, trace, frame, step)
+    elif frame.diff.rewrites:
+        _rewrite(page, trace, frame, step)
+    else:
+        page.title("✓ Applied", "good", step.name)
+        for name, detail in step.details.items():
+            page.field(name, format_attr(detail))
+        explain_other_changes(page, trace, frame)
+        _purpose(page, trace, step)
+    if step.veto and step.outcome == "applied":
+        page.heading("to forbid it")
+        page.paragraph(f"--veto {shlex.quote(step.veto)}", "soft")
+
+
+def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
+    """What a diff holds besides ops: islands, backends and types."""
+    diff = frame.diff
+    merged = (frame.model.islands.get(merge.id) for merge in diff.merges)
+    for island in page.some([island for island in merged if island]):
+        size = plural(len(island.ops), "op")
+        page.field(island.label, f"{size} on {island.backend}", frame.hue(island.backend))
+    takes_all = len(frame.model.islands) == 1 and trace._header.backends
+    if diff.merges and takes_all and frame.step:
+        page.paragraph("One backend takes every op, so there is nothing to keep apart.")
+    counts: dict[str, int] = {}
+    for fact in (frame.graph.fact(op, Affinity) for op in diff.assigned):
+        if fact:
+            counts[fact.backend] = counts.get(fact.backend, 0) + 1
+    for backend, count in counts.items():
+        page.field("assigned", f"{plural(count, 'op')} to {backend_phrase(trace, backend)}")
+    if diff.retyped:
+        page.paragraph(f"New types for {plural(len(diff.retyped), 'value')}:")
+    for _, value in page.some(diff.retyped):
+        name = shorten(writer_name(frame.graph, value.id), page.width // 2)
+        page.line(Span(f"{name:<9} ", "soft"), Span(format_type(value.type)))
+
+
+def _sentence(text: str) -> str:
+    """With a capital only where the first word is surely not a name."""
+    first = text.partition(" ")[0]
+    return (
+        text[0].upper() + text[1:] if first in ("the", "its", "only", "nothing") else text
+    ) + "."
+
+
+def _purpose(page: Page, trace: Trace, step: Step) -> None:
+    run = trace._pass_of(step.number)
+    is_rule = is_rule_step(trace, step)
+    doc = trace._header.rules[step.name] if is_rule else run.doc
+    if doc or step.source:
+        page.heading(f"rule {step.name}" if is_rule else f"pass {run.name}")
+    if doc:
+        page.paragraph(doc, "soft")
+    if step.source:
+        place = str(step.source)
+        page.paragraph(place if len(place) <= page.width else place.rpartition("/")[2], "wire")
+
+
+def _failure(page: Page, step: Step) -> None:
+    page.title("! Failed", "bad", step.name)
+    if step.reason is not None:
+        page.paragraph(step.reason.text)
+        if "traceback" in step.reason.details:
+            page.heading("traceback")
+        for line in str(step.reason.details.get("traceback", "")).splitlines():
+            page.paragraph(line, "soft" if line.startswith(" ") else "text")
+
+
+def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    before, graph = frame.diff.before, frame.graph
+    page.title(
+        "✓ Inferred" if trace._pass_of(step.number).inferred else "✓ Rewritten", "good", step.name
+    )
+    for name, detail in step.details.items():
+        page.field(name, format_attr(detail))
+    if not (frame.diff.added or frame.diff.removed) and frame.diff.retyped:
+        explain_other_changes(page, trace, frame)
+    else:
+        list_changes(page, frame.diff)
+    matched = [before.op(key) for key in step.about if key in before]
+    if is_rule_step(trace, step) and len(matched) > 1:
+        page.heading("why it matched")
+        for op in matched[:-1]:
+            count = len(before.readers(op.outputs[0]))
+            page.check(
+                f"{op.name} has {plural(count, 'reader')}"
+                + (", so it stays" if op in graph else "")
+            )
+        for op in matched:
+            if count := sum(before.constant(value) is not None for value in op.inputs):
+                page.check(f"{op.name} has {plural(count, 'constant')}")
+    made = frame.diff.added
+    for op in ([op for op in made if op.computes] or made)[:3]:
+        page.heading(op.name)
+        for value in (value for value in op.outputs if value is not None):
+            page.field("value" if op.is_a(CONSTANT) else "output", format_value(graph, value))
+        for value in (value for value in op.inputs if value is not None):
+            if (source := graph.producer(value)).is_a(CONSTANT) and source in made:
+                page.field("◇ new", format_value(graph, value))
+        for name, setting in op.attrs.items() if op.computes else ():
+            if all(each.attr(name) != setting for each in matched):
+                page.field(name, format_setting(graph, op, name))
+    _purpose(page, trace, step)
+
+
+def _assignment(page: Page, trace: Trace, step: Step) -> None:
+    backend, ops = str(step.details["backend"]), ops_of(trace, step)
+    if step.reason is not None:
+        page.title("✗ Declined", "bad", f"by {backend}")
+        page.paragraph(f"{step.reason.text}, so the next backend is asked.")
+        page.heading(plural(len(ops), "op"))
+        list_ops(page, ops)
+        return
+    if backend == UNSUPPORTED:
+        page.title("✗ Unsupported", "bad", plural(len(ops), "op"))
+        page.paragraph("No backend takes these. The model can be viewed, but not run.")
+    else:
+        page.title("✓ Assigned", "good", plural(len(ops), "op"))
+        page.field("to", backend_phrase(trace, backend))
+    kinds: dict[str, list[Op]] = {}
+    for op in ops:
+        kinds.setdefault(op.kind, []).append(op)
+    page.heading("kinds")
+    for kind, alike in page.some(sorted(kinds.items(), key=lambda item: -len(item[1]))):
+        page.line(Span(f"{len(alike):>4} ", "wire"), Span(kind))
+
+
+def _staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    ops = ops_of(trace, step)
+    page.title("✓ Staged", "good", plural(len(ops), "op"))
+    page.field("stage", stage_phrase(frame.graph, ops[0]) or "")
+    page.heading("where")
+    list_ops(page, ops)
+    _purpose(page, trace, step)
+
+
+def _merge(page: Page, trace: Trace, frame: Frame, step: Step, via: Link) -> None:
+    island = frame.model.of_op[via.target.id]
+    page.title("✓ Merged", "good", f"{merge_label(step)} → {island.label}")
+    page.field("via", f"{via.source.name} → {via.target.name}")
+    page.field("size", "{} + {} → {} ops".format(*step.details["sizes"], len(island.ops)))
+    _sweep(page, step)
+    if page.narrow:  # what changed matters more than what did not stop it
+        _slots(page, frame, island)
+    page.heading("checks")
+    page.check(f"same backend: {island.backend}")
+    if island.tag:
+        page.check(f"same user island: {island.tag}")
+    page.check("no cycle after the merge")
+    if not page.narrow:
+        _slots(page, frame, island)
+    explain_island(page, trace, frame, island)
+
+
+def _slots(page: Page, frame: Frame, island: LiveIsland) -> None:
+    page.heading("slots between them")
+    for value in page.some(frame.inner_values):
+        slot, name = frame.model.slots.get(value), writer_name(frame.graph, value)
+        if slot is None:
+            page.paragraph(f"{name} dropped: only {island.label} reads it", lead=Span("- ", "bad"))
+            continue
+        readers = list(dict.fromkeys(frame.model.islands[key].label for key in slot.readers))
+        causes = ["it is a graph output"] * slot.is_output
+        causes += [f"also read by {', '.join(readers[:8])}"] * bool(readers)
+        page.paragraph(f"{name} kept: {', and '.join(causes)}", lead=Span("= ", "good"))
+
+
+def _sweep(page: Page, step: Step) -> None:
+    if "sweep" in step.details:
+        then = "the pair is banned" if step.reason else "the next starts from the top"
+        page.field("sweep", f"{step.details['sweep']}; {then}")
+
+
+def _cycle(page: Page, frame: Frame, step: Step) -> None:
+    page.title("✗ Refused", "bad", merge_label(step))
+    page.paragraph("The merged island would wait for its own output:")
+    if not page.narrow:
+        page.gap()
+    home = frame.hops[-1].island
+    page.line(
+        Span("╭─► ", "bad"),
+        Span(merge_label(step).replace(" ", ""), "text!"),
+        Span(f" {short_backend(home.backend)}", frame.hue(home.backend)),
+        Span(f"  {sum(step.details['sizes'])} ops", "wire"),
+    )
+    digits = len(str(len(frame.hops)))
+    label_cells = max(len(hop.island.label) for hop in frame.hops)
+    backend_cells = max(len(short_backend(hop.island.backend)[:8]) for hop in frame.hops)
+    room = min(48, page.width - digits - label_cells - backend_cells - 5)
+    for number, hop in enumerate(frame.hops, start=1):
+        source, target = hop.link.source.name, hop.link.target.name
+        way = f"{source} → {target}"
+        page.line(
+            Span(f"{'╰─' if hop is frame.hops[-1] else '│ '}{number:<{digits}} ", "bad!"),
+            Span(pad(way if len(way) <= room else f"→ {target}", room) + " "),
+            Span(f"{hop.island.label:<{label_cells}} ", "text!"),
+            Span(short_backend(hop.island.backend)[:8], frame.hue(hop.island.backend)),
+        )
+    _sweep(page, step)
+    page.heading("cause")
+    foreign = (
+        h for h in frame.hops if (h.island.backend, h.island.tag) != (home.backend, home.tag)
+    )
+    if blocker := next(foreign, None):
+        _why_elsewhere(page, frame, blocker.link.target, blocker.island, home)
+    else:
+        page.paragraph(f"{frame.hops[0].island.label} was refused a merge with its neighbours.")
+
+
+def _why_elsewhere(page: Page, frame: Frame, op: Op, island: LiveIsland, home: LiveIsland) -> None:
+    if island.backend == home.backend:
+        where = (
+            f"the user island {island.tag}"
+            if island.tag
+            else f"no user island, unlike {home.label}"
+        )
+        page.paragraph(f"{op.name} is in {where}.")
+        return
+    declined = declined_reasons(frame.graph, op)
+    reason = next((text for backend, _, text in declined if backend == home.backend), None)
+    where = "has no backend" if island.backend == UNSUPPORTED else f"runs on {island.backend}"
+    page.paragraph(f"{op.name} {where}:")
+    page.paragraph(
+        reason or f"{island.backend} is preferred to {home.backend}", frame.hue(island.backend)
+    )

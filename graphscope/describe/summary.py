@@ -1,0 +1,130 @@
+"""A step or a pass in one line, for lists."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import dropwhile
+from typing import NamedTuple
+
+from graphscope.draw.terminal.picture import short_backend
+from graphscope.ir.facts import UNSUPPORTED
+from graphscope.ir.islands import IslandModel, island_label
+from graphscope.ir.names import printable, short_kind
+from graphscope.ir.records import Change, Island, Op
+from graphscope.ir.steps import Step
+from graphscope.ir.types import plural
+from graphscope.text.palette import backend_hue
+from graphscope.text.spans import Line, Span
+from graphscope.trace.model import PassRun, Trace
+from graphscope.trace.query import is_assignment, is_merge, op_counts, ops_of
+
+OUTCOME_SIGNS = {
+    "applied": Span("✓", "good"),
+    "refused": Span("✗", "bad"),
+    "failed": Span("!", "bad!"),
+}
+
+
+class Summary(NamedTuple):
+    action: str
+    subject: str  # the first thing to drop when there is no room
+    result: Line
+    subject_ink: str = "soft"
+
+
+class Summaries:
+    """Remembers them, since a step or a pass can concern every op of the model."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._passes: dict[tuple[str, int, int], Line] = {}
+        self.of_step = lru_cache(maxsize=512)(lambda n: summarize_step(trace, trace.steps[n - 1]))
+
+    def of_pass(self, run: PassRun) -> Line:
+        if self._trace.status == "unfinished" and run is self._trace.passes[-1]:
+            return [Span("…", "wire")]
+        key = run.name, run.offset, run.end
+        if key not in self._passes:
+            self._passes[key] = summarize_pass(self._trace, run)
+        return self._passes[key]
+
+
+def summarize_step(trace: Trace, step: Step) -> Summary:
+    backend = printable(str(step.details.get("backend", "")))
+    code = [Span(printable(step.reason.code), "bad")] if step.reason else None
+    if is_merge(step):
+        size = [Span(plural(sum(step.details["sizes"]), "op"), "wire")]
+        place = [*trace._header.backends, backend].index(backend)
+        sweep = f"#{step.details['sweep']} " if "sweep" in step.details else ""
+        label = printable(sweep + merge_label(step))
+        return Summary(label, short_backend(backend), code or size, backend_hue(backend, place))
+    if is_assignment(step) and step.reason is None:
+        taker = "nobody" if backend == UNSUPPORTED else backend
+        return Summary(f"{taker} takes", "", [Span(plural(len(step.about), "op"), "wire")])
+    ops = ops_of(trace, step)
+    count = [Span(plural(len(ops), "op"), "wire")]
+    if is_assignment(step):
+        kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
+        return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
+    name = printable(_gist(step) if trace._pass_of(step.number).inferred else step.name)
+    subject = printable(ops[0].name) if ops else ""
+    removed, added = op_counts([step])
+    if code or removed or added:
+        return Summary(name, subject, code or _counts(removed, added))
+    if not ops:
+        return Summary(name, "", [Span(plural(len(step.changes), "value"), "wire")])
+    return Summary(name, backend or (subject if len(ops) == 1 else ""), count)
+
+
+def _gist(step: Step) -> str:
+    """An inferred step has only its pass's name, so say what it makes."""
+    made = (c.after for c in step.changes if c.before is None and isinstance(c.after, Op))
+    kinds = [short_kind(op.kind) for op in made if op.computes]
+    if kinds:
+        return f"→ {max(kinds, key=kinds.count)}"
+    return "failed" if step.reason else "remove" if any(op_counts([step])) else "change"
+
+
+def merge_label(step: Step) -> str:
+    return " + ".join(map(island_label, step.details["numbers"]))
+
+
+def summarize_pass(trace: Trace, run: PassRun) -> Line:
+    outcomes = Counter(step.outcome for step in run.steps)
+    if outcomes["failed"]:
+        return [Span("failed", "bad!")]
+    if not outcomes["applied"]:
+        return [Span(f"{outcomes['refused']} refused" if run.steps else "no change", "wire")]
+    if assignments := [s for s in run.steps if is_assignment(s) and s.outcome == "applied"]:
+        return [Span(f"{len(assignments)} used", "wire")]
+    changes = [change for step in run.steps for change in step.changes if change.table == "island"]
+    if changes and not any(op_counts(run.steps)):
+        before, after = _island_counts(trace, run, changes)
+        return [Span(f"{before} → {after}", "wire")]
+    removed, added = op_counts(run.steps)
+    return [
+        Span(f"{added - removed:+}" if removed != added else plural(len(run.steps), "step"), "wire")
+    ]
+
+
+def _island_counts(trace: Trace, run: PassRun, changes: Sequence[Change]) -> tuple[int, int]:
+    """Count the islands before and after a pass that made these changes to them."""
+    made = [change.after for change in changes if isinstance(change.after, Island)]
+    if run.inferred:  # a snapshot's clusters replace all the earlier ones
+        return len(changes) - len(made), len(made)
+    earlier = trace.steps[: run.offset]
+    if any(change.table == "island" for step in earlier for change in step.changes):
+        before = len(IslandModel(trace.at(run.offset)).islands)
+    else:  # each op with a backend is an island, and counting those needs no replay
+        before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
+        since = dropwhile(lambda step: not is_assignment(step), earlier)
+        removed, added = op_counts(step for step in since if not is_assignment(step))
+        before += added - removed
+    return before, before - sum(len(merge.parts) - 1 for merge in made)
+
+
+def _counts(removed: int, added: int) -> Line:
+    gone = [Span(f"-{removed}", "bad")] if removed else []
+    return [*gone, *([Span(f"{' ' if gone else ''}+{added}", "good")] if added else [])]

@@ -1,0 +1,1 @@
+"""Drawing graphs, in the terminal and through Graphviz."""

@@ -1,0 +1,1 @@
+"""Where to draw it: boxes and wires placed on a grid of cells."""

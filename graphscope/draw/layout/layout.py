@@ -1,0 +1,69 @@
+"""A scene laid out on the cell grid: rows of boxes, with routed gaps between them."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphscope.draw.layout.ordering import Item, build_layers
+from graphscope.draw.layout.placement import place
+from graphscope.draw.layout.routing import Route, route_gap
+from graphscope.draw.scene.scene import Mark, Scene
+
+BOX_ROWS = 3
+
+
+class Rect(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def centre(self) -> int:
+        return self.x + self.width // 2
+
+
+@dataclass(frozen=True)
+class Band:
+    """One row of boxes and the gap below it."""
+
+    y: int
+    items: list[Item]
+    routes: list[Route]
+    tracks: int
+
+
+class Layout:
+    def __init__(self, scene: Scene, widths: Mapping[int, int]) -> None:
+        layers = build_layers(scene, widths)
+        place(layers)
+        self.signature = signature(scene, widths)
+        self.bands: list[Band] = []
+        self.boxes: dict[int, Rect] = {}
+        self.width = self.height = 0
+        for layer in layers:
+            routes, tracks = route_gap(layer)
+            self.bands.append(Band(self.height, layer, routes, tracks))
+            for item in layer:
+                if item.key is not None:
+                    rect = Rect(item.x - item.half, self.height, 2 * item.half + 1, BOX_ROWS)
+                    self.boxes[item.key] = rect
+            edges = [item.x + item.half for item in layer]
+            edges += [route.dog_leg[1] for route in routes if route.dog_leg]
+            self.width = max([self.width, *(edge + 1 for edge in edges)])
+            self.height += BOX_ROWS + tracks
+
+    def band_at(self, y: int) -> int:
+        return bisect.bisect_right(self.bands, y, key=lambda band: band.y) - 1
+
+
+def signature(scene: Scene, widths: Mapping[int, int]) -> Hashable:
+    """All that a layout depends on. Merges change none of it, so fusion is laid out once."""
+    boxes = [
+        (k, widths[k], b.order, b.fixed, b.mark == Mark.REMOVED) for k, b in scene.boxes.items()
+    ]
+    wires = [(w.value, w.source, w.target, w.mark == Mark.REMOVED) for w in scene.wires]
+    return tuple(boxes), tuple(wires)

@@ -1,0 +1,82 @@
+"""A frame as a whole picture: in DOT, or in text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.draw.scene.frame import Frame
+from graphscope.draw.scene.island_scene import island_scene
+from graphscope.draw.scene.ops_scene import ops_scene
+from graphscope.draw.scene.scene import Scene
+from graphscope.draw.scene.stubs import with_few_trunks
+from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.picture import Picture
+from graphscope.ir.graph import Graph, require_graph
+from graphscope.ir.names import printable
+from graphscope.ir.records import ROOT, Op
+from graphscope.text.spans import Line, Span
+
+VIEWS = ("ops", "islands", "lanes")
+AROUND_RANKS = 3
+MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
+
+
+def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str:
+    """The graph as Graphviz text. `view` is `ops` or `islands`; `around` names an op to keep
+    only the rows near it."""
+    require_graph(graph, "to_dot")
+    return frame_to_dot(Frame.still(graph), view, [graph.op(around)] if around else [])
+
+
+def frame_to_dot(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> str:
+    from graphscope.draw.graphviz.dot import scenes_to_dot
+
+    if view == "lanes":
+        raise GraphscopeError("the lanes view is text only; for a picture, choose ops or islands.")
+    reason = frame.step and frame.step.reason
+    caption = f"Refused: {printable(reason.text)}" if reason else ""
+    return scenes_to_dot(_scenes(frame, view, around), caption)
+
+
+def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> Iterator[Line]:
+    for scene, _ in _scenes(frame, view, around):
+        if scene.title:
+            yield from ([], [Span(scene.title, "text!")])
+        boxes = None if view == "lanes" else with_few_trunks(scene)
+        if boxes is not None and (breadth := boxes.breadth()) > MAX_BREADTH:
+            boxes = None
+            yield [Span(f"{breadth:,} boxes would stand side by side, so these are lanes.", "soft")]
+        yield from (Lanes(scene, spare=22) if boxes is None else Picture(boxes)).lines()
+
+
+def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
+    """The ops that a picture around these would show."""
+    boxes = _scenes(frame, "ops", around)[0][0].boxes
+    return {key for key, box in boxes.items() if box.role != "stub"}
+
+
+def island_key(frame: Frame, op: Op) -> int:
+    """The box that holds an op in the islands view."""
+    while op.body != ROOT and op.body in frame.graph._tables["body"]:
+        op = frame.graph._owner(op.body)
+    island = frame.model.of_op.get(op.id)
+    return island.ops[0].id if island else op.id
+
+
+def _scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:
+    if view not in VIEWS:
+        raise GraphscopeError(f"{view!r} is not a view; {suggestion(view, VIEWS)}")
+    if view == "islands":
+        scene, keys = island_scene(frame), [island_key(frame, op) for op in around]
+        return [(scene.around(keys, AROUND_RANKS) if around else scene, None)]
+    graph = frame.graph
+    if around:
+        body = next((op.body for op in around if op.body in graph._tables["body"]), ROOT)
+        scene = ops_scene(frame, body)
+        keys = [op.id for op in around if op.id in scene.boxes]
+        # A constant has no box of its own, so its readers stand in for it.
+        keys = keys or [r.id for op in around for v in op.outputs for r in graph.readers(v)]
+        return [(scene.around(keys, AROUND_RANKS), None)]
+    bodies = [(ops_scene(frame, body), op.id) for op in graph.ops() for _, body in op.bodies]
+    return [(ops_scene(frame), None), *bodies]

@@ -1,0 +1,1 @@
+"""What to draw: a graph as boxes and wires."""

@@ -1,0 +1,115 @@
+"""One thing to look at: a graph, and what has just happened to it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from graphscope.ir.graph import Graph
+from graphscope.ir.island_paths import Hop, Link, hops_along
+from graphscope.ir.islands import IslandModel
+from graphscope.ir.records import ROOT, Op
+from graphscope.ir.steps import Step
+from graphscope.text.palette import backend_hue
+from graphscope.trace.diff import GraphDiff
+from graphscope.trace.index.trace_index import TraceIndex
+from graphscope.trace.model import Snapshot
+from graphscope.trace.query import cycle_path, is_merge
+
+MAX_IN_FOCUS = 200
+
+
+class Frame:
+    """With `before`, the frame is a diff. With `step`, it shows that one decision."""
+
+    def __init__(self, graph: Graph, before: Graph | None = None, step: Step | None = None) -> None:
+        self.graph, self.before, self.step = graph, before, step
+
+    @classmethod
+    def at(cls, index: TraceIndex, position: int) -> Frame:
+        """One step, at a cost that does not grow with the graph."""
+        step = index.trace.steps[position - 1] if position else None
+        frame = cls(index.graph_at(position), index.graph_at(max(0, position - 1)), step)
+        frame.diff = GraphDiff(
+            frame.before or frame.graph, frame.graph, step.changes if step else ()
+        )
+        frame.model = index.islands_at(position)
+        return frame
+
+    def without_diff(self, step: Step | None) -> Frame:
+        frame = Frame(self.graph, step=step)
+        frame.model = self.model
+        return frame
+
+    @classmethod
+    def still(cls, graph: Graph) -> Frame:
+        """The graph as it stands. A merge refused for a cycle changes nothing, so the cycle is
+        all that there is to see at that step, and is shown too."""
+        step = graph._step if isinstance(graph, Snapshot) else None
+        return cls(graph, step=step if cycle_path(step) else None)
+
+    @cached_property
+    def diff(self) -> GraphDiff:
+        return GraphDiff(self.before or self.graph, self.graph, None if self.before else ())
+
+    @cached_property
+    def model(self) -> IslandModel:
+        return IslandModel(self.graph)
+
+    def hue(self, backend: str) -> str:
+        return backend_hue(backend, self.model.backends.get(backend, 0))
+
+    @cached_property
+    def via(self) -> Link | None:
+        """The wire that a merge was tried for."""
+        if self.step is None or not is_merge(self.step):
+            return None
+        value, source, target = self.step.details["via"]
+        return Link(value, self.graph.op(source), self.graph.op(target))
+
+    @cached_property
+    def joined(self) -> list[Op]:
+        """After a merge, the ops of the smaller part."""
+        if self.step is None or self.via is None or not self.step.changes:
+            return []
+        sizes = self.step.details["sizes"]
+        return self.model.ops_under(self.step.about[sizes[0] >= sizes[1]])
+
+    @cached_property
+    def inner_values(self) -> list[int]:
+        """After a merge, the values that ran from one part to the other."""
+        if self.via is None:
+            return []
+        graph, homes, small = self.graph, self.model.of_op, {op.id for op in self.joined}
+
+        def is_other_part(op: Op) -> bool:
+            return op.id not in small and homes.get(op.id) is homes[self.joined[0].id]
+
+        reads = (v for op in self.joined for v in op.inputs if v is not None)
+        writes = (v for op in self.joined for v in op.outputs if v is not None)
+        inner = [value for value in reads if is_other_part(graph.producer(value))]
+        inner += [value for value in writes if any(map(is_other_part, graph.readers(value)))]
+        return sorted(set(inner))
+
+    @cached_property
+    def hops(self) -> list[Hop]:
+        path, islands = cycle_path(self.step), self.model.islands if self.via else {}
+        known = all(key in islands for key in path)
+        return hops_along(self.model, [islands[key] for key in path] if known else [])
+
+    @cached_property
+    def focus(self) -> list[Op]:
+        """The ops to bring into view, the most important first. Some may have been removed."""
+        if self.via is not None:
+            cycle = [op for hop in self.hops for op in (hop.link.target, hop.link.source)]
+            return [self.via.target, self.via.source, *reversed(cycle), *self.joined]
+        if self.diff.rewrites:
+            ops = [*self.diff.added, *self.diff.removed, *(new for _, new in self.diff.changed)]
+            return sorted(ops, key=lambda op: not op.computes)
+        about = self.step.about[:MAX_IN_FOCUS] if self.step else ()
+        return [self.graph.op(key) for key in about if key in self.graph]
+
+    @property
+    def body(self) -> int:
+        """The body in which the step took place."""
+        bodies = self.graph._tables["body"]
+        return next((op.body for op in self.focus if op.body in bodies), ROOT)

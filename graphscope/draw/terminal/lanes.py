@@ -1,0 +1,148 @@
+"""The lane view, as in `git log --graph`: one op a row, and one lane for each live value."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from graphscope.draw.layout.layout import Rect
+from graphscope.draw.scene.scene import Box, Scene, Wire
+from graphscope.draw.scene.stubs import crowded_out
+from graphscope.draw.terminal.glyphs import LIGHT, glyph
+from graphscope.draw.terminal.picture import MARK_INKS, SIGNS, short_backend
+from graphscope.text.spans import Line, Span, pad, shorten
+
+_Net = tuple[int, int]
+MAX_LANES = 10
+_NOTE_CELLS = 40
+
+
+class Lanes:
+    def __init__(
+        self, scene: Scene, *, names: bool = True, selected: int | None = None, spare: int = 0
+    ) -> None:
+        """Long names may take up `spare` more cells."""
+        self.scene, self._selected, self._details = scene, selected, names
+        self._boxes = [box for box in scene.boxes.values() if box.role != "stub"]
+        self._rows = {box.key: row for row, box in enumerate(self._boxes)}
+        self._hops = {wire.target: wire.hop for wire in scene.wires if wire.hop}
+        drawn, self._notes = self._share_out_lanes()
+        self._drawings = list(_draw(list(self._rows), drawn))
+        self._lane_cells = max(map(len, self._drawings), default=0)
+        self._kind_cells = self._column([box.kind for box in self._boxes], 16 if names else 9)
+        self._name_cells = self._column(
+            [box.name for box in self._boxes], 18 + spare if names else 9
+        )
+        self._type_cells = self._column([box.result for box in self._boxes], 20)
+        self._has_rail = any(box.island is not None for box in self._boxes)
+        self.height = len(self._boxes)
+        self.width = self._lane_cells + self._kind_cells + self._name_cells + 18
+        self.width += (self._type_cells + 1) * names + _NOTE_CELLS * bool(self._notes)
+
+    def line(self, y: int) -> Line:
+        box = self._boxes[y]
+        ink = MARK_INKS.get(box.mark)
+        lanes, dot, rest = self._drawings[y].ljust(self._lane_cells).partition("●")
+        selected = box.key == self._selected
+        line = [
+            Span(f"{self._hops.get(box.key) or SIGNS.get(box.mark, ''):>2} ", f"{ink or 'text'}!"),
+            Span(lanes, "wire"),
+            Span(dot, ink or box.hue or "soft"),
+            Span(f"{rest} ", "wire"),
+            Span(pad(box.kind, self._kind_cells) + " ", f"{ink or 'text'}!", selected=selected),
+            Span(pad(box.name, self._name_cells), ink or "soft", selected=selected),
+        ]
+        if self._details:
+            line.append(Span(" " + pad(box.result, self._type_cells), "wire"))
+        rail, note = self._rail(y, box), self._notes.get(box.key)
+        line.append(Span(rail.ljust(14) if note and self._has_rail else rail, box.hue or "wire"))
+        return [*line, Span(f" {note}", "wire")] if note else line
+
+    def lines(self) -> Iterator[Line]:
+        return map(self.line, range(self.height))
+
+    def rect(self, key: int) -> Rect | None:
+        return Rect(0, self._rows[key], 1, 1) if key in self._rows else None
+
+    def key_at(self, x: int, y: int) -> int | None:
+        return self._boxes[y].key if 0 <= y < self.height else None
+
+    def _share_out_lanes(self) -> tuple[list[Wire], dict[int, str]]:
+        """The wires that get a lane; and for each op, in words, those that do not."""
+        scene, rows = self.scene, self._rows
+        inner = [wire for wire in scene.wires if wire.source in rows and wire.target in rows]
+        spans: dict[_Net, tuple[int, int]] = {}
+        for wire in inner:
+            net = wire.source, wire.value
+            spans[net] = rows[wire.source], max(rows[wire.target], spans.get(net, (0, 0))[1])
+        cut = crowded_out(spans, MAX_LANES if self._details else MAX_LANES // 2, lambda _: False)
+        drawn, ends = [], dict[int, dict[str, list[str]]]()
+        for wire in scene.wires:
+            apart = rows.get(wire.target, -2) - rows.get(wire.source, len(rows))
+            if apart > 0 and ((wire.source, wire.value) not in cut or apart == 1):
+                drawn.append(wire)
+                continue
+            for near, arrow, far in (
+                (wire.target, "↑", wire.source),
+                (wire.source, "↓", wire.target),
+            ):
+                ends.setdefault(near, {}).setdefault(arrow, []).append(scene.boxes[far].name)
+        return drawn, {key: _note(each) for key, each in ends.items() if key in rows}
+
+    def _rail(self, y: int, box: Box) -> str:
+        if box.island is None:
+            return ""
+        above = y > 0 and self._boxes[y - 1].island == box.island
+        below = y + 1 < self.height and self._boxes[y + 1].island == box.island
+        if above:
+            return " │" if below else " ╰"
+        return f" {'╭' if below else '╶'} I{box.island} {short_backend(box.backend)}"
+
+    @staticmethod
+    def _column(texts: list[str], limit: int) -> int:
+        return min(limit, max(map(cell_len, texts), default=0))
+
+
+def _note(ends: dict[str, list[str]]) -> str:
+    return " ".join(
+        f"{arrow}{shorten(names[0], 14)}" + (f" +{len(names) - 1}" if names[1:] else "")
+        for arrow, names in ends.items()
+    )
+
+
+def _draw(keys: list[int], wires: list[Wire]) -> Iterator[str]:
+    reads: dict[int, dict[_Net, None]] = {key: {} for key in keys}
+    writes: dict[int, dict[_Net, None]] = {key: {} for key in keys}
+    for wire in wires:
+        net = (wire.source, wire.value)
+        reads[wire.target][net] = writes[wire.source][net] = None
+    unread = Counter(net for nets in reads.values() for net in nets)
+    lanes: list[_Net | None] = []
+
+    def free_lane(busy: set[int]) -> int:
+        lane = next((n for n, net in enumerate(lanes) if net is None and n not in busy), len(lanes))
+        lanes.extend([None] * (lane + 1 - len(lanes)))
+        return lane
+
+    for key in keys:
+        above = {n for n, net in enumerate(lanes) if net is not None}
+        used = {n for n in above if lanes[n] in reads[key]}
+        unread.subtract(reads[key].keys())
+        ending = sorted(n for n in used if not unread[lanes[n] or (0, 0)])
+        for n in ending:
+            lanes[n] = None
+        home = ending[0] if ending else free_lane(used)
+        used.add(home)
+        for index, net in enumerate(writes[key]):
+            lane = free_lane(used) if index else home
+            lanes[lane] = net
+            used.add(lane)
+        first, last, cells = min(used), max(used), []
+        for n, net_below in enumerate(lanes):
+            arms = [n in above, first <= n < last, net_below is not None, first < n <= last]
+            crossing = n not in used and n in above
+            cell = "●" if n == home else "│" if crossing else glyph(tuple(LIGHT * a for a in arms))
+            cells.append(cell + ("─" if arms[1] else " "))
+        yield "".join(cells).rstrip()

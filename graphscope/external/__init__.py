@@ -1,0 +1,1 @@
+"""`--with`: tracing other compilers, through one adapter each."""

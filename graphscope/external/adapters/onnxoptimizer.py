@@ -1,0 +1,52 @@
+"""onnxoptimizer's default passes, stepped by running ever more of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from graphscope.base.errors import one_line
+from graphscope.external.adapters import base
+from graphscope.external.adapters.base import Compiler, PassFailed, Snapshot
+
+
+class OnnxOptimizer(Compiler):
+    name, requirement = "onnxoptimizer", "onnxoptimizer>=0.4.2"
+    tested = "0.4.2"
+    repro = f"""
+def run(path, feeds):
+    import onnx
+    import onnxoptimizer
+
+    model = onnxoptimizer.optimize(onnx.load(path)){base.RUN_OPTIMISED}"""
+
+    def start(self) -> str:
+        import onnxoptimizer
+
+        self._optimize = onnxoptimizer.optimize
+        self._passes = list(onnxoptimizer.get_fuse_and_elimination_passes())
+        return str(onnxoptimizer.__version__)
+
+    def switches(self, model: str | None) -> dict[str, list[str]]:
+        return {name: [] for name in self._passes}
+
+    def run(
+        self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
+    ) -> dict[str, Any]:
+        import onnx
+
+        passes, proto = [name for name in self._passes if name not in disabled], onnx.load(model)
+        return base.run_unoptimised(self._optimize(proto, passes) if passes else proto, feeds)
+
+    def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
+        """Each from the original, since saving between two passes changes what the second does."""
+        import onnx
+
+        before = original = onnx.load(model)
+        for count, name in enumerate(self._passes, start=1):
+            try:
+                after = self._optimize(original, self._passes[:count])
+            except Exception as error:
+                raise PassFailed(name, one_line(error)) from None
+            yield Snapshot(name, None if after.graph == before.graph else base.saved(after, folder))
+            before = after

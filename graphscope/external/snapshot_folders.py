@@ -1,0 +1,58 @@
+"""A folder of numbered snapshots as a trace."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.files import is_inside
+from graphscope.compare.patcher import detached
+from graphscope.external.inferred_trace import InferredTrace
+from graphscope.formats import read_model
+from graphscope.formats.unsupported import SAVED_MODEL
+from graphscope.ir.graph import Source
+from graphscope.trace.model import Header, Trace
+
+_SUFFIXES = (".dot", ".gv", ".onnx", ".xml")
+
+
+def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
+    """The first file is the start, and each later one the end of a pass that is named after it."""
+    files = _snapshots_in(folder)
+    first = read_model(files[0])
+    # No one file is the trace's source, so a saved trace holds all of its weights itself.
+    for op in list(first._tables["op"].values()):
+        first._write("op", op.id, detached(op))
+    sources = list(first._source.files)
+    first._source = Source(folder.resolve().name)
+    inferred = InferredTrace(first, Header({}, {}, {}))
+    for path in files[1:]:
+        snapshot = read_model(path)
+        sources += snapshot._source.files
+        inferred.add(path.stem, snapshot, keep=all_passes)
+    trace = inferred.finish()
+    trace._source = replace(trace._source, files=tuple(sources))
+    return trace
+
+
+def _snapshots_in(folder: Path) -> list[Path]:
+    try:
+        visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise GraphscopeError(f"{folder}: cannot read it ({one_line(error)}).") from None
+    named = [path for path in visible if path.suffix.lower() in _SUFFIXES]
+    if link := next((path for path in named if not is_inside(path, folder)), None):
+        text = "it links to outside its folder, so it is not read; if you trust it, copy it in"
+        raise GraphscopeError(f"{link}: {text}.")
+    if any(path.name in ("saved_model.pb", "saved_model.pbtxt") for path in visible) and not named:
+        raise GraphscopeError(f"{folder}: this is {SAVED_MODEL}.")
+    if not (files := [path for path in named if not os.path.isdir(path)]):
+        raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
+    return sorted(files, key=_natural)
+
+
+def _natural(path: Path) -> list[str | int]:
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.name))]

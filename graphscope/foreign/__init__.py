@@ -1,1 +1,0 @@
-"""Other people's compilers and dumps, as traces whose steps are inferred from snapshots."""

@@ -1,0 +1,1 @@
+"""What the Caffe and OpenVINO readers share: lowering layers to ONNX ops."""

@@ -1,0 +1,73 @@
+"""How large an ONNX model is once its functions are inlined, worked out without inlining them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
+from graphscope.ir.types import format_bytes
+from graphscope.ops.proto import proto_domain, proto_text
+
+MAX_EXPANSION_BYTES = 256 << 20  # that a file stands for without holding them
+MAX_DOMAINS = 1000
+TOO_DEEP = f"functions or bodies are recursive, or over {MAX_NESTING} deep"
+TOO_MUCH_INLINED = (
+    f"its functions come to over {format_bytes(MAX_EXPANSION_BYTES)} once inlined, which is the "
+    "limit"
+)
+
+FunctionKey: TypeAlias = tuple[str, str, str]
+
+
+class _Size(NamedTuple):
+    ops: int
+    inlined_bytes: int
+
+
+def function_key(proto: FunctionProto | NodeProto) -> FunctionKey:
+    """The same for a function and for a node that calls it."""
+    name = proto.op_type if isinstance(proto, NodeProto) else proto.name
+    return proto_domain(proto.domain), proto_text(name), proto_text(proto.overload)
+
+
+def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
+    """Those of their bodies too."""
+    lists = [nodes]
+    for each in lists:
+        for node in each:
+            yield node
+            for proto in node.attribute:
+                bodies = [proto.g] if proto.type == AttributeProto.GRAPH else proto.graphs
+                lists += [body.node for body in bodies]
+
+
+def check_size(graph: GraphProto, functions: Mapping[FunctionKey, FunctionProto]) -> None:
+    """Raises ValueError, with the cause."""
+    sizes: dict[FunctionKey, _Size] = {}
+
+    def size_of(nodes: Sequence[NodeProto], own: _Size, callers: tuple[FunctionKey, ...]) -> _Size:
+        ops, inlined_bytes = own
+        for node in all_nodes(nodes):
+            ops += 1
+            if functions and (key := function_key(node)) in functions:
+                if key in callers:
+                    raise ValueError(f"function {key[1]} is recursive")
+                if len(callers) >= MAX_NESTING:
+                    raise ValueError(TOO_DEEP)
+                if key not in sizes:
+                    body = functions[key]
+                    sizes[key] = size_of(body.node, _Size(0, body.ByteSize()), (*callers, key))
+                ops += sizes[key].ops
+                inlined_bytes += sizes[key].inlined_bytes
+            if ops > MAX_OPS:
+                raise ValueError(too_many_ops())
+        return _Size(ops, inlined_bytes)
+
+    ends = (graph.input, graph.output, graph.initializer, graph.sparse_initializer)
+    if (boundary := sum(map(len, ends))) + len(graph.node) > MAX_OPS:
+        raise ValueError(too_many_ops())
+    if size_of(graph.node, _Size(boundary, 0), ()).inlined_bytes > MAX_EXPANSION_BYTES:
+        raise ValueError(TOO_MUCH_INLINED)

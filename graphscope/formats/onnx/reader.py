@@ -1,0 +1,407 @@
+"""An ONNX model to a Graph.
+
+Local functions are inlined here. onnx's own inliner drops a function's default attributes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
+
+from graphscope.base.errors import GraphscopeError, InvariantError
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, MAX_RANK, too_many_ops
+from graphscope.formats.onnx.limits import (
+    MAX_DOMAINS,
+    MAX_EXPANSION_BYTES,
+    TOO_DEEP,
+    TOO_MUCH_INLINED,
+    all_nodes,
+    check_size,
+    function_key,
+)
+from graphscope.formats.onnx.metadata import (
+    read_metadata,
+    read_model_metadata,
+    read_pairs,
+    read_value_metadata,
+)
+from graphscope.formats.onnx.tensors import TensorReader
+from graphscope.ir.graph import Graph, Source
+from graphscope.ir.invariants import check_acyclic
+from graphscope.ir.metadata import Metadata, merged
+from graphscope.ir.names import Namer
+from graphscope.ir.records import (
+    CONSTANT,
+    INPUT,
+    OUTPUT,
+    OWN_DOMAIN,
+    ROOT,
+    Body,
+    Model,
+    Op,
+    RawAttr,
+    Value,
+)
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type, rank_only
+from graphscope.ops.inference.single_op import InferenceError, check_shape
+from graphscope.ops.proto import proto_domain, proto_text, type_from_proto
+from graphscope.ops.signatures import signature_fault
+
+OLDEST_OPSET = 7
+_NEWEST_VERSION = 2**31 - 1  # onnx looks versions up as 32-bit numbers
+_PREFIX_LENGTH = 500  # each op of a function repeats its caller's name
+_LITERAL_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+_LITERAL_ITEMS: dict[type, Any] = {np.float32: int | float, np.int64: int, object: str}
+
+
+def graph_from_model(model: ModelProto, source: Source, weights: Path | None = None) -> Graph:
+    return _Reader(model, source, weights).read()
+
+
+@dataclass
+class _Scope:
+    """The names that nodes can see: those of one graph, or of one call of a function."""
+
+    body: int
+    outer: _Scope | None = None
+    captured: dict[int, None] = field(default_factory=dict)  # shared by the bodies of one op
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+    prefix: str = ""
+    depth: int = 0
+    names: dict[str, int | None] = field(default_factory=dict)
+    declared: dict[str, Type] = field(default_factory=dict)
+    described: dict[str, Metadata] = field(default_factory=dict)  # values, by name
+    call_metadata: Metadata | None = None  # of the node that calls the function
+
+
+class _Reader:
+    def __init__(self, model: ModelProto, source: Source, weights: Path | None) -> None:
+        self.model = model
+        path = source.files[0] if source.files else None
+        self.where = str(path or source.name)
+        self.graph = Graph(source)
+        self.tensors = TensorReader(self.where, path, weights)
+        self.ids = itertools.count(ROOT + 1)
+        self.opsets: dict[str, int] = {}
+        for entry in model.opset_import:
+            self.set_opset(proto_domain(entry.domain), entry.version)
+        self.functions = {function_key(function): function for function in model.functions}
+        try:
+            check_size(model.graph, self.functions)
+        except ValueError as error:
+            raise self.error(str(error)) from None
+        # What is passed as a function's attribute can only be counted as it is used.
+        self.op_count = self.argument_bytes = 0
+        # Derived names must not take one that the model uses further on.
+        self.unclaimed = {proto_text(node.name) for node in all_nodes(model.graph.node)} - {""}
+        self.namer = Namer(self.unclaimed)
+
+    def error(self, text: str) -> GraphscopeError:
+        return GraphscopeError(f"{self.where}: {text}.")
+
+    def read(self) -> Graph:
+        if not self.opsets:
+            raise self.error("the model names no opset, so it is truncated or very old")
+        self.read_graph(self.model.graph, _Scope(ROOT))
+        if not self.model.graph.output:
+            raise self.error("the model has no outputs")
+        opsets, props = tuple(sorted(self.opsets.items())), read_pairs(self.model.metadata_props)
+        model = Model(opsets, self.model.ir_version, props, read_model_metadata(self.model))
+        self.graph._write("model", ROOT, model)
+        source = self.graph._source
+        self.graph._source = replace(
+            source, files=(*source.files, *self.tensors.data_files.paths())
+        )
+        for op in self.graph._tables["op"].values():
+            if op.computes and (fault := signature_fault(self.graph, op)):
+                raise self.error(f"{op.name} ({op.kind}) {fault}")
+        try:
+            check_acyclic(self.graph)
+        except InvariantError as error:
+            raise self.error(str(error)) from None
+        return self.graph
+
+    def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
+        body = Body(scope.body, proto_text(proto.name), read_metadata(proto))
+        self.graph._write("body", scope.body, body)
+        for info in (*proto.value_info, *proto.output, *proto.input):
+            type_ = scope.declared[proto_text(info.name)] = type_from_proto(info.type)
+            if (rank := len(type_.shape or ())) > MAX_RANK:
+                raise self.error(f"{info.name!r} has rank {rank:,}, and the limit is {MAX_RANK}")
+            try:
+                check_shape(type_.shape)
+            except InferenceError:  # some exporters write the largest integer for "unknown"
+                scope.declared[proto_text(info.name)] = rank_only(type_)
+        weights = {}
+        for dense in proto.initializer:
+            name = proto_text(dense.name)
+            weights[name] = self.tensors.dense(dense, name)
+        for sparse in proto.sparse_initializer:
+            name = proto_text(sparse.values.name)
+            weights[name] = self.tensors.sparse(sparse, name)
+        scope.described = read_value_metadata(proto, weights)
+        for name, info in ((proto_text(info.name), info) for info in proto.input):
+            # Before IR version 4 every initializer had to be listed as an input.
+            if name in weights and self.model.ir_version < 4:
+                continue
+            attrs = {"default": weights.pop(name)} if name in weights else {}
+            if attrs and scope.declared[name].dtype is None:
+                scope.declared[name] = attrs["default"].type
+            if not name:
+                raise self.error("a graph input has no name")
+            results = [self.define(scope, name)]
+            self.add(scope, name, INPUT, OWN_DOMAIN, (), results, attrs, read_metadata(info))
+        for name, tensor in weights.items():
+            self.add_constant(scope, self.define(scope, name), tensor)
+        self.read_nodes(proto.node, scope)
+        for name, info in ((proto_text(info.name), info) for info in proto.output):
+            value = self.resolve(scope, name, "a graph output")
+            if value is None:
+                raise self.error("a graph output has no name")
+            declared = {k: v for k, v in scope.declared[name]._asdict().items() if v is not None}
+            self.add(scope, name, OUTPUT, OWN_DOMAIN, [value], (), declared, read_metadata(info))
+
+    def read_nodes(
+        self, nodes: Sequence[NodeProto], scope: _Scope, given: Mapping[str, int] | None = None
+    ) -> None:
+        """`given` holds values that exist already: a function's results, made by its caller."""
+        if scope.depth > MAX_NESTING:
+            raise self.error(TOO_DEEP)
+        # Every result is defined first, since not every exporter sorts its nodes.
+        results = [
+            [
+                self.define(scope, name, given) if name else None
+                for name in map(proto_text, node.output)
+            ]
+            for node in nodes
+        ]
+        for node, outputs in zip(nodes, results, strict=True):
+            self.read_node(node, scope, outputs)
+
+    def read_node(self, node: NodeProto, scope: _Scope, outputs: list[int | None]) -> None:
+        kind, domain = proto_text(node.op_type), proto_domain(node.domain)
+        protos = dict(self.bound_attributes(node, scope))
+        metadata = merged([read_metadata(node), scope.call_metadata])
+        if (kind, domain) == (CONSTANT, "") and len(outputs) == 1 and outputs[0] is not None:
+            tensor = self.literal(protos, proto_text(node.output[0]))
+            return self.add_constant(scope, outputs[0], tensor, metadata)
+        name = self.name_of(node, scope)
+        inputs = [self.resolve(scope, proto_text(operand), name) for operand in node.input]
+        if self.functions and (function := self.functions.get(function_key(node))):
+            self.count_op()
+            return self.inline(function, name, scope, inputs, outputs, protos, metadata)
+        self.require_opset(domain, kind)
+        if domain == "dot" or (domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT)):
+            raise self.error(f"{name} has the kind {domain}::{kind}, which is reserved")
+        attrs, bodies = {}, []
+        captured: dict[int, None] = {}
+        for key, proto in sorted(protos.items()):
+            if proto.type not in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+                attrs[key] = self.attribute(proto, name)
+                continue
+            graphs = {f"{key}[{n}]": g for n, g in enumerate(proto.graphs)} or {key: proto.g}
+            for label, body in graphs.items():
+                inner = _Scope(
+                    next(self.ids), scope, captured, scope.arguments, scope.prefix, scope.depth + 1
+                )
+                self.read_graph(body, inner)
+                bodies.append((label, inner.body))
+        control = {"bodies": tuple(bodies), "captures": tuple(captured)}
+        self.add(
+            scope, name, kind, domain, [*inputs, *captured], outputs, attrs, metadata, **control
+        )
+
+    def inline(
+        self,
+        function: FunctionProto,
+        name: str,
+        caller: _Scope,
+        inputs: list[int | None],
+        outputs: list[int | None],
+        arguments: Mapping[str, AttributeProto],
+        metadata: Metadata | None,
+    ) -> None:
+        for entry in function.opset_import:
+            if proto_domain(entry.domain) not in self.opsets:
+                self.set_opset(proto_domain(entry.domain), entry.version)
+        defaults = {proto_text(attribute.name): attribute for attribute in function.attribute_proto}
+        prefix = f"{name[-_PREFIX_LENGTH:]}/"
+        scope = _Scope(caller.body, None, {}, defaults | dict(arguments), prefix, caller.depth + 1)
+        scope.call_metadata = metadata
+        actuals = itertools.chain(inputs, itertools.repeat(None))
+        scope.names = dict(zip(map(proto_text, function.input), actuals, strict=False))
+        if len(outputs) > len(function.output) or len(inputs) > len(function.input):
+            raise self.error(f"{name} has more operands or results than function {function.name}")
+        formals = map(proto_text, function.output)
+        wanted = [(f, v) for f, v in zip(formals, outputs, strict=False) if v is not None]
+        given = {formal: value for formal, value in wanted if formal not in scope.names}
+        self.read_nodes(function.node, scope, given)
+        for formal, value in wanted:
+            source = self.resolve(scope, formal, name)
+            if source != value:  # an operand handed straight back, or one result returned twice
+                self.require_opset("", "Identity")
+                self.add(
+                    scope, self.namer.unique(f"{name}/out"), "Identity", "", [source], [value], {}
+                )
+
+    def define(self, scope: _Scope, name: str, given: Mapping[str, int] | None = None) -> int:
+        if name in scope.names:
+            raise self.error(f"the value {name!r} is written twice")
+        key = given[name] if given and name in given else next(self.ids)
+        if key not in self.graph._tables["value"]:
+            type_ = scope.declared.get(name, Type())
+            value = Value(key, scope.prefix + name, *type_, scope.described.get(name))
+            self.graph._write("value", key, value)
+        scope.names[name] = key
+        return key
+
+    def resolve(self, scope: _Scope, name: str, reader: str) -> int | None:
+        if not name:
+            return None
+        if name in scope.names:
+            return scope.names[name]
+        if scope.outer is None:
+            raise self.error(f"{reader} reads {name!r}, which nothing writes")
+        outer = self.resolve(scope.outer, name, reader)
+        if outer is None:
+            return None
+        scope.captured[outer] = None
+        scope.declared[name] = self.graph.value(outer).type
+        self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], {"capture": outer})
+        return scope.names[name]
+
+    def set_opset(self, domain: str, version: int) -> None:
+        if not 0 <= version <= _NEWEST_VERSION:
+            raise self.error(f"{version} is no valid opset for {domain or 'ONNX'}")
+        self.opsets[domain] = version
+        if len(self.opsets) > MAX_DOMAINS:
+            raise self.error(f"it uses more than {MAX_DOMAINS:,} domains, which is the limit")
+
+    def require_opset(self, domain: str, kind: str) -> None:
+        if domain:
+            self.set_opset(domain, self.opsets.get(domain, 1))
+        elif "" not in self.opsets:
+            raise self.error(f"the model uses {kind} but names no ONNX opset")
+        elif self.opsets[""] < OLDEST_OPSET:
+            raise self.error(
+                f"opset {self.opsets['']} is older than {OLDEST_OPSET}, the oldest that graphscope "
+                "reads; upgrade the model with onnx.version_converter"
+            )
+
+    def name_of(self, node: NodeProto, scope: _Scope) -> str:
+        name = proto_text(node.name)
+        if not scope.prefix and name in self.unclaimed:
+            self.unclaimed.remove(name)
+            return name
+        if not name and not scope.prefix:
+            return self.namer.for_kind(proto_text(node.op_type))
+        return self.namer.unique(scope.prefix + (name or proto_text(node.op_type).lower()))
+
+    def bound_attributes(
+        self, node: NodeProto, scope: _Scope
+    ) -> Iterator[tuple[str, AttributeProto]]:
+        for proto in node.attribute:
+            if not proto.ref_attr_name:
+                yield proto_text(proto.name), proto
+            elif argument := scope.arguments.get(proto_text(proto.ref_attr_name)):
+                self.argument_bytes += argument.ByteSize()
+                if self.argument_bytes > MAX_EXPANSION_BYTES:
+                    raise self.error(TOO_MUCH_INLINED)
+                yield proto_text(proto.name), argument
+
+    def attribute(self, proto: AttributeProto, op: str) -> Any:
+        match proto.type:
+            case AttributeProto.TENSOR:
+                return self.tensors.dense(proto.t, f"{op}.{proto_text(proto.name)}")
+            case AttributeProto.INT | AttributeProto.FLOAT:
+                return helper.get_attribute_value(proto)
+            case AttributeProto.INTS:
+                return tuple(proto.ints)
+            case AttributeProto.FLOATS if proto.floats:
+                return tuple(proto.floats)
+            case AttributeProto.STRING if _is_utf8([proto.s]):
+                return proto.s.decode()
+            case AttributeProto.STRINGS if proto.strings and _is_utf8(proto.strings):
+                return tuple(item.decode() for item in proto.strings)
+        if _reaches_out(proto):
+            raise self.error(f"the attribute {proto.name!r} of {op} may not hold external data")
+        return RawAttr(proto.SerializeToString())
+
+    def literal(self, protos: Mapping[str, AttributeProto], name: str) -> Tensor:
+        for key, proto in protos.items():
+            if key == "value":
+                return self.tensors.dense(proto.t, name)
+            if key == "sparse_value":
+                return self.tensors.sparse(proto.sparse_tensor, name)
+            if dtype := _LITERAL_DTYPES.get(key.removesuffix("s")):
+                value = self.attribute(proto, name)
+                if isinstance(value, RawAttr) and not (proto.s or proto.strings):
+                    value = ()
+                items = value if isinstance(value, tuple) else (value,)
+                if not all(isinstance(item, _LITERAL_ITEMS[dtype]) for item in items):
+                    raise self.error(f"the {key} of the constant {name!r} is of the wrong type")
+                return Tensor.of(np.array(value, dtype))
+        raise self.error(f"the constant {name!r} has no value")
+
+    def add_constant(
+        self, scope: _Scope, value: int, tensor: Tensor, metadata: Metadata | None = None
+    ) -> None:
+        declared = self.graph.value(value)
+        self.graph._write("value", value, declared.with_type(*tensor.type))
+        self.add(
+            scope, declared.name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor}, metadata
+        )
+
+    def count_op(self) -> None:
+        self.op_count += 1
+        if self.op_count > MAX_OPS:
+            raise self.error(too_many_ops())
+
+    def add(
+        self,
+        scope: _Scope,
+        name: str,
+        kind: str,
+        domain: str,
+        inputs: Iterable[int | None],
+        outputs: Iterable[int | None],
+        attrs: dict[str, Any],
+        metadata: Metadata | None = None,
+        **control: Any,
+    ) -> None:
+        self.count_op()
+        key = next(self.ids)
+        frozen = MappingProxyType(attrs)
+        op = Op(
+            key,
+            name,
+            kind,
+            domain,
+            (*inputs,),
+            (*outputs,),
+            frozen,
+            scope.body,
+            key,
+            source_metadata=metadata,
+            **control,
+        )
+        self.graph._write("op", key, op)
+
+
+def _reaches_out(proto: AttributeProto) -> bool:
+    """Whether a runtime that is handed the attribute as it is might open a file for it."""
+    sparse = [proto.sparse_tensor, *proto.sparse_tensors]
+    tensors = [proto.t, *proto.tensors, *(t for s in sparse for t in (s.values, s.indices))]
+    return proto.HasField("g") or bool(proto.graphs) or any(t.external_data for t in tensors)
+
+
+def _is_utf8(items: Iterable[bytes]) -> bool:
+    return all(item.decode(errors="ignore").encode() == item for item in items)

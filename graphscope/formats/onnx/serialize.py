@@ -1,0 +1,38 @@
+"""An ONNX message to bytes, in the form that `onnx.load` expects of a file's suffix."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+
+import onnx.parser
+import onnx.printer
+from onnx import ModelProto
+from onnx.serialization import registry
+
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning
+
+
+def serialize(model: ModelProto, path: Path) -> bytes:
+    """A suffix that onnx does not know gets the binary form."""
+    form = registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
+    if form == "onnxtxt":
+        return _as_onnx_text(model, path)
+    data: bytes = registry.get(form).serialize_proto(model)
+    return data
+
+
+def _as_onnx_text(model: ModelProto, path: Path) -> bytes:
+    """onnx's printer writes `...` for what it cannot spell, so the text is read back."""
+    text = onnx.printer.to_text(model)
+    try:
+        onnx.parser.parse_model(text)
+    except Exception:  # ParseError, or what C++ throws at a malformed number
+        raise GraphscopeError(
+            f"{path}: onnx's text syntax cannot hold this model, as with 4-bit or float8 weights; "
+            "name it .textproto or .onnx."
+        ) from None
+    if any(node.metadata_props or node.doc_string for node in model.graph.node):
+        lost = "onnx's text syntax leaves out the nodes' metadata, which .textproto keeps"
+        warnings.warn(f"{path}: {lost}.", GraphscopeWarning, stacklevel=1)
+    return f"{text}\n".encode()

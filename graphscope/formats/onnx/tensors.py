@@ -1,0 +1,96 @@
+"""ONNX tensors as lazy Tensors: embedded, sparse, or in external data files."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.limits import MAX_RANK, MAX_TENSOR_BYTES
+from graphscope.formats.onnx.external_data import DataFiles
+from graphscope.formats.onnx.limits import MAX_EXPANSION_BYTES
+from graphscope.formats.onnx.metadata import read_metadata
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Array, format_bytes, format_shape, numpy_dtype
+from graphscope.ops.proto import DTYPE_NAMES
+
+_SPARSEST = 100  # elements for each one stored; only zeros beyond that count as expansion
+
+
+class TensorReader:
+    def __init__(self, where: str, model: Path | None, weights: Path | None) -> None:
+        self._where, self._in_source = where, model is not None
+        self.data_files = DataFiles(where, model, weights)
+        self._zero_bytes = 0
+
+    def dense(self, proto: TensorProto, name: str) -> Tensor:
+        tensor = self._lazy(proto, name)
+        tensor.source_metadata = read_metadata(proto)
+        return tensor
+
+    def _lazy(self, proto: TensorProto, name: str) -> Tensor:
+        shape = tuple(proto.dims)
+        dtype = self._checked_dtype(proto.data_type, shape, name)
+        if proto.data_location == TensorProto.EXTERNAL:
+            return self.data_files.tensor(proto, dtype, name)
+
+        def load() -> Array:
+            try:
+                if dtype == "string":  # onnx would pad each to the length of the longest
+                    texts = [item.decode() for item in proto.string_data]
+                    return np.array(texts, object).reshape(shape)
+                return numpy_helper.to_array(proto)
+            except (ValueError, TypeError, IndexError, OverflowError, MemoryError) as error:
+                raise WeightsError(
+                    f"{self._where}: the data of {name!r} is missing or does not fit its shape "
+                    f"({one_line(error)})."
+                ) from None
+
+        return Tensor(dtype, shape, load, in_source=self._in_source)
+
+    def sparse(self, proto: SparseTensorProto, name: str) -> Tensor:
+        values, indices = self.dense(proto.values, name), self.dense(proto.indices, name)
+        shape = tuple(proto.dims)
+        dtype = numpy_dtype(self._checked_dtype(proto.values.data_type, shape, name))
+        self._zero_bytes += max(0, math.prod(shape) - _SPARSEST * values.size) * dtype.itemsize
+        if self._zero_bytes > MAX_EXPANSION_BYTES:
+            raise GraphscopeError(
+                f"{self._where}: with {name!r}, its sparse tensors stand for over "
+                f"{format_bytes(MAX_EXPANSION_BYTES)} of zeros, which is the limit."
+            )
+
+        def load() -> Array:
+            where, items = indices.array(), values.array()
+            try:
+                flat = where if where.ndim == 1 else np.ravel_multi_index(tuple(where.T), shape)
+                array = np.zeros(math.prod(shape), dtype)
+                if values.dtype == "string":
+                    array[:] = ""
+                array[flat] = items
+            except (ValueError, TypeError, IndexError, MemoryError) as error:
+                text = f"{self._where}: sparse tensor {name!r} is malformed ({one_line(error)})."
+                raise WeightsError(text) from None
+            return array.reshape(shape)
+
+        tensor = Tensor(values.dtype, shape, load, in_source=self._in_source)
+        tensor.source_metadata = values.source_metadata
+        return tensor
+
+    def _checked_dtype(self, code: int, shape: tuple[int, ...], name: str) -> str:
+        dtype = DTYPE_NAMES.get(code)
+        if dtype is None:
+            fault = f"has the unknown element type {code}"
+        elif len(shape) > MAX_RANK:
+            fault = f"has rank {len(shape):,}, and the limit is {MAX_RANK}"
+        elif min(shape, default=0) < 0:
+            fault = f"has a negative size ({format_shape(shape)})"
+        # Even an empty array cannot be made with other sizes that large.
+        elif math.prod(filter(None, shape)) * numpy_dtype(dtype).itemsize > MAX_TENSOR_BYTES:
+            limit = format_bytes(MAX_TENSOR_BYTES)
+            fault = f"is {format_shape(shape)}, and the limit for one tensor is {limit}"
+        else:
+            return dtype
+        raise GraphscopeError(f"{self._where}: tensor {name!r} {fault}.")

@@ -1,0 +1,226 @@
+"""A Graph to an ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
+
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.formats.onnx.disputed_shapes import drop_disputed_sizes, with_undisputed_windows
+from graphscope.formats.onnx.metadata import Described, write_metadata
+from graphscope.formats.onnx.serialize import serialize
+from graphscope.ir.graph import Graph
+from graphscope.ir.invariants import require_model
+from graphscope.ir.metadata import Metadata, merged
+from graphscope.ir.names import Namer
+from graphscope.ir.records import CONSTANT, ROOT, Op, Value
+from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type, byte_size
+from graphscope.ops.expansions import Functions
+from graphscope.ops.own import is_own
+from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, type_to_proto
+
+EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
+_SMALL_BYTES = 1024  # these stay in the model, where shape inference can read them
+_PAGE = 4096
+_MAX_DEPTH = 30  # of bodies; protobuf reads 100 levels, and each body takes three
+DataFile = tuple[str, BinaryIO]  # the name that the model gives it, and the open file
+
+
+def save_model(graph: Graph, path: Path) -> None:
+    """Export a graph in the form that the suffix names. Large weights go to `<path>.data`."""
+    refuse_overwrite(path, graph._source.files)
+    with ExitStack() as files:
+        model_file, external = files.enter_context(whole_file(path)), None
+        if needs_external_data(graph):
+            data_path = path.with_name(f"{path.name}.data")
+            refuse_overwrite(data_path, graph._source.files)
+            external = (data_path.name, files.enter_context(whole_file(data_path)))
+        model_file.write(serialize(exported_model(graph, external), path))
+        model_file.flush()  # a full disk must show before the data file is put in place
+
+
+def exported_model(graph: Graph, external: DataFile | None = None) -> ModelProto:
+    """The graph as a model for a user to keep, with its metadata."""
+    model = _Writer(graph, with_metadata=True, external=external).model()
+    drop_disputed_sizes(model)
+    return model
+
+
+def model_from_graph(graph: Graph) -> ModelProto:
+    """The graph as a model for a runtime or a bug report, without the metadata of its parts."""
+    return _Writer(graph, with_metadata=False).model()
+
+
+def needs_external_data(graph: Graph) -> bool:
+    attrs = (value for op in graph._tables["op"].values() for value in op.attrs.values())
+    return sum(byte_size(t.type) or 0 for t in attrs if isinstance(t, Tensor)) > EMBED_LIMIT
+
+
+class _Writer:
+    def __init__(
+        self, graph: Graph, *, with_metadata: bool, external: DataFile | None = None
+    ) -> None:
+        require_model(graph)
+        self.graph = graph
+        self.depth = 0
+        self.with_metadata, self.external = with_metadata, external
+        self.functions = Functions(graph)
+        self.names: dict[int | None, str] = {None: ""}
+        self.namer = Namer(op.name for op in (*graph.inputs(), *graph.outputs()))
+
+    def model(self) -> ModelProto:
+        record = self.graph._model
+        model = ModelProto(producer_name="graphscope", opset_import=opset_protos(self.graph))
+        model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
+        try:
+            helper.set_model_props(model, dict(record.metadata))
+            self.describe(model, record.source_metadata)
+            self.write_body(ROOT, model.graph, {})
+        except (TypeError, ValueError) as error:  # a trace can hold what protobuf cannot
+            text = f"it cannot be written as ONNX ({one_line(error)})"
+            raise GraphscopeError(f"{self.graph._source.name}: {text}.") from None
+        self.functions.add_to(model)
+        return model
+
+    def write_body(self, body: int, proto: GraphProto, captured: Mapping[int, str]) -> None:
+        graph = self.graph
+        proto.name = graph._tables["body"][body].name or "graph"
+        self.describe(proto, graph._tables["body"][body].source_metadata)
+        for node in graph.inputs(body):
+            value = graph.value(node.outputs[0])
+            if "capture" in node.attrs:
+                self.names[value.id] = captured[node.attrs["capture"]]
+                continue
+            self.names[value.id] = node.name if body == ROOT else self.namer.unique(node.name)
+            proto.input.append(self.info(self.names[value.id], value.type, node, value))
+            if "default" in node.attrs:
+                self.write_tensor(proto, node.attrs["default"], self.names[value.id])
+        copies = self.name_outputs(body, proto)
+        boundary = {info.name for info in proto.output}
+        for op in graph._nodes(body):
+            if op.is_a(CONSTANT):
+                self.write_constant(proto, op)
+            elif op.computes:
+                self.write_op(proto, with_undisputed_windows(graph, op))
+                for result in (graph.value(v) for v in op.outputs if v is not None):
+                    if result.dtype is not None and self.name(result.id) not in boundary:
+                        proto.value_info.append(
+                            self.info(self.name(result.id), result.type, result)
+                        )
+        for name, source in copies.items():
+            proto.node.append(helper.make_node("Identity", [self.name(source)], [name]))
+        if self.with_metadata:
+            self.write_annotations(body, proto)
+
+    def describe(self, message: Described | ModelProto, metadata: Metadata | None) -> None:
+        if self.with_metadata:
+            write_metadata(message, metadata)
+
+    def info(self, name: str, type_: Type, *records: Op | Value) -> ValueInfoProto:
+        """Declare a value, with the metadata of the first of the records that has any."""
+        info = ValueInfoProto(name=name)
+        if type_.dtype is not None:
+            info.type.CopyFrom(type_to_proto(*type_))
+        self.describe(info, next(filter(None, (each.source_metadata for each in records)), None))
+        return info
+
+    def write_constant(self, proto: GraphProto, op: Op) -> None:
+        value = self.graph.value(op.outputs[0])
+        self.write_tensor(proto, op.attrs["value"], self.name(value.id), op.source_metadata)
+        if self.with_metadata and value.source_metadata:
+            proto.value_info.append(self.info(self.name(value.id), value.type, value))
+
+    def write_annotations(self, body: int, proto: GraphProto) -> None:
+        """Write `quantization_annotation`, and the tensors that only it names."""
+        names = {tensor.name: tensor.name for tensor in proto.initializer}
+        for value in (v for op in self.graph._nodes(body) for v in op.outputs if v is not None):
+            metadata = self.graph.value(value).source_metadata
+            if metadata is None or not metadata.quantization:
+                continue
+            annotation = proto.quantization_annotation.add(tensor_name=self.name(value))
+            for role, name, tensor in metadata.quantization:
+                if name not in names and tensor is not None:
+                    names[name] = self.namer.unique(name)
+                    self.write_tensor(proto, tensor, names[name])
+                annotation.quant_parameter_tensor_names.add(key=role, value=names.get(name, name))
+
+    def name_outputs(self, body: int, proto: GraphProto) -> dict[str, int]:
+        """Give each output's value its name. Returns those that need an Identity to carry it."""
+        copies, inputs = {}, {info.name for info in proto.input}
+        for node in self.graph.outputs(body):
+            value = self.graph.value(node.inputs[0])
+            name = node.name if body == ROOT else self.namer.unique(node.name)
+            if name in inputs and self.names.get(value.id) != name:
+                name = self.namer.unique(name)  # a Caffe net can write over its input
+            if value.id not in self.names and self.graph.producer(value).computes:
+                self.names[value.id] = name
+            elif self.names.get(value.id) != name:
+                copies[name] = value.id
+            proto.output.append(self.info(name, _output_type(node, value.type), node, value))
+        return copies
+
+    def name(self, value: int | None) -> str:
+        if value not in self.names:
+            self.names[value] = self.namer.unique(self.graph.value(value).name or "value")
+        return self.names[value]
+
+    def write_op(self, proto: GraphProto, op: Op) -> None:
+        inputs = [self.name(value) for value in op.inputs]
+        count = len(op.operands)
+        node = node_to_proto(self.graph, op, inputs[:count], [self.name(v) for v in op.outputs])
+        if is_own(op):
+            node.op_type = self.functions.name_for(op)
+        captured = dict(zip(op.captures, inputs[count:], strict=True))
+        for label, body in op.bodies:
+            name, listed, _ = label.partition("[")
+            if not listed:
+                inner = node.attribute.add(name=name, type=AttributeProto.GRAPH).g
+            else:
+                if label.endswith("[0]"):
+                    node.attribute.add(name=name, type=AttributeProto.GRAPHS)
+                inner = node.attribute[-1].graphs.add()
+            self.depth += 1
+            if self.depth > _MAX_DEPTH:
+                raise GraphscopeError(
+                    f"{self.graph._source.name}: at {op.name}, bodies nest deeper than the "
+                    f"{_MAX_DEPTH} levels that an ONNX file can hold."
+                )
+            self.write_body(body, inner, captured)
+            self.depth -= 1
+        self.describe(node, op.source_metadata)
+        for attribute in node.attribute if self.with_metadata else ():
+            if isinstance(tensor := op.attr(attribute.name), Tensor):
+                self.describe(attribute.t, tensor.source_metadata)
+        proto.node.append(node)
+
+    def write_tensor(
+        self, proto: GraphProto, tensor: Tensor, name: str, node_metadata: Metadata | None = None
+    ) -> None:
+        message = tensor_to_proto(tensor, name)
+        if self.external and len(data := message.raw_data) > _SMALL_BYTES:
+            location, file = self.external
+            file.write(bytes(-file.tell() % _PAGE))  # aligned, so that runtimes can map it
+            fields = {"location": location, "offset": file.tell(), "length": len(data)}
+            file.write(data)
+            message = TensorProto(name=name, dims=message.dims, data_type=message.data_type)
+            message.data_location = TensorProto.EXTERNAL
+            for key, value in fields.items():
+                message.external_data.add(key=key, value=str(value))
+        self.describe(message, merged([tensor.source_metadata, node_metadata]))
+        proto.initializer.append(message)
+
+
+def _output_type(node: Op, known: Type) -> Type:
+    """What we know, with the gaps filled from what the model declared."""
+    shape, declared = known.shape, node.attr("shape")
+    if shape is None:
+        shape = declared
+    elif declared is not None and len(declared) == len(shape):
+        shape = tuple(b if a is None else a for a, b in zip(shape, declared, strict=True))
+    return Type(known.dtype or node.attr("dtype"), shape)

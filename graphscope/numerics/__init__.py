@@ -1,0 +1,1 @@
+"""Probing tensors, and measuring how far two of them differ."""

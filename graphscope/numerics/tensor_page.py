@@ -1,0 +1,146 @@
+"""A tensor at a glance: statistics, a histogram, a heat map, and its error."""
+
+from __future__ import annotations
+
+import math
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from graphscope.ir.types import Array, Type, dtype_name, format_type, plural
+from graphscope.numerics.tolerance import Tolerance, compare
+from graphscope.text.page import Page
+from graphscope.text.spans import Line, Span, clip, line_width, spread
+
+BARS, SHADES = " ▁▂▃▄▅▆▇█", "·░▒▓█"
+HISTOGRAM_CELLS, HISTOGRAM_ROWS, MAP_CELLS, MAP_ROWS = 30, 7, 40, 9
+
+
+def slice_count(array: Any) -> int:
+    return max(1, math.prod(_squeezed(array.shape)[:-2])) if isinstance(array, np.ndarray) else 1
+
+
+def explain_tensor(
+    page: Page, array: Any, expected: Any, tolerance: Tolerance, plane: int, of_errors: bool
+) -> None:
+    """`expected` is the untouched model's tensor, or a sentence on why there is none."""
+    if not isinstance(array, np.ndarray):
+        page.paragraph("It is empty." if not array else f"It is a collection of {len(array)}.")
+        return
+    page.field("type", format_type(Type(dtype_name(array), array.shape)))
+    numeric = array.size > 0 and array.dtype.kind not in "OUc"
+    if array.size <= 16 or not numeric:
+        items = [_number(x) if isinstance(x, float) else str(x) for x in array.flat[:16].tolist()]
+        page.field("values", " ".join(items) + " …" * (array.size > 16) or "none")
+    numbers = array.astype(np.float64) if numeric else np.zeros(0)
+    if numeric:
+        _statistics(page, numbers)
+    errors = _against(page, array, expected, tolerance)
+    if numbers.size > 1:
+        shown, what = (errors, "error") if of_errors and errors is not None else (numbers, "value")
+        page.gap()
+        halves = _histogram(shown, what), _heat_map(shown, plane, what)
+        for left, right in zip_longest(*halves, fillvalue=list[Span]()):
+            gap = Span(" " * (HISTOGRAM_CELLS + 3 - line_width(left)))
+            page.lines.append([*left, gap, *right])
+
+
+def _statistics(page: Page, numbers: Array) -> None:
+    finite = numbers[np.isfinite(numbers)]
+    if finite.size > 1:
+        with np.errstate(all="ignore"):
+            figures = {f.__name__: float(f(finite)) for f in (np.min, np.max, np.mean, np.std)}
+        page.field("range", "   ".join(f"{name} {_number(x)}" for name, x in figures.items()))
+    counts = {"NaN": np.isnan(numbers).sum(), "Inf": np.isinf(numbers).sum()}
+    spans = [Span(f"{n:,} {what}   ", "bad!" if n else "text") for what, n in counts.items()]
+    zeros = Span(f"{(numbers == 0).sum():,} zero, of {numbers.size:,}")
+    page.line(Span("counts   ", "wire"), *spans, zeros)
+
+
+def _against(page: Page, array: Array, expected: Any, tolerance: Tolerance) -> Array | None:
+    lead = Span("original ", "wire")
+    if not isinstance(expected, np.ndarray):
+        page.paragraph(str(expected), "soft", lead)
+        return None
+    if array.dtype.kind not in "OUc" and expected.dtype.kind not in "OUc":
+        array, expected = (each.astype(np.float64) for each in (array, expected))
+    found = compare("it", array, expected, tolerance)
+    if array.shape != expected.shape or array.dtype != np.float64:
+        verdict = (
+            (f"≠ {found.text}", "bad") if found else ("= the same in the untouched model", "good")
+        )
+        page.paragraph(*verdict, lead)
+        return None
+    with np.errstate(all="ignore"):
+        same = (array == expected) | (np.isnan(array) & np.isnan(expected))
+        errors: Array = np.where(same, 0, array - expected)
+    if found:
+        page.paragraph(f"≠ {found.text}", "bad", lead)
+    elif same.all():
+        page.paragraph("= exactly as in the untouched model", "good", lead)
+    else:
+        text = f"= as in the untouched model, to within {_number(np.abs(errors).max())}"
+        page.paragraph(text, "good", lead)
+    return errors
+
+
+def _histogram(numbers: Array, what: str) -> list[Line]:
+    finite, title = numbers[np.isfinite(numbers)], _title(f"{what}s", HISTOGRAM_CELLS)
+    if not finite.size:
+        return [title, [Span("none is finite", "bad")]]
+    low, high = finite.min(), finite.max()
+    bins = np.minimum(_share(finite, low, high) * HISTOGRAM_CELLS, HISTOGRAM_CELLS - 1)
+    counts = np.bincount(bins.astype(int), minlength=HISTOGRAM_CELLS)
+    # One spike, such as a Relu's zeros, would flatten all the rest.
+    second = np.sort(counts)[-2]
+    top = 1.5 * second if 0 < 3 * second < counts.max() else counts.max()
+    eighths = np.ceil(np.minimum(counts / top, 1) * 8 * HISTOGRAM_ROWS).astype(int)
+    rows = [
+        [Span("".join(BARS[min(8, max(0, n - 8 * row))] for n in eighths), "first")]
+        for row in reversed(range(HISTOGRAM_ROWS))
+    ]
+    axis = spread([Span(_number(low), "wire")], [Span(_number(high), "wire")], HISTOGRAM_CELLS)
+    cut = f"the tallest bar, {counts.max():,}, is cut short" if top < counts.max() else ""
+    return [title, *rows, axis, clip([Span(cut, "wire")], HISTOGRAM_CELLS + 2)]
+
+
+def _heat_map(numbers: Array, plane: int, what: str) -> list[Line]:
+    """Of the last two axes that are longer than 1. A cell shows the largest element in it."""
+    shape = _squeezed(numbers.shape)
+    planes = numbers.reshape(-1, *shape[-2:]) if len(shape) > 1 else numbers.reshape(1, 1, -1)
+    grid = planes[plane % len(planes)]
+    rows = np.array_split(grid, min(MAP_ROWS, len(grid)))
+    blocks = [np.array_split(row, min(MAP_CELLS, grid.shape[1]), axis=1) for row in rows]
+    cells = np.array([[block.flat[np.argmax(np.abs(block))] for block in row] for row in blocks])
+    finite = np.abs(cells[np.isfinite(cells)])
+    peak, repeat = finite.max(initial=0), max(1, min(4, MAP_CELLS // cells.shape[1]))
+
+    def cell(number: float) -> Span:
+        if not math.isfinite(number):
+            return Span(("N" if math.isnan(number) else "∞") * repeat, "bad!")
+        shade = SHADES[math.ceil(abs(number) / peak * 4) if peak else 0]
+        return Span(shade * repeat, "faint" if not number else "changed" if number > 0 else "first")
+
+    place = f"slice {plane % len(planes) + 1:,} of {len(planes):,}, " * (len(planes) > 1)
+    size = "×".join(map(str, shape[-2:])) if len(shape) > 1 else plural(grid.size, what)
+    key = [Span("█", "first"), Span(f" {_number(-peak)}  · 0  ", "wire"), Span("█", "changed")]
+    lines = [[cell(number) for number in row] for row in cells.tolist()]
+    return [_title(place + size, MAP_CELLS), *lines, [*key, Span(f" {_number(peak)}", "wire")]]
+
+
+def _share(numbers: Array, low: float, high: float) -> Array:
+    """Halved first, since the span of float64 can itself overflow."""
+    return (numbers / 2 - low / 2) / ((high / 2 - low / 2) or 1)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _title(text: str, cells: int) -> Line:
+    return [Span(f"{text} ", "soft"), Span("─" * (cells - len(text) - 1), "faint")]
+
+
+def _number(number: float) -> str:
+    return f"{number + 0.0:.4g}"

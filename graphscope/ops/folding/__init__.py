@@ -1,0 +1,1 @@
+"""Whether an op is safe and cheap enough to compute at compile time."""

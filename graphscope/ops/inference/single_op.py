@@ -1,0 +1,136 @@
+"""The types of an op's results, from the types of its operands."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.limits import MAX_RANK
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import Array, Shape, Type, format_shape
+from graphscope.ops.inference.corrections import corrected
+from graphscope.ops.inference.operand_checks import check_operands
+from graphscope.ops.layers import LAYERS
+from graphscope.ops.own import is_layer, is_own
+from graphscope.ops.schema import schema_of
+
+if TYPE_CHECKING:
+    from onnx import NodeProto, TypeProto
+
+SMALL = 64  # elements. Operands that decide a shape (axes, pads, scales) are no larger.
+# Ops that are given their result's sizes, and by which operand.
+SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
+
+
+class InferenceError(GraphscopeError):
+    """The op does not accept these operands."""
+
+
+def small_constants(graph: Graph, op: Op) -> dict[int, Array]:
+    """The operands whose data may decide the shape of a result, by position."""
+    found = {}
+    for index, value in enumerate(op.operands):
+        tensor = graph.constant(value)
+        if tensor and tensor.size <= SMALL and len(tensor.shape) <= 1 and tensor.dtype != "string":
+            try:
+                found[index] = tensor.array()
+            except WeightsError:
+                continue
+    return found
+
+
+def infer_op(
+    graph: Graph, op: Op, types: Sequence[Type], data: Mapping[int, Array]
+) -> list[Type] | None:
+    """One type for each output of an op without bodies, or None if nothing can be said."""
+    import onnx
+    from onnx import numpy_helper
+
+    from graphscope.ops import proto
+
+    schema = schema_of(graph, op)
+    known = all(t.dtype for t, value in zip(types, op.operands, strict=True) if value is not None)
+    if schema is None or not known:
+        return None
+    if is_layer(op):
+        return _within_limits(_infer_layer(op, types, data))
+    _check_sizes_operand(op, types)
+    if is_own(op):
+        attrs = {name: value for name, value in op.attrs.items() if name in schema.attributes}
+        op = replace(op, kind=schema.name, domain="", attrs=attrs)
+    node = proto.lone_node(graph, op)
+    operands = {name: proto.type_to_proto(*t) for name, t in zip(node.input, types, strict=True)}
+    operands.pop("", None)
+    constants = {f"i{index}": numpy_helper.from_array(array) for index, array in data.items()}
+    try:
+        if schema.has_type_and_shape_inference_function:
+            results = onnx.shape_inference.infer_node_outputs(
+                schema, node, operands, constants, opset_imports=proto.opset_protos(graph)
+            )
+        else:  # defined by a function, which only whole-model inference expands
+            results = _infer_as_model(graph, node, operands)
+        found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
+        check_operands(op, types, found)
+        found = corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
+    except Exception as error:  # onnx raises several unrelated types for a malformed node
+        raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
+    return _within_limits(found)
+
+
+def check_shape(shape: Shape | None) -> None:
+    """That a tensor could have it. onnx counts in 64 bits, and makes room for any rank."""
+    if len(shape or ()) > MAX_RANK:
+        raise InferenceError(f"its result would have rank {len(shape or ()):,}, over {MAX_RANK}")
+    sizes = [dim for dim in shape or () if isinstance(dim, int) and dim]
+    if min(sizes, default=0) < 0 or math.prod(sizes) >= 1 << 63:
+        raise InferenceError(f"its result would have the impossible shape {format_shape(shape)}")
+
+
+def _within_limits(results: list[Type]) -> list[Type]:
+    for type_ in results:
+        check_shape(type_.shape)
+    return results
+
+
+def _check_sizes_operand(op: Op, types: Sequence[Type]) -> None:
+    position = SIZES_OPERAND.get(op.qualified_kind, len(types))
+    for length in (types[position].shape or ()) if position < len(types) else ():
+        if isinstance(length, int) and length > MAX_RANK:
+            raise InferenceError(f"its result would have rank {length:,}, over {MAX_RANK}")
+
+
+def _infer_layer(op: Op, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:
+    try:
+        results = LAYERS[op.kind].of(op.attrs).types(types, data)
+    except ValueError as error:
+        raise InferenceError(str(error)) from None
+    if None in op.inputs or len(op.outputs) > len(results):
+        raise InferenceError("an operand is omitted, or it has too many results")
+    return results[: len(op.outputs)]
+
+
+def _infer_as_model(
+    graph: Graph, node: NodeProto, operands: Mapping[str, TypeProto]
+) -> dict[str, TypeProto]:
+    from onnx import helper, shape_inference
+
+    from graphscope.ops import proto
+
+    inputs = [helper.make_value_info(name, type_) for name, type_ in operands.items()]
+    body = helper.make_graph([node], "op", inputs, [])
+    model = helper.make_model(body, opset_imports=proto.opset_protos(graph))
+    return {info.name: info.type for info in shape_inference.infer_shapes(model).graph.value_info}
+
+
+def _without_invented_symbols(type_: Type) -> Type:
+    """onnx numbers unknown sizes unk__0, unk__1, ... afresh in each call, so they would clash."""
+    if type_.shape is None:
+        return type_
+    invented = [isinstance(dim, str) and dim.startswith("unk__") for dim in type_.shape]
+    shape = tuple(None if drop else dim for dim, drop in zip(type_.shape, invented, strict=True))
+    return Type(type_.dtype, shape)

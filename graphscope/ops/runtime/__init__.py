@@ -1,0 +1,1 @@
+"""Running ops and graphs on numpy."""

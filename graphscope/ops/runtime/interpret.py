@@ -1,0 +1,158 @@
+"""Running ops and graphs on numpy. Folding and the `numpy` backend both come through here."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ops.kernels import KERNELS
+from graphscope.ops.layers import LAYERS
+from graphscope.ops.own import is_layer
+from graphscope.ops.runtime import control_flow
+from graphscope.ops.runtime.batches import join_items, split_items
+from graphscope.ops.schema import schema_of
+
+# Arrays, but for the few ops on sequences (lists), maps (dicts) and optionals (None when empty).
+Runner: TypeAlias = Callable[[Mapping[str, Any]], dict[str, Any]]
+BoundOp: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+_Binder: TypeAlias = Callable[[Graph, Op], BoundOp | None]
+
+
+class NoKernel(GraphscopeError):
+    """Neither we nor onnx's reference can compute this op."""
+
+
+def interpret(graph: Graph) -> Runner:
+    """A function that runs `graph` op by op on numpy: inputs by name in, outputs by name out."""
+    return interpret_with(graph, lambda graph, op: None)
+
+
+def interpret_with(graph: Graph, custom: _Binder) -> Runner:
+    """`custom` is asked first for the kernel of each op outside bodies."""
+    body = _Body(graph, ROOT, custom)
+
+    def run_item(inputs: Mapping[str, Any]) -> dict[str, Any]:
+        operands = []
+        for node in body.inputs:
+            if node.name in inputs:
+                operands.append(inputs[node.name])
+            elif "default" in node.attrs:
+                operands.append(node.attrs["default"].array())
+            elif not graph.is_used(node.outputs[0]):
+                operands.append(None)
+            else:
+                raise GraphscopeError(f"{graph._source.name}: input {node.name!r} was not given.")
+        results = body.run({}, operands)
+        return {node.name: result for node, result in zip(body.outputs, results, strict=True)}
+
+    return lambda inputs: join_items(graph, [*map(run_item, split_items(graph, inputs))])
+
+
+def run_op(graph: Graph, op: Op, operands: Sequence[Any]) -> list[Any]:
+    """One result for each of the op's outputs."""
+    return _call(op, bind(graph, op), operands)
+
+
+def has_kernel(graph: Graph, op: Op) -> bool:
+    """Asked of the op alone, not of its bodies. It needs no weights."""
+    schema = schema_of(graph, op)
+    if schema is not None and op.bodies:
+        return control_flow.flow_of(op, schema.since_version) is not None
+    try:
+        bind(graph, op)
+    except NoKernel:
+        return False
+    except WeightsError:
+        pass  # an attribute's data is missing, which only running has to mind
+    return True
+
+
+def bind(graph: Graph, op: Op) -> BoundOp:
+    """The op's kernel with its attributes applied. Raises NoKernel."""
+    schema = schema_of(graph, op)
+    if schema is None:
+        raise NoKernel(f"{op.qualified_kind} is not an op that we know")
+    if op.bodies:
+        return _bind_control(graph, op, schema.since_version)
+    if is_layer(op):
+        return lambda operands: LAYERS[op.kind].of(op.attrs)(operands)
+    if kernel := KERNELS.bind(op, schema.since_version):
+        return kernel
+    from graphscope.ops.runtime.reference_kernels import reference_kernel
+
+    if kernel := reference_kernel(graph, op):
+        return kernel
+    raise NoKernel(f"there is no kernel for {op.qualified_kind} version {schema.since_version}")
+
+
+def _bind_control(graph: Graph, op: Op, version: int) -> BoundOp:
+    flow = control_flow.flow_of(op, version)
+    if flow is None:
+        raise NoKernel(f"there is no kernel for {op.qualified_kind} version {version}")
+    bodies = {name: _Body(graph, body) for name, body in op.bodies}
+    count = len(op.operands)
+
+    def run(operands: Sequence[Any]) -> Sequence[Any]:
+        captured = dict(zip(op.captures, operands[count:], strict=True))
+        bound = {
+            name: control_flow.BoundBody(
+                partial(body.run, captured),
+                [graph.value(node.inputs[0]).type for node in body.outputs],
+            )
+            for name, body in bodies.items()
+        }
+        return flow(op, operands[:count], bound)
+
+    return run
+
+
+def _call(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
+    try:
+        with np.errstate(all="ignore"):  # NaN and Inf are results like any other
+            results = list(kernel(operands))
+    except GraphscopeError:
+        raise
+    except Exception as error:
+        raise GraphscopeError(f"{op.name} ({op.kind}) failed: {one_line(error)}.") from error
+    results += [None] * (len(op.outputs) - len(results))
+    return [np.asarray(r) if isinstance(r, np.generic) else r for r in results[: len(op.outputs)]]
+
+
+class _Body:
+    def __init__(self, graph: Graph, body: int, custom: _Binder | None = None) -> None:
+        self.inputs = graph.inputs(body)
+        self.outputs = graph.outputs(body)
+        nodes = graph._nodes(body)
+        self._constants = [op for op in nodes if op.is_a(CONSTANT)]
+        self._kernels = [
+            (op, (custom and custom(graph, op)) or bind(graph, op)) for op in nodes if op.computes
+        ]
+        self._reads = Counter(value for op in nodes for value in op.inputs)
+
+    @cached_property
+    def _weights(self) -> dict[int | None, Any]:
+        """Held from the first run on, or external data would be read again for each."""
+        return {op.outputs[0]: op.attrs["value"].array() for op in self._constants}
+
+    def run(self, captured: Mapping[int, Any], operands: Sequence[Any]) -> list[Any]:
+        live = dict(self._weights)
+        given = iter(operands)
+        for node in self.inputs:
+            key = node.attr("capture")
+            live[node.outputs[0]] = next(given) if key is None else captured[key]
+        unread = dict(self._reads)
+        for op, kernel in self._kernels:
+            results = _call(op, kernel, [None if v is None else live[v] for v in op.inputs])
+            for value in op.inputs:
+                unread[value] -= 1
+                if not unread[value]:
+                    live.pop(value, None)
+            live.update((v, r) for v, r in zip(op.outputs, results, strict=True) if v in unread)
+        return [live[node.inputs[0]] for node in self.outputs]

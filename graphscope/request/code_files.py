@@ -1,0 +1,67 @@
+"""The files that a compilation's rules and devices are written in."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from graphscope.ir.steps import CodePlace
+from graphscope.request.sources import Request
+from graphscope_samples import PLUGINS
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def own_files(request: Request) -> list[Path]:
+    """Its plugins and its device profiles."""
+    specs = (*request.options.plugins, *request.options.backends)
+    names = [os.fspath(spec) for spec in specs if isinstance(spec, str | os.PathLike)]
+    paths = (
+        PLUGINS.get(n.removeprefix("sample:"), Path(n)) if ":" in n else Path(n) for n in names
+    )
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def file_of(request: Request, place: CodePlace) -> Path | None:
+    """A trace holds no folders, and may be a stranger's, so only our own and the plugins' count."""
+    if place.file.startswith("graphscope/"):
+        path = (_PACKAGE.parent / place.file).resolve()
+        return path if path.is_relative_to(_PACKAGE.resolve()) and path.is_file() else None
+    plugins = [path for path in own_files(request) if path.suffix == ".py"]
+    near = [*plugins, *(path.parent / Path(place.file).name for path in plugins)]
+    return next((path for path in near if path.name == place.file and path.is_file()), None)
+
+
+def editor_command(path: Path, line: int) -> list[str]:
+    """Raises ValueError if the variable's quotes do not match."""
+    words = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]
+    name, file = Path(words[0]).name, str(path.absolute())
+    if name in ("code", "codium"):
+        return [*words, "--goto", f"{file}:{line}"]
+    return (
+        [*words, f"{file}:{line}"] if name in ("subl", "hx", "zed") else [*words, f"+{line}", file]
+    )
+
+
+class Watch:
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._stamps = {path: _stamp(path) for path in paths}
+
+    def add(self, path: Path) -> None:
+        self._stamps.setdefault(path, _stamp(path))
+
+    def saved(self) -> Path | None:
+        """A file that has changed since the last call. Some editors remove it for a moment."""
+        stamps = {path: _stamp(path) or was for path, was in self._stamps.items()}
+        changed = next((path for path in stamps if stamps[path] != self._stamps[path]), None)
+        self._stamps = stamps
+        return changed
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        return (status := path.stat()).st_mtime_ns, status.st_size
+    except OSError:
+        return None

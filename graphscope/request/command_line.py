@@ -1,0 +1,47 @@
+"""A request as the command line that makes it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+
+from graphscope.request.sources import Request
+
+
+def command_for(request: Request, verb: str, *words: str) -> str:
+    """`words` go last. A name that looks like an option is kept from being read as one."""
+    source = f"./{request.source}" if request.source.startswith("-") else request.source
+    return shlex.join(["graphscope", verb, source, *_options(request), *words])
+
+
+def _options(request: Request) -> Iterator[str]:
+    options = request.options
+    shapes = {
+        name: ",".join("?" if size is None else str(size) for size in shape) or "[]"
+        for name, shape in options.input_shapes().items()
+    }
+    numbers = {
+        f"--{option}": [f"{k}={','.join(map(repr, v))}" for k, v in options.numbers(option).items()]
+        for option in ("mean", "scale")
+    }
+    lists: dict[str, Iterable[object]] = {
+        "--weights": [request.weights] * bool(request.weights),
+        "--with": [request.compiler] * bool(request.compiler),
+        "--backend": options.backends,
+        "--plugin": options.plugins,
+        "--shape": [f"{name}={shape}" for name, shape in shapes.items()],
+        "--output": options.outputs,
+        **numbers,
+        "--uint8": options.uint8,
+        "--fusion": [options.fusion] * (options.fusion != "onepass"),
+        "--place": [f"{glob}={name}" for glob, name in (options.place or {}).items()],
+        "--island": [f"{glob}={name}" for glob, name in (options.islands or {}).items()],
+        "--support": options.support,
+        "--disable": options.disable,
+        "--veto": options.veto,
+    }
+    for flag, values in lists.items():
+        for value in values:
+            yield from (flag, os.fspath(value) if isinstance(value, os.PathLike) else str(value))
+    yield from ["--freeze"] * options.freeze + ["--all-passes"] * request.all_passes

@@ -1,0 +1,159 @@
+"""Reads `--inputs`, and matches the arrays in its files to a model's inputs."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, suggestion
+from graphscope.compiler.inputs import checked_input
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import Array, plural
+from graphscope.request.inputs.array_files import UNNAMED, JsonData, read_arrays, read_tensor
+from graphscope.request.inputs.conversion import as_declared
+from graphscope.request.inputs.image_files import ImageFile
+from graphscope.request.inputs.seeded import required_inputs
+
+_SEQUENCE_ITEM = re.compile(r"(.*)\[(\d{1,9})\]", re.DOTALL)  # as `run -o` names it
+
+
+def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
+    """Read inputs by name, in the model's dtypes. Whatever is converted or left out is warned of.
+
+    Each spec is a file, `NAME=FILE`, or an ONNX `test_data_set_N` folder.
+    """
+    feeds = {}
+    for op, path, data in match_inputs(graph, specs):
+        value = graph.value(op.outputs[0])
+        if isinstance(data, ImageFile):
+            data = data.array_for(graph, op)
+        feeds[op.name] = data = as_declared(data, value, f"{path}: input {op.name!r}")
+        if getattr(data, "dtype", "") != "uint8":  # a device may take bytes for any input
+            checked_input(f"{path}: input {op.name!r}", value, data)
+    return feeds
+
+
+def match_inputs(graph: Graph, specs: Sequence[str]) -> list[tuple[Op, Path, Any]]:
+    """Find each input that the specs give, with its file and its data as yet unconverted."""
+    inputs = {op.name: op for op in graph.inputs()}
+    given: dict[str, tuple[Op, Path, Any]] = {}
+    spare: dict[str, Path] = {}
+    for spec in specs:
+        name, path = _split(spec, inputs)
+        arrays = _read_folder(graph, path) if os.path.isdir(path) else read_arrays(path)
+        arrays = _gather_sequences(graph, _name_arrays(graph, arrays, name, path))
+        unknown = [key for key in arrays if key not in inputs]
+        if unknown and len(unknown) == len(arrays):
+            raise _no_such_input(graph, path, unknown[0], inputs)
+        spare |= dict.fromkeys(unknown, path)
+        given |= {key: (inputs[key], path, data) for key, data in arrays.items() if key in inputs}
+    _check_spare(graph, spare, given)
+    return list(given.values())
+
+
+def files_of(specs: Sequence[str]) -> list[Path]:
+    """Every file that the specs could mean, whatever the model's inputs are called."""
+    return [path for spec in specs for _, path in _readings(spec)]
+
+
+def _readings(spec: str) -> list[tuple[str, Path]]:
+    """Both a name and a path may hold a `=`, so a spec can be read in several ways."""
+    signs = (place for place, char in enumerate(spec) if char == "=")
+    return [("", Path(spec)), *((spec[:place], Path(spec[place + 1 :])) for place in signs)]
+
+
+def _split(spec: str, names: Collection[str]) -> tuple[str, Path]:
+    """Prefer a reading whose file exists, and then one that names an input."""
+    return max(_readings(spec), key=lambda each: (os.path.exists(each[1]), each[0] in names))
+
+
+def _name_arrays(
+    graph: Graph, arrays: Mapping[str, Any], name: str, path: Path
+) -> Mapping[str, Any]:
+    """Apply a spec's NAME, or name the arrays that their file does not."""
+    if name:
+        if name not in arrays and len(arrays) != 1:
+            raise GraphscopeError(f"{path}: it holds {len(arrays)} arrays, and none is {name!r}.")
+        return {name: arrays[name] if name in arrays else next(iter(arrays.values()))}
+    positional = [UNNAMED] if UNNAMED in arrays else [f"arr_{n}" for n in range(len(arrays))]
+    if not arrays or {*arrays} != {*positional} or any(op.name in arrays for op in graph.inputs()):
+        return arrays
+    names = [op.name for op in required_inputs(graph)]
+    listed = ", ".join(names) or "none"
+    if len(arrays) == 1 != len(names):
+        raise GraphscopeError(f"{path}: write NAME=FILE to say which input it is (of {listed}).")
+    if len(arrays) != len(names):
+        raise GraphscopeError(
+            f"{path}: it holds {len(arrays)} unnamed arrays for {plural(len(names), 'input')} "
+            f"({listed}); name them, as in np.savez(file, NAME=array)."
+        )
+    if len(names) > 1:
+        _warn(f"{path}: its arrays have no names, so they are taken in the order {listed}.")
+    return {name: arrays[key] for name, key in zip(names, positional, strict=True)}
+
+
+def _gather_sequences(graph: Graph, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn x[0], x[1], ... into the list x, where that input is a sequence."""
+    dtypes = {op.name: graph.value(op.outputs[0]).dtype or "" for op in graph.inputs()}
+    gathered: dict[str, Any] = {}
+    for name, data in sorted(arrays.items(), key=lambda item: (len(item[0]), item[0])):
+        item = None if name in dtypes else _SEQUENCE_ITEM.fullmatch(name)
+        if item and item[1] not in arrays and "seq(" in dtypes.get(item[1], ""):
+            array = data.array(name) if isinstance(data, JsonData) else data
+            gathered.setdefault(item[1], []).append(array)
+        else:
+            gathered[name] = data
+    return gathered
+
+
+def _check_spare(graph: Graph, spare: Mapping[str, Path], given: Collection[str]) -> None:
+    """A spare array is left out, unless it may be a misspelling of an input that is needed."""
+    if not spare:
+        return
+    needed = (op for op in required_inputs(graph) if graph.is_used(op.outputs[0]))
+    missing = [
+        op.name
+        for op in needed
+        if op.name not in given and "optional(" not in str(graph.value(op.outputs[0]).dtype)
+    ]
+    if missing:
+        key = next(
+            (key for key in spare if "did you mean" in suggestion(key, missing)), [*spare][0]
+        )
+        raise _no_such_input(graph, spare[key], key, missing)
+    for path in dict.fromkeys(spare.values()):
+        names = [repr(key) for key in spare if spare[key] == path]
+        shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        _warn(f"{path}: {graph._source.name} has no input for {shown}, so that is left out.")
+
+
+def _no_such_input(graph: Graph, path: Path, name: str, names: Collection[str]) -> GraphscopeError:
+    where = graph._source.name
+    return GraphscopeError(
+        f"{path}: {where} has no input named {name!r}; {suggestion(name, names)}"
+    )
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, GraphscopeWarning, stacklevel=1)
+
+
+def _read_folder(graph: Graph, folder: Path) -> dict[str, Array]:
+    known = {op.name for op in graph.inputs()}
+    feeds: dict[str, Array] = {}
+    by_position = [op.name for op in required_inputs(graph)]
+    while (path := folder / f"input_{len(feeds)}.pb").exists():
+        name, array = read_tensor(path)
+        if name not in known or name in feeds:
+            if len(feeds) >= len(by_position) or by_position[len(feeds)] in feeds:
+                raise GraphscopeError(f"{path}: the model has no input left for this tensor.")
+            name = by_position[len(feeds)]
+        feeds[name] = array
+    if not feeds:
+        raise GraphscopeError(f"{folder}: the folder has no input_0.pb.")
+    return feeds

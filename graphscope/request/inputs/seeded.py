@@ -1,0 +1,97 @@
+"""Seeded inputs for a run, chosen to suit their use."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graphscope.base.errors import GraphscopeError
+from graphscope.ir.facts import PerItem
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.types import Array, is_tensor, numpy_dtype
+
+_RESHAPING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+MAX_SEEDED_ELEMENTS = 1 << 28
+TRIALS = 3
+
+
+def required_inputs(graph: Graph) -> list[Op]:
+    return [op for op in graph.inputs() if "default" not in op.attrs]
+
+
+def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, Any]:
+    """Some faults need an exact 0, a window of negatives, a second item, a mask that hides
+    something or the other branch, which the later trials have."""
+    random = np.random.RandomState(trial)
+    values = ((op, graph.value(op.outputs[0])) for op in required_inputs(graph))
+    wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
+    declared = (graph.value(each.outputs[0]).shape for each in graph.inputs())
+    batches = {shape[0] for shape in declared if shape and isinstance(shape[0], str)}
+    shapes = [(op, _seeded_shape(graph, op, batches, trial, free_size)) for op in wanted]
+    # Even an empty array cannot be made with other sizes that large.
+    counts = {op.name: math.prod(filter(None, shape)) for op, shape in shapes}
+    if (total := sum(counts.values())) > MAX_SEEDED_ELEMENTS:
+        raise GraphscopeError(
+            f"{graph._source.name}: with {max(counts, key=counts.__getitem__)!r}, the inputs have "
+            f"{total:,} elements, too many to seed, so give them with --inputs."
+        )
+    return {op.name: _seeded(graph, op, shape, random, trial) for op, shape in shapes}
+
+
+def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size: int) -> list[int]:
+    value = graph.value(op.outputs[0])
+    if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
+        raise GraphscopeError(
+            f"{graph._source.name}: input {op.name!r} is not a tensor of known type and rank, "
+            "so give it with --inputs."
+        )
+    # A batch of one; an image large enough for five halvings; a short sequence.
+    free_size = free_size or (64 if len(value.shape) == 4 else 16)
+    shape = [
+        d if isinstance(d, int) else free_size if n and d not in batches else 1 + (trial == 1)
+        for n, d in enumerate(value.shape)
+    ]
+    if per_item := graph.fact(op, PerItem):
+        shape[0] = per_item.batch
+    return shape
+
+
+def _seeded(
+    graph: Graph, op: Op, shape: list[int], random: np.random.RandomState, trial: int
+) -> Array:
+    value = graph.value(op.outputs[0])
+    dtype = numpy_dtype(str(value.dtype))
+    if value.dtype == "string":
+        return np.full(shape, "a", object)
+    if dtype.kind == "b" or "mask" in op.name.lower():
+        ones = np.ones(shape, dtype)
+        if trial == 1:  # the second half of each row, or a lone flag
+            np.atleast_1d(ones)[..., (shape[-1] + 1) // 2 if ones.size > 1 else 0 :] = 0
+        return ones
+    if dtype.kind not in "iu":
+        data = random.uniform(-1, 1, shape)
+        harsher = (
+            [data, 8 * data * (random.uniform(0, 1, shape) > 0.2), -abs(data)] if trial else [data]
+        )
+        return np.asarray(harsher[trial]).astype(dtype)
+    limit = _index_limit(graph, value.id) or (256 if dtype.itemsize == 1 else 0)
+    if not limit:  # perhaps a count or a size, for which 0 would do nothing
+        return np.asarray(random.randint(1, 5, shape), dtype) if trial else np.ones(shape, dtype)
+    return np.asarray(random.randint(0, min(limit, np.iinfo(dtype).max + 1), shape), dtype)
+
+
+def _index_limit(graph: Graph, value: int) -> int | None:
+    """The size of the smallest table that the value picks from."""
+    limits, queue = [], [value]
+    for each in queue:
+        for reader in graph.readers(each):
+            if reader.kind in _RESHAPING and reader.inputs[0] == each and reader.outputs[0]:
+                queue.append(reader.outputs[0])
+            elif reader.kind in ("Gather", "GatherElements") and reader.inputs[1:] == (each,):
+                table, axis = graph.value(reader.inputs[0]).shape or (), reader.attr("axis", 0)
+                size = table[axis] if -len(table) <= axis < len(table) else None
+                limits.append(size if isinstance(size, int) else 1)
+    return min(limits, default=None)

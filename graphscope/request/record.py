@@ -1,0 +1,56 @@
+"""`record`: our compilation or another compiler's, as a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from graphscope.backends import BackendSpec
+from graphscope.compiler.options import Options, PerInput, Shapes
+from graphscope.compiler.pipeline import plan
+from graphscope.compiler.plugin_files import PluginSpec
+from graphscope.external.tracing import trace_compiler
+from graphscope.ir.graph import Graph, require_graph
+from graphscope.trace.model import Trace
+from graphscope.trace.recorder import record_pipeline
+
+
+def record(
+    graph: Graph,
+    *,
+    backends: Sequence[BackendSpec] = (),
+    plugins: Sequence[PluginSpec] = (),
+    disable: Sequence[str] = (),
+    veto: Sequence[str] = (),
+    support: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    place: Mapping[str, str] | None = None,
+    islands: Mapping[str, str] | None = None,
+    shapes: Shapes | None = None,
+    mean: PerInput | None = None,
+    scale: PerInput | None = None,
+    fusion: str = "onepass",
+    freeze: bool = False,
+    compiler: str | None = None,
+) -> Trace:
+    """The same compilation as `compile`, observed. A pass that fails does not raise here: the
+    trace ends at the failed step, with `status == "failed"`. With `compiler`, it is that
+    compiler's run instead, inferred from snapshots."""
+    require_graph(graph, "record")
+    options = Options(
+        backends=backends,
+        plugins=plugins,
+        disable=disable,
+        veto=veto,
+        support=support,
+        outputs=outputs,
+        place=place,
+        islands=islands,
+        shapes=shapes,
+        mean=mean,
+        scale=scale,
+        fusion=fusion,
+        freeze=freeze,
+    )
+    if compiler is not None:
+        return trace_compiler(compiler, graph, options)
+    return record_pipeline(graph, plan(options))

@@ -1,0 +1,172 @@
+"""From what a user names (a model, a trace or a sample) to a graph or a trace."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphscope.backends.hosts import stand_in
+from graphscope.backends.onnxruntime import nchwc
+from graphscope.base.errors import CompileError, GraphscopeError, suggestion
+from graphscope.compiler.driver import drive
+from graphscope.compiler.options import Options
+from graphscope.compiler.pipeline import Pipeline, known_backends, plan
+from graphscope.compiler.plugin_files import PluginSpec, load_plugin
+from graphscope.compiler.program import Program
+from graphscope.external.inferred_trace import InferredTrace
+from graphscope.external.snapshot_folders import trace_folder
+from graphscope.external.tracing import trace_compiler
+from graphscope.formats import is_dot, read_model
+from graphscope.ir.graph import Graph, Source, require_graph
+from graphscope.plugin import Backend
+from graphscope.trace.file.reader import is_trace, open_trace
+from graphscope.trace.model import Header, Trace
+from graphscope.trace.recorder import record_pipeline
+from graphscope_samples import DEFAULT, SAMPLES, Sample
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+SAMPLE_PREFIX = "sample:"
+DEFAULT_SOURCE = SAMPLE_PREFIX + DEFAULT
+
+
+def load(
+    source: str | os.PathLike[str] | ModelProto, *, weights: str | os.PathLike[str] | None = None
+) -> Graph:
+    """Read a model file, `sample:NAME` or an `onnx.ModelProto`. `weights` names the external data
+    file, or its folder, if that is not beside the model."""
+    data = Path(weights) if weights else None
+    if data is not None and not os.path.exists(data):
+        raise GraphscopeError(f"{data}: there is no such file.")
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        if sample := _sample(name):
+            return _from_proto(sample.build(), name, data)
+        if is_trace(Path(name)):
+            raise GraphscopeError(f"{name}: this is a trace, not a model; use open_trace.")
+        return read_model(Path(name), data)
+    if type(source).__name__ != "ModelProto":
+        raise GraphscopeError(f"load takes a path or a ModelProto, not a {type(source).__name__}.")
+    own = type(source)()
+    own.CopyFrom(source)  # weights are read on demand, by when the caller may have changed them
+    return _from_proto(own, source.graph.name or "model", data)
+
+
+def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Write a graph as an ONNX model. Weights over 1.5 GB go to `<path>.data`."""
+    from graphscope.formats.onnx.writer import save_model
+
+    require_graph(graph, "save")
+    save_model(graph, Path(path))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A source and what to do with it, as given on the command line."""
+
+    source: str
+    options: Options = Options()
+    weights: Path | None = None
+    compiler: str | None = None  # in place of ours
+    all_passes: bool = False  # of an inferred trace, also those that changed nothing
+
+    @cached_property
+    def is_trace(self) -> bool:
+        """A folder of snapshots is one too, and a DOT file is one with no steps."""
+        path = Path(self.source)
+        return _sample(self.source) is None and (
+            os.path.isdir(path) or is_trace(path) or is_dot(path)
+        )
+
+    @property
+    def is_ours(self) -> bool:
+        """A model that our own compiler is to compile."""
+        return self.compiler is None and not self.is_trace
+
+    def graph(self) -> Graph:
+        return load(self.source, weights=self.weights)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        sample = _sample(self.source)
+        if sample and not self.options.backends:
+            return plan(replace(self.options, backends=sample.backends))
+        return plan(self.options)
+
+    def trace(self) -> Trace:
+        if self.is_ours:
+            return record_pipeline(self.graph(), self.pipeline)
+        if self.compiler is not None and not self.is_trace:
+            graph, all_passes = self.graph(), self.all_passes
+            return trace_compiler(self.compiler, graph, self.options, all_passes)
+        if set(self.options.given()) - {"plugins"} or self.compiler:
+            raise GraphscopeError(
+                f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
+                "apply; give its model instead."
+            )
+        if Path(self.source).is_dir():
+            return trace_folder(Path(self.source), all_passes=self.all_passes)
+        if is_dot(Path(self.source)):
+            return InferredTrace(self.graph(), Header({}, {}, {})).finish()
+        return open_trace(self.source, weights=self.weights)
+
+    def program(self, at: str = "end") -> Program:
+        """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
+        if at == "end" and self.is_ours:
+            program = drive(self.graph(), self.pipeline)
+            nchwc.check_layout(program.graph)
+            return program
+        trace = self.trace()
+        if trace.error is not None and at == "end":
+            raise CompileError(trace.error)
+        return Program(runnable_graph(trace, at), self.backends_for(trace))
+
+    def backends_for(self, trace: Trace) -> Sequence[Backend]:
+        return self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
+
+    def changed(self, **options: Any) -> Request:
+        return replace(self, options=replace(self.options, **options))
+
+
+def runnable_graph(trace: Trace, at: int | str) -> Graph:
+    """The graph at a step, once it is known not to be laid out for another CPU."""
+    graph = trace.at(at)
+    nchwc.check_layout(graph, trace._header.options.get(nchwc.BLOCK_SIZE_OPTION))
+    return graph
+
+
+def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
+    """Hosts stand in for profiles, and built-in backends are at hand. A plugin's must be given."""
+    plugins, hosts = [load_plugin(spec) for spec in specs], trace._header.backends
+    known = {each.name for each in known_backends(plugins)}
+    real = [name for name, host in hosts.items() if not host and name in known]
+    asked = trace._header.options.get("support", ())
+    support = [spec for spec in asked if str(spec).partition(":")[0] in real]
+    rounds = converts_precision(trace)
+    modelled = [stand_in(name, host, rounds=rounds) for name, host in hosts.items() if host]
+    return plan(Options(backends=[*real, *modelled], plugins=plugins, support=support)).backends
+
+
+def converts_precision(trace: Trace) -> bool:
+    """Whether the trace was compiled for a device that computes in float16."""
+    return any(run.name == "convert-precision" for run in trace.passes)
+
+
+def _sample(name: str) -> Sample | None:
+    if not name.startswith(SAMPLE_PREFIX):
+        return None
+    key = name.removeprefix(SAMPLE_PREFIX)
+    if key not in SAMPLES:
+        raise GraphscopeError(f"{name}: there is no such sample; {suggestion(key, SAMPLES)}")
+    return SAMPLES[key]
+
+
+def _from_proto(model: ModelProto, name: str, weights: Path | None) -> Graph:
+    from graphscope.formats.onnx.reader import graph_from_model
+
+    return graph_from_model(model, Source(name), weights)

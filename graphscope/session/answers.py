@@ -1,0 +1,217 @@
+"""The child that answers the TUI's slow questions, with the code that the command line uses.
+
+It compiles the request for itself, since a recording carries no weights.
+"""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning
+from graphscope.compiler.program import Program
+from graphscope.describe.ops import list_changes
+from graphscope.describe.steps import explain_other_changes
+from graphscope.draw.scene.frame import Frame
+from graphscope.ir.invariants import require_model
+from graphscope.ir.names import printable
+from graphscope.ir.records import Op
+from graphscope.ir.types import plural
+from graphscope.numerics.probe import compute, counterpart, untouched_position
+from graphscope.numerics.tensor_page import explain_tensor, slice_count
+from graphscope.numerics.tolerance import Tolerance
+from graphscope.request.inputs.matching import files_of, read_feeds
+from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.output_files import flattened
+from graphscope.request.sources import Request, converts_precision, runnable_graph
+from graphscope.rewrite.failures import describe_error
+from graphscope.run.page import explain_run
+from graphscope.run.profile import profile
+from graphscope.session.bookmarks import Bookmark
+from graphscope.session.children import serve
+from graphscope.session.exports import export
+from graphscope.session.questions import Reply
+from graphscope.text.page import Page
+from graphscope.trace.model import Trace
+from graphscope.verify.bug_report import check_folder, write_bug_report
+from graphscope.verify.reference import Expectation, Reference, Standard
+from graphscope.verify.verification import Verification, first_that_suits, standard_for
+from graphscope.why import questions as why
+from graphscope.why.outcome import Outcome
+from graphscope.why.pages.outcomes import explain_outcomes
+
+WIDTH = 74  # what an 80-column terminal has room for
+
+
+class Answers:
+    """Each public method writes on `page` and `facts`, and yields what it is about to do."""
+
+    def __init__(self, request: Request, inputs: Sequence[str]) -> None:
+        self._request, self._inputs = request, inputs
+        self._tensor = lru_cache(maxsize=8)(self._compute)
+
+    def answer(self, method: str, arguments: Mapping[str, Any]) -> Iterator[Reply]:
+        self.page, self.facts = Page(WIDTH, list_limit=200), dict[str, Any]()
+        work: Callable[..., Iterator[str]] = getattr(self, method)
+        error = ""
+        try:
+            if "_trace" not in vars(self) and method not in ("verify", "reduce"):
+                yield Reply(doing="Compiling")
+                self._trace  # noqa: B018
+            for doing in work(**arguments):
+                yield Reply(self.page.lines, self.page.choices, self.facts, doing)
+        except GraphscopeError as failure:
+            error = str(failure)
+        except Exception as failure:  # the session must outlive any one question
+            error = f"{self._request.source}: {describe_error(failure)}."
+        yield Reply(self.page.lines, self.page.choices, self.facts, error=error)
+
+    def why_model(self) -> Iterator[str]:
+        yield "Trying fixes"
+        why.why_model(self.page, self._request, self._trace, fixes_first=True)
+
+    def why_op(self, op: int, rule: str | None) -> Iterator[str]:
+        yield "Looking"
+        why.why_op(self.page, self._request, self._trace, self._op(op).name, rule)
+
+    def why_apart(self, ops: Sequence[int]) -> Iterator[str]:
+        yield "Looking"
+        why.why_apart(self.page, self._trace, *(self._op(key).name for key in ops))
+
+    def changes(self, first: int, last: int) -> Iterator[str]:
+        yield "Comparing"
+        frame = Frame(self._trace.at(last), self._trace.at(first))
+        list_changes(self.page, frame.diff)
+        explain_other_changes(self.page, self._trace, frame)
+        if not self.page.lines:
+            self.page.paragraph("Nothing changed.")
+
+    def values(self, position: int, op: int, port: int, plane: int, errors: bool) -> Iterator[str]:
+        """`port` counts through the op's results, and then its operands."""
+        yield "Running"
+        subject = self._trace.at(position).op(self._op(op).id)
+        value = [each for each in (*subject.outputs, *subject.inputs) if each is not None][port]
+        array, start = self._tensor(position, value), untouched_position(self._trace)
+        expected: Any = "no value of the untouched model stands for this one"
+        if position <= start:
+            expected = "this is the untouched model"
+        elif (twin := counterpart(self._trace, value, position)) is not None:
+            expected = self._tensor(start, twin)
+        rtol = 1e-2 if converts_precision(self._trace) else 1e-4
+        explain_tensor(self.page, array, expected, Tolerance(rtol), plane, errors)
+        self.facts["planes"] = slice_count(array)
+
+    def run(self, position: int) -> Iterator[str]:
+        yield "Running"
+        program = Program(
+            runnable_graph(self._trace, position), self._request.backends_for(self._trace)
+        )
+        results, costs = profile(program, self._feeds)
+        explain_run(self.page, program.graph, dict(flattened(results)), costs)
+
+    def try_options(self, changes: Mapping[str, Any]) -> Iterator[str]:
+        yield "Compiling with the change"
+        requests = self._request, self._request.changed(**changes)
+        traces = self._trace, requests[1].trace()
+        outcomes = [Outcome.of(trace) for trace in traces]
+        explain_outcomes(self.page, *outcomes)
+        yield "Running both"
+        for request, trace, outcome in zip(requests, traces, outcomes, strict=True):
+            self._judge(request, trace, outcome)
+        self.page = Page(WIDTH)
+        explain_outcomes(self.page, *outcomes)
+
+    def verify(self) -> Iterator[str]:
+        yield "Verifying"
+        with Verification(self._request, self._inputs, None, Standard()) as job:
+            job.run()
+            job.explain(self.page)
+        self.facts["right"] = job.finding is None
+        self.facts["text"] = job.finding and f"{job.finding.difference.text}."
+        if job.finding is not None and (step := job.finding.step) is not None:
+            self.facts["culprit"] = Bookmark.at(job.suspect.trace, step.number)
+
+    def reduce(self, folder: str) -> Iterator[str]:
+        check_folder(Path(folder), [Path(self._request.source), *files_of(self._inputs)])
+        yield "Verifying"
+        with Verification(self._request, self._inputs, None, Standard()) as job:
+            job.run()
+            if job.finding is not None:
+                yield "Cutting the model down"
+                job.suspect.reduce(job.finding, job.expectation)
+            if job.finding is None or job.finding.smallest is None:
+                raise GraphscopeError(f"There is nothing to reduce, so {folder} was not written.")
+            write_bug_report(Path(folder), job.suspect, job.finding, anonymous=False)
+        size = plural(len(job.finding.smallest.nodes), "op")
+        self.page.paragraph(f"Wrote a model of {size} to {folder}, with a test and report.md.")
+
+    def export(self, path: str, position: int, view: str, around: int | None) -> Iterator[str]:
+        yield "Exporting"
+        export(self._trace, position, Path(path), view, around)
+        self.page.paragraph(f"Wrote {path}")
+
+    @cached_property
+    def _trace(self) -> Trace:
+        return self._request.trace()
+
+    def _op(self, key: int) -> Op:
+        if key not in self._trace._ops:
+            raise GraphscopeError(f"{self._request.source} compiles differently now; press R.")
+        return self._trace._ops[key]
+
+    @cached_property
+    def _expectation(self) -> Expectation:
+        graph = self._trace.at(untouched_position(self._trace))
+        reference = Reference(graph, standard_for(self._request))
+        return reference.on(self._feeds) if self._inputs else first_that_suits(reference)[0]
+
+    @cached_property
+    def _feeds(self) -> Mapping[str, Any]:
+        graph = self._trace.at(untouched_position(self._trace))
+        if not self._inputs:
+            try:
+                return self._expectation.feeds
+            except GraphscopeError:  # what comes before the op that fails can still be looked at
+                return seeded_feeds(graph)
+        feeds = read_feeds(graph, self._inputs)
+        for name in self._request.pipeline.byte_inputs(graph):
+            if getattr(feeds.get(name), "dtype", "") == "uint8":
+                feeds[name] = feeds[name].astype(np.float32)
+        return feeds
+
+    def _compute(self, position: int, value: int) -> Any:
+        graph = runnable_graph(self._trace, position)
+        require_model(graph)
+        feeds = self._feeds if graph.constant(value) is None else {}
+        return compute(graph, value, self._request.backends_for(self._trace), feeds)
+
+    def _judge(self, request: Request, trace: Trace, outcome: Outcome) -> None:
+        outcome.outputs = "fails"
+        if trace.error is None:
+            try:
+                program = Program(trace.at("end"), request.backends_for(trace))
+                found = self._expectation.judge(lambda: program.run(self._feeds))
+            except GraphscopeError as error:
+                outcome.outputs, outcome.detail = "not run", printable(str(error))
+            else:
+                outcome.outputs, outcome.detail = ("wrong", found.text) if found else ("right", "")
+
+
+def main() -> None:
+    request, messages, pipe = serve()
+    warnings.simplefilter("ignore", GraphscopeWarning)  # the recording has shown them
+    answers = Answers(request, messages.get())
+    while True:
+        for reply in answers.answer(*messages.get()):
+            pipe.write(json.dumps(vars(reply), default=str).encode() + b"\n")
+            pipe.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Saving what the TUI shows. The file's suffix chooses the format."""
+
+from __future__ import annotations
+
+import re
+from itertools import count
+from pathlib import Path
+
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.draw.graphviz.images import render_image
+from graphscope.draw.render import frame_to_dot, frame_to_lines
+from graphscope.draw.scene.frame import Frame
+from graphscope.request.sources import save
+from graphscope.text.spans import plain_text
+from graphscope.trace.model import Trace
+
+FORMATS = {
+    ".svg": "a picture",
+    ".png": "a picture",
+    ".dot": "Graphviz text",
+    ".onnx": "the model at this step",
+    ".txt": "boxes and wires",
+    ".gstrace": "the whole trace",
+}
+
+
+def export(trace: Trace, position: int, path: Path, view: str, around: int | None) -> None:
+    """Pictures carry the marks of the step, as the screen does."""
+    if path.suffix not in FORMATS:
+        raise GraphscopeError(f"{path}: choose a suffix from {', '.join(FORMATS)}.")
+    if path.suffix == ".gstrace":
+        return trace.save(path)
+    graph = trace.at(position)
+    if path.suffix == ".onnx":
+        return save(graph, path)
+    step = trace.steps[position - 1] if position else None
+    frame = Frame(graph, trace.at(max(0, position - 1)), step)
+    near = [graph.op(around)] if around is not None and around in graph else []
+    if path.suffix == ".txt":
+        data = plain_text(frame_to_lines(frame, view, near)).encode()
+    else:
+        dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near)
+        data = render_image(dot, path.suffix[1:], trace._source.name)
+    refuse_overwrite(path, graph._source.files)
+    with whole_file(path) as file:
+        file.write(data)
+
+
+def fresh_name(source: str, label: str, suffix: str) -> str:
+    """A name in the working folder that nothing has yet."""
+    stem = re.sub(r"[^\w-]+", "-", f"{Path(source.removeprefix('sample:')).stem}-{label}")[:100]
+    names = (f"{stem.strip('-')}{f'-{n}' * (n > 1)}{suffix}" for n in count(1))
+    return next(name for name in names if not Path(name).exists())

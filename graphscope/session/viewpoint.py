@@ -1,0 +1,99 @@
+"""The scene for a frame: all of a small graph, or the part of a large one that is looked at."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from graphscope.draw.scene import window
+from graphscope.draw.scene.frame import Frame
+from graphscope.draw.scene.island_scene import island_scene
+from graphscope.draw.scene.ops_scene import Part, ops_scene
+from graphscope.draw.scene.scene import Scene
+from graphscope.draw.scene.stubs import with_few_trunks
+from graphscope.ir.records import ROOT, Op
+from graphscope.trace.index.trace_index import TraceIndex
+from graphscope.trace.lineage.descent import follow
+
+# How many ops a view takes in whole. Beyond that, a key would cost more than a person notices.
+WHOLE = {"ops": window.MAX_DRAWN_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
+LANE_REACH = 120
+
+
+class Viewpoint:
+    """It stays on one op, the anchor, for as long as it can, so that the picture holds still."""
+
+    def __init__(self, index: TraceIndex) -> None:
+        self._index = index
+        self._anchor: int | None = None
+        self._window = lru_cache(maxsize=8)(self._grow)
+        self._is_wide = lru_cache(maxsize=8)(
+            lambda epoch, body: window.is_wide(index.graph_at(epoch), body, index.places)
+        )
+
+    def is_whole(self, position: int, body: int, view: str) -> bool:
+        index = self._index
+        if index.size(position, body) > WHOLE[view]:
+            return False
+        return view in ("lanes", "DOT") or not self._is_wide(index.versions.epoch(position), body)
+
+    def scene(self, frame: Frame, position: int, body: int, view: str, wanted: int | None) -> Scene:
+        """`wanted` is an op that must be well inside it."""
+        if view == "islands":
+            return self._islands(frame, position, wanted)
+        whole = self.is_whole(position, body, view)
+        part = None if whole else self.part(frame, position, body, view, wanted)
+        scene = ops_scene(frame, body, part)
+        keep = [op.id for op in frame.focus] + [wanted or 0]
+        scene = scene.tucking_away_fixed(keep)
+        return scene if view == "lanes" else with_few_trunks(scene)
+
+    def part(self, frame: Frame, position: int, body: int, view: str, wanted: int | None) -> Part:
+        index, graph = self._index, frame.graph
+        epoch = index.versions.epoch(position)
+
+        def here(key: int | None) -> int | None:
+            return key if key is not None and key in graph and graph.op(key).body == body else None
+
+        anchor = here(self._anchor and follow(index, self._anchor, position))
+        wanted = here(wanted) or here(_survivor_near(frame, wanted))
+        if anchor is None or (wanted and wanted not in self._window(epoch, anchor, view).core):
+            anchor = wanted or anchor or self._first(frame, body)
+        self._anchor = anchor
+        ops = window.ops_to_draw(frame, body, self._window(epoch, anchor, view), index.places)
+        return Part(ops, index.places.rows)
+
+    def _islands(self, frame: Frame, position: int, wanted: int | None) -> Scene:
+        few = 0 < len(frame.model.islands) <= window.MAX_DRAWN_OPS
+        size = self._index.size(position, ROOT)
+        if size <= (WHOLE["islands"] if few else WHOLE["ops"]):
+            scene = island_scene(frame).tucking_away_fixed([wanted or 0])
+            if len(scene.boxes) <= window.MAX_DRAWN_OPS and scene.breadth() <= window.WIDE:
+                return with_few_trunks(scene)
+        scene = island_scene(frame, self.part(frame, position, ROOT, "islands", wanted))
+        return with_few_trunks(scene.tucking_away_fixed([wanted or 0]))
+
+    def _grow(self, epoch: int, anchor: int, view: str) -> window.Window:
+        graph, places = self._index.graph_at(epoch), self._index.places
+        if view == "lanes":
+            return window.stretch(graph, graph.op(anchor), places, LANE_REACH)
+        levels = window.MAX_DRAWN_OPS if view == "islands" else window.MAX_LEVELS
+        return window.grow(graph, graph.op(anchor), places, levels)
+
+    def _first(self, frame: Frame, body: int) -> int:
+        places, graph = self._index.places, frame.graph
+        keys = (key for row in places.by_row for key in row if key in places.depths)
+        first = next((key for key in keys if key in graph and graph.op(key).body == body), None)
+        return first or graph._members(body)[0].id
+
+
+def _survivor_near(frame: Frame, key: int | None) -> int | None:
+    """An op that a step removed is drawn among those that are left."""
+    if key is None or frame.before is None or key not in frame.before or key in frame.graph:
+        return None
+    ops: list[Op] = [frame.before.op(key), *frame.diff.removed[: window.MAX_EXTRAS]]
+    for op in ops:
+        near = [frame.before.producer(value) for value in op.inputs if value is not None]
+        near += [r for value in op.outputs for r in frame.before.readers(value)]
+        if left := [each for each in near if each in frame.graph and each.computes]:
+            return left[0].id
+    return None

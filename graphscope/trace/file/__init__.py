@@ -1,0 +1,1 @@
+"""The trace file: writing it, reading it, and validating what was read."""

@@ -1,0 +1,145 @@
+"""Writing a trace as JSON Lines, a line at a time, so that any prefix is a trace too."""
+
+from __future__ import annotations
+
+import gzip
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, cast
+
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.files import refuse_overwrite, undone_on_failure, whole_file
+from graphscope.compiler.driver import Observer
+from graphscope.compiler.pipeline import Pipeline
+from graphscope.ir.graph import Graph
+from graphscope.ir.steps import CodePlace, Step
+from graphscope.ir.tensor import Tensor
+from graphscope.rewrite.passes import GraphPass
+from graphscope.trace.file.codec import FORMAT, VERSION, Encoder, dumps
+from graphscope.trace.file.fingerprint import Fingerprinter
+from graphscope.trace.file.weights import WeightsWriter, describe_tensor
+from graphscope.trace.model import Header, PassRun, Trace
+from graphscope.trace.recorder import header_of
+
+
+class TraceWriter(Observer):
+    """Without `tensor`, the trace is for viewing only: nothing large is hashed or stored."""
+
+    def __init__(self, file: IO[bytes], tensor: Callable[[Tensor], Any] | None = None) -> None:
+        self._file = file
+        self._encoder = Encoder(tensor or partial(describe_tensor, hashed=False))
+        self._fingerprint = Fingerprinter() if tensor else None
+        self._steps = 0
+        self._source: CodePlace | None = None
+
+    def start(self, graph: Graph, pipeline: Pipeline) -> None:
+        self.start_with(graph, header_of(pipeline))
+
+    def start_with(self, graph: Graph, header: Header) -> None:
+        self._line(
+            t="header",
+            format=FORMAT,
+            version=VERSION,
+            options=dict(header.options),
+            sources=[{"path": graph._source.name, "sha256": graph._source.sha256}],
+            backends=[{"name": name, "runs_on": host} for name, host in header.backends.items()],
+            rules=[{"name": name, "doc": doc} for name, doc in header.rules.items()],
+        )
+        self._line(t="graph", set=[self._encoder.entry(*entry) for entry in graph._records()])
+
+    def begin_pass(self, graph_pass: GraphPass | PassRun) -> None:
+        self._source = graph_pass.source
+        name, stage, doc = graph_pass.name, graph_pass.stage, graph_pass.doc
+        inferred = {"inferred": True} if getattr(graph_pass, "inferred", False) else {}
+        self._line(t="begin", name=name, stage=stage, doc=doc, source=self._source, **inferred)
+
+    def step(self, step: Step) -> None:
+        encoder, self._steps = self._encoder, step.number
+        fields: dict[str, Any] = {"name": step.name, "outcome": step.outcome, "about": step.about}
+        if step.changes:
+            fields["set"] = [encoder.entry(c.table, c.key, c.after) for c in step.changes]
+        if reason := step.reason:
+            fields["reason"] = {"code": reason.code, "text": reason.text}
+            if reason.details:
+                fields["reason"]["details"] = encoder.fields(reason.details)
+        if step.details:
+            fields["details"] = encoder.fields(step.details)
+        if step.veto is not None:
+            fields["veto"] = step.veto
+        if step.source != self._source:
+            fields["source"] = step.source
+        self._line(t="step", **fields)
+
+    def end_pass(self, graph: Graph) -> None:
+        fingerprint = self._fingerprint and self._fingerprint(graph)
+        self._line(t="end", steps=self._steps, fingerprint=fingerprint)
+
+    def done(self, error: str | None) -> None:
+        self._line(t="done", status="ok" if error is None else "failed", error=error)
+
+    def _line(self, **fields: Any) -> None:
+        self._file.write(dumps(fields).encode() + b"\n")
+        if not isinstance(self._file, gzip.GzipFile):
+            self._file.flush()  # a pass that kills the process must not take its steps along
+
+
+@contextmanager
+def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
+    """A new file grows line by line, so that a pass which hangs or crashes leaves its steps. An
+    existing one is replaced only by a finished trace. One that cannot be written is removed."""
+    refuse_overwrite(path, graph._source.files)
+    weights, grows = WeightsWriter(path), not os.path.lexists(path)
+    try:
+        with ExitStack() as stack:
+            if not grows:
+                stack.enter_context(undone_on_failure(weights.discard))
+            file: IO[bytes] = stack.enter_context(path.open("xb") if grows else whole_file(path))
+            if path.suffix == ".gz":
+                zipped = gzip.GzipFile("", "wb", 6, file, mtime=0)
+                file = cast(IO[bytes], stack.enter_context(zipped))
+            yield TraceWriter(file, weights)
+    except (OSError, GraphscopeError) as error:
+        if grows and not isinstance(error, FileExistsError):
+            weights.discard()
+            with suppress(OSError):
+                path.unlink()
+        if isinstance(error, OSError):
+            raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
+        raise
+    with suppress(OSError):
+        weights.drop_stale()
+
+
+def save_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
+    with trace_file(Path(path), trace.at(0)) as writer:
+        TraceFollower(writer).catch_up(trace)
+
+
+class TraceFollower:
+    """Writes a trace that is in memory: all at once, or as it gains whole passes."""
+
+    def __init__(self, writer: TraceWriter) -> None:
+        self._writer, self._begun = writer, 0
+        self._graph: Graph | None = None
+
+    def catch_up(self, trace: Trace) -> None:
+        writer = self._writer
+        if self._graph is None:
+            self._graph = trace.at(0)
+            writer.start_with(self._graph, trace._header)
+        for run in trace.passes[self._begun :]:
+            if self._begun:
+                writer.end_pass(self._graph)
+            writer.begin_pass(run)
+            self._begun += 1
+            for step in run.steps:
+                writer.step(step)
+                for change in step.changes:
+                    self._graph._write(change.table, change.key, change.after)
+        if trace.status != "unfinished":
+            if self._begun:
+                writer.end_pass(self._graph)
+            writer.done(trace.error)

@@ -1,0 +1,1 @@
+"""Where an op came from, and what became of it."""

@@ -1,0 +1,146 @@
+"""The folder that `verify --reduce` writes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.files import read_bytes, refuse_overwrite
+from graphscope.ir.names import printable
+from graphscope.numerics.tolerance import is_float
+from graphscope.request.output_files import flattened, save_arrays
+from graphscope.verify.finding import Finding, Suspect
+from graphscope.verify.page import finding_markdown
+
+FILES = ("model.onnx", "inputs.npz", "expected.npz", "test_repro.py", "report.md", "against.onnx")
+# Names from the model reach the test only through the .npz files, or as literals from `ascii`.
+_TEST = Template('''"""Fails for as long as the fault in report.md is there. Run it with pytest."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+HERE = Path(__file__).resolve().parent
+ESCAPED = $escaped  # the names that the .npz files spell differently
+
+
+def arrays(file):
+    return {ESCAPED.get(name, name): data for name, data in np.load(HERE / file).items()}
+
+
+EXPECTED = arrays("expected.npz")  # of the model as it is, with no optimisation
+
+$run
+
+def test_the_outputs_are_those_of_the_unoptimised_model():
+    actual = run(str(HERE / "model.onnx"), arrays("inputs.npz"))$items
+    for name, expected in EXPECTED.items():
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(actual[name], expected, rtol=$rtol, atol=$atol, strict=True)
+        else:
+            np.testing.assert_array_equal(actual[name], expected, strict=True)
+''')
+_ITEMS = """
+    sequences = {name: items for name, items in actual.items() if isinstance(items, list)}
+    actual |= {f"{k}[{n}]": y for k, items in sequences.items() for n, y in enumerate(items)}"""
+
+
+def check_folder(folder: Path, sources: Sequence[Path], names: Iterable[str] = FILES) -> None:
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise GraphscopeError(f"{folder}: --reduce takes a folder, and this is a file.")
+    for path in (folder / name for name in names):
+        refuse_overwrite(path, sources)
+        if os.path.isdir(path):
+            raise GraphscopeError(f"{path}: this is a folder, so choose another for --reduce.")
+
+
+def write_bug_report(
+    folder: Path, suspect: Suspect, finding: Finding, *, anonymous: bool, rerun: bool = True
+) -> list[str]:
+    """Gives what could not be made anonymous. Without `rerun`, the suspect is not asked again."""
+    from graphscope.verify.anonymise import anonymise
+
+    case, stayed = finding.smallest, list[str]()
+    assert case is not None
+    shows = partial(suspect.shows, finding)
+    if anonymous:
+        case, stayed = anonymise(case, lambda each: shows(each) is not None)
+    difference = (shows(case) if rerun else None) or finding.difference
+    expectation, (source, needed) = case.expectation, suspect.repro(case)
+    steady = {k: y for k, y in expectation.outputs.items() if k not in expectation.random}
+    feeds, expected = dict(flattened(case.feeds)), dict(flattened(steady))
+    escaped = {printable(name): name for name in (*feeds, *expected) if not name.isprintable()}
+    tolerances = (expectation.reference.tolerance(name) for name in expectation.outputs)
+    tolerance = max(tolerances, key=lambda each: each.rtol)
+    floors = (tolerance.floor(y) for y in expected.values() if is_float(y))
+    numbers = {"rtol": f"{tolerance.rtol:g}", "atol": f"{max(floors, default=0):.2g}"}
+    items = _ITEMS if expected.keys() - steady.keys() else ""
+    test = _TEST.substitute(numbers, run=source, items=items, escaped=ascii(escaped))
+    title = "against.onnx" if case.other else suspect.title
+    files = {
+        **_copies(folder, [Path(path) for path in needed]),
+        **({"against.onnx": case.other.SerializeToString()} if case.other else {}),
+        "model.onnx": case.model.SerializeToString(),
+        "test_repro.py": (
+            test if "contextlib." in test else test.replace("import contextlib\n", "")
+        ).encode(),
+        "report.md": finding_markdown(
+            title, finding, difference, case, stayed if anonymous else None
+        ).encode(),
+    }
+    check_folder(folder, [*suspect.sources, *map(Path, needed)], [*FILES, *files])
+    with _whole_report(folder) as staged:
+        for name, data in files.items():
+            (staged / name).write_bytes(data)
+        save_arrays(feeds, staged / "inputs.npz")
+        save_arrays(expected, staged / "expected.npz")
+    return stayed
+
+
+def _copies(folder: Path, needed: Sequence[Path]) -> dict[str, bytes]:
+    """Of the plugins and profiles that are not in the folder already."""
+    if clash := next((path for path in needed if path.name in FILES), None):
+        raise GraphscopeError(f"{clash}: the report has a file of this name, so rename it.")
+    elsewhere = (p for p in needed if os.path.realpath(p) != os.path.realpath(folder / p.name))
+    return {path.name: read_bytes(path) for path in elsewhere}
+
+
+@contextmanager
+def _whole_report(folder: Path) -> Iterator[Path]:
+    """A folder to fill, whose files appear in `folder` only once all are complete."""
+    home = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    try:
+        with TemporaryDirectory(prefix=".graphscope-", dir=home) as scratch:
+            (staged := Path(scratch, "report")).mkdir()
+            try:
+                yield staged
+            except GraphscopeError as error:
+                raise GraphscopeError(str(error).replace(str(staged), str(folder))) from None
+            # An earlier case's, which may not be anonymous.
+            if (folder / "report.md").exists():
+                (folder / "against.onnx").unlink(missing_ok=True)
+            if home != folder:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                staged.rename(folder)
+                return
+            try:
+                _move_in(staged, folder)
+            except KeyboardInterrupt:  # too late, as half of two reports is none
+                _move_in(staged, folder)
+                raise
+    except OSError as error:
+        raise GraphscopeError(f"{folder}: cannot write the report ({one_line(error)}).") from None
+
+
+def _move_in(staged: Path, folder: Path) -> None:
+    for path in sorted(staged.iterdir()):
+        path.replace(folder / path.name)

@@ -1,0 +1,173 @@
+"""What `verify` found: in words, as JSON, and as a report for a bug tracker."""
+
+from __future__ import annotations
+
+import math
+import platform
+import re
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphscope.describe.json_reports import SCHEMA
+from graphscope.ir.names import printable
+from graphscope.ir.types import plural
+from graphscope.numerics.tolerance import Difference
+from graphscope.text.page import Page
+from graphscope.text.spans import Span
+from graphscope.verify.finding import Finding
+from graphscope.verify.reference import Expectation
+
+if TYPE_CHECKING:
+    from graphscope.verify.reduction import Case
+
+_HEADLINES = {
+    "values": "Wrong values",
+    "shape": "Wrong shape",
+    "dtype": "Wrong dtype",
+    "error": "It fails",
+    "crash": "It crashes",
+}
+_ROLES = {
+    "rule": "the rule {}",
+    "pass": "the pass {}",
+    "kernel": "a kernel of {}",
+    "backend": "the backend {}, though each op is right alone",
+    "compiler": "{}, though each op is right alone",
+    "suspect": "probably the pass {}: each op is right alone, and this is the first to merge them",
+    "model": "{}",
+}
+_LARGEST_FLOAT = 1.7976931348623157e308
+
+
+def explain_finding(page: Page, title: str, finding: Finding, look: Sequence[str]) -> None:
+    """`look` is the command that opens the trace."""
+    difference = finding.difference
+    page.line(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
+    page.paragraph(f"{difference.text}.", lead=Span("  "))
+    page.gap()
+    if finding.role != "model":
+        _field(page, "culprit", culprit_phrase(finding), "text!")
+    if finding.step is not None and finding.role != "model":
+        place = (
+            f", at {finding.step.source}" if finding.step.source and finding.role == "rule" else ""
+        )
+        _field(page, "step", f"{finding.step.number}, in {finding.pass_name}{place}")
+    if finding.ops:
+        names = [f"{op.name} ({op.kind})" for op in finding.ops]
+        more = f", and {len(names) - 12:,} more" if len(names) > 12 else ""
+        _field(page, "region" if finding.role == "model" else "ops", ", ".join(names[:12]) + more)
+    if difference.max_abs_error is not None:
+        _field(page, "error", f"up to {difference.max_abs_error:.4g}")
+    if finding.intended:
+        _field(page, "intended?", f"Probably: {finding.intended}.", "changed")
+    if finding.role != "model":
+        _copyable(page, "workaround", workaround_phrase(finding))
+    if finding.step is not None and look:
+        at = [] if finding.role == "model" else ["--at", str(finding.step.number)]
+        _copyable(page, "to look", shlex.join([*look, *at]))
+
+
+def explain_right(page: Page, title: str, expectation: Expectation, trials: int) -> None:
+    outputs, random = expectation.outputs, expectation.random
+    sets = f", on {plural(trials, 'set')} of inputs" if trials else ""
+    text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
+    page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
+    if random:
+        page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
+    if blank := [name for name, y in outputs.items() if _is_all_nan(y)]:
+        page.paragraph(f"These are NaN throughout, so they prove little: {', '.join(blank)}.")
+
+
+def _is_all_nan(data: object) -> bool:
+    return isinstance(data, np.ndarray) and data.size > 0 and bool((data != data).all())
+
+
+def _field(page: Page, label: str, text: str, ink: str = "text") -> None:
+    page.paragraph(text, ink, Span(f"{label:<12}", "wire"))
+
+
+def _copyable(page: Page, label: str, text: str) -> None:
+    page.lines.append([Span(f"{label:<12}", "wire"), Span(printable(text), "accent")])
+
+
+def culprit_phrase(finding: Finding) -> str:
+    if len(finding.culprits) > 1:
+        return f"{' + '.join(finding.culprits)}, together"
+    return _ROLES[finding.role].format(*finding.culprits) if finding.culprits else "not found"
+
+
+def workaround_phrase(finding: Finding) -> str:
+    words = list(finding.workaround)
+    if not words:
+        return "none was found"
+    return shlex.join(words) if words[0].startswith("--") else f"disable {' and '.join(words)}"
+
+
+def finding_report(finding: Finding | None) -> dict[str, Any]:
+    if finding is None:
+        return {"schema": SCHEMA, "ok": True}
+    difference, error = finding.difference, finding.difference.max_abs_error
+    return {
+        "schema": SCHEMA,
+        "ok": False,
+        "symptom": difference.symptom,
+        "text": difference.text,
+        "output": difference.output,
+        "culprits": list(finding.culprits),
+        "pass": finding.pass_name,
+        "probably_intended": finding.intended is not None,
+        "step": finding.step and finding.step.number,
+        "ops": [op.name for op in finding.ops],
+        # JSON has no infinity.
+        "max_abs_error": _LARGEST_FLOAT if error is not None and math.isinf(error) else error,
+        "workaround": list(finding.workaround),
+    }
+
+
+def finding_markdown(
+    title: str, finding: Finding, difference: Difference, case: Case, stayed: Sequence[str] | None
+) -> str:
+    """`stayed` is None unless the case was made anonymous. Text from the model is fenced."""
+    import onnx
+    import onnx.printer
+
+    kinds = list(dict.fromkeys(re.sub(r"\W", "_", node.op_type) for node in case.nodes))
+    culprit = "" if finding.role == "model" else f" ({' + '.join(finding.culprits)})"
+    facts = [] if finding.role == "model" else [f"Culprit: {culprit_phrase(finding)}"]
+    if finding.workaround and not finding.workaround[0].startswith("--"):
+        facts.append(f"Workaround: {workaround_phrase(finding)}")
+    facts += [f"Probably intended: {finding.intended}"] * bool(finding.intended)
+    system = f"{platform.system()} {platform.machine()}"
+    facts.append(f"{title}, onnx {onnx.__version__}, Python {platform.python_version()}, {system}")
+    if stayed is not None:
+        but = f", but for {printable(', '.join(stayed))}" if stayed else ""
+        facts.append(f"Names, weights and inputs were replaced{re.sub(r'[`<*[]', '_', but)}")
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    for tensor in (each for each in model.graph.initializer if math.prod(each.dims) > 16):
+        tensor.CopyFrom(
+            onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+        )
+    lines = onnx.printer.to_text(model).splitlines()
+    listing = [line[:200] for line in lines[:60]] + ["…"] * (len(lines) > 60)
+    sections = [
+        f"# {title}: {_HEADLINES[difference.symptom].lower()} on {', '.join(kinds[:6])}{culprit}",
+        f"A model of {plural(len(case.nodes), 'op')} does not give what it gives unoptimised:",
+        _fenced([difference.text]),
+        "\n".join(f"- {fact}" for fact in facts),
+        "## To reproduce",
+        "Run `pytest test_repro.py` beside `model.onnx`, `inputs.npz` and `expected.npz`. "
+        "The expected values are ONNX Runtime's with every optimisation off.",
+        "## The model, without its larger tensors",
+        _fenced(listing),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _fenced(lines: Sequence[str]) -> str:
+    text = "\n".join(map(printable, lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"

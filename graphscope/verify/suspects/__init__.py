@@ -1,0 +1,1 @@
+"""What `verify` can question: our compiler, another one, or a second model."""

@@ -1,0 +1,190 @@
+"""Our own compiler as the suspect. Its graph runs after every step, so the search is direct."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from graphscope.backends.hosts import HOSTS
+from graphscope.base.errors import GraphscopeWarning
+from graphscope.compiler.driver import drive
+from graphscope.compiler.options import Options
+from graphscope.compiler.pipeline import ASKED_FOR, Pipeline, plan
+from graphscope.compiler.program import Program
+from graphscope.ir.graph import Graph
+from graphscope.ir.steps import Step, is_built_in
+from graphscope.numerics.tolerance import Difference, Symptom
+from graphscope.rewrite.vetoes import MERGE, MERGE_ALL
+from graphscope.trace.model import Trace
+from graphscope.trace.query import is_assignment, is_merge, is_rule_step
+from graphscope.trace.recorder import record_pipeline
+from graphscope.verify.finding import Finding, probable_intent, source_ops
+from graphscope.verify.reference import Expectation
+from graphscope.verify.search import first_bad
+from graphscope.verify.wrong_kernels import wrong_ops
+
+if TYPE_CHECKING:
+    from graphscope.verify.reduction import Case
+
+_RETYPED = re.compile(r"it would change the result of .* from (\S+).* to (\S+)")
+
+
+class OurCompiler:
+    title = "graphscope"
+
+    def __init__(self, graph: Graph, pipeline: Pipeline, *, as_loaded: bool = False) -> None:
+        self.graph, self.pipeline, self.as_loaded = graph, pipeline, as_loaded
+        self.sources = graph._source.files
+        self.trace: Trace = record_pipeline(graph, pipeline)
+        self._end: Program | None = None
+
+    def check(self, expectation: Expectation) -> Difference | None:
+        if self.trace.error is not None:
+            return _failure(self.trace.steps[-1])
+        return expectation.judge(lambda: self._final().run(expectation.feeds))
+
+    def _final(self) -> Program:
+        self._end = self._end or Program(self.trace.at("end"), self.pipeline.backends)
+        return self._end
+
+    def blame(self, finding: Finding, expectation: Expectation) -> None:
+        self._locate(finding, expectation)
+        for words, changes in self._remedies(finding):
+            pipeline = plan(replace(self.pipeline.options, **changes))
+            with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
+                left = expectation.judge(partial(self._run_with, pipeline, expectation))
+                if not finding.difference.is_outdone_by(left):
+                    finding.workaround = words
+                    return
+
+    def _run_with(self, pipeline: Pipeline, expectation: Expectation) -> dict[str, Any]:
+        return drive(self.graph, pipeline).run(expectation.feeds)
+
+    def _locate(self, finding: Finding, expectation: Expectation) -> None:
+        trace, sought = self.trace, finding.difference
+
+        def is_bad(step: Step) -> bool:
+            def run() -> dict[str, Any]:
+                return Program(trace.at(step.number), self.pipeline.backends).run(expectation.feeds)
+
+            return sought.is_outdone_by(expectation.judge(run, sought.output))
+
+        applied = (
+            [s for s in run.steps if s.outcome == "applied"]
+            for run in trace.passes
+            if run.name not in ASKED_FOR
+        )
+        *earlier, last = [steps for steps in applied if steps] or [trace.steps[-1:]]
+        # Pass by pass, in order, since a later step can hide an earlier one's fault.
+        steps = (
+            trace.steps[-1:] if trace.error else next((s for s in earlier if is_bad(s[-1])), last)
+        )
+        if not steps:
+            return
+        step = finding.step = first_bad(steps, is_bad)
+        finding.pass_name, finding.ops = trace._pass_of(step.number).name, source_ops(trace, step)
+        finding.culprits, finding.role = [finding.pass_name], "pass"
+        if is_rule_step(trace, step):
+            finding.culprits, finding.role = [step.name], "rule"
+        elif step.outcome == "applied" and is_built_in(step, "assign", MERGE, MERGE_ALL):
+            finding.culprits, finding.role = [str(step.details["backend"])], "backend"
+        if is_assignment(step) and step.outcome == "applied":
+            backends, standard = self.pipeline.backends, expectation.reference.standard
+            wrong = wrong_ops(
+                trace.at(step.number), step.about, backends, expectation.feeds, standard
+            )
+            finding.role = "kernel" if wrong else "backend"
+            finding.ops = source_ops(trace, replace(step, about=tuple(wrong) or step.about))
+        if finding.pass_name == "convert-precision" and finding.difference.symptom == "values":
+            finding.intended = "the device computes in float16, and this model needs more"
+        elif finding.difference.amplified:
+            finding.intended = probable_intent(finding.difference, ())
+
+    def _remedies(self, finding: Finding) -> Iterator[tuple[list[str], dict[str, Any]]]:
+        """The narrowest first."""
+        options, step = self.pipeline.options, finding.step
+        if step is None:
+            return
+        if step.veto and step.outcome == "applied":
+            yield ["--veto", step.veto], {"veto": [*options.veto, step.veto]}
+        if finding.role in ("kernel", "backend"):
+            for host in (each.name for each in HOSTS if each.name not in finding.culprits):
+                place = {glob.escape(op.name): host for op in finding.ops}
+                words = [word for name in place for word in ("--place", f"{name}={host}")]
+                yield words, {"place": {**(options.place or {}), **place}}
+        if not is_assignment(step) and not (is_merge(step) and finding.role == "backend"):
+            for name in dict.fromkeys([*finding.culprits, str(finding.pass_name)]):
+                if name in (
+                    *self.trace._header.rules,
+                    *(each.name for each in self.pipeline.passes),
+                ):
+                    yield ["--disable", name], {"disable": [*options.disable, name]}
+
+    def reduce(self, finding: Finding, expectation: Expectation) -> None:
+        from graphscope.verify.reduction import Case, reduce_with
+
+        reduce_with(self, finding, Case.of(expectation, as_loaded=self.as_loaded))
+
+    def shows(self, finding: Finding, case: Case) -> Difference | None:
+        pipeline = plan(self._options_for(case))
+        with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
+            suspect = OurCompiler(case.graph, pipeline)
+        difference = suspect.check(case.expectation)
+        if difference is None or difference.symptom != finding.difference.symptom:
+            return None
+        if not finding.difference.is_outdone_by(difference):
+            return None
+        suspect._locate(again := Finding(difference), case.expectation)
+        return difference if again.culprits == finding.culprits else None
+
+    def _options_for(self, case: Case) -> Options:
+        """Its ends are as asked already, and it lacks most of the ops that options may name."""
+        options, names = self.pipeline.options, [op.name for op in case.graph.ops()]
+
+        def present(pattern: str) -> bool:
+            return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+
+        place = {key: each for key, each in (options.place or {}).items() if present(key)}
+        islands = {key: each for key, each in (options.islands or {}).items() if present(key)}
+        kept = {
+            name: getattr(options, name) for name in ("backends", "disable", "support", "fusion")
+        }
+        return Options(plugins=self.pipeline.plugins, place=place, islands=islands, **kept)
+
+    def repro(self, case: Case) -> tuple[str, Sequence[str]]:
+        options = replace(self._options_for(case), plugins=self.pipeline.options.plugins)
+        specs = (*options.backends, *options.plugins, *(options.place or {}).values())
+        files = [os.fspath(s) for s in specs if isinstance(s, str | Path) and Path(s).is_file()]
+        folders = {Path(file).resolve().parent for file in files if file.endswith(".py")}
+        imported = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+        files += [
+            file
+            for file in imported
+            if file and Path(file).parent in folders and Path(file).name != "__init__.py"
+        ]
+        keywords = {name: value for name, value in options.summary().items() if value}
+        source = f"""
+def run(path, feeds):
+    import graphscope
+
+    with contextlib.chdir(HERE):  # where the plugins and profiles are
+        return graphscope.compile(graphscope.load(path), **{keywords!r}).run(feeds)
+"""
+        return source, files
+
+
+def _failure(step: Step) -> Difference:
+    """A rewrite that changes a type is stopped before it can give a result."""
+    text, symptom = step.reason.text if step.reason else "it failed", "error"
+    if types := _RETYPED.match(text):
+        symptom = "shape" if types[1] == types[2] else "dtype"
+    return Difference(cast(Symptom, symptom), text)

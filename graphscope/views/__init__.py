@@ -1,1 +1,0 @@
-"""Pictures and words for a graph, a step or a diff, with no user interface of their own."""

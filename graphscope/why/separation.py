@@ -1,0 +1,107 @@
+"""Why two ops are in different islands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from graphscope.ir.facts import UNSUPPORTED
+from graphscope.ir.island_paths import Hop, detour, hops_along, links_between
+from graphscope.ir.islands import IslandModel, LiveIsland, declined_reasons
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal, Step
+from graphscope.rewrite.vetoes import parse_veto
+from graphscope.trace.lineage.history import find_op, lineage_of
+from graphscope.trace.model import Trace
+from graphscope.trace.query import is_merge, subject_ids
+
+
+@dataclass(frozen=True)
+class Separation:
+    reason: Refusal | None  # None if they are together
+    hops: list[Hop] = field(default_factory=list)
+    foreign: Op | None = None  # the op whose place is the cause
+    step: Step | None = None  # the refused merge
+
+
+def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
+    one, other = model.of_op[a.id], model.of_op[b.id]
+    if one is other:
+        return Separation(None)
+    if not trace._header.backends:
+        text = "the dump puts them in different clusters, and does not say why"
+        return Separation(Refusal("different-clusters", text))
+    if one.backend == other.backend == UNSUPPORTED:
+        return Separation(Refusal(UNSUPPORTED, "no backend takes them, and such ops never merge"))
+    if one.backend != other.backend:
+        later = max((a, b), key=lambda op: len(declined_reasons(model.graph, op)))
+        text = f"{a.name} is on {one.backend}, and {b.name} on {other.backend}"
+        return Separation(Refusal("different-backends", text), foreign=later)
+    if one.tag != other.tag:
+        tags = (f"the user island {i.tag}" if i.tag else "no user island" for i in (one, other))
+        text = f"{a.name} is in {next(tags)}, and {b.name} in {next(tags)}"
+        return Separation(Refusal("different-user-islands", text))
+    if step := _vetoed(trace, model, one, other):
+        return Separation(step.reason, step=step)
+    path = detour(model, one, other) or detour(model, other, one)
+    if path and not all(island.is_like(one) for island in path):
+        hops = hops_along(model, path)
+        cause = next(hop for hop in hops if not hop.island.is_like(one))
+        text = (
+            f"together they would wait for their own output, by way of {cause.link.target.name} "
+            f"in {cause.island.label} on {cause.island.backend}"
+        )
+        return Separation(
+            Refusal("cycle", text), hops, cause.link.target, _refused(trace, one, other)
+        )
+    if path:
+        # No other class lies between them, so some pair on the way was kept apart outright.
+        inner = separation(trace, model, path[0].ops[0], path[1].ops[0])
+        assert inner.reason is not None
+        text = f"{path[1].label} lies between them, and is apart from {path[0].label}"
+        text += f": {inner.reason.text}"
+        return Separation(
+            Refusal(inner.reason.code, text), hops_along(model, path), inner.foreign, inner.step
+        )
+    return _neighbours(trace, model, one, other)
+
+
+def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIsland) -> Separation:
+    if not (links_between(model, one, other) or links_between(model, other, one)):
+        text = f"no wire joins {one.label} and {other.label}, and only neighbours merge"
+        return Separation(Refusal("not-connected", text))
+    step = _refused(trace, one, other)
+    if step is not None and step.reason is not None and step.reason.code != "cycle":
+        reason, size = step.reason, len(one.ops) + len(other.ops)
+        if "limit" in reason.details and reason.code == "island-too-large":  # they have grown since
+            text = f"together they have {size} ops, and max_island_ops is {reason.details['limit']}"
+            reason = Refusal(reason.code, text)
+        return Separation(reason, step=step)
+    if trace._header.options.get("fusion") == "gapi" and any(map(is_merge, trace.steps)):
+        text = "they could merge, but G-API's loop stopped before it tried; use --fusion onepass"
+        return Separation(Refusal("stopped-early", text))
+    return Separation(Refusal("not-tried", "they could merge, but fusion did not try them"))
+
+
+def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
+    """A veto holds its two ops apart along any wire, so it may have acted far from either."""
+    names = {op.name for op in trace._ops.values()}
+    vetoed = {s.veto: s for s in reversed(trace.steps) if s.veto and s.reason and is_merge(s)}
+    for veto, step in vetoed.items():
+        _, *ops = parse_veto(veto, names) or (veto,)
+        heirs = (lineage_of(trace, find_op(trace, name)).heirs for name in ops)
+        homes = [{model.of_op[key] for key in each if key in model.of_op} for each in heirs]
+        if len(homes) == 2 and any(a in homes[0] and b in homes[1] for a, b in (pair, pair[::-1])):
+            return step
+    return None
+
+
+def _refused(trace: Trace, *pair: LiveIsland) -> Step | None:
+    """The last refused merge along a wire between the two."""
+    merges = [step for step in trace.steps if is_merge(step)]
+    # As fusion left them: lowering may replace their ops, but keeps their numbers.
+    homes = IslandModel(trace.at(merges[-1].number)).of_op if merges else {}
+    for step in reversed(merges):
+        numbers = {homes[key].number for key in subject_ids(step) if key in homes}
+        if step.reason is not None and numbers == {island.number for island in pair}:
+            return step
+    return None
