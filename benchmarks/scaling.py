@@ -78,7 +78,7 @@ def works(nodes: Sequence[Node], folder: Path) -> dict[str, Work]:
         "writing DOT": lambda: gs.to_dot(end),
         "dump --json": lambda: json.dumps(graph_report(trace, Frame(end))),
         "log --json": lambda: json.dumps(log_report(trace, passes, False)),
-        "why": lambda: why_model(Page(100, 20), Request(str(folder / "trace")), trace),
+        "why": lambda: why_model(Page(20), Request(str(folder / "trace")), trace),
     }
 
 

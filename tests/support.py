@@ -130,5 +130,5 @@ def positions(trace):
 
 
 def check_graph(graph):
-    check_changes(graph, [Change("op", op.id, None, op) for op in graph._tables["op"].values()])
+    check_changes(graph, [Change("op", op.id, None, op) for op in graph.store.ops.values()])
     check_acyclic(graph)

@@ -69,8 +69,8 @@ async def opened(source, at=0, size=SIZES[0], inputs=(), **looks):
     if isinstance(source, Request):
         source = Recording(source, source.trace()).wait()
     elif not isinstance(source, Recording):
-        source = Recording(Request(source._source.name), source).wait()
-    with closing(Session(source, source.trace._position(at), inputs)) as session:
+        source = Recording(Request(source.source.name), source).wait()
+    with closing(Session(source, source.trace.position(at), inputs)) as session:
         async with GraphscopeApp(session, **looks).run_test(size=size) as pilot:
             await pilot.pause()
             yield Driver(pilot)

@@ -58,11 +58,11 @@ def lone_model(
 
 def retyped(island: Graph, types: Mapping[int, Type]) -> Graph:
     """A copy with these types, by value id, and with no shapes on the results of its ops."""
-    graph = island._copy()
+    graph = island.copy()
     # In bodies too, or a runtime would reject a branch that these sizes never take.
     results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
     for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **types}.items():
-        graph._write("value", key, Value(key, graph.value(key).name, *type_))
+        graph.store.write("value", key, Value(key, graph.value(key).name, *type_))
     return graph
 
 

@@ -155,7 +155,7 @@ def _compile(island: Graph, input_types: Mapping[int, Type]) -> Any:
     graph = retyped(island, input_types)
     for op in island.inputs():
         if op.outputs[0] not in input_types:
-            graph._write("op", op.id, None)
+            graph.store.write("op", op.id, None)
     return _core().compile_model(_read(graph), "CPU", _CONFIG)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -15,9 +15,8 @@ from graphscope.cli.destinations import STDOUT, chosen_format
 from graphscope.cli.output import (
     deliver,
     json_bytes,
-    page_width,
+    page_bytes,
     refuse_binary_on_terminal,
-    text_bytes,
     traced,
     working,
 )
@@ -36,7 +35,7 @@ from graphscope.formats import is_dot
 from graphscope.ir.records import Op
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
-from graphscope.text.spans import Line, Span
+from graphscope.text.spans import Span
 from graphscope.trace.model import Trace
 
 
@@ -69,8 +68,8 @@ def diff(
         compare = _compare_traces if has_steps else _compare_graphs
         raise typer.Exit(compare(requests, file_format, output))
     with traced(request) as trace:
-        last = trace._position(at)
-        first = _just_before(trace, at) if start is None else trace._position(start)
+        last = trace.position(at)
+        first = _just_before(trace, at) if start is None else trace.position(start)
         if first > last:
             raise GraphscopeError(
                 f"--from {start} (step {first}) comes after --at {at} (step {last})."
@@ -82,10 +81,10 @@ def diff(
         if file_format == "json":
             data = json_bytes(diff_report(trace, frame, first, last))
         elif file_format == "text":
-            data = text_bytes(_report(trace, frame, first, last, near), output)
+            data = page_bytes(_report(trace, frame, first, last, near), output)
         else:
-            data = render_image(frame_to_dot(frame, "ops", near), file_format, trace._source.name)
-        deliver(data, output, trace._source.files)
+            data = render_image(frame_to_dot(frame, "ops", near), file_format, trace.source.name)
+        deliver(data, output, trace.source.files)
 
 
 def _is_dump(path: Path) -> bool:
@@ -103,13 +102,13 @@ def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path 
     if file_format == "json":
         data = json_bytes(comparison_report(found))
     elif file_format == "text":
-        page = Page(page_width())
+        page = Page()
         explain_comparison(page, found)
-        data = text_bytes(page.lines, output)
+        data = page_bytes(page, output)
     else:
         frame = Frame(found.overlay(), found.matching.old)
-        data = render_image(frame_to_dot(frame), file_format, graphs[1]._source.name)
-    deliver(data, output, [file for graph in graphs for file in graph._source.files])
+        data = render_image(frame_to_dot(frame), file_format, graphs[1].source.name)
+    deliver(data, output, [file for graph in graphs for file in graph.source.files])
     return int(not found.same)
 
 
@@ -118,39 +117,35 @@ def _compare_traces(requests: Sequence[Request], file_format: str, output: Path 
         raise GraphscopeError("two traces are compared as text or with --json.")
     traces = [each.trace() for each in requests]
     found = first_divergence(*traces)
-    page = Page(page_width())
+    page = Page()
     explain_divergence(page, [each.source for each in requests], traces, found)
     as_json = file_format == "json"
-    data = (
-        json_bytes(divergence_report(traces, found)) if as_json else text_bytes(page.lines, output)
-    )
-    deliver(data, output, [file for trace in traces for file in trace._source.files])
+    data = json_bytes(divergence_report(traces, found)) if as_json else page_bytes(page, output)
+    deliver(data, output, [file for trace in traces for file in trace.source.files])
     return int(found is not None)
 
 
 def _just_before(trace: Trace, at: str) -> int:
-    if trace._names_one_step(at):
-        return trace._position(at) - 1
+    if trace.names_one_step(at):
+        return trace.position(at) - 1
     if at == "end":
         return 0
-    return next((run.offset for run in trace.passes if run.name == at), trace._position(at))
+    return next((run.offset for run in trace.passes if run.name == at), trace.position(at))
 
 
-def _report(
-    trace: Trace, frame: Frame, first: int, last: int, near: Sequence[Op]
-) -> Iterator[Line]:
-    page = Page(page_width(), list_limit=None if frame.diff.rewrites else 20)
+def _report(trace: Trace, frame: Frame, first: int, last: int, near: Sequence[Op]) -> Page:
+    page = Page(list_limit=None if frame.diff.rewrites else 20)
     if frame.step is not None:
-        run = trace._pass_of(last)
-        page.line(Span(f"step {last} ({run.name}:{last - run.offset})", "soft"))
+        run = trace.pass_of(last)
+        page.row(Span(f"step {last} ({run.name}:{last - run.offset})", "soft"))
         explain_step(page, trace, frame, frame.step)
     else:
-        page.line(Span(f"from step {first} to step {last}", "soft"))
+        page.row(Span(f"from step {first} to step {last}", "soft"))
         list_changes(page, frame.diff)
         explain_other_changes(page, trace, frame)
-        if len(page.lines) == 1:
-            page.line(Span("Nothing changed."))
-    yield from page.lines
+        if len(page.blocks) == 1:
+            page.row(Span("Nothing changed."))
     if near or frame.diff.rewrites:
-        yield []
-        yield from frame_to_lines(frame, "ops", near)
+        page.gap()
+        page.figure(list(frame_to_lines(frame, "ops", near)))
+    return page

@@ -67,7 +67,7 @@ def dump(
     with traced(request) as trace:
         writer = _Writer(trace, file_format, view, around)
         if each and output is not None:
-            writer.write_each(_places(trace, each, trace._position(at)), output)
+            writer.write_each(_places(trace, each, trace.position(at)), output)
         else:
             writer.write(at, output)
 
@@ -81,7 +81,7 @@ def _places(trace: Trace, each: str, last: int) -> list[tuple[int, str, int | st
         ends = (run.end if run.inferred else run.name for run in runs)
         return places + [(n + 1, runs[n].name, end) for n, end in enumerate(ends)]
     for step in trace.steps[:last]:
-        label = f"{trace._pass_of(step.number).name}-{step.name}-{step.outcome}"
+        label = f"{trace.pass_of(step.number).name}-{step.name}-{step.outcome}"
         places.append((step.number, label.removesuffix("-applied"), step.number))
     return places
 
@@ -119,7 +119,7 @@ class _Writer:
             save(graph, output)
             return
         near = standing_for(self.trace, graph, self.around) if self.around else []
-        deliver(self.render(graph, near, output), output, graph._source.files)
+        deliver(self.render(graph, near, output), output, graph.source.files)
 
     def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
         frame = Frame.still(graph)
@@ -136,4 +136,4 @@ class _Writer:
         if self.file_format == "text":
             return text_bytes(frame_to_lines(frame, self.view, near), output)
         dot = frame_to_dot(frame, self.view, near)
-        return render_image(dot, self.file_format, graph._source.name)
+        return render_image(dot, self.file_format, graph.source.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -16,10 +17,11 @@ from graphscope.compiler.pipeline import known_backends, plan
 from graphscope.compiler.plugin_files import load_plugin
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.formats.layered.layer_types import LAYER_TYPES
-from graphscope.ir.names import printable
 from graphscope.lessons.lesson import load_lesson
 from graphscope.plugin import Backend
+from graphscope.text.page import Page
 from graphscope.text.spans import Span
+from graphscope.text.terminal import TerminalText
 from graphscope_samples import LESSONS, SAMPLES
 
 _Rows = list[dict[str, Any]]
@@ -48,17 +50,14 @@ def listing(
         how = row.pop("how")
         row["backends"] = [f"{n} ({how[n]})" if n in how else n for n in row["backends"]]
     cells = [[_cell(key, value) for key, value in row.items()] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    padded = ([c.ljust(w) for c, w in zip(row, widths, strict=True)] for row in cells)
-    deliver(
-        text_bytes([Span(name, "text!"), Span("  ".join(["", *rest]))] for name, *rest in padded)
-    )
+    (page := Page()).table([[Span(name, "text!"), *rest] for name, *rest in cells])
+    deliver(text_bytes(TerminalText(sys.maxsize, page).lines))  # a description is never cut
 
 
 def _cell(key: str, value: Any) -> str:
     if key == "runs_on":
         return f"runs on {value}" if value else ""
-    return printable(", ".join(value) if isinstance(value, list) else value)
+    return ", ".join(value) if isinstance(value, list) else str(value)
 
 
 def _passes(options: Options) -> _Rows:

@@ -12,12 +12,14 @@ from graphscope.cli import options as shared
 from graphscope.cli.output import deliver, json_bytes, note, text_bytes, traced
 from graphscope.describe.json_reports import log_report
 from graphscope.describe.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
+from graphscope.ir.decisions import traceback_of
 from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
 from graphscope.request.sources import Request
 from graphscope.text.spans import Line, Span, line_width
-from graphscope.trace.model import PassRun, Trace
+from graphscope.trace.model import Trace
 from graphscope.trace.query import ops_named, ops_of
+from graphscope.trace.sections import PassRun
 
 
 @shared.compiles()
@@ -43,7 +45,7 @@ def log(
             written = (change.key for change in step.changes if change.table == "op")
             return not wanted.isdisjoint([*(each.id for each in ops_of(trace, step)), *written])
 
-        runs = [trace._pass(pass_name)] if pass_name else trace.passes
+        runs = [trace.find_pass(pass_name)] if pass_name else trace.passes
         passes = [(run, list(filter(keep, run.steps))) for run in runs]
         if timing and not request.is_ours:
             note(f"{request.source}: only our own compiler is timed, and a trace holds no times.")
@@ -80,5 +82,5 @@ def _lines(
                 line.append(Span(f"{gap}--veto {printable(shlex.quote(step.veto))}", "soft"))
             yield line
             if step.reason and step.outcome == "failed":
-                frames = str(step.reason.details.get("traceback", "")).splitlines()[:-1]
+                frames = traceback_of(step).splitlines()[:-1]
                 yield from ([Span(" " * (digits + 5) + printable(row), "soft")] for row in frames)

@@ -15,11 +15,13 @@ from rich.color import ColorSystem
 
 from graphscope.base.errors import CompileError, GraphscopeError, one_line
 from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.ir.decisions import INFER, is_built_in
 from graphscope.ir.names import printable
-from graphscope.ir.steps import is_built_in
 from graphscope.request.sources import Request
+from graphscope.text.page import Page
 from graphscope.text.palette import ANSI
 from graphscope.text.spans import Line, plain_text
+from graphscope.text.terminal import TerminalText
 from graphscope.trace.model import Trace
 
 
@@ -66,13 +68,15 @@ def traced(request: Request) -> Iterator[Trace]:
 
 
 def _warn_of_misfit(request: Request, trace: Trace) -> None:
-    reasons = (step.reason for step in trace.steps if is_built_in(step, "infer") and step.reason)
+    reasons = (step.reason for step in trace.steps if is_built_in(step, INFER) and step.reason)
     if reason := next(reasons, None):
         note(f"{request.source} may not run with that --shape: {reason.text}.")
 
 
-def page_width() -> int:
-    return min(100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 100
+def page_bytes(page: Page, output: Path | None = None) -> bytes:
+    """A page at the terminal's width, up to 100 columns."""
+    width = min(100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 100
+    return text_bytes(TerminalText(width, page).lines, output)
 
 
 def json_bytes(report: Any) -> bytes:

@@ -13,7 +13,8 @@ from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file, suits
 from graphscope.cli.output import note, traced, working
-from graphscope.compiler.driver import Observer, run_passes
+from graphscope.compiler.driver import run_passes
+from graphscope.compiler.observer import Observer
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.request.sources import Request
@@ -58,7 +59,7 @@ def record(
     if pdb_at is not None:
         with working(f"Compiling {request.source}"):
             rehearsal = request.trace()  # a compilation is the same every time
-        watcher.stop_at = max(1, rehearsal._position(pdb_at))
+        watcher.stop_at = max(1, rehearsal.position(pdb_at))
     with working(f"Reading {request.source}"):
         graph, pipeline = request.graph(), request.pipeline
     failure = None
@@ -75,7 +76,7 @@ def record(
     folder = weights_folder(output)
     extra = f", and the weights that they computed to {folder}" if folder.is_dir() else ""
     note(f"wrote {plural(watcher.steps, 'step')} to {output}{extra}.")
-    model = next(iter(graph._source.files), None)
+    model = next(iter(graph.source.files), None)
     if model is not None and model.resolve().parent != output.resolve().parent:
         note(f"it can be viewed anywhere; to run it, add --weights {model}.")
     if failure is not None:

@@ -14,7 +14,7 @@ from graphscope.base.errors import DataDependentError, GraphscopeError
 from graphscope.base.files import refuse_overwrite, whole_file
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, format_by_suffix, parse_destination
-from graphscope.cli.output import deliver, note, page_width, text_bytes, working
+from graphscope.cli.output import deliver, note, page_bytes, working
 from graphscope.ir.types import Array
 from graphscope.request.inputs.matching import files_of, read_feeds
 from graphscope.request.inputs.seeded import seeded_feeds
@@ -23,7 +23,6 @@ from graphscope.request.sources import Request
 from graphscope.run.page import explain_run, type_of
 from graphscope.run.profile import profile
 from graphscope.text.page import Page
-from graphscope.text.spans import plain_text
 
 
 @shared.compiles()
@@ -53,7 +52,7 @@ def run(
         program = request.program(at)
     graph = program.graph
     if output is not None and output != STDOUT:
-        refuse_overwrite(output, [*graph._source.files, *files_of(inputs or ())])
+        refuse_overwrite(output, [*graph.source.files, *files_of(inputs or ())])
     feeds = read_feeds(graph, inputs) if inputs else seeded_feeds(graph)
     if feeds and not inputs:
         described = ", ".join(f"{name} ({type_of(data)})" for name, data in feeds.items())
@@ -69,12 +68,12 @@ def run(
     flat = dict(flattened(results))
     if output is not None:
         _save(flat, output, file_format)
-    page = Page(page_width())
+    page = Page()
     explain_run(page, graph, flat, costs)
     if output == STDOUT:
-        print(plain_text(page.lines), end="", file=sys.stderr)
+        sys.stderr.buffer.write(page_bytes(page, output))
     else:
-        deliver(text_bytes(page.lines))
+        deliver(page_bytes(page))
     for name, data in results.items():
         if data is None or (isinstance(data, list | dict) and not data):
             note(f"output {name!r} is empty.")

@@ -63,7 +63,7 @@ def _dim(word: str) -> Dim:
 
 
 def _only_input(graph: Graph, shape: Shape) -> str:
-    inputs, where = required_inputs(graph), graph._source.name
+    inputs, where = required_inputs(graph), graph.source.name
     if len(inputs) != 1:
         names = ", ".join(op.name for op in inputs) or "none"
         raise GraphscopeError(

@@ -72,7 +72,7 @@ def _sit(
         if inputs:  # with --shape or --uint8, the first graph's input types are yet to change
             retyped = request.options.shapes or request.options.uint8
             (match_inputs if retyped else read_feeds)(recording.index.graph_at(0), inputs)
-        position = trace._position(at) if at else recording.index.length * bool(trace.error)
+        position = trace.position(at) if at else recording.index.length * bool(trace.error)
         # Only now, so that a bad source is reported as such wherever we are run.
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             other = "" if lesson else "; or use dump --text"

@@ -11,7 +11,7 @@ import typer
 from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file
-from graphscope.cli.output import deliver, json_bytes, note, page_width, text_bytes, working
+from graphscope.cli.output import deliver, json_bytes, note, page_bytes, working
 from graphscope.ir.types import plural
 from graphscope.request.inputs.matching import files_of
 from graphscope.request.sources import Request
@@ -60,9 +60,7 @@ def verify(
         try:
             with working(f"Verifying {request.source}"):
                 job.run()
-            deliver(
-                json_bytes(finding_report(job.finding)) if json else text_bytes(_page(job).lines)
-            )
+            deliver(json_bytes(finding_report(job.finding)) if json else page_bytes(_page(job)))
             if reduce is not None and job.finding:
                 with working(f"Reducing {request.source}"):
                     job.suspect.reduce(job.finding, job.expectation)
@@ -78,7 +76,7 @@ def verify(
 
 
 def _page(job: Verification) -> Page:
-    job.explain(page := Page(page_width()), _command_to_look(job))
+    job.explain(page := Page(), _command_to_look(job))
     return page
 
 

@@ -8,7 +8,7 @@ import typer
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
-from graphscope.cli.output import deliver, json_bytes, page_width, text_bytes, traced, working
+from graphscope.cli.output import deliver, json_bytes, page_bytes, traced, working
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.why.questions import why_apart, why_model, why_op
@@ -30,7 +30,7 @@ def why(
     if rule is not None and (op is None or other is not None):
         raise GraphscopeError("--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`.")
     with traced(request) as trace:
-        page = Page(page_width(), list_limit=20)
+        page = Page(list_limit=20)
         with working(f"Looking into {request.source}"):
             if op is None:
                 report = why_model(page, request, trace)
@@ -38,4 +38,4 @@ def why(
                 report = why_op(page, request, trace, op, rule)
             else:
                 report = why_apart(page, trace, op, other)
-        deliver(json_bytes(report()) if json else text_bytes(page.lines))
+        deliver(json_bytes(report()) if json else page_bytes(page))

@@ -13,13 +13,14 @@ import numpy as np
 from graphscope.base.errors import WeightsError
 from graphscope.compare.matching import Matching, match
 from graphscope.compare.op_signatures import data_key, settings_of
-from graphscope.compare.patcher import Replay, ids_after
+from graphscope.compare.patcher import Replay
 from graphscope.compare.regions import whole_region
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import INPUT, ROOT, Op
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import plural
+from graphscope.ops.dialects import is_drawing
 
 
 class Edit(NamedTuple):
@@ -56,7 +57,7 @@ class Comparison:
 
     def overlay(self) -> Graph:
         """The second graph with the ids of the first, so that the two can be drawn as one."""
-        replay = Replay(self.matching, itertools.count(ids_after(self.matching.old)))
+        replay = Replay(self.matching, itertools.count(self.matching.old.store.first_free_id()))
         replay.apply(whole_region(self.matching))
         return replay.graph
 
@@ -71,7 +72,7 @@ def compare_graphs(old: Graph, new: Graph) -> Comparison:
     for op in (op for op in matching.after.ops.values() if op.id in matching.ops):
         _compare_op(found, matching.partner(op), op)
         found.edits += _retyped(matching, op) if not op.computes and op.body == ROOT else ()
-    if old.opset("dot") and new.opset("dot"):  # a model has no islands to set against a trace's
+    if is_drawing(old) and is_drawing(new):  # a model has no islands to set against a trace's
         found.edits += _regrouped(matching)
     return found
 

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from graphscope.ir.decisions import as_assignment
 from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, subject_names
+from graphscope.trace.query import subject_names
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ def _decisions(trace: Trace) -> list[_Decision]:
     found = []
     for step in trace.steps:
         names = subject_names(trace, step)
-        if is_assignment(step):
-            taken = names if step.outcome == "applied" else []
-            found += [_Decision(("assign", n), step.details["backend"], step, n) for n in taken]
+        if assignment := as_assignment(step):
+            taken = names if assignment.accepted else []
+            found += [_Decision(("assign", n), assignment.backend, step, n) for n in taken]
         elif step.reason or any(change.table != "value" for change in step.changes):
             answer = step.outcome, step.reason and step.reason.code
             found.append(_Decision((step.name, *names), answer, step))

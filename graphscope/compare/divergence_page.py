@@ -8,6 +8,7 @@ from typing import Any
 from graphscope.compare.divergence import Divergence
 from graphscope.describe.json_reports import SCHEMA, step_report
 from graphscope.describe.summary import OUTCOME_SIGNS
+from graphscope.ir.decisions import placing_backend
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
@@ -35,16 +36,12 @@ def explain_divergence(
     ):
         page.heading(name)
         if isinstance(taken, Step):
-            run = trace._pass_of(taken.number)
-            outcome = f"to {taken.details['backend']}" if found and found.op else taken.outcome
+            run = trace.pass_of(taken.number)
+            outcome = f"to {placing_backend(taken)}" if found and found.op else taken.outcome
             text = f"step {taken.number} ({run.name}): {outcome}"
             text += f": {taken.reason.text}" if taken.reason else ""
-            page.paragraph(
-                text,
-                lead=OUTCOME_SIGNS[taken.outcome]._replace(
-                    text=f"{OUTCOME_SIGNS[taken.outcome].text} "
-                ),
-            )
+            sign = OUTCOME_SIGNS[taken.outcome]
+            page.paragraph(text, lead=sign.with_text(f"{sign.text} "))
         elif found:
             page.paragraph("it never comes up", lead=Span("- ", "wire"))
         totals = _totals(trace)

@@ -40,7 +40,7 @@ def settings_of(graph: Graph, op: Op) -> dict[str, Any]:
 def origin(graph: Graph, value: int | None) -> int | None:
     """The value, or the outer one that it stands for."""
     while value is not None and (op := graph.producer(value)).is_a(INPUT) and "capture" in op.attrs:
-        value = graph._owner(op.body).captured[op.attrs["capture"]]
+        value = graph.owner(op.body).captured[op.attrs["capture"]]
     return value
 
 
@@ -50,7 +50,7 @@ class Outline:
 
     def __init__(self, graph: Graph, numbers: dict[Hashable, int]) -> None:
         self.graph, self._numbers = graph, numbers
-        nodes = (op for op in graph._all_nodes() if not op.is_a(CONSTANT))
+        nodes = (op for op in graph.all_nodes() if not op.is_a(CONSTANT))
         self.ops = {op.id: op for op in nodes if op.computes or "capture" not in op.attrs}
         self.operands: dict[int, list[int | None]] = {}
         self.wires: dict[int, list[tuple[int, int]]] = {}  # position and value, of no constants
@@ -88,7 +88,7 @@ class Outline:
         bodies = [(label, graph.inputs(b), graph.outputs(b)) for label, b in op.bodies]
         ends = [(label, [e.id for e in i + o if e.id in self.ops]) for label, i, o in bodies]
         self.ends[key] = [end for _, keys in ends for end in keys]
-        owner = None if op.body == ROOT else graph._owner(op.body)
+        owner = None if op.body == ROOT else graph.owner(op.body)
         label = owner and next(label for label, body in owner.bodies if body == op.body)
         sizes = [(label, [self.ops[end].kind for end in keys]) for label, keys in ends]
         self.kinds[key] = self._number(op.qualified_kind, label, repr(sizes))

@@ -21,10 +21,6 @@ from graphscope.ir.tensor import Tensor
 _MAX_REVISITED = 1_000_000  # ops and operands, over one pass
 
 
-def ids_after(graph: Graph) -> int:
-    return 1 + max(max(graph._tables[t], default=0) for t in ("op", "value", "body", "island"))
-
-
 def detached(op: Op) -> Op:
     """With weights that a trace must store, since they are not in its source file."""
 
@@ -45,7 +41,7 @@ class Replay:
 
     def __init__(self, matching: Matching, ids: Iterator[int]) -> None:
         self.matching, self.new, self.ids = matching, matching.new, ids
-        self.graph = matching.old._copy()
+        self.graph = matching.old.copy()
         self.ops, self.values = dict(matching.ops), dict(matching.values)
         self.bodies = dict(matching.bodies)
         self._changes: dict[tuple[str, Key], Change] = {}
@@ -55,8 +51,8 @@ class Replay:
         self._successors: dict[int, int] = {}  # of results whose readers have yet to move
         self._revisited = 0
         self._is_in_order = True  # every wire still runs forwards in `_places`
-        self._fact_kinds = sorted({kind for _, kind in self.new._tables["fact"]})
-        self._old_fact_kinds = sorted({kind for _, kind in self.graph._tables["fact"]})
+        self._fact_kinds = sorted({kind for _, kind in self.new.store.facts})
+        self._old_fact_kinds = sorted({kind for _, kind in self.graph.store.facts})
 
     def take_changes(self) -> tuple[Change, ...]:
         changes, self._changes = self._changes.values(), {}
@@ -70,8 +66,8 @@ class Replay:
         olds = [graph.op(op.id) for op in region.removed]
         olds += [graph.op(self.ops[op.id]) for op in region.changed]
         rank = min((op.rank for op in olds), default=0)
-        opsets = dict(graph._model.opsets) | dict(new._model.opsets)
-        self._write("model", ROOT, replace(new._model, opsets=tuple(sorted(opsets.items()))))
+        opsets = dict(graph.model.opsets) | dict(new.model.opsets)
+        self._write("model", ROOT, replace(new.model, opsets=tuple(sorted(opsets.items()))))
         self._names -= {op.name for op in region.removed if op.computes}
         for op in region.added:
             if op.computes:
@@ -93,7 +89,7 @@ class Replay:
     def catch_up(self) -> None:
         """What belongs to no one rewrite: names, types, the order of the ends, and islands."""
         graph, new = self.graph, self.new
-        self._write("model", ROOT, new._model)
+        self._write("model", ROOT, new.model)
         for key, present in ((k, v) for k, v in self.values.items() if not new.constant(k)):
             value = new.value(key) if new.value(key).dtype else graph.value(present)
             self._write("value", present, replace(value, id=present, name=new.value(key).name))
@@ -116,13 +112,13 @@ class Replay:
         return islands(self.graph, {}) != islands(self.new, self.ops)
 
     def _regroup(self) -> None:
-        for key in list(self.graph._tables["island"]):
+        for key in list(self.graph.store.islands):
             self._write("island", key, None)
         for now, present in ((k, v) for k, v in self.ops.items() if v in self.graph):
-            fact = self.new._tables["fact"].get((now, Affinity.__name__))
+            fact = self.new.store.facts.get((now, Affinity.__name__))
             self._write("fact", (present, Affinity.__name__), fact)
         for island in IslandModel(self.new).islands.values():
-            if record := self.new._tables["island"].get(island.id):
+            if record := self.new.store.islands.get(island.id):
                 key, parts = next(self.ids), tuple(self.ops[op.id] for op in island.ops)
                 self._write("island", key, replace(record, id=key, parts=parts))
 
@@ -139,7 +135,7 @@ class Replay:
         key = self.ops[op.id] = next(self.ids)
         for _, body in op.bodies:
             inner = self.bodies[body] = next(self.ids)
-            self._write("body", inner, replace(self.new._tables["body"][body], id=inner))
+            self._write("body", inner, replace(self.new.store.bodies[body], id=inner))
         bodies = tuple((label, self.bodies[body]) for label, body in op.bodies)
         outputs = tuple(value and self._take_over(value) for value in op.outputs)
         rank = op.rank if op.body != ROOT else key if rank is None else rank
@@ -161,9 +157,7 @@ class Replay:
 
     def _copy_facts(self, op: Op) -> None:
         for kind in (kind for kind in self._fact_kinds if kind != Affinity.__name__):
-            self._write(
-                "fact", (self.ops[op.id], kind), self.new._tables["fact"].get((op.id, kind))
-            )
+            self._write("fact", (self.ops[op.id], kind), self.new.store.facts.get((op.id, kind)))
 
     def _take_over(self, value: int) -> int:
         """A new op's result has a new id, even where it stands for an old one."""
@@ -192,7 +186,7 @@ class Replay:
             if value is None or (tensor and was and data_key(tensor) == data_key(was)):
                 operands.append(value and had[n])
                 continue
-            if tensor and self.values.get(value) not in graph._tables["value"]:
+            if tensor and self.values.get(value) not in graph.store.values:
                 self.values.pop(value, None)
                 self._add(self.new.producer(value), graph.op(key).rank)
             operands.append(self._reach(self.values[value], graph.op(key).body))
@@ -200,15 +194,15 @@ class Replay:
         self._write("op", key, replace(now, inputs=(*operands, *now.captured.values())))
 
     def _was_there(self, value: int | None) -> bool:
-        return value in self.matching.old._tables["value"]
+        return value in self.matching.old.store.values
 
     def _reach(self, value: int, body: int) -> int:
         """The value as a body sees it, through captures."""
         graph = self.graph
         if graph.producer(value).body == body:
             return value
-        outer = self._reach(value, graph._owner(body).body)
-        owner = graph._owner(body)
+        outer = self._reach(value, graph.owner(body).body)
+        owner = graph.owner(body)
         key = next((key for key, each in owner.captured.items() if each == outer), None)
         if key is None:
             key, inputs = next(self.ids), (*owner.inputs, outer)
@@ -228,14 +222,14 @@ class Replay:
         """Drop the constants and the captures that nothing reads any more."""
         graph = self.graph
         for value in values:
-            if value not in graph._links.producer or graph.is_used(value):
+            if value not in graph.store.links.producer or graph.is_used(value):
                 continue
             op = graph.producer(value)
             key = op.attr("capture") if op.is_a(INPUT) else None
             if op.is_a(CONSTANT) or key is not None:
                 self._drop(op.id)
             if key is not None:
-                owner = graph._owner(op.body)
+                owner = graph.owner(op.body)
                 if all(i.attr("capture") != key for _, b in owner.bodies for i in graph.inputs(b)):
                     kept = owner.captured
                     values.append(kept.pop(key))
@@ -247,7 +241,7 @@ class Replay:
             return
         op = self.graph.op(key)
         for _, body in op.bodies:
-            for inner in self.graph._members(body):
+            for inner in self.graph.members(body):
                 self._drop(inner.id)
             self._write("body", body, None)
         self._write("op", key, None)
@@ -273,11 +267,11 @@ class Replay:
             if any(places[matching.old.producer(v).id] <= place for v in stands):
                 self._is_in_order = False
         if not self._is_in_order:
-            self._revisited += len(self.graph._tables["op"])
+            self._revisited += len(self.graph.store.ops)
             check_acyclic(self.graph)
 
     def _write(self, table: str, key: Key, record: Record | None) -> None:
-        if self.graph._tables[table].get(key) != record:
-            change = self.graph._write(table, key, record)
+        if self.graph.store.tables[table].get(key) != record:
+            change = self.graph.store.write(table, key, record)
             earlier = self._changes.get((table, key), change)
             self._changes[table, key] = Change(table, key, earlier.before, record)

@@ -72,9 +72,9 @@ def _links(matching: Matching, whole: Region) -> Iterator[tuple[int, int]]:
     for now, was in matching.values.items():
         yield item(new.producer(now).id), old.producer(was).id
     lasting = set(matching.bodies.values())
-    yield from ((op.id, old._owner(op.body).id) for op in whole.removed if op.body not in lasting)
+    yield from ((op.id, old.owner(op.body).id) for op in whole.removed if op.body not in lasting)
     for op in (op for op in whole.added if op.body not in matching.bodies):
-        yield -op.id, -new._owner(op.body).id
+        yield -op.id, -new.owner(op.body).id
 
 
 def _is_steady(matching: Matching, was: int, now: int, changed: set[int]) -> bool:

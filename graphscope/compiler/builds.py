@@ -86,9 +86,9 @@ def _key(backend: Backend, island: Graph) -> Hashable:
     numbers: dict[int | None, Hashable] = {None: None}
     rows: list[Hashable] = [backend.name]
     facts: dict[int, list[str]] = {}
-    for (key, kind), fields in island._tables["fact"].items():
+    for (key, kind), fields in island.store.facts.items():
         facts.setdefault(key, []).append(f"{kind}{dict(fields)}")
-    for op in island._all_nodes():
+    for op in island.all_nodes():
         if op.is_a(CONSTANT):
             numbers[op.outputs[0]] = attribute_key(op.attrs["value"], True)
             continue

@@ -16,33 +16,20 @@ from graphscope.base.errors import (
     OptionError,
     ShapeError,
 )
+from graphscope.compiler.observer import Observer
 from graphscope.compiler.option_checks import check_options
 from graphscope.compiler.options import ENDS, Options, PerInput, Shapes
 from graphscope.compiler.pass_runner import PassRunner
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.compiler.program import Program
+from graphscope.ir.decisions import INFER, is_built_in
 from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.records import ROOT
-from graphscope.ir.steps import Step, is_built_in
+from graphscope.ir.steps import Step
 from graphscope.ir.types import Shape
-from graphscope.rewrite.passes import GraphPass
 from graphscope.rewrite.provenance import Provenance
 from graphscope.rewrite.vetoes import Vetoes
-
-
-class Observer:
-    """Is told what happens, and returns nothing. A graph is valid only during the call."""
-
-    def start(self, graph: Graph, pipeline: Pipeline) -> None: ...
-
-    def begin_pass(self, graph_pass: GraphPass) -> None: ...
-
-    def step(self, step: Step) -> None: ...
-
-    def end_pass(self, graph: Graph) -> None: ...
-
-    def done(self, error: str | None) -> None: ...
 
 
 def compile(
@@ -126,12 +113,12 @@ def run_passes(
     provenance: Provenance | None = None,
 ) -> Graph:
     """With `provenance`, `graph` has been through earlier passes, which `pipeline` leaves out."""
-    runner = PassRunner(graph._copy(), observers)
-    vetoes = runner.editor._vetoes = Vetoes(pipeline.options.veto)
+    runner = PassRunner(graph.copy(), observers)
+    vetoes = runner.editor.vetoes = Vetoes(pipeline.options.veto)
     if provenance is None:
         check_options(graph, pipeline.options)
     else:
-        runner.editor._provenance = provenance
+        runner.editor.provenance = provenance
     for observer in observers:
         observer.start(runner.graph, pipeline)
     try:
@@ -145,7 +132,7 @@ def run_passes(
     for observer in observers:
         observer.done(None)
     for complaint in vetoes.complaints():
-        warnings.warn(f"{graph._source.name}: {complaint}", GraphscopeWarning, stacklevel=5)
+        warnings.warn(f"{graph.source.name}: {complaint}", GraphscopeWarning, stacklevel=5)
     return runner.graph
 
 
@@ -167,7 +154,7 @@ class _ShapeCheck(Observer):
         self.invalid: list[Step] = []
 
     def step(self, step: Step) -> None:
-        if is_built_in(step, "infer") and step.reason is not None:
+        if is_built_in(step, INFER) and step.reason is not None:
             self.invalid.append(step)
 
     def end_pass(self, graph: Graph) -> None:

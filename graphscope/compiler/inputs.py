@@ -15,7 +15,7 @@ from graphscope.ir.types import Shape, dtype_name, format_shape, is_tensor, nump
 
 def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
     """The data of each graph input, by value id."""
-    where, nodes = graph._source.name, {op.name: op for op in graph.inputs()}
+    where, nodes = graph.source.name, {op.name: op for op in graph.inputs()}
     if not isinstance(inputs, Mapping):
         example = f"{{{next(iter(nodes), 'x')!r}: array}}"
         raise GraphscopeError(f"{where}: run takes the inputs by name, as in {example}.")
@@ -40,7 +40,7 @@ def check_input_names(graph: Graph, names: Iterable[str]) -> None:
     for name in names:
         if name not in known:
             hint = suggestion(str(name), known)
-            raise GraphscopeError(f"{graph._source.name} has no input named {name!r}; {hint}")
+            raise GraphscopeError(f"{graph.source.name} has no input named {name!r}; {hint}")
 
 
 def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | None:

@@ -58,9 +58,7 @@ class IslandRunner:
 
     def _blame(self, error: BaseException) -> GraphscopeError:
         """A backend reports bad data with a GraphscopeError. Anything else is its own fault."""
-        where = (
-            f"{self.model.graph._source.name}: island {self.island.label} on {self.backend.name}"
-        )
+        where = f"{self.model.graph.source.name}: island {self.island.label} on {self.backend.name}"
         if isinstance(error, GraphscopeError) and not isinstance(error, InvariantError):
             invalid = self._invalid_op()
             cause = (invalid or self._with_names(str(error))).removesuffix(".")

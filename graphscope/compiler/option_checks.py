@@ -8,11 +8,12 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.compiler.inputs import check_input_names
 from graphscope.compiler.options import Options
 from graphscope.formats.layered.layer_types import kind_hint
+from graphscope.ir.decisions import MERGE_ALL
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import require_model
+from graphscope.ops.dialects import require_model
 from graphscope.ops.schema import standard_kinds
 from graphscope.passes.ends import find_tensor
-from graphscope.rewrite.vetoes import MERGE_ALL, parse_veto
+from graphscope.rewrite.vetoes import parse_veto
 
 
 def check_options(graph: Graph, options: Options) -> None:
@@ -25,7 +26,7 @@ def check_options(graph: Graph, options: Options) -> None:
     for veto in options.veto:
         if veto != MERGE_ALL and parse_veto(str(veto), names) is None:
             raise GraphscopeError(
-                f"{graph._source.name}: --veto {veto!r} does not name a step and ops of this "
+                f"{graph.source.name}: --veto {veto!r} does not name a step and ops of this "
                 "model; `graphscope log` prints the id of each decision."
             )
     for kinds in options.supported().values():

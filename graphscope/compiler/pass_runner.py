@@ -6,9 +6,9 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 from graphscope.base.errors import CompileError, InvariantError, OptionError
+from graphscope.compiler.observer import Observer
 from graphscope.compiler.watchdog import Watchdog, stall_limit
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
@@ -19,9 +19,6 @@ from graphscope.ir.steps import Step
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.failures import FAILURES, describe_error, describe_plugin_error
 from graphscope.rewrite.passes import GraphPass
-
-if TYPE_CHECKING:
-    from graphscope.compiler.driver import Observer
 
 
 class _ObserverFailure(BaseException):
@@ -41,13 +38,13 @@ class PassRunner:
         return any(fact and fact.backend == backend for fact in facts)
 
     def run(self, each: GraphPass) -> None:
-        size = sum(1 + len(op.inputs) for op in self.graph._tables["op"].values())
+        size = sum(1 + len(op.inputs) for op in self.graph.store.ops.values())
         limit = stall_limit(size) if each.watched else 0
         for observer in self.observers:
             observer.begin_pass(each)
         self.steps, self.budget = 0, 1000 + 10 * size if each.budgeted else math.inf
         self.recent.clear()
-        self.editor._source, self.editor._placement.backend = each.source, each.backend
+        self.editor.pass_source, self.editor.placement.backend = each.source, each.backend
         try:
             failure = self._attempt(each, limit)
         except _ObserverFailure as carrier:
@@ -56,7 +53,7 @@ class PassRunner:
         for observer in self.observers:
             observer.end_pass(self.graph)
         if isinstance(failure, OptionError):
-            raise OptionError(f"{self.graph._source.name}: {failure}") from None
+            raise OptionError(f"{self.graph.source.name}: {failure}") from None
         if failure is not None:
             raise CompileError(self._describe(each, failure)) from failure
 
@@ -88,10 +85,10 @@ class PassRunner:
                 each.function(self.editor)
             if self.steps:
                 check_acyclic(self.graph)
-                if each.watched and self.graph._tables["island"]:
+                if each.watched and self.graph.store.islands:
                     IslandModel(self.graph).in_execution_order()
         except FAILURES as error:
-            self.editor._fail(each.name, (), error, each.source)
+            self.editor.record_failure(each.name, (), error, each.source)
             return error
         return None
 
@@ -101,4 +98,4 @@ class PassRunner:
         cause = (
             describe_plugin_error(failure, step.source) if each.watched else describe_error(failure)
         )
-        return f"{self.graph._source.name}: pass {each.name} failed{within}: {cause}."
+        return f"{self.graph.source.name}: pass {each.name} failed{within}: {cause}."

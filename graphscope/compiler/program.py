@@ -19,10 +19,10 @@ from graphscope.compiler.inputs import bind_inputs, shapes_wanted
 from graphscope.compiler.island_runner import IslandRunner
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import require_model
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
+from graphscope.ops.dialects import require_model
 from graphscope.ops.runtime.batches import join_items, split_items
 from graphscope.ops.schema import schema_of
 from graphscope.passes.assign import assign_backends
@@ -124,7 +124,7 @@ class Program:
         own = {op.name: self.graph.value(op.outputs[0]).shape for op in self.graph.inputs()}
         name = next(name for name in shapes if shapes[name] != own[name])
         misfit = (
-            f"{self.graph._source.name}: input {name!r} has shape {format_shape(shapes[name])}, "
+            f"{self.graph.source.name}: input {name!r} has shape {format_shape(shapes[name])}, "
             f"not {format_shape(own[name])}"
         )
         if self._reshape is None:
@@ -144,7 +144,7 @@ class Program:
     def _backend_of(self, island: LiveIsland) -> Backend:
         if island.backend in self._backends:
             return self._backends[island.backend]
-        op, where = island.ops[0], self.graph._source.name
+        op, where = island.ops[0], self.graph.source.name
         affinity = self._model.graph.fact(op, Affinity)
         if island.backend != UNSUPPORTED or affinity is None:
             raise GraphscopeError(
@@ -160,9 +160,9 @@ class Program:
 
 def _with_hosts_for_the_rest(graph: Graph) -> Graph:
     """A graph taken from before the end of `assign` runs its unassigned ops on the hosts."""
-    if all((op.id, Affinity.__name__) in graph._tables["fact"] for op in graph.ops(ROOT)):
+    if all((op.id, Affinity.__name__) in graph.store.facts for op in graph.ops(ROOT)):
         return graph
-    editor = Editor(graph._copy(), lambda step: None)
+    editor = Editor(graph.copy(), lambda step: None)
     assign_backends(HOSTS).function(editor)
     fuse_islands(HOSTS).function(editor)
     return editor.graph

@@ -7,15 +7,18 @@ from typing import Any
 
 from graphscope.describe.ops import op_edits
 from graphscope.draw.scene.frame import Frame
-from graphscope.formats.dot.build import DOMAIN, FAR_END, DotNode
+from graphscope.formats.dot.build import FAR_END, DotNode
+from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import DeviceStage
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import CodePlace, Refusal, Step
+from graphscope.ops.dialects import is_drawing
 from graphscope.trace.lineage.source_layers import source_layers
-from graphscope.trace.model import PassRun, Trace
-from graphscope.trace.query import is_merge, ops_of
+from graphscope.trace.model import Trace
+from graphscope.trace.query import ops_of
+from graphscope.trace.sections import PassRun
 
 SCHEMA = 1
 
@@ -28,9 +31,9 @@ def graph_report(trace: Trace, frame: Frame, only: set[int] | None = None) -> di
     if only is not None:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
     listed = [
-        _op(graph, op, model.of_op.get(graph._outermost(op).id)) | _origin(trace, op) for op in ops
+        _op(graph, op, model.of_op.get(graph.outermost(op).id)) | _origin(trace, op) for op in ops
     ]
-    if graph.opset(DOMAIN) and not trace._header.options.get("compiler"):
+    if is_drawing(graph) and not trace.header.options.get("compiler"):
         listed = _dot_nodes(graph, ops, listed, only)
     return {
         "schema": SCHEMA,
@@ -43,7 +46,7 @@ def _dot_nodes(
     graph: Graph, ops: list[Op], listed: list[dict[str, Any]], only: set[int] | None
 ) -> list[dict[str, Any]]:
     """One entry for each node of the file. The ops come first, and `role` tells the rest apart."""
-    ends = [op for op in graph._nodes() if not op.computes and FAR_END not in op.attrs]
+    ends = [op for op in graph.nodes() if not op.computes and FAR_END not in op.attrs]
     ends = [op for op in ends if only is None or op.id in only]
     entries, merged = [*listed, *(_op(graph, op, None) for op in ends)], []
     for op, entry in zip([*ops, *ends], entries, strict=True):
@@ -134,7 +137,7 @@ def step_report(trace: Trace, step: Step) -> dict[str, Any]:
         "reason": reason_report(step.reason),
         "veto": step.veto,
         "source": place_report(step.source),
-    } | ({"sweep": step.details["sweep"]} if is_merge(step) and "sweep" in step.details else {})
+    } | ({"sweep": merge.sweep} if (merge := as_merge(step)) and merge.sweep is not None else {})
 
 
 def reason_report(reason: Refusal | None) -> dict[str, Any] | None:

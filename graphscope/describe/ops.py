@@ -9,7 +9,7 @@ from typing import Any
 
 from graphscope.base.errors import WeightsError
 from graphscope.draw.scene.frame import Frame
-from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, LOOPS_TO, DotNode
+from graphscope.formats.dot.build import FAR_END, DotNode
 from graphscope.formats.dot.sketch import TEXT
 from graphscope.ir.facts import DeviceStage, PerItem, plain
 from graphscope.ir.graph import Graph
@@ -18,12 +18,14 @@ from graphscope.ir.names import short_kind
 from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size, format_type, plural
+from graphscope.ops.dialects import LOOPS_TO, dialect_of, is_drawing
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, pad, shorten
+from graphscope.text.spans import Span, pad
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
 
+_LONGEST_KIND = 18  # that fits beside a name
 _SLOW_TO_SCAN = 500  # ops of one island, for its slots at every key
 
 
@@ -32,15 +34,15 @@ def writer_name(graph: Graph, value: int | None) -> str:
     if value is None:
         return "nothing"
     op = graph.producer(value)
-    if op.domain == DOMAIN and (len(op.outputs) > 1 or "kernel" in op.attrs):
-        return graph.value(value).name  # here the dump names it
+    if dialect_of(op).names_results(op):
+        return graph.value(value).name
     several = len(op.outputs) > 1 and op.outputs[0] != value
     return f"{op.name}:{op.outputs.index(value)}" if several else op.name
 
 
 def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -> None:
     width = _kind_width(ops)
-    for op in page.some(ops):
+    for op in page.limited(ops):
         _op_line(page, op, sign, ink, width)
 
 
@@ -49,18 +51,15 @@ def list_changes(page: Page, diff: GraphDiff) -> None:
     removed, added = _main_ops(diff.removed), _main_ops(diff.added)
     changed = [(old, new) for old, new in diff.changed if not new.is_a(CONSTANT)]
     width = _kind_width([*removed, *added, *(op for op, _ in changed)])
-    for op in page.some(removed):
+    for op in page.limited(removed):
         _op_line(page, op, "- ", "bad", width)
-    for op in page.some(added):
+    for op in page.limited(added):
         _op_line(page, op, "+ ", "good", width)
-    for old, new in page.some(changed):
+    for old, new in page.limited(changed):
         _op_line(page, new, "~ ", "changed", width)
         for what, was, now in op_edits(diff.before, old, graph, new):
-            what = what.replace("input", "in") if page.narrow else what
-            room = max(8, page.width - len(what) - 6)
-            page.paragraph(
-                f"{shorten(was, room)} → {shorten(now, room)}", lead=Span(f"  {what}  ", "wire")
-            )
+            what = what.replace("input", "in") if page.compact else what
+            page.paragraph(f"{was} → {now}", lead=Span(f"  {what}  ", "wire"))
 
 
 def _main_ops(ops: list[Op]) -> list[Op]:
@@ -85,7 +84,7 @@ def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[st
 
 
 def _body_name(graph: Graph, op: Op) -> str:
-    return "the model" if op.body == ROOT else graph._owner(op.body).name
+    return "the model" if op.body == ROOT else graph.owner(op.body).name
 
 
 def format_value(graph: Graph, value: int) -> str:
@@ -109,13 +108,14 @@ def format_attr(value: Any) -> str:
 
 
 def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
-    if op.domain == DOMAIN and (op.name == op.kind or len(op.kind) > page.width // 2):
+    dialect = dialect_of(op)
+    if dialect.is_drawing and (op.name == op.kind or len(op.kind) > _LONGEST_KIND):
         page.paragraph(op.kind, "text!")  # a label's first line can be of any length
         page.field("name", op.name)
     else:
         page.paragraph(op.name, lead=Span(f"{short_kind(op.kind)} ", "text!"))
     node = graph.fact(op, DotNode)
-    if op.computes and op.domain not in ("", DOMAIN):
+    if op.computes and dialect.shows_domain:
         page.field("domain", op.domain)
     if node and node.cluster:
         page.field("cluster", node.cluster)
@@ -140,23 +140,23 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
         page.heading("label")
         for line in node.label:
             page.paragraph(line)
-    said = op.attr(EDGE_LABELS, ()) if op.domain == DOMAIN else ()
+    said = dialect.edge_labels(op)
     for heading, values in (("operands", op.inputs), ("results", op.outputs)):
         if values:
             page.heading(heading)
-        for index, value in page.some(list(enumerate(values))):
+        for index, value in page.limited(list(enumerate(values))):
             text = "omitted"
             if value is not None:
                 name = _operand(graph, value) if heading == "operands" else graph.value(value).name
                 text = f"{name}  {format_value(graph, value)}"
-                if graph.opset(DOMAIN):  # most dumps state no types
+                if is_drawing(graph):  # most dumps state no types
                     text = text.removesuffix("  ?")
                     text += f"  {said[index]}" if values is op.inputs and index < len(said) else ""
             source = graph.producer(value) if value and heading == "operands" else None
             drawn = source and not source.is_a(CONSTANT)
-            with page.choice("op", source.id) if source and drawn else nullcontext():
+            with page.link("op", source.id) if source and drawn else nullcontext():
                 page.paragraph(text, lead=Span(f"{index} ", "wire"))
-    shown = (EDGE_LABELS, LOOPS_TO, *[TEXT] * bool(node)) if op.domain == DOMAIN else ()
+    shown = (*dialect.hidden_attributes, *[TEXT] * bool(node))
     if op.computes and (names := [name for name in op.attrs if name not in shown]):
         page.heading("attributes")
         for name in names:
@@ -170,7 +170,7 @@ def format_setting(graph: Graph, op: Op, name: str) -> str:
 
 
 def explain_layers(page: Page, trace: Trace, op: Op) -> None:
-    for n, layer in enumerate(page.some(source_layers(trace, op))):
+    for n, layer in enumerate(page.limited(source_layers(trace, op))):
         page.field("" if n else "layer", f"{layer.name} ({layer.type})")
         if layer.note:
             page.field("", f"kept as an unknown op: {layer.note}", "soft")
@@ -202,7 +202,7 @@ def explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) 
 
 
 def backend_phrase(trace: Trace, backend: str) -> str:
-    host = trace._header.backends.get(backend)
+    host = trace.header.backends.get(backend)
     return f"{backend} (a profile, computed by {host})" if host else backend
 
 
@@ -211,27 +211,27 @@ def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
     nested = len(graph.ops()) - len(graph.ops(ROOT))
     count = f"{len(graph.ops(ROOT)):,}" + (f", and {nested:,} in bodies" if nested else "")
     page.field("ops", f"{count}; opset {graph.opset()}" if graph.opset() else count)
-    for label, text in graph._model.metadata if graph.opset(DOMAIN) else ():
+    for label, text in graph.model.metadata if is_drawing(graph) else ():
         page.field(label, text)
     if loops := sum(FAR_END in op.attrs for op in graph.outputs()):
         page.field("cycles", f"{plural(loops, 'edge')} back up, drawn as ↺")
     fed = [op for op in graph.inputs() if "default" not in op.attrs]
     for label, ops in (("input", fed), ("output", graph.outputs())):
-        for op in page.some([op for op in ops if FAR_END not in op.attrs]):
+        for op in page.limited([op for op in ops if FAR_END not in op.attrs]):
             value = graph.value((op.outputs or op.inputs)[0])
             page.field(label, f"{op.name}  {format_type(value.type)}")
     page.gap()
-    if graph.opset(DOMAIN) and not trace.steps:
+    if is_drawing(graph) and not trace.steps:
         page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
     else:
         page.paragraph("takes the first step", lead=Span("j ", "accent!"))
         page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
-    if compiler := trace._header.options.get("compiler"):
-        page.heading(f"{compiler} {trace._header.options.get('compiler_version', '')}")
+    if compiler := trace.header.options.get("compiler"):
+        page.heading(f"{compiler} {trace.header.options.get('compiler_version', '')}")
         page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")
-    if trace._header.backends:
+    if trace.header.backends:
         page.heading("backends, in order")
-    for number, backend in enumerate(trace._header.backends, start=1):
+    for number, backend in enumerate(trace.header.backends, start=1):
         page.paragraph(backend_phrase(trace, backend), lead=Span(f"{number} ", "wire"))
 
 
@@ -244,8 +244,6 @@ def _kind_width(ops: Sequence[Op]) -> int:
 
 
 def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
-    with page.choice("op", op.id):
-        page.line(
-            Span(sign + pad(short_kind(op.kind), width), ink),
-            Span(f" {shorten(op.name, page.width - width - len(sign) - 1)}", "soft"),
-        )
+    with page.link("op", op.id):
+        kind = Span(f"{sign}{pad(short_kind(op.kind), width)} ", ink)
+        page.row(kind, Span(op.name, "soft"), elastic=1)

@@ -18,29 +18,37 @@ from graphscope.describe.ops import (
 from graphscope.describe.summary import merge_label
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.terminal.picture import short_backend
+from graphscope.ir.decisions import (
+    Assignment,
+    MergeAttempt,
+    as_assignment,
+    as_merge,
+    is_staging,
+    traceback_of,
+)
 from graphscope.ir.facts import UNSUPPORTED, Affinity
-from graphscope.ir.island_paths import Link
 from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.records import CONSTANT, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.types import format_type, plural
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, pad, shorten
+from graphscope.text.spans import Span
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_rule_step, is_staging, ops_of
+from graphscope.trace.query import is_rule_step, ops_of
 
 
 def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    merge = as_merge(step)
     if step.outcome == "failed":
         _failure(page, step)
-    elif frame.via is not None and step.reason is None:
-        _merge(page, trace, frame, step, frame.via)
-    elif frame.hops:
-        _cycle(page, frame, step)
-    elif is_assignment(step):
-        _assignment(page, trace, step)
+    elif merge and step.reason is None:
+        _merge(page, trace, frame, merge)
+    elif merge and frame.hops:
+        _cycle(page, frame, merge)
+    elif assignment := as_assignment(step):
+        _assignment(page, trace, step, assignment)
     elif step.reason is not None:
-        page.title("✗ Refused", "bad", merge_label(step) if frame.via else step.name)
+        page.title("✗ Refused", "bad", merge_label(merge) if merge else step.name)
         page.paragraph(_sentence(step.reason.text))
         page.heading("where")
         list_ops(page, ops_of(trace, step))
@@ -64,10 +72,10 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
     """What a diff holds besides ops: islands, backends and types."""
     diff = frame.diff
     merged = (frame.model.islands.get(merge.id) for merge in diff.merges)
-    for island in page.some([island for island in merged if island]):
+    for island in page.limited([island for island in merged if island]):
         size = plural(len(island.ops), "op")
         page.field(island.label, f"{size} on {island.backend}", frame.hue(island.backend))
-    takes_all = len(frame.model.islands) == 1 and trace._header.backends
+    takes_all = len(frame.model.islands) == 1 and trace.header.backends
     if diff.merges and takes_all and frame.step:
         page.paragraph("One backend takes every op, so there is nothing to keep apart.")
     counts: dict[str, int] = {}
@@ -78,9 +86,9 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
         page.field("assigned", f"{plural(count, 'op')} to {backend_phrase(trace, backend)}")
     if diff.retyped:
         page.paragraph(f"New types for {plural(len(diff.retyped), 'value')}:")
-    for _, value in page.some(diff.retyped):
-        name = shorten(writer_name(frame.graph, value.id), page.width // 2)
-        page.line(Span(f"{name:<9} ", "soft"), Span(format_type(value.type)))
+    for _, value in page.limited(diff.retyped):
+        name = Span(f"{writer_name(frame.graph, value.id):<9} ", "soft")
+        page.row(name, Span(format_type(value.type)), elastic=0)
 
 
 def _sentence(text: str) -> str:
@@ -92,32 +100,31 @@ def _sentence(text: str) -> str:
 
 
 def _purpose(page: Page, trace: Trace, step: Step) -> None:
-    run = trace._pass_of(step.number)
+    run = trace.pass_of(step.number)
     is_rule = is_rule_step(trace, step)
-    doc = trace._header.rules[step.name] if is_rule else run.doc
+    doc = trace.header.rules[step.name] if is_rule else run.doc
     if doc or step.source:
         page.heading(f"rule {step.name}" if is_rule else f"pass {run.name}")
     if doc:
         page.paragraph(doc, "soft")
     if step.source:
-        place = str(step.source)
-        page.paragraph(place if len(place) <= page.width else place.rpartition("/")[2], "wire")
+        page.row(Span(str(step.source), "wire"), elastic=0)
 
 
 def _failure(page: Page, step: Step) -> None:
     page.title("! Failed", "bad", step.name)
     if step.reason is not None:
         page.paragraph(step.reason.text)
-        if "traceback" in step.reason.details:
+        if traceback_of(step):
             page.heading("traceback")
-        for line in str(step.reason.details.get("traceback", "")).splitlines():
+        for line in traceback_of(step).splitlines():
             page.paragraph(line, "soft" if line.startswith(" ") else "text")
 
 
 def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     before, graph = frame.diff.before, frame.graph
     page.title(
-        "✓ Inferred" if trace._pass_of(step.number).inferred else "✓ Rewritten", "good", step.name
+        "✓ Inferred" if trace.pass_of(step.number).inferred else "✓ Rewritten", "good", step.name
     )
     for name, detail in step.details.items():
         page.field(name, format_attr(detail))
@@ -151,8 +158,8 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     _purpose(page, trace, step)
 
 
-def _assignment(page: Page, trace: Trace, step: Step) -> None:
-    backend, ops = str(step.details["backend"]), ops_of(trace, step)
+def _assignment(page: Page, trace: Trace, step: Step, assignment: Assignment) -> None:
+    backend, ops = assignment.backend, ops_of(trace, step)
     if step.reason is not None:
         page.title("✗ Declined", "bad", f"by {backend}")
         page.paragraph(f"{step.reason.text}, so the next backend is asked.")
@@ -169,8 +176,8 @@ def _assignment(page: Page, trace: Trace, step: Step) -> None:
     for op in ops:
         kinds.setdefault(op.kind, []).append(op)
     page.heading("kinds")
-    for kind, alike in page.some(sorted(kinds.items(), key=lambda item: -len(item[1]))):
-        page.line(Span(f"{len(alike):>4} ", "wire"), Span(kind))
+    for kind, alike in page.limited(sorted(kinds.items(), key=lambda item: -len(item[1]))):
+        page.row(Span(f"{len(alike):>4} ", "wire"), Span(kind))
 
 
 def _staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
@@ -182,27 +189,29 @@ def _staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     _purpose(page, trace, step)
 
 
-def _merge(page: Page, trace: Trace, frame: Frame, step: Step, via: Link) -> None:
-    island = frame.model.of_op[via.target.id]
-    page.title("✓ Merged", "good", f"{merge_label(step)} → {island.label}")
-    page.field("via", f"{via.source.name} → {via.target.name}")
-    page.field("size", "{} + {} → {} ops".format(*step.details["sizes"], len(island.ops)))
-    _sweep(page, step)
-    if page.narrow:  # what changed matters more than what did not stop it
+def _merge(page: Page, trace: Trace, frame: Frame, merge: MergeAttempt) -> None:
+    island = frame.model.of_op[merge.consumer]
+    page.title("✓ Merged", "good", f"{merge_label(merge)} → {island.label}")
+    page.field(
+        "via", " → ".join(frame.graph.op(op).name for op in (merge.producer, merge.consumer))
+    )
+    page.field("size", "{} + {} → {} ops".format(*merge.sizes, len(island.ops)))
+    _sweep(page, merge, "the next starts from the top")
+    if page.compact:  # what changed matters more than what did not stop it
         _slots(page, frame, island)
     page.heading("checks")
     page.check(f"same backend: {island.backend}")
     if island.tag:
         page.check(f"same user island: {island.tag}")
     page.check("no cycle after the merge")
-    if not page.narrow:
+    if not page.compact:
         _slots(page, frame, island)
     explain_island(page, trace, frame, island)
 
 
 def _slots(page: Page, frame: Frame, island: LiveIsland) -> None:
     page.heading("slots between them")
-    for value in page.some(frame.inner_values):
+    for value in page.limited(frame.inner_values):
         slot, name = frame.model.slots.get(value), writer_name(frame.graph, value)
         if slot is None:
             page.paragraph(f"{name} dropped: only {island.label} reads it", lead=Span("- ", "bad"))
@@ -213,38 +222,34 @@ def _slots(page: Page, frame: Frame, island: LiveIsland) -> None:
         page.paragraph(f"{name} kept: {', and '.join(causes)}", lead=Span("= ", "good"))
 
 
-def _sweep(page: Page, step: Step) -> None:
-    if "sweep" in step.details:
-        then = "the pair is banned" if step.reason else "the next starts from the top"
-        page.field("sweep", f"{step.details['sweep']}; {then}")
+def _sweep(page: Page, merge: MergeAttempt, consequence: str) -> None:
+    if merge.sweep is not None:
+        page.field("sweep", f"{merge.sweep}; {consequence}")
 
 
-def _cycle(page: Page, frame: Frame, step: Step) -> None:
-    page.title("✗ Refused", "bad", merge_label(step))
+def _cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
+    page.title("✗ Refused", "bad", merge_label(merge))
     page.paragraph("The merged island would wait for its own output:")
-    if not page.narrow:
+    if not page.compact:
         page.gap()
     home = frame.hops[-1].island
-    page.line(
+    page.row(
         Span("╭─► ", "bad"),
-        Span(merge_label(step).replace(" ", ""), "text!"),
+        Span(merge_label(merge).replace(" ", ""), "text!"),
         Span(f" {short_backend(home.backend)}", frame.hue(home.backend)),
-        Span(f"  {sum(step.details['sizes'])} ops", "wire"),
+        Span(f"  {sum(merge.sizes)} ops", "wire"),
     )
-    digits = len(str(len(frame.hops)))
-    label_cells = max(len(hop.island.label) for hop in frame.hops)
-    backend_cells = max(len(short_backend(hop.island.backend)[:8]) for hop in frame.hops)
-    room = min(48, page.width - digits - label_cells - backend_cells - 5)
-    for number, hop in enumerate(frame.hops, start=1):
-        source, target = hop.link.source.name, hop.link.target.name
-        way = f"{source} → {target}"
-        page.line(
-            Span(f"{'╰─' if hop is frame.hops[-1] else '│ '}{number:<{digits}} ", "bad!"),
-            Span(pad(way if len(way) <= room else f"→ {target}", room) + " "),
-            Span(f"{hop.island.label:<{label_cells}} ", "text!"),
+    rows = [
+        [
+            Span(f"{'╰─' if hop is frame.hops[-1] else '│ '}{number}", "bad!"),
+            Span(f"{hop.link.source.name} → {hop.link.target.name}"),
+            Span(hop.island.label, "text!"),
             Span(short_backend(hop.island.backend)[:8], frame.hue(hop.island.backend)),
-        )
-    _sweep(page, step)
+        ]
+        for number, hop in enumerate(frame.hops, start=1)
+    ]
+    page.table(rows, elastic=1)
+    _sweep(page, merge, "the pair is banned")
     page.heading("cause")
     foreign = (
         h for h in frame.hops if (h.island.backend, h.island.tag) != (home.backend, home.tag)

@@ -9,6 +9,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from graphscope.draw.terminal.picture import short_backend
+from graphscope.ir.decisions import MergeAttempt, as_assignment, as_merge, placing_backend
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.islands import IslandModel, island_label
 from graphscope.ir.names import printable, short_kind
@@ -17,8 +18,9 @@ from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.text.palette import backend_hue
 from graphscope.text.spans import Line, Span
-from graphscope.trace.model import PassRun, Trace
-from graphscope.trace.query import is_assignment, is_merge, op_counts, ops_of
+from graphscope.trace.model import Trace
+from graphscope.trace.query import op_counts, ops_of
+from graphscope.trace.sections import PassRun
 
 OUTCOME_SIGNS = {
     "applied": Span("✓", "good"),
@@ -52,23 +54,23 @@ class Summaries:
 
 
 def summarize_step(trace: Trace, step: Step) -> Summary:
-    backend = printable(str(step.details.get("backend", "")))
+    backend = printable(placing_backend(step) or "")
     code = [Span(printable(step.reason.code), "bad")] if step.reason else None
-    if is_merge(step):
-        size = [Span(plural(sum(step.details["sizes"]), "op"), "wire")]
-        place = [*trace._header.backends, backend].index(backend)
-        sweep = f"#{step.details['sweep']} " if "sweep" in step.details else ""
-        label = printable(sweep + merge_label(step))
+    if merge := as_merge(step):
+        size = [Span(plural(sum(merge.sizes), "op"), "wire")]
+        place = [*trace.header.backends, backend].index(backend)
+        sweep = "" if merge.sweep is None else f"#{merge.sweep} "
+        label = printable(sweep + merge_label(merge))
         return Summary(label, short_backend(backend), code or size, backend_hue(backend, place))
-    if is_assignment(step) and step.reason is None:
+    if as_assignment(step) and step.reason is None:
         taker = "nobody" if backend == UNSUPPORTED else backend
         return Summary(f"{taker} takes", "", [Span(plural(len(step.about), "op"), "wire")])
     ops = ops_of(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
-    if is_assignment(step):
+    if as_assignment(step):
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
         return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
-    name = printable(_gist(step) if trace._pass_of(step.number).inferred else step.name)
+    name = printable(_gist(step) if trace.pass_of(step.number).inferred else step.name)
     subject = printable(ops[0].name) if ops else ""
     removed, added = op_counts([step])
     if code or removed or added:
@@ -87,8 +89,8 @@ def _gist(step: Step) -> str:
     return "failed" if step.reason else "remove" if any(op_counts([step])) else "change"
 
 
-def merge_label(step: Step) -> str:
-    return " + ".join(map(island_label, step.details["numbers"]))
+def merge_label(merge: MergeAttempt) -> str:
+    return " + ".join(map(island_label, merge.numbers))
 
 
 def summarize_pass(trace: Trace, run: PassRun) -> Line:
@@ -97,7 +99,7 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
         return [Span("failed", "bad!")]
     if not outcomes["applied"]:
         return [Span(f"{outcomes['refused']} refused" if run.steps else "no change", "wire")]
-    if assignments := [s for s in run.steps if is_assignment(s) and s.outcome == "applied"]:
+    if assignments := [s for s in run.steps if as_assignment(s) and s.outcome == "applied"]:
         return [Span(f"{len(assignments)} used", "wire")]
     changes = [change for step in run.steps for change in step.changes if change.table == "island"]
     if changes and not any(op_counts(run.steps)):
@@ -118,9 +120,9 @@ def _island_counts(trace: Trace, run: PassRun, changes: Sequence[Change]) -> tup
     if any(change.table == "island" for step in earlier for change in step.changes):
         before = len(IslandModel(trace.at(run.offset)).islands)
     else:  # each op with a backend is an island, and counting those needs no replay
-        before = sum(len(s.about) for s in earlier if is_assignment(s) and s.outcome == "applied")
-        since = dropwhile(lambda step: not is_assignment(step), earlier)
-        removed, added = op_counts(step for step in since if not is_assignment(step))
+        before = sum(len(s.about) for s in earlier if as_assignment(s) and s.outcome == "applied")
+        since = dropwhile(lambda step: not as_assignment(step), earlier)
+        removed, added = op_counts(step for step in since if not as_assignment(step))
         before += added - removed
     return before, before - sum(len(merge.parts) - 1 for merge in made)
 

@@ -58,8 +58,8 @@ def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
 
 def island_key(frame: Frame, op: Op) -> int:
     """The box that holds an op in the islands view."""
-    while op.body != ROOT and op.body in frame.graph._tables["body"]:
-        op = frame.graph._owner(op.body)
+    while op.body != ROOT and op.body in frame.graph.store.bodies:
+        op = frame.graph.owner(op.body)
     island = frame.model.of_op.get(op.id)
     return island.ops[0].id if island else op.id
 
@@ -72,7 +72,7 @@ def _scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, 
         return [(scene.around(keys, AROUND_RANKS) if around else scene, None)]
     graph = frame.graph
     if around:
-        body = next((op.body for op in around if op.body in graph._tables["body"]), ROOT)
+        body = next((op.body for op in around if op.body in graph.store.bodies), ROOT)
         scene = ops_scene(frame, body)
         keys = [op.id for op in around if op.id in scene.boxes]
         # A constant has no box of its own, so its readers stand in for it.

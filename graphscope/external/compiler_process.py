@@ -82,7 +82,7 @@ class Tool:
         from graphscope.formats.onnx.writer import save_model
         from graphscope.ops.expansions import has_expansion
 
-        files = graph._source.files if as_loaded else ()
+        files = graph.source.files if as_loaded else ()
         if files and files[0].suffix in self.compiler.reads:
             if all(path == files[0].with_suffix(path.suffix) for path in files):
                 require_weights(graph)
@@ -95,7 +95,7 @@ class Tool:
         bare = (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind))
         if op := next(bare, None):
             raise GraphscopeError(
-                f"{graph._source.name}: {self.name} is given ONNX, which has no {op.kind}; "
+                f"{graph.source.name}: {self.name} is given ONNX, which has no {op.kind}; "
                 f"--output can cut the model before {op.name}."
             )
         save_model(graph, path)
@@ -194,7 +194,7 @@ class Tool:
 
 def require_weights(graph: Graph) -> None:
     """Before a file goes to another tool, which would read weights from where we refuse to."""
-    for op in graph._tables["op"].values():
+    for op in graph.store.ops.values():
         for tensor in (each for each in op.attrs.values() if isinstance(each, Tensor)):
             tensor.digest()
 

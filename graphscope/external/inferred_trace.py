@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from graphscope.base.errors import InvariantError
 from graphscope.compare.comparison import changed_ends, changed_opsets
 from graphscope.compare.matching import match
-from graphscope.compare.patcher import Replay, ids_after
+from graphscope.compare.patcher import Replay
 from graphscope.compare.regions import Region, regions_of, whole_region
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import Namer
 from graphscope.ir.records import Change
 from graphscope.ir.steps import Refusal, Step
 from graphscope.ops.inference.whole_graph import infer_graph
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
 
 
 class InferredTrace:
@@ -24,7 +25,7 @@ class InferredTrace:
     def __init__(self, first: Graph, header: Header) -> None:
         self._graph = with_types(first)
         self.trace = Trace(self._graph, header)
-        self._ids = itertools.count(ids_after(first))
+        self._ids = itertools.count(first.store.first_free_id())
         self._names = Namer()
 
     def add(self, name: str, snapshot: Graph | None, doc: str = "", *, keep: bool = False) -> bool:
@@ -33,23 +34,23 @@ class InferredTrace:
         if steps or keep:
             self._begin(name, doc)
         for about, changes in steps:
-            self.trace._add(Step(len(self.trace.steps) + 1, name, "applied", about, changes))
+            self.trace.add_step(Step(len(self.trace.steps) + 1, name, "applied", about, changes))
         return bool(steps)
 
     def fail(self, name: str, text: str) -> None:
         self._begin(name, "")
         number = len(self.trace.steps) + 1
-        self.trace._add(Step(number, name, "failed", reason=Refusal("error", text)))
-        self.trace._finish(f"{self._graph._source.name}: {name} failed: {text}.")
+        self.trace.add_step(Step(number, name, "failed", reason=Refusal("error", text)))
+        self.trace.finish(f"{self._graph.source.name}: {name} failed: {text}.")
 
     def finish(self) -> Trace:
         if self.trace.status == "unfinished":
-            self.trace._finish(None)
+            self.trace.finish(None)
         return self.trace
 
     def _begin(self, name: str, doc: str) -> None:
         """A pass that runs again is NAME_2, so that a STEP can name it."""
-        self.trace._begin(self._names.unique(name), "simplify", doc, None, inferred=True)
+        self.trace.begin_pass(self._names.unique(name), "simplify", doc, None, inferred=True)
 
     def _steps_to(self, new: Graph) -> list[tuple[tuple[int, ...], tuple[Change, ...]]]:
         matching = match(self._graph, new)
@@ -79,9 +80,9 @@ class InferredTrace:
 
 def with_types(graph: Graph) -> Graph:
     """Snapshots seldom state the types of their values."""
-    typed = graph._copy()
+    typed = graph.copy()
     if graph.opset():
         for key, type_ in infer_graph(graph).types.items():
             if type_.dtype is not None:
-                typed._write("value", key, graph.value(key).with_type(*type_))
+                typed.store.write("value", key, graph.value(key).with_type(*type_))
     return typed

@@ -14,7 +14,8 @@ from graphscope.external.inferred_trace import InferredTrace
 from graphscope.formats import read_model
 from graphscope.formats.unsupported import SAVED_MODEL
 from graphscope.ir.graph import Source
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
 
 _SUFFIXES = (".dot", ".gv", ".onnx", ".xml")
 
@@ -24,17 +25,17 @@ def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
     files = _snapshots_in(folder)
     first = read_model(files[0])
     # No one file is the trace's source, so a saved trace holds all of its weights itself.
-    for op in list(first._tables["op"].values()):
-        first._write("op", op.id, detached(op))
-    sources = list(first._source.files)
-    first._source = Source(folder.resolve().name)
+    for op in list(first.store.ops.values()):
+        first.store.write("op", op.id, detached(op))
+    sources = list(first.source.files)
+    first.source = Source(folder.resolve().name)
     inferred = InferredTrace(first, Header({}, {}, {}))
     for path in files[1:]:
         snapshot = read_model(path)
-        sources += snapshot._source.files
+        sources += snapshot.source.files
         inferred.add(path.stem, snapshot, keep=all_passes)
     trace = inferred.finish()
-    trace._source = replace(trace._source, files=tuple(sources))
+    trace.source = replace(trace.source, files=tuple(sources))
     return trace
 
 

@@ -13,7 +13,8 @@ from graphscope.external.compiler_process import Tool, ToolFailed
 from graphscope.external.inferred_trace import InferredTrace
 from graphscope.formats.dot import read_dot
 from graphscope.ir.graph import Graph, Source
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
 
 
 def trace_compiler(
@@ -57,10 +58,10 @@ def trace_tool(
     try:
         for name, file, note in tool.snapshots(model):
             try:
-                snapshot = _read(Path(file), graph._source) if file else None
+                snapshot = _read(Path(file), graph.source) if file else None
             except GraphscopeError as error:
                 tool.require_room()
-                cause = one_line(error).removeprefix(f"{graph._source.name}: ")
+                cause = one_line(error).removeprefix(f"{graph.source.name}: ")
                 raise ToolFailed(f"it left an invalid model ({cause})", name) from None
             inferred = begun(snapshot if snapshot and not name else graph)
             if name:
@@ -69,7 +70,7 @@ def trace_tool(
     except ToolFailed as failure:
         if failure.place == "loading":
             text = f"{tool.name} does not load it, even unoptimised: {failure}"
-            raise GraphscopeError(f"{graph._source.name}: {text}.") from None
+            raise GraphscopeError(f"{graph.source.name}: {text}.") from None
         inferred = begun(graph)
         inferred.fail(failure.place or tool.name, str(failure))
     return begun(graph).finish()

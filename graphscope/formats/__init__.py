@@ -72,8 +72,8 @@ def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
 
 
 def _warn_of_undecoded_names(graph: Graph, path: Path) -> None:
-    ops, values = graph._tables["op"].values(), graph._tables["value"].values()
-    names = [*(op.kind for op in ops), *(record.name for record in (*ops, *values))]
+    ops, values = graph.store.ops.values(), graph.store.values.values()
+    names = [*(op.kind for op in ops), *(op.name for op in ops), *(v.name for v in values)]
     if name := next((n for n in names if "\\" in n and re.search(SPELT_OUT_BYTE, n)), None):
         warnings.warn(
             f"{path}: some names are not in the UTF-8 encoding, so their bytes are spelt out, as "

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, InvariantError
+from graphscope.base.errors import InvariantError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op, Value
 from graphscope.ir.types import Type, format_type, numpy_dtype, types_agree
@@ -15,15 +15,9 @@ from graphscope.ir.types import Type, format_type, numpy_dtype, types_agree
 _NEARBY = 24  # ops
 
 
-def require_model(graph: Graph) -> None:
-    if any(op.domain == "dot" for op in graph._tables["op"].values()):
-        text = "a DOT graph is only a drawing, so it cannot be compiled, run or saved as ONNX"
-        raise GraphscopeError(f"{graph._source.name}: {text}.")
-
-
 def check_acyclic(graph: Graph) -> None:
-    for body in graph._tables["body"]:
-        graph._nodes(body)
+    for body in graph.store.bodies:
+        graph.nodes(body)
 
 
 def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
@@ -35,7 +29,7 @@ def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
             _check_op(graph, graph.op(change.after.id))
         if isinstance(change.before, Op):
             for value in change.before.outputs:
-                if graph.is_used(value) and value not in graph._links.producer:
+                if graph.is_used(value) and value not in graph.store.links.producer:
                     reader = graph.readers(value)[0]
                     raise InvariantError(
                         f"{change.before.name} is gone, but {reader.name} still reads its result"
@@ -86,7 +80,7 @@ def _upstream(graph: Graph, start: Op, came_from: dict[int, Op | None]) -> Itera
     for op in queue:
         yield op
         for value in op.inputs:
-            if value in graph._links.producer:
+            if value in graph.store.links.producer:
                 source = graph.producer(value)
                 if source.id not in came_from and source.computes:
                     came_from[source.id] = op
@@ -94,7 +88,7 @@ def _upstream(graph: Graph, start: Op, came_from: dict[int, Op | None]) -> Itera
 
 
 def _check_op(graph: Graph, op: Op) -> None:
-    values, producers = graph._tables["value"], graph._links.producer
+    values, producers = graph.store.values, graph.store.links.producer
     for value in op.inputs:
         if value is None:
             continue
@@ -106,5 +100,5 @@ def _check_op(graph: Graph, op: Op) -> None:
         if value is not None and (value not in values or producers.get(value) != op.id):
             raise InvariantError(f"{op.name} does not own one of its results")
     for body in (op.body, *(body for _, body in op.bodies)):
-        if body not in graph._tables["body"]:
+        if body not in graph.store.bodies:
             raise InvariantError(f"{op.name} refers to a body that does not exist")

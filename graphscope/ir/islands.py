@@ -61,7 +61,7 @@ class IslandModel:
         self.graph = graph
         self.islands: dict[int, LiveIsland] = {}
         self.of_op: dict[int, LiveIsland] = {}
-        merges: dict[int, Island] = graph._tables["island"]
+        merges: dict[int, Island] = graph.store.islands
         roots: dict[int, Island] = {}
         for key in sorted(merges, reverse=True):  # a merge is younger than its parts
             for part in merges[key].parts:
@@ -87,7 +87,7 @@ class IslandModel:
 
     @cached_property
     def slots(self) -> dict[int, Slot]:
-        values = (value for op in self.graph._nodes(ROOT) for value in op.outputs)
+        values = (value for op in self.graph.nodes(ROOT) for value in op.outputs)
         return {slot.value: slot for slot in map(self._slot, values) if slot}
 
     def _slot(self, value: int | None) -> Slot | None:
@@ -114,7 +114,7 @@ class IslandModel:
 
     def ops_under(self, part: int) -> list[Op]:
         """The ops of an island, or of one that has since been merged, in no particular order."""
-        pending, ops, merges = [part], [], self.graph._tables["island"]
+        pending, ops, merges = [part], [], self.graph.store.islands
         for key in pending:
             if key in self.graph:
                 ops.append(self.graph.op(key))
@@ -154,16 +154,16 @@ class IslandModel:
     def extract(self, island: LiveIsland) -> Graph:
         """One island as an ordinary graph, whose inputs and outputs are named by `slot_name`."""
         part = extract(self.graph, island.ops, self.reads(island), self.writes(island))
-        facts = self.graph._tables["fact"]
-        for key in ((op, kind) for kind in self._fact_kinds for op in part._tables["op"]):
+        facts = self.graph.store.facts
+        for key in ((op, kind) for kind in self._fact_kinds for op in part.store.ops):
             if key in facts:
-                part._write("fact", key, facts[key])
+                part.store.write("fact", key, facts[key])
         return part
 
     @cached_property
     def _fact_kinds(self) -> list[str]:
         """What a backend's passes may have left for its `build`."""
-        return sorted({kind for _, kind in self.graph._tables["fact"]} - {Affinity.__name__})
+        return sorted({kind for _, kind in self.graph.store.facts} - {Affinity.__name__})
 
 
 def slot_name(value: int) -> str:
@@ -172,15 +172,15 @@ def slot_name(value: int) -> str:
 
 def extract(graph: Graph, ops: Iterable[Op], inputs: list[int], outputs: list[int]) -> Graph:
     """A graph of these ops and their bodies. Constants that are not among `inputs` come along."""
-    part = Graph(graph._source)
-    part._write("model", ROOT, graph._model)
-    part._write("body", ROOT, graph._tables["body"][ROOT])
+    part = Graph(graph.source)
+    part.store.write("model", ROOT, graph.model)
+    part.store.write("body", ROOT, graph.store.bodies[ROOT])
 
     def put(op: Op) -> None:
-        part._write("op", op.id, op)
+        part.store.write("op", op.id, op)
         for value in op.outputs:
             if value is not None:
-                part._write("value", value, graph.value(value))
+                part.store.write("value", value, graph.value(value))
 
     # Negative ids cannot meet the whole graph's.
     for rank, value in enumerate(inputs):
@@ -192,10 +192,10 @@ def extract(graph: Graph, ops: Iterable[Op], inputs: list[int], outputs: list[in
         op = pending.pop()
         put(op)
         for operand in op.inputs:
-            if operand is not None and operand not in part._tables["value"]:
+            if operand is not None and operand not in part.store.values:
                 if (source := graph.producer(operand)).is_a(CONSTANT):
                     put(source)
         for _, body in op.bodies:
-            part._write("body", body, graph._tables["body"][body])
-            pending += graph._members(body)
+            part.store.write("body", body, graph.store.bodies[body])
+            pending += graph.members(body)
     return part

@@ -8,10 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from graphscope.ir.tensor import Tensor
+from typing import Any
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -25,8 +22,8 @@ class Metadata:
     attribute_docs: Pairs = ()  # of a node
     denotation: str = ""  # of a value's type
     dim_denotations: tuple[str, ...] = ()
-    # Of a value: each parameter's role, its tensor's name, and the tensor if it is an initializer.
-    quantization: tuple[tuple[str, str, Tensor | None], ...] = ()
+    # Of a value: each parameter's role, its tensor's name, and the Tensor if it is an initializer.
+    quantization: tuple[tuple[str, str, Any], ...] = ()
     domain: str = ""  # of a model
     model_version: int = 0
 

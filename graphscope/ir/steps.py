@@ -49,12 +49,3 @@ class Step:
     details: Mapping[str, Any] = field(default_factory=lambda: NO_ATTRS)
     source: CodePlace | None = None
     veto: str | None = None  # what forbids it, or did
-
-
-def is_built_in(step: Step, *names: str) -> bool:
-    """Whether one of graphscope's own passes made the step, under one of these names.
-
-    Only then do its name and details mean anything: a plugin may call a step whatever it likes.
-    """
-    source = step.source  # a plugin's step always has one; ours, in a trace file, need not
-    return step.name in names and (source is None or source.file.startswith("graphscope/"))

@@ -41,12 +41,12 @@ def positions_for(index: TraceIndex, query: Query) -> list[int]:
     """Every place that fits; with `nth`, the one."""
     trace = index.trace
     if isinstance(query, str):
-        return [trace._position(query)]
+        return [trace.position(query)]
     life = set(life_of(index, op_called(index, query["op"]))) if "op" in query else None
 
     def fits(step: Step) -> bool:
         own = {
-            "pass": trace._pass_of(step.number).name,
+            "pass": trace.pass_of(step.number).name,
             "rule": step.name,
             "outcome": step.outcome,
             "reason": step.reason and step.reason.code,

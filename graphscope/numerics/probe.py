@@ -28,30 +28,30 @@ def compute(graph: Graph, value: int, backends: Sequence[Backend], feeds: Mappin
     Only what it needs is run, so a later op that fails does not hide it."""
     if (tensor := graph.constant(value)) is not None:
         return tensor.array()
-    writer = graph._origin(value)
+    writer = graph.origin(value)
     if writer.body != ROOT:
-        owner = graph._outermost(writer)
+        owner = graph.outermost(writer)
         raise GraphscopeError(
             f"{writer.name} runs inside {owner.name}, perhaps many times or never; "
             f"look at the operands and results of {owner.name}."
         )
     value = value if value in writer.outputs else writer.outputs[0] or value
-    needed, part = {writer.id}, graph._copy()
-    for op in reversed(graph._nodes(ROOT)):
+    needed, part = {writer.id}, graph.copy()
+    for op in reversed(graph.nodes(ROOT)):
         if op.id in needed:
             needed.update(graph.producer(each).id for each in op.inputs if each is not None)
         elif not op.is_a(INPUT):
-            for inner in (op, *(each for _, body in op.bodies for each in graph._all_nodes(body))):
-                part._write("op", inner.id, None)
-        part._write("fact", (op.id, PerItem.__name__), None)
-    part._write("op", -value, Op(-value, slot_name(value), OUTPUT, OWN_DOMAIN, (value,)))
+            for inner in (op, *(each for _, body in op.bodies for each in graph.all_nodes(body))):
+                part.store.write("op", inner.id, None)
+        part.store.write("fact", (op.id, PerItem.__name__), None)
+    part.store.write("op", -value, Op(-value, slot_name(value), OUTPUT, OWN_DOMAIN, (value,)))
     return Program(part, backends).run(split_items(graph, feeds)[0])[slot_name(value)]
 
 
 def counterpart(trace: Trace, value: int, position: int) -> int | None:
     """The value of the untouched model whose readers this one has taken over, if there is one."""
     start = untouched_position(trace)
-    first = trace.at(start)._tables["value"]
+    first = trace.at(start).store.values
     for step in reversed(trace.steps[start:position]):
         if value in first:
             break

@@ -11,7 +11,7 @@ import numpy as np
 from graphscope.ir.types import Array, Type, dtype_name, format_type, plural
 from graphscope.numerics.tolerance import Tolerance, compare
 from graphscope.text.page import Page
-from graphscope.text.spans import Line, Span, clip, line_width, spread
+from graphscope.text.spans import Line, Span, clip, crop, spread
 
 BARS, SHADES = " ▁▂▃▄▅▆▇█", "·░▒▓█"
 HISTOGRAM_CELLS, HISTOGRAM_ROWS, MAP_CELLS, MAP_ROWS = 30, 7, 40, 9
@@ -41,9 +41,8 @@ def explain_tensor(
         shown, what = (errors, "error") if of_errors and errors is not None else (numbers, "value")
         page.gap()
         halves = _histogram(shown, what), _heat_map(shown, plane, what)
-        for left, right in zip_longest(*halves, fillvalue=list[Span]()):
-            gap = Span(" " * (HISTOGRAM_CELLS + 3 - line_width(left)))
-            page.lines.append([*left, gap, *right])
+        rows = zip_longest(*halves, fillvalue=list[Span]())
+        page.figure([[*crop(left, 0, HISTOGRAM_CELLS + 3), *right] for left, right in rows])
 
 
 def _statistics(page: Page, numbers: Array) -> None:
@@ -55,7 +54,7 @@ def _statistics(page: Page, numbers: Array) -> None:
     counts = {"NaN": np.isnan(numbers).sum(), "Inf": np.isinf(numbers).sum()}
     spans = [Span(f"{n:,} {what}   ", "bad!" if n else "text") for what, n in counts.items()]
     zeros = Span(f"{(numbers == 0).sum():,} zero, of {numbers.size:,}")
-    page.line(Span("counts   ", "wire"), *spans, zeros)
+    page.row(Span("counts   ", "wire"), *spans, zeros)
 
 
 def _against(page: Page, array: Array, expected: Any, tolerance: Tolerance) -> Array | None:

@@ -94,7 +94,7 @@ def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence
                 node.attribute.append(_attr_to_proto(name, value, wanted))
             except (TypeError, ValueError):  # a trace or a plugin can hold what ONNX cannot
                 text = f"{op.name} has {name} = {value!r:.60}, which ONNX cannot hold"
-                raise GraphscopeError(f"{graph._source.name}: {text}.") from None
+                raise GraphscopeError(f"{graph.source.name}: {text}.") from None
     return node
 
 
@@ -106,7 +106,7 @@ def lone_node(graph: Graph, op: Op) -> NodeProto:
 
 
 def opset_protos(graph: Graph) -> list[onnx.OperatorSetIdProto]:
-    return [helper.make_opsetid(domain, version) for domain, version in graph._model.opsets]
+    return [helper.make_opsetid(domain, version) for domain, version in graph.model.opsets]
 
 
 def _attr_to_proto(name: str, value: Any, wanted: int | None) -> AttributeProto:

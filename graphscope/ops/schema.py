@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import OWN_DOMAIN, Op
+from graphscope.ir.records import Op
+from graphscope.ops.dialects import dialect_of, layer_schema
 from graphscope.ops.layers import LAYERS
-from graphscope.ops.layers.base import ATTRIBUTE_TYPES
-from graphscope.ops.own import is_layer, modelled_on
 
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
@@ -28,40 +26,7 @@ _IMPLIED = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}  # on 
 
 def schema_of(graph: Graph, op: Op) -> OpSchema | None:
     """None for an unknown op, which is kept, drawn and partitioned but never rewritten."""
-    if model := modelled_on(op):
-        return find_schema("", *model)
-    if is_layer(op):
-        return _layer_schema(op.kind)
-    version = graph.opset(op.domain)
-    return None if version is None else find_schema(op.domain, op.kind, version)
-
-
-@cache
-def find_schema(domain: str, kind: str, version: int) -> OpSchema | None:
-    import onnx.defs
-
-    try:
-        return onnx.defs.get_schema(kind, version, domain)
-    except onnx.defs.SchemaError:
-        return None
-
-
-@cache
-def _layer_schema(kind: str) -> OpSchema:
-    """Only its attributes: a layer checks its own operands."""
-    from onnx import AttributeProto, helper
-    from onnx.defs import OpSchema
-
-    attributes = []
-    for field in dataclasses.fields(LAYERS[kind]):
-        type_ = ATTRIBUTE_TYPES[str(field.type)][0]
-        if field.default is dataclasses.MISSING:
-            attributes.append(OpSchema.Attribute(field.name, getattr(OpSchema.AttrType, type_)))
-        else:
-            value = float(field.default) if type_ == "FLOAT" else field.default
-            default = helper.make_attribute(field.name, value, None, getattr(AttributeProto, type_))
-            attributes.append(OpSchema.Attribute(field.name, default))
-    return OpSchema(kind, OWN_DOMAIN, 1, attributes=attributes)
+    return dialect_of(op).schema(graph, op)
 
 
 def is_random(graph: Graph, op: Op) -> bool:
@@ -88,7 +53,7 @@ def attribute_names(kind: str) -> dict[str, bool]:
     """Of a standard op, in any of its versions, each with whether it holds text."""
     import onnx.defs
 
-    history = [_layer_schema(kind)] if kind in LAYERS else onnx.defs.get_all_schemas_with_history()
+    history = [layer_schema(kind)] if kind in LAYERS else onnx.defs.get_all_schemas_with_history()
     versions = (schema for schema in history if schema.name == kind)
     attributes = (each for schema in versions for each in schema.attributes.values())
     return {each.name: "STRING" in str(each.type) for each in attributes}

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import takewhile
 
 from graphscope.base.errors import OptionError
+from graphscope.ir.decisions import ASSIGN
 from graphscope.ir.facts import UNSUPPORTED, Affinity, fact_fields
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
@@ -70,18 +71,18 @@ class _Assigner:
                 self.declined[op.id] = (*self.declined.get(op.id, ()), entry)
                 alike.setdefault(entry[1:], (refusal, []))[1].append(op)
         for refusal, ops in alike.values():
-            with self.ed.step("assign", *ops, backend=backend.name):
+            with self.ed.step(ASSIGN, *ops, backend=backend.name):
                 self.ed.refuse(refusal)
 
     def give(self, ops: Sequence[Op], backend: str) -> None:
         if not ops:
             return
         shared = cache(fact_fields)  # most ops have the same few, and there may be 100,000
-        with self.ed.step("assign", *ops, backend=backend):
+        with self.ed.step(ASSIGN, *ops, backend=backend):
             for op in ops:
                 del self.left[op.id]
                 affinity = Affinity(backend, self.tags.get(op.id), self.declined.get(op.id, ()))
-                self.ed._set_fields(op, Affinity.__name__, shared(affinity))
+                self.ed.mutator.set_fact_fields(op, Affinity.__name__, shared(affinity))
 
 
 def ask(backend: Backend, graph: Graph, op: Op) -> Refusal | None:
@@ -91,7 +92,7 @@ def ask(backend: Backend, graph: Graph, op: Op) -> Refusal | None:
             raise TypeError(f"check of {backend.name} returns None or a Refusal, not {refusal!r}")
         return refusal
     for _, body in op.bodies:
-        for inner in graph._all_nodes(body):
+        for inner in graph.all_nodes(body):
             if inner.computes and (refusal := backend.check(graph, inner)):
                 text = f"{refusal.text}, and {op.name} holds one: {inner.name}"
                 return Refusal(refusal.code, text, **refusal.details)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphscope.base.errors import WeightsError
+from graphscope.ir.decisions import TAKE_BRANCH
 from graphscope.ir.records import CONSTANT, Op
 from graphscope.ops.runtime.control_flow import branch_taken
 from graphscope.rewrite.passes import place_of
@@ -20,31 +21,31 @@ class FoldIfs(Rewriter):
             return
         graph, source = self.graph, place_of(FoldIfs.visit)
         condition = graph.constant(op.inputs[0])
-        if graph._is_overridable(op.inputs[0]):
-            yield Miss("take-branch", [op], not_constant(graph, op.inputs[0]), source)
+        if graph.is_overridable(op.inputs[0]):
+            yield Miss(TAKE_BRANCH, [op], not_constant(graph, op.inputs[0]), source)
         if condition is None or condition.size != 1:
             return
         try:
             body = branch_taken(op, condition.array())
         except WeightsError as error:
-            yield Miss("take-branch", [op], no_weights(error), source)
+            yield Miss(TAKE_BRANCH, [op], no_weights(error), source)
             return
         if body is None or len(graph.outputs(body)) != len(op.outputs):
             return
         if all("capture" in node.attrs for node in graph.inputs(body)):
-            with self.ed.step("take-branch", op, taken=next(n for n, b in op.bodies if b == body)):
-                self.ed._step.source = source
+            with self.ed.step(TAKE_BRANCH, op, taken=next(n for n, b in op.bodies if b == body)):
+                self.ed.mutator.step.source = source
                 self.inline(op, body)
 
     def inline(self, op: Op, body: int) -> None:
         ed, graph = self.ed, self.graph
-        moved = [node for node in graph._nodes(body) if node.computes or node.is_a(CONSTANT)]
+        moved = [node for node in graph.nodes(body) if node.computes or node.is_a(CONSTANT)]
         for node in moved:
-            ed._update(node, body=op.body)
+            ed.mutator.update(node, body=op.body)
         for node in graph.inputs(body):
-            ed._replace(node.outputs[0], op.captured[node.attrs["capture"]])
+            ed.mutator.replace_uses(node.outputs[0], op.captured[node.attrs["capture"]])
         for value, node in zip(op.outputs, graph.outputs(body), strict=True):
             if value is not None:
-                ed._replace(value, node.inputs[0])
-        for orphan in [*ed._remove(op), *reversed(moved)]:
-            ed._sweep(orphan)
+                ed.mutator.replace_uses(value, node.inputs[0])
+        for orphan in [*ed.mutator.remove(op), *reversed(moved)]:
+            ed.mutator.remove_if_unused(orphan)

@@ -16,7 +16,7 @@ def drop_identities(ed: Editor) -> None:
         if op.qualified_kind == "Identity" and len(op.inputs) == len(op.outputs) == 1:
             if op.inputs[0] is not None and op.outputs[0] is not None:
                 with ed.step("bypass", op):
-                    ed._replace(op.outputs[0], op.inputs[0])
+                    ed.mutator.replace_uses(op.outputs[0], op.inputs[0])
                     ed.remove(op)
 
 
@@ -24,7 +24,7 @@ def drop_identities(ed: Editor) -> None:
 def drop_dead_ops(ed: Editor) -> None:
     """Remove ops whose results nobody reads."""
     _drop_dead_in(ed, ROOT)
-    nodes = ed.graph._all_nodes()
+    nodes = ed.graph.all_nodes()
     if unread := [op for op in nodes if op.is_a(CONSTANT) and not ed.graph.is_used(op.outputs[0])]:
         with ed.step("remove-constants", *unread):
             for op in unread:

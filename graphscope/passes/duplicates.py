@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from graphscope.base.errors import WeightsError
+from graphscope.ir.decisions import DUPLICATE
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import attribute_key
@@ -37,13 +38,13 @@ class MergeDuplicates(Rewriter):
         except WeightsError:
             return
         if reason:
-            yield Miss("duplicate", [twin, op], reason, source)
+            yield Miss(DUPLICATE, [twin, op], reason, source)
         else:
-            with self.ed.step("duplicate", op, twin):
-                self.ed._step.source = source
+            with self.ed.step(DUPLICATE, op, twin):
+                self.ed.mutator.step.source = source
                 for old, new in zip(op.outputs, twin.outputs, strict=True):
                     if old is not None:
-                        self.ed._replace(old, new)
+                        self.ed.mutator.replace_uses(old, new)
                 self.ed.remove(op)
 
     def _twin(self, op: Op) -> Op | None:

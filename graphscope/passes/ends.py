@@ -23,10 +23,10 @@ def set_outputs(names: Sequence[str]) -> GraphPass:
         graph, old = ed.graph, ed.graph.outputs()
         values = {name: find_tensor(graph, name) for name in names}
         with ed.step("set-outputs", *old):
-            ed._step.asked_for = True
+            ed.mutator.step.can_be_vetoed = False
             for name, value in values.items():
-                key = ed._new_id()
-                ed._put(Op(key, name, OUTPUT, OWN_DOMAIN, (value.id,), rank=key))
+                key = ed.mutator.new_id()
+                ed.mutator.put(Op(key, name, OUTPUT, OWN_DOMAIN, (value.id,), rank=key))
             for op in (*old, *reversed(graph.ops(ROOT))):
                 if not any(map(graph.is_used, op.outputs)):
                     ed.remove(op)
@@ -37,12 +37,12 @@ def set_outputs(names: Sequence[str]) -> GraphPass:
 def find_tensor(graph: Graph, name: str) -> Value:
     """A name that is written again and again, as a Caffe top is, means its last write. An op's
     name stands for its first result."""
-    nodes = sorted(graph._nodes(ROOT), key=lambda op: op.rank)
+    nodes = sorted(graph.nodes(ROOT), key=lambda op: op.rank)
     found = {op.name: op.outputs[0] for op in nodes if op.computes and op.outputs}
     found |= {graph.value(v).name: v for op in nodes for v in op.outputs if v is not None}
     found |= {op.name: op.inputs[0] for op in graph.outputs()}
     if found.get(name) is None:
-        where, hint = graph._source.name, suggestion(name, found)
+        where, hint = graph.source.name, suggestion(name, found)
         raise GraphscopeError(f"{where} has no tensor named {name!r}; {hint}")
     return graph.value(found[name])
 
@@ -58,10 +58,10 @@ def preprocess(mean: Numbers, scale: Numbers) -> GraphPass:
                     continue
                 data = _per_channel(x, numbers[op.name], f"--{role} gives {op.name!r}")
                 with ed.step(role, op):
-                    ed._step.asked_for = True
+                    ed.mutator.step.can_be_vetoed = False
                     b, name = ed.builder(ed.graph.producer(x)), f"{op.name}_{role}"
                     y = b.op(kind, x, b.const(data, f"{name}_value"), name=name)
-                    ed._replace(x, y)
+                    ed.mutator.replace_uses(x, y)
                 x = y
 
     return apply
@@ -112,9 +112,9 @@ def take_bytes(names: Collection[str]) -> GraphPass:
             if x.dtype != "float32":
                 raise OptionError(f"--uint8 is for a float32 input, and {op.name!r} is {x.dtype}.")
             with ed.step("take-bytes", op):
-                ed._step.asked_for = True
-                ed._set_type(x, "uint8", x.shape)
+                ed.mutator.step.can_be_vetoed = False
+                ed.mutator.set_type(x, "uint8", x.shape)
                 wide = ed.builder(op).op("Cast", x, to=DTYPE_CODES["float32"])
-                ed._replace(x, wide)
+                ed.mutator.replace_uses(x, wide)
 
     return apply

@@ -32,19 +32,25 @@ class FoldConstants(Rewriter):
     def visit(self, op: Op) -> Iterable[Miss]:
         ed, graph = self.ed, self.graph
         operands = (value for value in op.inputs if value is not None)
-        if not all(graph.constant(value) or graph._is_overridable(value) for value in operands):
+        if not all(graph.constant(value) or graph.is_overridable(value) for value in operands):
             return
-        if op.bodies or ("fold", op.id) in ed._missed or not any(map(graph.is_used, op.outputs)):
+        if (
+            op.bodies
+            or ("fold", op.id) in ed.reported_misses
+            or not any(map(graph.is_used, op.outputs))
+        ):
             return
         results, source = _evaluate(graph, op), place_of(FoldConstants.visit)
         if isinstance(results, Refusal):
             yield Miss("fold", [op], results, source)
             return
         with ed.step("fold", op):
-            ed._step.source = source
+            ed.mutator.step.source = source
             for value, array in zip(op.outputs, results, strict=True):
                 if graph.is_used(value):
-                    ed._replace(value, ed.builder(op).const(array, graph.value(value).name))
+                    ed.mutator.replace_uses(
+                        value, ed.builder(op).const(array, graph.value(value).name)
+                    )
             ed.remove(op)
 
 

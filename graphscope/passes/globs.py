@@ -16,7 +16,7 @@ def pick(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
     was made from too, and a glob that is exactly some op's name is taken as it stands."""
     if not globs:
         return {}
-    provenance = ed._provenance
+    provenance = ed.provenance
     ops = {op.id: [each.name for each in provenance.ancestry(op)] for op in ed.graph.ops(ROOT)}
     bearers: dict[str, list[int]] = {name: [] for name in provenance.model_names}
     for key, names in ops.items():
@@ -29,10 +29,10 @@ def pick(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
         if not names:
             raise OptionError(f"{option} {glob!r} matches no op; {suggestion(glob, bearers)}")
         if all(name in inner for name in names):
-            owner = ed.graph._owner(inner[names[0]].body).name
+            owner = ed.graph.owner(inner[names[0]].body).name
             raise OptionError(f"{option} {glob!r} matches only ops in a body; name {owner}.")
         if not any(bearers[name] for name in names):
             text = f"{option} {glob!r} does nothing, as earlier passes removed what it matches."
-            warnings.warn(f"{ed.graph._source.name}: {text}", GraphscopeWarning, stacklevel=1)
+            warnings.warn(f"{ed.graph.source.name}: {text}", GraphscopeWarning, stacklevel=1)
         picked |= {key: choice for name in names for key in bearers[name]}
     return picked

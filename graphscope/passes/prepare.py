@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import MappingProxyType
 
+from graphscope.ir.decisions import INFER
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
 from graphscope.ir.steps import Refusal
@@ -24,8 +25,8 @@ def freeze(ed: Editor) -> None:
         with ed.step("freeze", *overridable):
             for op in overridable:
                 if ed.graph.is_used(op.outputs[0]):
-                    constant = ed.builder(op)._constant(op.attrs["default"], op.name)
-                    ed._replace(op.outputs[0], constant)
+                    constant = ed.builder(op).const_from_tensor(op.attrs["default"], op.name)
+                    ed.mutator.replace_uses(op.outputs[0], constant)
                 ed.remove(op)
 
 
@@ -33,20 +34,20 @@ def freeze(ed: Editor) -> None:
 def infer_shapes(ed: Editor) -> None:
     """Work out the dtype and shape of every value from the inputs."""
     for op, problem in update_types(ed).problems:
-        with ed.step("infer", op):
+        with ed.step(INFER, op):
             ed.refuse(Refusal("invalid-op", f"{op.name} does not accept its operands: {problem}"))
 
 
 def update_types(ed: Editor) -> Inferred:
-    if ed._inferred is not None:
-        return ed._inferred
+    if ed.inferred is not None:
+        return ed.inferred
     inferred = infer_graph(ed.graph)
     news = {v: type_ for v, type_ in inferred.types.items() if ed.graph.value(v).type != type_}
     if news:
-        with ed.step("infer"):
+        with ed.step(INFER):
             for value, type_ in news.items():
-                ed._set_type(value, *type_)
-    ed._inferred = inferred
+                ed.mutator.set_type(value, *type_)
+    ed.inferred = inferred
     return inferred
 
 
@@ -63,9 +64,9 @@ def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
                 op, value = inputs[name], graph.value(inputs[name].outputs[0])
                 if shape != value.shape:
                     stale.add(value.id)
-                    ed._set_type(value, value.dtype, shape)
+                    ed.mutator.set_type(value, value.dtype, shape)
                 if "default" in op.attrs and not shapes_agree(shape, op.attrs["default"].shape):
-                    ed._update(op, attrs=NO_ATTRS)
+                    ed.mutator.update(op, attrs=NO_ATTRS)
             _forget_sizes(ed, stale)
 
     return apply
@@ -93,12 +94,14 @@ def _with_namesakes(
 def _forget_sizes(ed: Editor, stale: set[int | None]) -> None:
     """What the model declares downstream was for the old shapes, and unknown ops would keep it."""
     graph = ed.graph
-    for op in graph._all_nodes():
+    for op in graph.all_nodes():
         if stale.isdisjoint(op.inputs) and op.body == ROOT:
             continue
         if op.is_a(OUTPUT) and (shape := op.attr("shape")):
-            ed._update(op, attrs=MappingProxyType({**op.attrs, "shape": (None,) * len(shape)}))
+            ed.mutator.update(
+                op, attrs=MappingProxyType({**op.attrs, "shape": (None,) * len(shape)})
+            )
         for value in (graph.value(v) for v in op.outputs if v is not None):
             if not op.is_a(CONSTANT):
                 stale.add(value.id)
-                ed._set_type(value, *rank_only(value.type))
+                ed.mutator.set_type(value, *rank_only(value.type))

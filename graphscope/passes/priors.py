@@ -34,8 +34,8 @@ def fold_priors(ed: Editor) -> None:
             if isinstance(boxes, Refusal):
                 ed.refuse(boxes)
                 continue
-            ed._replace(op.outputs[0], ed.builder(op).const(boxes, op.name))
-            ed._sweep(ed.graph.op(op.id))
+            ed.mutator.replace_uses(op.outputs[0], ed.builder(op).const(boxes, op.name))
+            ed.mutator.remove_if_unused(ed.graph.op(op.id))
 
 
 def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:

@@ -23,16 +23,16 @@ def fold_shapes(ed: Editor, follow_up: Callable[[], None]) -> None:
     """`follow_up` folds what this has made constant, which may in turn settle more shapes."""
     while _has_work(ed):
         _Folder(ed, update_types(ed)).run()
-        last = ed._last
+        last = ed.last_applied
         follow_up()
-        if ed._last is last:
+        if ed.last_applied is last:
             return
 
 
 def _has_work(ed: Editor) -> bool:
     if any(op.qualified_kind in ("Shape", "Size") for op in ed.graph.ops()):
         return True
-    shapes = (value.shape for value in ed.graph._tables["value"].values())
+    shapes = (value.shape for value in ed.graph.store.values.values())
     return any(shape is None or None in shape for shape in shapes)
 
 
@@ -43,7 +43,7 @@ class _Folder:
 
     def run(self) -> None:
         """Whole chains first, from the ops that use them; then known parts of what is left."""
-        nodes = list(self.graph._all_nodes())
+        nodes = list(self.graph.all_nodes())
         users = [op for op in nodes if not any(value in self.data for value in op.outputs)]
         links = [op for op in nodes if any(value in self.data for value in op.outputs)]
         for node in (*users, *reversed(links)):
@@ -65,8 +65,8 @@ class _Folder:
         if is_concrete(data):
             with self.ed.step("fold-shape", *chain):
                 constant = self.ed.builder(chain[0]).const(data, self.graph.value(value).name)
-                self.ed._replace(value, constant)
-                self.ed._sweep(chain[-1])
+                self.ed.mutator.replace_uses(value, constant)
+                self.ed.mutator.remove_if_unused(chain[-1])
         else:
             self.fold_sizes(op, position, data, chain)
 
@@ -74,26 +74,26 @@ class _Folder:
         sizes: list[Dim] = data.tolist()
         if op.kind in ("Expand", "Reshape") and self.keeps_shape(op):
             with self.ed.step("same-shape", *chain, op):
-                self.ed._replace(op.outputs[0], op.inputs[0])
-                self.ed._sweep(op)
+                self.ed.mutator.replace_uses(op.outputs[0], op.inputs[0])
+                self.ed.mutator.remove_if_unused(op)
         elif op.kind == "Reshape" and (target := self.constant_target(op, sizes)):
             with self.ed.step("reshape-target", *chain, op):
                 constant = self.ed.builder(op).const(np.array(target, np.int64), f"{op.name}_shape")
                 attrs = {key: value for key, value in op.attrs.items() if key != "allowzero"}
-                self.ed._update(
+                self.ed.mutator.update(
                     op, inputs=(op.inputs[0], constant.id), attrs=MappingProxyType(attrs)
                 )
-                self.ed._sweep(chain[-1])
+                self.ed.mutator.remove_if_unused(chain[-1])
         elif runs := self.runs(sizes, chain):
             with self.ed.step("shorten-sizes", *chain, op):
-                first = self.ed._next_id
+                first = self.ed.mutator.next_id
                 short = self.build(self.ed.builder(chain[-1]), runs, f"{op.name}_sizes")
-                made = (key for key in range(first, self.ed._next_id) if key in self.graph)
+                made = (key for key in range(first, self.ed.mutator.next_id) if key in self.graph)
                 if sum(self.graph.op(key).computes for key in made) >= len(chain):
-                    return self.ed._cancel()
+                    return self.ed.cancel_step()
                 inputs = (*op.inputs[:position], short.id, *op.inputs[position + 1 :])
-                self.ed._update(op, inputs=inputs)
-                self.ed._sweep(chain[-1])
+                self.ed.mutator.update(op, inputs=inputs)
+                self.ed.mutator.remove_if_unused(chain[-1])
 
     def keeps_shape(self, op: Op) -> bool:
         before, after = (self.types.get(value or -1) for value in (op.inputs[0], op.outputs[0]))

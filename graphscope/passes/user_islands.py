@@ -59,7 +59,7 @@ def report_split_islands(ed: Editor) -> None:
             text = f"island {name!r} ends as {len(parts)} islands: {cause}"
             with ed.step("user-island", *ops):
                 ed.refuse(Refusal("split-island", text, name=name))
-            warnings.warn(f"{ed.graph._source.name}: {text}.", GraphscopeWarning, stacklevel=1)
+            warnings.warn(f"{ed.graph.source.name}: {text}.", GraphscopeWarning, stacklevel=1)
 
 
 def _cause(model: IslandModel, parts: Sequence[LiveIsland]) -> tuple[list[Op], str]:

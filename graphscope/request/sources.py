@@ -24,8 +24,9 @@ from graphscope.formats import is_dot, read_model
 from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.plugin import Backend
 from graphscope.trace.file.reader import is_trace, open_trace
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
 from graphscope.trace.recorder import record_pipeline
+from graphscope.trace.sections import Header
 from graphscope_samples import DEFAULT, SAMPLES, Sample
 
 if TYPE_CHECKING:
@@ -136,16 +137,16 @@ class Request:
 def runnable_graph(trace: Trace, at: int | str) -> Graph:
     """The graph at a step, once it is known not to be laid out for another CPU."""
     graph = trace.at(at)
-    nchwc.check_layout(graph, trace._header.options.get(nchwc.BLOCK_SIZE_OPTION))
+    nchwc.check_layout(graph, trace.header.options.get(nchwc.BLOCK_SIZE_OPTION))
     return graph
 
 
 def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
     """Hosts stand in for profiles, and built-in backends are at hand. A plugin's must be given."""
-    plugins, hosts = [load_plugin(spec) for spec in specs], trace._header.backends
+    plugins, hosts = [load_plugin(spec) for spec in specs], trace.header.backends
     known = {each.name for each in known_backends(plugins)}
     real = [name for name, host in hosts.items() if not host and name in known]
-    asked = trace._header.options.get("support", ())
+    asked = trace.header.options.get("support", ())
     support = [spec for spec in asked if str(spec).partition(":")[0] in real]
     rounds = converts_precision(trace)
     modelled = [stand_in(name, host, rounds=rounds) for name, host in hosts.items() if host]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,21 +17,21 @@ from graphscope.ir.types import Type
 from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
 from graphscope.ops.own import domain_for
 from graphscope.ops.schema import schema_of, standard_kinds
-
-if TYPE_CHECKING:
-    from graphscope.rewrite.editor import Editor
+from graphscope.rewrite.mutator import Mutator
 
 
 class Builder:
     """Given to each rule, and made by `Editor.builder`."""
 
-    def __init__(self, editor: Editor, near: Op) -> None:
-        self._editor = editor
+    def __init__(self, mutator: Mutator, near: Op) -> None:
+        self._mutator = mutator
         self._near = near
 
     def const(self, array: ArrayLike, name: str | None = None) -> Value:
         """A new constant. Do not write to the array afterwards."""
-        return self._constant(Tensor.of(np.asarray(array)), name or f"{self._near.name}_const")
+        return self.const_from_tensor(
+            Tensor.of(np.asarray(array)), name or f"{self._near.name}_const"
+        )
 
     def op(
         self, kind: str, /, *operands: Value | int | None, name: str | None = None, **attrs: Any
@@ -40,14 +40,14 @@ class Builder:
 
         Gelu, HardSwish and the norms can be made at any opset: a stand-in is used if need be.
         """
-        editor, graph = self._editor, self._editor.graph
+        graph = self._mutator.graph
         domain, _, kind = kind.rpartition("::")
         domain = domain or domain_for(graph, kind)
         inputs = [None if operand is None else graph.value(operand).id for operand in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        label = editor._names.unique(_trimmed(name or f"{self._near.name}_{kind.lower()}"))
-        result = editor._new_id()
+        label = self._mutator.names.unique(_trimmed(name or f"{self._near.name}_{kind.lower()}"))
+        result = self._mutator.new_id()
         op = self._placed(label, kind, domain, tuple(inputs), result, attrs)
         if not domain and schema_of(graph, op) is None:
             hint = (
@@ -63,8 +63,9 @@ class Builder:
             raise InvariantError(f"the new {kind} op is invalid: {error}") from None
         return self._add(op, Value(result, label, *(types[0] if types else Type())))
 
-    def _constant(self, tensor: Tensor, name: str) -> Value:
-        result = self._editor._new_id()
+    def const_from_tensor(self, tensor: Tensor, name: str) -> Value:
+        """A new constant whose data need not have been read. For built-in passes only."""
+        result = self._mutator.new_id()
         op = self._placed(name, CONSTANT, OWN_DOMAIN, (), result, {"value": tensor})
         return self._add(op, Value(result, name, *tensor.type))
 
@@ -79,7 +80,7 @@ class Builder:
     ) -> Op:
         frozen = {key: _attr(value) for key, value in sorted(attrs.items()) if value is not None}
         return Op(
-            self._editor._new_id(),
+            self._mutator.new_id(),
             name,
             kind,
             domain,
@@ -91,9 +92,9 @@ class Builder:
         )
 
     def _add(self, op: Op, result: Value) -> Value:
-        self._editor._put(result)
-        self._editor._put(op)
-        self._editor._step.near[op.id] = self._near
+        self._mutator.put(result)
+        self._mutator.put(op)
+        self._mutator.step.near[op.id] = self._near
         return result
 
 

@@ -88,9 +88,9 @@ class Match:
 
     def _tensor(self, name: str) -> Tensor:
         # A default gets here only on a dry run, which asks whether --freeze would help.
-        attrs = self.graph._origin(self[name]).attrs
+        attrs = self.graph.origin(self[name]).attrs
         tensor = attrs.get("value", attrs.get("default"))
-        if not isinstance(tensor, Tensor) or self.graph._origin(self[name]).computes:
+        if not isinstance(tensor, Tensor) or self.graph.origin(self[name]).computes:
             raise InvariantError(f"{name!r} is not a constant; match it with P.const({name!r})")
         return tensor
 

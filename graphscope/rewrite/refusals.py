@@ -26,9 +26,9 @@ def declined(code: str, text: str, *, everyday: bool = False, **details: Any) ->
 
 
 def not_constant(graph: Graph, value: int) -> Refusal:
-    if not graph._is_overridable(value):
+    if not graph.is_overridable(value):
         return Refusal("not-constant", f"{graph.value(value).name} is not a constant")
-    name = graph._origin(value).name
+    name = graph.origin(value).name
     text = f"{name} is an input that a caller may override; --freeze makes it a constant"
     return Refusal("overridable", text, input=name)
 

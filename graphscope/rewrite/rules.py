@@ -67,7 +67,7 @@ class RuleSet(Rewriter):
             ways = [
                 found
                 for found in match_pattern(self.graph, each.pattern, op)
-                if self.ed._placement.may_fuse(found.ops)
+                if self.ed.placement.may_fuse(found.ops)
             ]
             nearest = min((found.distance for found in ways), default=None)
             for found in (found for found in ways if found.distance == nearest):
@@ -83,9 +83,12 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
     graph, root = ed.graph, found.ops[0]
     if reason := _misfit(graph, found):
         return reason
-    last = ed._last
+    last = ed.last_applied
     with ed.step(rule.name, *found.in_order):
-        ed._step.source, ed._step.confined = rule.source, ed._placement.backend is not None
+        ed.mutator.step.source, ed.mutator.step.within_one_island = (
+            rule.source,
+            ed.placement.backend is not None,
+        )
         result = _call(ed, rule, found)
         if isinstance(result, Value) and found.faults:  # it would fire, but for an override
             result = not_constant(graph, graph.value(found.faults[0].value).id)
@@ -94,14 +97,16 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
         ):
             result = _invalid_op(graph, found) or result
         if not isinstance(result, Value) or result.id == root.outputs[0]:
-            ed._cancel()
+            ed.cancel_step()
             return None if isinstance(result, Value) else result
         ed.replace(root.outputs[0], result)
-        made = [change.after for change in ed._step.changes.values() if change.before is None]
+        made = [
+            change.after for change in ed.mutator.step.changes.values() if change.before is None
+        ]
         for op in [root, *reversed(made)]:
             if isinstance(op, Op):
-                ed._sweep(op)
-    return None if ed._last is last else result  # a veto has its own step
+                ed.mutator.remove_if_unused(op)
+    return None if ed.last_applied is last else result  # a veto has its own step
 
 
 def _misfit(graph: Graph, found: Bindings) -> Refusal | None:
@@ -114,7 +119,7 @@ def _misfit(graph: Graph, found: Bindings) -> Refusal | None:
             other = graph.value(found.values[str(visit.name)])
             text = f"{value.name} and {other.name} would have to be the same value"
             reason, everyday = Refusal(visit.fault, text), len(found.ops) < 3
-        elif graph._is_overridable(value):
+        elif graph.is_overridable(value):
             continue
         else:
             reason = not_constant(graph, value.id)

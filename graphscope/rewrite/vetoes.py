@@ -13,8 +13,6 @@ from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.rewrite.provenance import Provenance
 
-MERGE, MERGE_ALL = "merge", "merge-all"
-
 
 class Vetoes:
     def __init__(self, ids: Iterable[str] = ()) -> None:

@@ -37,10 +37,10 @@ def rewrite_all(ed: Editor, rewriters: Sequence[Rewriter]) -> None:
     worklist.run()
     for root, misses in worklist.misses.items():
         for miss in misses if root in ed.graph else ():
-            if (miss.name, root) not in ed._missed:
-                ed._missed.add((miss.name, root))
+            if (miss.name, root) not in ed.reported_misses:
+                ed.reported_misses.add((miss.name, root))
                 with ed.step(miss.name, *(op for op in miss.about if op in ed.graph)):
-                    ed._step.source = miss.source
+                    ed.mutator.step.source = miss.source
                     ed.refuse(miss.reason)
 
 
@@ -60,13 +60,13 @@ class _Worklist:
                 self.visit(self.graph.op(key))
 
     def visit(self, op: Op) -> None:
-        last = self.ed._last
+        last = self.ed.last_applied
         misses: list[Miss] = []
         for rewriter in self.rewriters:
             misses += rewriter.visit(op)
-            if self.ed._last is not last and self.ed._last is not None:
+            if self.ed.last_applied is not last and self.ed.last_applied is not None:
                 self.misses.pop(op.id, None)
-                return self.revisit(self.ed._last)
+                return self.revisit(self.ed.last_applied)
         if misses or op.id in self.misses:
             self.misses[op.id] = misses
 
@@ -79,7 +79,7 @@ class _Worklist:
                 wave[after.id] = after
             for value in before.inputs if isinstance(before, Op) else ():
                 # A value that has lost a reader may now have just one.
-                if len(graph._links.readers.get(value or -1, ())) == 1:
+                if len(graph.store.links.readers.get(value or -1, ())) == 1:
                     wave |= {reader.id: reader for reader in graph.readers(value)}
         seen, due = set(wave), []
         for _ in range(self.reach):

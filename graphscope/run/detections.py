@@ -21,7 +21,6 @@ def list_detections(page: Page, name: str, result: Array) -> None:
         for image, label, *rest in best[np.argsort(best[:, 0], kind="stable")].tolist()
     ]
     if rows:
-        page.table([["image", "label", "score", "x0", "y0", "x1", "y1"], *rows], right=range(7))
-        page.lines[-len(rows) - 1] = [s._replace(ink="soft") for s in page.lines[-len(rows) - 1]]
+        page.table(rows, range(7), header=("image", "label", "score", "x0", "y0", "x1", "y1"))
     if len(found) > len(rows):
         page.paragraph(f"… and {len(found) - len(rows):,} with lower scores; -o saves all.", "wire")

@@ -19,13 +19,13 @@ from graphscope.compiler.program import Program
 from graphscope.describe.ops import list_changes
 from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
-from graphscope.ir.invariants import require_model
 from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.ir.types import plural
 from graphscope.numerics.probe import compute, counterpart, untouched_position
 from graphscope.numerics.tensor_page import explain_tensor, slice_count
 from graphscope.numerics.tolerance import Tolerance
+from graphscope.ops.dialects import require_model
 from graphscope.request.inputs.matching import files_of, read_feeds
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.output_files import flattened
@@ -38,6 +38,7 @@ from graphscope.session.children import serve
 from graphscope.session.exports import export
 from graphscope.session.questions import Reply
 from graphscope.text.page import Page
+from graphscope.text.terminal import TerminalText
 from graphscope.trace.model import Trace
 from graphscope.verify.bug_report import check_folder, write_bug_report
 from graphscope.verify.reference import Expectation, Reference, Standard
@@ -57,7 +58,7 @@ class Answers:
         self._tensor = lru_cache(maxsize=8)(self._compute)
 
     def answer(self, method: str, arguments: Mapping[str, Any]) -> Iterator[Reply]:
-        self.page, self.facts = Page(WIDTH, list_limit=200), dict[str, Any]()
+        self.page, self.facts = Page(list_limit=200), dict[str, Any]()
         work: Callable[..., Iterator[str]] = getattr(self, method)
         error = ""
         try:
@@ -65,12 +66,16 @@ class Answers:
                 yield Reply(doing="Compiling")
                 self._trace  # noqa: B018
             for doing in work(**arguments):
-                yield Reply(self.page.lines, self.page.choices, self.facts, doing)
+                yield self._reply(doing=doing)
         except GraphscopeError as failure:
             error = str(failure)
         except Exception as failure:  # the session must outlive any one question
             error = f"{self._request.source}: {describe_error(failure)}."
-        yield Reply(self.page.lines, self.page.choices, self.facts, error=error)
+        yield self._reply(error=error)
+
+    def _reply(self, doing: str = "", error: str = "") -> Reply:
+        text = TerminalText(WIDTH, self.page)
+        return Reply(text.lines, text.choices, self.facts, doing, error)
 
     def why_model(self) -> Iterator[str]:
         yield "Trying fixes"
@@ -89,7 +94,7 @@ class Answers:
         frame = Frame(self._trace.at(last), self._trace.at(first))
         list_changes(self.page, frame.diff)
         explain_other_changes(self.page, self._trace, frame)
-        if not self.page.lines:
+        if not self.page.blocks:
             self.page.paragraph("Nothing changed.")
 
     def values(self, position: int, op: int, port: int, plane: int, errors: bool) -> Iterator[str]:
@@ -124,7 +129,7 @@ class Answers:
         yield "Running both"
         for request, trace, outcome in zip(requests, traces, outcomes, strict=True):
             self._judge(request, trace, outcome)
-        self.page = Page(WIDTH)
+        self.page = Page()
         explain_outcomes(self.page, *outcomes)
 
     def verify(self) -> Iterator[str]:
@@ -161,9 +166,9 @@ class Answers:
         return self._request.trace()
 
     def _op(self, key: int) -> Op:
-        if key not in self._trace._ops:
+        if key not in self._trace.known_ops:
             raise GraphscopeError(f"{self._request.source} compiles differently now; press R.")
-        return self._trace._ops[key]
+        return self._trace.known_ops[key]
 
     @cached_property
     def _expectation(self) -> Expectation:

@@ -22,7 +22,7 @@ class Bookmark(NamedTuple):
     def at(cls, trace: Trace, position: int) -> Bookmark:
         if not position:
             return cls()
-        run, step = trace._pass_of(position), trace.steps[position - 1]
+        run, step = trace.pass_of(position), trace.steps[position - 1]
         passes = [each.name for each in trace.passes if each.offset < position]
         return cls(passes, position - run.offset, step.name, _subjects(trace, step))
 
@@ -41,12 +41,12 @@ class Bookmark(NamedTuple):
 
 
 def _subjects(trace: Trace, step: Step) -> list[str]:
-    return [trace._ops[key].name for key in subject_ids(step)[:4] if key in trace._ops]
+    return [trace.known_ops[key].name for key in subject_ids(step)[:4] if key in trace.known_ops]
 
 
 def step_word(trace: Trace, position: int) -> str:
     """What `--at` takes."""
     if not position:
         return "start"
-    run = trace._pass_of(position)
+    run = trace.pass_of(position)
     return f"{run.name}:{position - run.offset}"

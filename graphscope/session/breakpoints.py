@@ -48,13 +48,13 @@ def target_of(index: TraceIndex, step: Step) -> Target:
         return Target("rule", step.name)
     if step.reason is not None:
         return Target("refusal", step.reason.code)
-    return Target("pass", index.trace._pass_of(step.number).name)
+    return Target("pass", index.trace.pass_of(step.number).name)
 
 
 def find(index: TraceIndex, text: str) -> Iterator[Target]:
     """Whatever has every word of the text in its name or its kind, in any case."""
     words, trace = text.casefold().split(), index.trace
-    rules = [Target("rule", name) for name in trace._header.rules]
+    rules = [Target("rule", name) for name in trace.header.rules]
     named = [
         *(Target("pass", run.name) for run in trace.passes),
         *(rule for rule in rules if rule.name in index.by_name),
@@ -108,7 +108,9 @@ class Breakpoints:
     def carried_over(self, index: TraceIndex) -> Breakpoints:
         """For a new recording, in which ops have other ids."""
         names = {target.name for target in self.targets if target.kind == "op"}
-        ops = [op for op in list(index.trace._ops.values()) if op.name in names] if names else []
+        ops = (
+            [op for op in list(index.trace.known_ops.values()) if op.name in names] if names else []
+        )
         ids = {op.name: op.id for op in sorted(reversed(ops), key=lambda op: op.computes)}
         kept = (t for t in self.targets if t.kind != "op" or t.name in ids)
         return Breakpoints(index, (t._replace(key=ids[t.name]) if t.key else t for t in kept))

@@ -12,6 +12,7 @@ from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.ops_scene import ops_scene
 from graphscope.draw.scene.scene import Scene
 from graphscope.draw.terminal.picture import Side
+from graphscope.ir.decisions import cycle_path
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
@@ -19,8 +20,7 @@ from graphscope.session.breakpoints import Breakpoints, beyond
 from graphscope.session.viewpoint import WHOLE, Viewpoint
 from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.lineage.descent import follow, span_of
-from graphscope.trace.model import PassRun
-from graphscope.trace.query import cycle_path
+from graphscope.trace.sections import PassRun
 
 View = Literal["ops", "islands", "lanes", "DOT"]
 VIEWS: tuple[View, ...] = ("ops", "islands", "lanes", "DOT")
@@ -62,7 +62,7 @@ class Cursor:
 
     @property
     def current_pass(self) -> PassRun | None:
-        return self.trace._pass_of(self.position) if self.position else None
+        return self.trace.pass_of(self.position) if self.position else None
 
     @property
     def body(self) -> int:
@@ -121,7 +121,7 @@ class Cursor:
         """In the islands view, an op is drawn as part of its island."""
         scene, graph = self.scene, self.frame.graph
         if self.view == "islands" and op is not None and op in graph:
-            op = graph._outermost(graph.op(op)).id
+            op = graph.outermost(graph.op(op)).id
             op = scene.homes.get(op, op)
         return op if op in scene.boxes else None
 
@@ -133,7 +133,7 @@ class Cursor:
         sides = []
         for position, shown in ((before, None), (self.position, step)):
             frame = self._frame_at(position).without_diff(shown)
-            body = self.body if self.body in frame.graph._tables["body"] else ROOT
+            body = self.body if self.body in frame.graph.store.bodies else ROOT
             wanted = self._wanted()
             wanted = wanted and follow(self.index, wanted, position)
             part = self._viewpoint.part(frame, position, body, "ops", wanted)
@@ -173,7 +173,7 @@ class Cursor:
         self._chosen, self.inspecting, self._glance = (box and box.far) or key, True, None
         if selection := self.selection:
             body = selection[1].body
-            self._body = body if body in self.frame.graph._tables["body"] else self._body
+            self._body = body if body in self.frame.graph.store.bodies else self._body
         else:
             self._chosen, self.inspecting = None, False
 
@@ -202,7 +202,7 @@ class Cursor:
         elif selection and not self.inspecting:
             self.select(selection[1].id)
         elif self.body != ROOT:
-            siblings = [body for _, body in graph._owner(self.body).bodies]
+            siblings = [body for _, body in graph.owner(self.body).bodies]
             self._body = siblings[(siblings.index(self.body) + 1) % len(siblings)]
             self._chosen, self.inspecting = None, False
         else:
@@ -211,7 +211,7 @@ class Cursor:
 
     def leave(self) -> None:
         if self.body != ROOT and self.view != "islands":
-            self.select(self.frame.graph._owner(self.body).id)
+            self.select(self.frame.graph.owner(self.body).id)
         elif self._from_islands and self.view == "ops":
             self.view, self._from_islands = "islands", False
         else:
@@ -223,7 +223,7 @@ class Cursor:
         key = self.selected if self.inspecting else next((op.id for op in self.frame.focus), None)
         graph = self.frame.graph
         if self.view == "islands" and key is not None and key in graph:
-            return graph._outermost(graph.op(key)).id
+            return graph.outermost(graph.op(key)).id
         return key
 
     def _whole_dot(self, position: int, with_cycle: bool) -> str:

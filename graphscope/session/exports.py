@@ -41,8 +41,8 @@ def export(trace: Trace, position: int, path: Path, view: str, around: int | Non
         data = plain_text(frame_to_lines(frame, view, near)).encode()
     else:
         dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near)
-        data = render_image(dot, path.suffix[1:], trace._source.name)
-    refuse_overwrite(path, graph._source.files)
+        data = render_image(dot, path.suffix[1:], trace.source.name)
+    refuse_overwrite(path, graph.source.files)
     with whole_file(path) as file:
         file.write(data)
 

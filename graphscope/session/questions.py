@@ -10,8 +10,8 @@ from typing import Any
 
 from graphscope.request.sources import Request
 from graphscope.session.children import Child
-from graphscope.text.page import Choice
 from graphscope.text.spans import Line, Span
+from graphscope.text.terminal import Choice
 
 
 @dataclass

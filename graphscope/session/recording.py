@@ -58,7 +58,7 @@ class Recording:
             self._summarize(len(self.trace.passes))
         except Exception as error:
             if self._open.is_set():
-                self.trace._finish(str(error))
+                self.trace.finish(str(error))
             else:
                 self._failure = error
         finally:

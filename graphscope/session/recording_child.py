@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import os
 import warnings
+from functools import partial
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.compiler.driver import run_passes
 from graphscope.external.tracing import trace_compiler
 from graphscope.session.children import serve
 from graphscope.trace.file.writer import TraceFollower, TraceWriter
+from graphscope.trace.model import Trace
 
 
 def main() -> None:
@@ -29,7 +31,8 @@ def main() -> None:
         if request.compiler is None:
             run_passes(request.graph(), request.pipeline, [TraceWriter(pipe)])
         else:
-            write, graph = TraceFollower(TraceWriter(pipe)).catch_up, request.graph()
+            write = partial(Trace.write_to, follower=TraceFollower(TraceWriter(pipe)))
+            graph = request.graph()
             keep = request.all_passes
             write(trace_compiler(request.compiler, graph, request.options, keep, on_pass=write))
     except CompileError:

@@ -83,7 +83,7 @@ class Viewpoint:
         places, graph = self._index.places, frame.graph
         keys = (key for row in places.by_row for key in row if key in places.depths)
         first = next((key for key in keys if key in graph and graph.op(key).body == body), None)
-        return first or graph._members(body)[0].id
+        return first or graph.members(body)[0].id
 
 
 def _survivor_near(frame: Frame, key: int | None) -> int | None:

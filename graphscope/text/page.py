@@ -1,89 +1,135 @@
-"""A few shapes of text, laid out to a width: what the inspector and `diff` are written with."""
+"""A page as data: the blocks that a feature writes and a renderer lays out.
+
+Text is always plain, so nothing from a model can be taken for markup. An `ink` is the palette's
+name for what the text means, such as "good", "bad" or "soft".
+"""
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from rich.cells import cell_len, chop_cells
-
-from graphscope.ir.names import printable
-from graphscope.text.spans import Line, Span, clip, line_width, pad
+from graphscope.text.spans import Line, Span
 
 T = TypeVar("T")
-NARROW = 34  # below this there is no height to spare either
 
 
-class Choice(NamedTuple):
-    """Lines that can be chosen in the TUI, and what that does."""
+class Heading(NamedTuple):
+    """The start of a section."""
 
-    first: int
-    stop: int
+    text: str
+
+
+class Paragraph(NamedTuple):
+    """Text that wraps, and hangs from its `lead`: a bullet, a sign or an indent."""
+
+    text: Span
+    lead: Span | None
+
+
+class Field(NamedTuple):
+    """A labelled value."""
+
+    label: str
+    text: Span
+    label_width: int  # at least, so that neighbours line up
+    copyable: bool  # it is a command or an option, never to be wrapped or cut
+
+
+class Row(NamedTuple):
+    """One line, which is cut if it does not fit."""
+
+    spans: Line
+    elastic: int | None  # the span to shorten first
+
+
+class Table(NamedTuple):
+    """Rows of cells in aligned columns."""
+
+    rows: list[Line]
+    right: Sequence[int]  # the columns that are aligned to the right
+    has_header: bool
+    elastic: int | None  # the column to shorten if the table does not fit
+
+
+class Figure(NamedTuple):
+    """Lines that are laid out already: a drawing, a chart or source text."""
+
+    lines: Sequence[Line]
+
+
+class Link(NamedTuple):
+    """Blocks that the TUI lets a user choose, with the action to take and its argument."""
+
+    blocks: list[Block]
     action: str
     subject: Any
 
 
+Block = Heading | Paragraph | Field | Row | Table | Figure | Link | None  # None is a gap
+
+
 class Page:
-    def __init__(self, width: int, list_limit: int | None = None) -> None:
-        self.width = max(width, 12)
-        self.narrow = width < NARROW
-        self.lines: list[Line] = []
-        self.choices: list[Choice] = []
-        self._list_limit = list_limit
+    """Collects blocks. `compact` asks a feature to save height, and put what matters first."""
+
+    def __init__(self, list_limit: int | None = None, *, compact: bool = False) -> None:
+        self.blocks: list[Block] = []
+        self.compact, self._list_limit = compact, list_limit
 
     @contextmanager
-    def choice(self, action: str, subject: Any = None) -> Iterator[None]:
-        first = len(self.lines)
+    def link(self, action: str, subject: Any = None) -> Iterator[None]:
+        """Make whatever is written meanwhile one Link."""
+        first = len(self.blocks)
         yield
-        self.choices.append(Choice(first, len(self.lines), action, subject))
-
-    def line(self, *spans: Span) -> None:
-        self.lines.append(clip([s._replace(text=printable(s.text)) for s in spans], self.width))
-
-    def gap(self) -> None:
-        if self.lines and self.lines[-1]:
-            self.lines.append([])
+        self.blocks[first:] = [Link(self.blocks[first:], action, subject)]
 
     def title(self, verdict: str, ink: str, subject: str = "") -> None:
-        self.line(Span(verdict, f"{ink}!"), Span(f"  {subject}"))
-        if not self.narrow:
+        self.row(Span(verdict, f"{ink}!"), Span(f"  {subject}"))
+        if not self.compact:
             self.gap()
 
     def heading(self, text: str) -> None:
-        self.gap()
-        label = clip([Span(printable(text) + " ", "soft")], self.width - 2)
-        self.lines.append([*label, Span("─" * (min(self.width, 60) - line_width(label)), "faint")])
+        self.blocks.append(Heading(text))
 
     def paragraph(self, text: str, ink: str = "text", lead: Span | None = None) -> None:
-        indent = cell_len(lead.text) if lead else 0
-        room = max(4, self.width - indent)
-        rows = textwrap.wrap(printable(text), room, break_on_hyphens=False) or [""]
-        for index, row in enumerate(p for whole in rows for p in chop_cells(whole, room) or [""]):
-            self.line(lead if lead and not index else Span(" " * indent), Span(row, ink))
-
-    def field(self, label: str, text: str, ink: str = "text") -> None:
-        width = max(7 if self.narrow else 9, min(cell_len(label) + 1, self.width // 2))
-        self.paragraph(text, ink, Span(pad(printable(label), width - 1) + " ", "wire"))
-
-    def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
-        """The columns in `right` are aligned to the right."""
-        cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-            padded = (
-                gaps[n] + cell if n in right else cell + gaps[n] for n, cell in enumerate(row)
-            )
-            self.line(Span("  ".join(padded).rstrip()))
+        self.blocks.append(Paragraph(Span(text, ink), lead))
 
     def check(self, text: str) -> None:
+        """A condition that holds."""
         self.paragraph(text, lead=Span("✓ ", "good"))
 
-    def some(self, items: Sequence[T]) -> Iterator[T]:
-        """The items that there is room for; it then says how many more there are."""
+    def field(self, label: str, text: str, ink: str = "text", *, label_width: int = 0) -> None:
+        self.blocks.append(Field(label, Span(text, ink), label_width, copyable=False))
+
+    def command(self, text: str, label: str = "", *, label_width: int = 0) -> None:
+        """A command or an option, kept whole so that it can be pasted."""
+        self.blocks.append(Field(label, Span(text, "accent"), label_width, copyable=True))
+
+    def row(self, *spans: Span, elastic: int | None = None) -> None:
+        self.blocks.append(Row(list(spans), elastic))
+
+    def table(
+        self,
+        rows: Sequence[Sequence[str | Span]],
+        right: Sequence[int] = (),
+        *,
+        header: Sequence[str] = (),
+        elastic: int | None = None,
+    ) -> None:
+        cells = [[Span(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        top = [[Span(name, "soft") for name in header]] if header else []
+        self.blocks.append(Table([*top, *cells], right, bool(header), elastic))
+
+    def figure(self, lines: Sequence[Line]) -> None:
+        self.blocks.append(Figure(lines))
+
+    def gap(self) -> None:
+        self.blocks.append(None)
+
+    def limited(self, items: Sequence[T]) -> Iterator[T]:
+        """Yield the items up to the page's limit, and then write how many more there are."""
         shown = items[: self._list_limit]
         yield from shown
         if len(shown) < len(items):
-            self.line(Span(f"… and {len(items) - len(shown):,} more", "wire"))
+            self.row(Span(f"… and {len(items) - len(shown):,} more", "wire"))

@@ -15,6 +15,9 @@ class Span(NamedTuple):
     tint: str = ""  # likewise for the background
     selected: bool = False
 
+    def with_text(self, text: str) -> Span:
+        return Span(text, self.ink, self.tint, self.selected)
+
 
 Line: TypeAlias = list[Span]
 

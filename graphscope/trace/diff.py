@@ -41,7 +41,7 @@ class GraphDiff:
 
     def _differences(self, table: str) -> Iterator[tuple[Any, Any, Any]]:
         if self._changes is None:
-            old, new = self.before._tables[table], self.after._tables[table]
+            old, new = self.before.store.tables[table], self.after.store.tables[table]
             keys = [key for key, record in old.items() if new.get(key) is not record]
             keys += new.keys() - old.keys()
         else:

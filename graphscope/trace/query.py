@@ -5,31 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.ir.decisions import as_merge
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
-from graphscope.ir.steps import Step, is_built_in
+from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
-
-
-def is_merge(step: Step) -> bool:
-    """An attempt, made or refused, to merge the two islands in `about`."""
-    return is_built_in(step, "merge") and "via" in step.details
-
-
-def is_assignment(step: Step) -> bool:
-    return is_built_in(step, "assign") and "backend" in step.details
-
-
-def is_staging(step: Step) -> bool:
-    """Ops are marked as a device's hardware or software stages."""
-    return is_built_in(step, "hardware-stage", "software-stage") and bool(step.about)
 
 
 def is_rule_step(trace: Trace, step: Step) -> bool:
     """Whether a rule made the step, and not a pass that gave its own step a rule's name."""
-    if step.name not in trace._header.rules:
+    if step.name not in trace.header.rules:
         return False
-    return step.source is None or step.source != trace._pass_of(step.number).source
+    return step.source is None or step.source != trace.pass_of(step.number).source
 
 
 def regroups(changes: Iterable[Change]) -> bool:
@@ -37,20 +24,13 @@ def regroups(changes: Iterable[Change]) -> bool:
     return any(change.table == "island" and change.before for change in changes)
 
 
-def cycle_path(step: Step | None) -> tuple[int, ...]:
-    """The islands from producer to consumer, if the step is a merge refused for a cycle."""
-    if step and step.reason and step.reason.code == "cycle" and is_merge(step):
-        return tuple(step.reason.details["path"])
-    return ()
-
-
 def subject_ids(step: Step) -> tuple[int, ...]:
     """What a step is about; for a merge attempt, the two ends of the wire that it was tried for."""
-    return tuple(step.details["via"][1:]) if is_merge(step) else step.about
+    return (merge.producer, merge.consumer) if (merge := as_merge(step)) else step.about
 
 
 def subject_names(trace: Trace, step: Step) -> list[str]:
-    return [trace._ops[key].name for key in subject_ids(step) if key in trace._ops]
+    return [trace.known_ops[key].name for key in subject_ids(step) if key in trace.known_ops]
 
 
 def ops_of(trace: Trace, step: Step) -> list[Op]:
@@ -58,15 +38,15 @@ def ops_of(trace: Trace, step: Step) -> list[Op]:
     ids: Iterable[int] = subject_ids(step)
     if not ids:
         ids = [p for c in step.changes if isinstance(c.after, Island) for p in c.after.parts]
-    found = {key: trace._ops[key] for key in ids if key in trace._ops}
+    found = {key: trace.known_ops[key] for key in ids if key in trace.known_ops}
     return list((found | {op.id: op for op, _ in _comings_and_goings(step)}).values())
 
 
 def ops_named(trace: Trace, name: str) -> list[Op]:
     """The computing ops that ever had this name; or else the inputs, outputs and constants."""
-    named = [op for op in trace._ops.values() if op.name == name]
+    named = [op for op in trace.known_ops.values() if op.name == name]
     if not named:
-        names = [op.name for op in trace._ops.values() if op.computes]
+        names = [op.name for op in trace.known_ops.values() if op.computes]
         holding = [each for each in names if name in each]
         ending = [each for each in holding if each.endswith(name)] or holding
         hint = (
@@ -74,7 +54,7 @@ def ops_named(trace: Trace, name: str) -> list[Op]:
             if ending
             else suggestion(name, names)
         )
-        raise GraphscopeError(f"{trace._source.name} has no op named {name!r}; {hint}")
+        raise GraphscopeError(f"{trace.source.name} has no op named {name!r}; {hint}")
     return [op for op in named if op.computes] or named
 
 
@@ -82,7 +62,7 @@ def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
     """The op with this name in `graph`. If it is gone, what it became or else what read it; if
     it is yet to be made, what it will be made from."""
     wave = [op.id for op in ops_named(trace, name)]
-    forwards = bool(wave) and wave[0] <= max(graph._tables["op"], default=0)
+    forwards = bool(wave) and wave[0] <= max(graph.store.ops, default=0)
     for step in trace.steps if forwards else reversed(trace.steps):
         if any(key in graph for key in wave):
             break
@@ -92,7 +72,7 @@ def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
             wave = sorted((op.id for op in others if isinstance(op, Op)), reverse=forwards)
     found = [graph.op(key) for key in wave if key in graph]
     if not found:
-        raise GraphscopeError(f"{trace._source.name}: nothing is left of {name} at that step.")
+        raise GraphscopeError(f"{trace.source.name}: nothing is left of {name} at that step.")
     return sorted(found, key=lambda op: not op.computes)[:1]
 
 
@@ -110,4 +90,4 @@ def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
 
 
 def step_noun(step: Step) -> str:
-    return "attempt" if is_merge(step) else "rewrite" if any(op_counts([step])) else "step"
+    return "attempt" if as_merge(step) else "rewrite" if any(op_counts([step])) else "step"

@@ -6,12 +6,14 @@ import contextlib
 import time
 
 from graphscope.base.errors import CompileError
-from graphscope.compiler.driver import Observer, run_passes
+from graphscope.compiler.driver import run_passes
+from graphscope.compiler.observer import Observer
 from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Step
 from graphscope.rewrite.passes import GraphPass
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
 
 
 def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:
@@ -21,30 +23,22 @@ def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:
     return recorder.trace
 
 
-def header_of(pipeline: Pipeline) -> Header:
-    return Header(
-        pipeline.options.summary(),
-        {backend.name: backend.runs_on for backend in pipeline.backends},
-        {rule.name: rule.doc for rule in pipeline.rules},
-    )
-
-
 class Recorder(Observer):
     trace: Trace
     _began: float
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
-        self.trace = Trace(graph, header_of(pipeline))
+        self.trace = Trace(graph, Header.of(pipeline))
 
     def begin_pass(self, graph_pass: GraphPass) -> None:
-        self.trace._begin(graph_pass.name, graph_pass.stage, graph_pass.doc, graph_pass.source)
+        self.trace.begin_pass(graph_pass.name, graph_pass.stage, graph_pass.doc, graph_pass.source)
         self._began = time.perf_counter()
 
     def step(self, step: Step) -> None:
-        self.trace._add(step)
+        self.trace.add_step(step)
 
     def end_pass(self, graph: Graph) -> None:
         self.trace.passes[-1].seconds = time.perf_counter() - self._began
 
     def done(self, error: str | None) -> None:
-        self.trace._finish(error)
+        self.trace.finish(error)

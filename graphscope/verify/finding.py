@@ -64,7 +64,7 @@ class Suspect(Protocol):
 def source_ops(trace: Trace, step: Step) -> list[Op]:
     """Those of the model itself that the step's ops stand for."""
     provenance = provenance_of(trace, step.number)
-    subjects = [trace._ops[key] for key in subject_ids(step) if key in trace._ops]
+    subjects = [trace.known_ops[key] for key in subject_ids(step) if key in trace.known_ops]
     if not any(op.computes for op in subjects):  # an output was given another value
         before = trace.at(step.number - 1)
         ends = (before.op(op.id) for op in subjects if op in before)

@@ -7,14 +7,15 @@ import platform
 import re
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphscope.describe.json_reports import SCHEMA
-from graphscope.ir.names import printable
 from graphscope.ir.types import plural
 from graphscope.numerics.tolerance import Difference
+from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.verify.finding import Finding
@@ -39,35 +40,36 @@ _ROLES = {
     "suspect": "probably the pass {}: each op is right alone, and this is the first to merge them",
     "model": "{}",
 }
+_LABEL_WIDTH = 12
 _LARGEST_FLOAT = 1.7976931348623157e308
 
 
 def explain_finding(page: Page, title: str, finding: Finding, look: Sequence[str]) -> None:
     """`look` is the command that opens the trace."""
-    difference = finding.difference
-    page.line(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
+    difference, field = finding.difference, partial(page.field, label_width=_LABEL_WIDTH)
+    page.row(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
     page.paragraph(f"{difference.text}.", lead=Span("  "))
     page.gap()
     if finding.role != "model":
-        _field(page, "culprit", culprit_phrase(finding), "text!")
+        field("culprit", culprit_phrase(finding), "text!")
     if finding.step is not None and finding.role != "model":
         place = (
             f", at {finding.step.source}" if finding.step.source and finding.role == "rule" else ""
         )
-        _field(page, "step", f"{finding.step.number}, in {finding.pass_name}{place}")
+        field("step", f"{finding.step.number}, in {finding.pass_name}{place}")
     if finding.ops:
         names = [f"{op.name} ({op.kind})" for op in finding.ops]
         more = f", and {len(names) - 12:,} more" if len(names) > 12 else ""
-        _field(page, "region" if finding.role == "model" else "ops", ", ".join(names[:12]) + more)
+        field("region" if finding.role == "model" else "ops", ", ".join(names[:12]) + more)
     if difference.max_abs_error is not None:
-        _field(page, "error", f"up to {difference.max_abs_error:.4g}")
+        field("error", f"up to {difference.max_abs_error:.4g}")
     if finding.intended:
-        _field(page, "intended?", f"Probably: {finding.intended}.", "changed")
+        field("intended?", f"Probably: {finding.intended}.", "changed")
     if finding.role != "model":
-        _copyable(page, "workaround", workaround_phrase(finding))
+        page.command(workaround_phrase(finding), "workaround", label_width=_LABEL_WIDTH)
     if finding.step is not None and look:
         at = [] if finding.role == "model" else ["--at", str(finding.step.number)]
-        _copyable(page, "to look", shlex.join([*look, *at]))
+        page.command(shlex.join([*look, *at]), "to look", label_width=_LABEL_WIDTH)
 
 
 def explain_right(page: Page, title: str, expectation: Expectation, trials: int) -> None:
@@ -83,14 +85,6 @@ def explain_right(page: Page, title: str, expectation: Expectation, trials: int)
 
 def _is_all_nan(data: object) -> bool:
     return isinstance(data, np.ndarray) and data.size > 0 and bool((data != data).all())
-
-
-def _field(page: Page, label: str, text: str, ink: str = "text") -> None:
-    page.paragraph(text, ink, Span(f"{label:<12}", "wire"))
-
-
-def _copyable(page: Page, label: str, text: str) -> None:
-    page.lines.append([Span(f"{label:<12}", "wire"), Span(printable(text), "accent")])
 
 
 def culprit_phrase(finding: Finding) -> str:
@@ -130,21 +124,30 @@ def finding_report(finding: Finding | None) -> dict[str, Any]:
 def finding_markdown(
     title: str, finding: Finding, difference: Difference, case: Case, stayed: Sequence[str] | None
 ) -> str:
-    """`stayed` is None unless the case was made anonymous. Text from the model is fenced."""
+    """`stayed` is None unless the case was made anonymous."""
     import onnx
     import onnx.printer
 
     kinds = list(dict.fromkeys(re.sub(r"\W", "_", node.op_type) for node in case.nodes))
     culprit = "" if finding.role == "model" else f" ({' + '.join(finding.culprits)})"
-    facts = [] if finding.role == "model" else [f"Culprit: {culprit_phrase(finding)}"]
+    page, size = Page(), plural(len(case.nodes), "op")
+    page.paragraph(f"A model of {size} does not give what it gives unoptimised:")
+    page.figure([[Span(difference.text)]])
+    if finding.role != "model":
+        page.field("Culprit", culprit_phrase(finding))
     if finding.workaround and not finding.workaround[0].startswith("--"):
-        facts.append(f"Workaround: {workaround_phrase(finding)}")
-    facts += [f"Probably intended: {finding.intended}"] * bool(finding.intended)
-    system = f"{platform.system()} {platform.machine()}"
-    facts.append(f"{title}, onnx {onnx.__version__}, Python {platform.python_version()}, {system}")
+        page.field("Workaround", workaround_phrase(finding))
+    if finding.intended:
+        page.field("Probably intended", finding.intended)
+    system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    page.field("Versions", f"{title}, onnx {onnx.__version__}, {system}")
     if stayed is not None:
-        but = f", but for {printable(', '.join(stayed))}" if stayed else ""
-        facts.append(f"Names, weights and inputs were replaced{re.sub(r'[`<*[]', '_', but)}")
+        but = f", but for {', '.join(stayed)}" if stayed else ""
+        page.paragraph(f"Names, weights and inputs were replaced{but}.")
+    page.heading("To reproduce")
+    page.command("pytest test_repro.py", "Beside model.onnx, inputs.npz and expected.npz, run")
+    page.paragraph("The expected values are ONNX Runtime's with every optimisation off.")
+    page.heading("The model, without its larger tensors")
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     for tensor in (each for each in model.graph.initializer if math.prod(each.dims) > 16):
@@ -152,22 +155,6 @@ def finding_markdown(
             onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
         )
     lines = onnx.printer.to_text(model).splitlines()
-    listing = [line[:200] for line in lines[:60]] + ["…"] * (len(lines) > 60)
-    sections = [
-        f"# {title}: {_HEADLINES[difference.symptom].lower()} on {', '.join(kinds[:6])}{culprit}",
-        f"A model of {plural(len(case.nodes), 'op')} does not give what it gives unoptimised:",
-        _fenced([difference.text]),
-        "\n".join(f"- {fact}" for fact in facts),
-        "## To reproduce",
-        "Run `pytest test_repro.py` beside `model.onnx`, `inputs.npz` and `expected.npz`. "
-        "The expected values are ONNX Runtime's with every optimisation off.",
-        "## The model, without its larger tensors",
-        _fenced(listing),
-    ]
-    return "\n\n".join(sections) + "\n"
-
-
-def _fenced(lines: Sequence[str]) -> str:
-    text = "\n".join(map(printable, lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+    page.figure([[Span(line[:200])] for line in [*lines[:60], *["…"] * (len(lines) > 60)]])
+    headline = _HEADLINES[difference.symptom].lower()
+    return to_markdown(page, f"{title}: {headline} on {', '.join(kinds[:6])}{culprit}")

@@ -36,9 +36,9 @@ class Case:
 
     @classmethod
     def of(cls, expectation: Expectation, *, as_loaded: bool) -> Case:
-        graph, files = expectation.graph, expectation.graph._source.files
+        graph, files = expectation.graph, expectation.graph.source.files
         if needs_external_data(graph):
-            raise GraphscopeError(f"{graph._source.name}: its weights are too large to cut it up.")
+            raise GraphscopeError(f"{graph.source.name}: its weights are too large to cut it up.")
         own_file = as_loaded and len(files) == 1 and is_binary_onnx(files[0])
         model = ModelProto.FromString(read_bytes(files[0])) if own_file else model_from_graph(graph)
         return cls(model, expectation.feeds, expectation.reference.standard)

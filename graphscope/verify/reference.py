@@ -67,7 +67,7 @@ def _precisions(graph: Graph, least: str) -> dict[str, str]:
     """For each output, the narrowest type in which anything before it is computed."""
     order, narrowest = list(_ROUNDING), dict[int | None, int]()
     for op in graph.ops(ROOT):
-        inner = (each for _, body in op.bodies for each in graph._all_nodes(body))
+        inner = (each for _, body in op.bodies for each in graph.all_nodes(body))
         ops = (each for each in (op, *inner) if each.kind not in ("Cast", "CastLike"))
         dtypes = {graph.value(v).dtype for each in ops for v in each.outputs if v is not None}
         ranks = [order.index(each) for each in order if each in {*dtypes, least}]
@@ -103,7 +103,7 @@ class Expectation:
         except WeightsError:
             raise
         except GraphscopeError as error:
-            return Difference("error", one_line(error).removeprefix(f"{self.graph._source.name}: "))
+            return Difference("error", one_line(error).removeprefix(f"{self.graph.source.name}: "))
         names = [only] if only and only in self.outputs else list(self.outputs)
         names = [name for name in names if name not in self.unjudged]
         found = [each for name in names if (each := self._difference(name, actual))]
@@ -154,11 +154,11 @@ class Expectation:
     @cached_property
     def random(self) -> dict[str, bool]:
         """The outputs that differ from draw to draw, each with whether its shape stays."""
-        graph = self.graph._copy()
+        graph = self.graph.copy()
         drawing = [op for op in graph.ops() if is_random(graph, op)]
         for op in drawing:  # no two runtimes draw the same from one seed
             attrs = {name: value for name, value in op.attrs.items() if name != "seed"}
-            graph._write("op", op.id, replace(op, attrs=MappingProxyType(attrs)))
+            graph.store.write("op", op.id, replace(op, attrs=MappingProxyType(attrs)))
         found: dict[str, bool] = {}
         for _ in range(_DRAWS if drawing else 0):
             drawn = self._run(graph, self.feeds)
@@ -168,7 +168,7 @@ class Expectation:
         return found
 
     def _run_nudged(self, rounding: float) -> dict[str, Any]:
-        random, graph = np.random.RandomState(0), self.graph._copy()
+        random, graph = np.random.RandomState(0), self.graph.copy()
 
         def nudged(data: Any) -> Any:
             if not isinstance(data, np.ndarray) or not is_float(data):
@@ -176,11 +176,11 @@ class Expectation:
             factors = 1 + 2 * rounding * random.randint(-1, 2, data.shape, np.int8).astype("f")
             return np.asarray(data * factors, data.dtype)
 
-        for op in self.graph._all_nodes():
+        for op in self.graph.all_nodes():
             # Short ones are settings, such as a Resize's scales, that no compiler rounds.
             if op.is_a(CONSTANT) and (tensor := op.attrs["value"]).size > 8:
                 attrs = MappingProxyType({"value": Tensor.of(nudged(tensor.array()))})
-                graph._write("op", op.id, replace(op, attrs=attrs))
+                graph.store.write("op", op.id, replace(op, attrs=attrs))
         return self._run(graph, {name: nudged(data) for name, data in self.feeds.items()})
 
     def _run(self, graph: Graph, feeds: Feeds) -> dict[str, Any]:

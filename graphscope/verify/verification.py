@@ -19,8 +19,8 @@ from graphscope.compiler.options import ENDS
 from graphscope.external.compiler_process import Tool, is_binary_onnx
 from graphscope.external.tracing import handed_over
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import require_model
 from graphscope.numerics.tolerance import is_finite
+from graphscope.ops.dialects import require_model
 from graphscope.request.inputs.matching import read_feeds
 from graphscope.request.inputs.seeded import TRIALS, seeded_feeds
 from graphscope.request.sources import Request, load

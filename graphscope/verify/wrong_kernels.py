@@ -27,9 +27,9 @@ def wrong_ops(
             graph, [op], reads[op.id], [v for v in op.outputs if v and graph.is_used(v)]
         )
         given = {slot_name(value): values[slot_name(value)] for value in reads[op.id]}
-        expectation, placed = Reference(alone, standard).on(given), alone._copy()
+        expectation, placed = Reference(alone, standard).on(given), alone.copy()
         key = op.id, Affinity.__name__
-        placed._write("fact", key, graph._tables["fact"][key])
+        placed.store.write("fact", key, graph.store.facts[key])
         if expectation.judge(partial(Program(placed, backends).run, given)):
             wrong.append(op.id)
     return wrong
@@ -41,9 +41,9 @@ def varying(graph: Graph, values: Sequence[int | None]) -> list[int]:
 
 def values_in(graph: Graph, wanted: Sequence[int], feeds: Feeds, standard: Standard) -> Feeds:
     """By `slot_name`, as the hosts compute them; of the first item, if it runs item by item."""
-    exposed = graph._copy()
-    exposed._tables["fact"], exposed._tables["island"] = {}, {}
+    exposed = graph.copy()
+    exposed.store.facts, exposed.store.islands = {}, {}
     for value in wanted:
         op = Op(-value, slot_name(value), OUTPUT, OWN_DOMAIN, (value,))
-        exposed._write("op", op.id, op)
+        exposed.store.write("op", op.id, op)
     return plain_program(exposed, standard).run(split_items(graph, feeds)[0])

@@ -120,7 +120,7 @@ class Ideas:
                 if is_layer(op) and blocker.backend == HOSTS[0].name:
                     continue  # nobody is going to add it there
                 # An If or a Loop may have been declined for what it holds.
-                inner = [each for _, body in op.bodies for each in graph._all_nodes(body)]
+                inner = [each for _, body in op.bodies for each in graph.all_nodes(body)]
                 check = self._backends[blocker.backend].check
                 declined = (
                     [e for e in (op, *inner) if e.computes and check(graph, e)] if inner else [op]

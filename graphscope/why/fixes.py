@@ -81,7 +81,7 @@ class _Trials:
         self._options = replace(pipeline.options, backends=backends, plugins=pipeline.plugins)
         self.backends = {backend.name: backend for backend in backends}
         self._remembering = [self._with_memory(backend, now.graph) for backend in backends]
-        small = sum(op.computes for op in self._first._tables["op"].values()) <= _SMALL
+        small = sum(op.computes for op in self._first.store.ops.values()) <= _SMALL
         self._left = 10 * _BUDGET if small else _BUDGET
         self.untried = 0
 

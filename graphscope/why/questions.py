@@ -29,7 +29,7 @@ Report = Callable[[], dict[str, Any]]
 
 def why_model(page: Page, request: Request, trace: Trace, *, fixes_first: bool = False) -> Report:
     now = Partition(trace.at("end"))
-    if not now.count and not trace._header.backends:
+    if not now.count and not trace.header.backends:
         raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
     if trace.status == "ok" and not now.count and now.graph.ops():
         raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
@@ -42,7 +42,7 @@ def why_model(page: Page, request: Request, trace: Trace, *, fixes_first: bool =
 def why_op(page: Page, request: Request, trace: Trace, name: str, rule: str | None) -> Report:
     lineage, model = lineage_of(trace, find_op(trace, name)), IslandModel(trace.at("end"))
     judge = RuleJudge(trace, request.pipeline, lineage)
-    if not (ours := bool(trace._header.backends)) and rule is not None:
+    if not (ours := bool(trace.header.backends)) and rule is not None:
         raise GraphscopeError(f"{request.source}: --rule asks about our own compiler's rules.")
     verdicts = [judge.judge(rule)] if rule is not None else judge.near() if ours else []
     if rule is None:

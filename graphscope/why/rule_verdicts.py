@@ -46,7 +46,7 @@ class RuleJudge:
         self._trace, self._lineage = trace, lineage
         self._rules = {rule.name: rule for rule in pipeline.rules}
         self._owners = {rule.name: each.name for each in pipeline.backends for rule in each.rules}
-        self._names = list(dict.fromkeys([*trace._header.rules, *self._rules]))
+        self._names = list(dict.fromkeys([*trace.header.rules, *self._rules]))
         self._plugins = pipeline.plugins
         self._graphs: dict[int, Graph] = {}
 
@@ -70,7 +70,7 @@ class RuleJudge:
             )
         rule = self._rules.get(name)
         steps = [s for s in self._lineage.steps if s.name == name and is_rule_step(self._trace, s)]
-        doc = rule.doc if rule else self._trace._header.rules[name]
+        doc = rule.doc if rule else self._trace.header.rules[name]
         verdict = Verdict(name, doc, rule.source if rule else None, "unmatched")
         if steps:
             step = min(steps, key=lambda each: each.outcome == "refused")
@@ -130,12 +130,12 @@ class RuleJudge:
     def _objection(self, rule: Rule, match: Closest) -> Refusal:
         """Ask the rule, on a copy."""
         try:
-            result = try_rule(Editor(match.graph._copy(), lambda step: None), rule, match.found)
+            result = try_rule(Editor(match.graph.copy(), lambda step: None), rule, match.found)
         except Exception as error:
             return failure_reason(error)
         if not isinstance(result, Value):
             return result or Refusal("declined", "the rule declined, and gave no reason")
-        disabled = self._trace._header.options.get("disable", ())
+        disabled = self._trace.header.options.get("disable", ())
         owner = self._owners.get(rule.name)
         switches = {
             rule.name,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.island_paths import Hop, detour, hops_along, links_between
 from graphscope.ir.islands import IslandModel, LiveIsland, declined_reasons
@@ -12,7 +13,7 @@ from graphscope.ir.steps import Refusal, Step
 from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.lineage.history import find_op, lineage_of
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_merge, subject_ids
+from graphscope.trace.query import subject_ids
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
     one, other = model.of_op[a.id], model.of_op[b.id]
     if one is other:
         return Separation(None)
-    if not trace._header.backends:
+    if not trace.header.backends:
         text = "the dump puts them in different clusters, and does not say why"
         return Separation(Refusal("different-clusters", text))
     if one.backend == other.backend == UNSUPPORTED:
@@ -76,7 +77,7 @@ def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIs
             text = f"together they have {size} ops, and max_island_ops is {reason.details['limit']}"
             reason = Refusal(reason.code, text)
         return Separation(reason, step=step)
-    if trace._header.options.get("fusion") == "gapi" and any(map(is_merge, trace.steps)):
+    if trace.header.options.get("fusion") == "gapi" and any(map(as_merge, trace.steps)):
         text = "they could merge, but G-API's loop stopped before it tried; use --fusion onepass"
         return Separation(Refusal("stopped-early", text))
     return Separation(Refusal("not-tried", "they could merge, but fusion did not try them"))
@@ -84,8 +85,8 @@ def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIs
 
 def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
     """A veto holds its two ops apart along any wire, so it may have acted far from either."""
-    names = {op.name for op in trace._ops.values()}
-    vetoed = {s.veto: s for s in reversed(trace.steps) if s.veto and s.reason and is_merge(s)}
+    names = {op.name for op in trace.known_ops.values()}
+    vetoed = {s.veto: s for s in reversed(trace.steps) if s.veto and s.reason and as_merge(s)}
     for veto, step in vetoed.items():
         _, *ops = parse_veto(veto, names) or (veto,)
         heirs = (lineage_of(trace, find_op(trace, name)).heirs for name in ops)
@@ -97,7 +98,7 @@ def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
 
 def _refused(trace: Trace, *pair: LiveIsland) -> Step | None:
     """The last refused merge along a wire between the two."""
-    merges = [step for step in trace.steps if is_merge(step)]
+    merges = [step for step in trace.steps if as_merge(step)]
     # As fusion left them: lowering may replace their ops, but keeps their numbers.
     homes = IslandModel(trace.at(merges[-1].number)).of_op if merges else {}
     for step in reversed(merges):

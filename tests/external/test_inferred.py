@@ -9,7 +9,7 @@ from graphscope.compare.matching import match
 from graphscope.external.inferred_trace import InferredTrace
 from graphscope.formats.onnx.writer import model_from_graph
 from graphscope.testing import parse
-from graphscope.trace.model import Header
+from graphscope.trace.sections import Header
 from passes.random_graphs import RECIPES, random_model
 from support import assert_outputs, check_graph, oracle
 
@@ -74,4 +74,4 @@ def test_a_fold_that_keeps_the_name_of_the_first_result_is_one_step():
     inferred = InferredTrace(parse(text % (2, "s = Add(m, m)  y = Relu(s)")), Header({}, {}, {}))
     inferred.add("fold", parse(text % (4, "y = Relu(m)")))
     trace = inferred.finish()
-    assert [[trace._ops[key].kind for key in s.about] for s in trace.steps] == [["Mul", "Add"]]
+    assert [[trace.known_ops[key].kind for key in s.about] for s in trace.steps] == [["Mul", "Add"]]

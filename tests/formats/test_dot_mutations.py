@@ -135,7 +135,7 @@ def survives(folder, original, text):
 def test_damage(tool, tmp_path):
     (tmp_path / "1.dot").write_text(text := sample(tool))
     original, chance = gs.load(tmp_path / "1.dot"), random.Random(0)
-    assert dict(original._model.metadata).get("tool", "") == tool
+    assert dict(original.model.metadata).get("tool", "") == tool
     loaded = [survives(tmp_path, original, mutated(text, chance)) for _ in range(30)]
     assert any(loaded) and not all(loaded)
 

@@ -143,7 +143,7 @@ def test_a_size_that_float16_rounded_is_taken_from_the_port(tmp_path):
 def test_weights_are_read_on_demand_and_found_again_only_beside_the_model(tmp_path):
     path = small().save(tmp_path)
     graph = gs.load(path)
-    assert graph._source.files == (path, tmp_path / "model.bin")
+    assert graph.source.files == (path, tmp_path / "model.bin")
     assert {tensor.in_source for tensor in constants(graph) if tensor.size > 2} == {True}
     other = (tmp_path / "model.bin").rename(tmp_path / "other.bin")
     with pytest.raises(WeightsError, match="model.bin: cannot read layer 'fc'"):

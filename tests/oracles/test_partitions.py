@@ -106,7 +106,7 @@ def test_gapi_replays_the_real_log_attempt_for_attempt(name):
 
     def with_recorded_orders(merger):
         graph = merger.graph
-        values = {value.name: value.id for value in graph._tables["value"].values()}
+        values = {value.name: value.id for value in graph.store.values.values()}
         slots = [values[name] for name in replay["slot_order"]]
         read = {value for op in graph.ops() for value in op.inputs}
         assert [v for v in _slot_order(merger) if v in read] == [v for v in slots if v in read]

@@ -15,6 +15,7 @@ from graphscope.describe.steps import explain_step
 from graphscope.draw.terminal.picture import Picture
 from graphscope.session.cursor import Cursor
 from graphscope.text.page import Page
+from graphscope.text.terminal import TerminalText
 from graphscope.trace.index.trace_index import TraceIndex
 from support import DATA, floats
 
@@ -57,16 +58,18 @@ def look_as_the_tui_does(trace, step):
     cursor = Cursor(TraceIndex(trace))
     for position in {0, step, min(step + 1, cursor.last), cursor.last}:
         cursor.go(position)
-        frame, page = cursor.frame, Page(40)
+        frame, page = cursor.frame, Page()
         if cursor.step:
             explain_step(page, trace, frame, cursor.step)
         else:
             explain_start(page, trace, frame.graph)
-        for op in frame.graph._tables["op"].values():
+        for op in frame.graph.store.ops.values():
             explain_op(page, trace, frame, frame.graph, op)
         for cursor.view in ("ops", "islands"):  # noqa: B020
             Picture(cursor.scene, names=True).lines()
-        assert all(span.text.isprintable() for line in page.lines for span in line)
+        assert all(
+            span.text.isprintable() for line in TerminalText(40, page).lines for span in line
+        )
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -56,9 +56,11 @@ def assert_same_as_a_replay(trace):
     index, last = TraceIndex(trace), len(trace.steps)
     for position in sorted({*range(0, last, 1 + last // 40), last}):
         real, frame = trace.at(position), Frame.at(index, position)
-        assert {name: dict(rows) for name, rows in frame.graph._tables.items()} == real._tables
+        assert {
+            name: dict(rows) for name, rows in frame.graph.store.tables.items()
+        } == real.store.tables
         assert frame.graph.ops() == real.ops() and index.size(position) == len(real.ops())
-        for value in real._tables["value"]:
+        for value in real.store.values:
             assert frame.graph.readers(value) == real.readers(value)
             assert frame.graph.producer(value) == real.producer(value)
         model = IslandModel(real)
@@ -94,7 +96,9 @@ def test_one_island_of_thousands_is_found_in_a_few_links():
 )
 def test_ops_are_found_as_a_plain_scan_finds_them(each):
     index = TraceIndex(each.trace())
-    ops = [op for op in index.trace._ops.values() if op.computes or op.id in index.places.depths]
+    ops = [
+        op for op in index.trace.known_ops.values() if op.computes or op.id in index.places.depths
+    ]
     names = [op.name for op in ops[:: 1 + len(ops) // 20]] + [ops[-1].name]
     pairs = [f"{op.kind} {other.name}" for op, other in pairwise(ops[-9:])]
     for text in ["CONV", "1 relu", "convert", "no such op", *pairs, *map(str.upper, names)]:

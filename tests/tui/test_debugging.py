@@ -30,7 +30,7 @@ async def test_breakpoints_on_a_pass_a_kind_of_refusal_and_an_op(inception):
         while "No later step" not in await tui.press("c"):
             stops.append(tui.cursor.position)
         declined = numbers(inception, lambda s: s.reason and s.reason.code == "unsupported-op")
-        assert stops == [*declined, inception._position("fuse-islands:1")]
+        assert stops == [*declined, inception.position("fuse-islands:1")]
         await tui.press("M", "enter", "M", "enter", "g", "/", *"bn4", "enter", "m", "c")
         assert tui.cursor.step.veto == "conv-bn:conv4+bn4"
         await tui.press("c", "c")  # and on, as the op that it became
@@ -55,7 +55,7 @@ async def test_search_finds_ops_rules_passes_and_steps(inception):
         await tui.find("conv-bn")
         assert "rule conv-bn: 2 of 3" in await tui.press("n")
         await tui.find("assign-b")
-        assert tui.cursor.position == inception._position("assign-backends:1")
+        assert tui.cursor.position == inception.position("assign-backends:1")
         await tui.find("21")
         assert tui.cursor.position == 21
         assert "conv1_bn stands for bn1" in await tui.find("bn1")
@@ -164,7 +164,7 @@ async def test_verify_finds_a_planted_bug_whose_values_differ_and_whose_veto_cur
         assert len(gs.load("bug/model.onnx").ops()) <= 3
         await tui.press("escape", "escape", "!")
         screen = await tui.settled()
-        assert "--veto add-negated:neg14+add14" in screen and "wrong            right" in screen
+        assert "--veto add-negated:neg14+add14" in screen and "wrong      right" in screen
         await tui.press("enter")
         await tui.settled()
         assert tui.cursor.step.reason.code == "vetoed"

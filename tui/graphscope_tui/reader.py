@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphscope.text.page import Choice
 from graphscope.text.spans import Line, Span, crop, folded
+from graphscope.text.terminal import Choice
 
 
 class Reader:

@@ -119,15 +119,17 @@ def _fed_type(declared: Type, data: Any) -> Type:
 
 
 def _open_island(island: Graph, input_types: Mapping[int, Type], threads: int) -> Any:
-    formals = (op for body in island._tables["body"] for op in island.inputs(body))
+    formals = (op for body in island.store.bodies for op in island.inputs(body))
     ranks = {v.id: rank_only(v.type) for v in (island.value(op.outputs[0]) for op in formals)}
     graph = retyped(island, {**ranks, **input_types})
-    version = min(graph._model.ir_version, _NEWEST_IR_VERSION)
-    graph._write("model", ROOT, replace(graph._model, ir_version=version))
+    version = min(graph.model.ir_version, _NEWEST_IR_VERSION)
+    graph.store.write("model", ROOT, replace(graph.model, ir_version=version))
     for op in graph.ops():
         # Each session would start from the same seed, so two islands would draw the same numbers.
         if is_random(graph, op) and "seed" not in op.attrs:
-            graph._write("op", op.id, replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)}))
+            graph.store.write(
+                "op", op.id, replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)})
+            )
     with exported(graph) as model:
         source = model if isinstance(model, Path) else model.SerializeToString()
         return open_session(source, threads=threads)

@@ -41,7 +41,7 @@ def check_layout(graph: Graph, recorded_block_size: object = None) -> None:
     """
     if graph.opset(DOMAIN) is None or all(op.domain != DOMAIN for op in graph.ops()):
         return
-    where = graph._source.name
+    where = graph.source.name
     if recorded_block_size is None:
         text = f"{where}: {_ONLY_THAT_CPU}; on another kind it fails or gives wrong numbers."
         warnings.warn(text, GraphscopeWarning, stacklevel=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from graphscope.ir.decisions import as_merge, cycle_path
 from graphscope.ir.graph import Graph
 from graphscope.ir.island_paths import Hop, Link, hops_along
 from graphscope.ir.islands import IslandModel
@@ -12,8 +13,7 @@ from graphscope.ir.steps import Step
 from graphscope.text.palette import backend_hue
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.model import Snapshot
-from graphscope.trace.query import cycle_path, is_merge
+from graphscope.trace.model import StepGraph
 
 MAX_IN_FOCUS = 200
 
@@ -44,7 +44,7 @@ class Frame:
     def still(cls, graph: Graph) -> Frame:
         """The graph as it stands. A merge refused for a cycle changes nothing, so the cycle is
         all that there is to see at that step, and is shown too."""
-        step = graph._step if isinstance(graph, Snapshot) else None
+        step = graph.step if isinstance(graph, StepGraph) else None
         return cls(graph, step=step if cycle_path(step) else None)
 
     @cached_property
@@ -61,18 +61,16 @@ class Frame:
     @cached_property
     def via(self) -> Link | None:
         """The wire that a merge was tried for."""
-        if self.step is None or not is_merge(self.step):
+        if (merge := as_merge(self.step)) is None:
             return None
-        value, source, target = self.step.details["via"]
-        return Link(value, self.graph.op(source), self.graph.op(target))
+        return Link(merge.value, self.graph.op(merge.producer), self.graph.op(merge.consumer))
 
     @cached_property
     def joined(self) -> list[Op]:
         """After a merge, the ops of the smaller part."""
-        if self.step is None or self.via is None or not self.step.changes:
+        if self.step is None or not self.step.changes or not (merge := as_merge(self.step)):
             return []
-        sizes = self.step.details["sizes"]
-        return self.model.ops_under(self.step.about[sizes[0] >= sizes[1]])
+        return self.model.ops_under(self.step.about[merge.sizes[0] >= merge.sizes[1]])
 
     @cached_property
     def inner_values(self) -> list[int]:
@@ -111,5 +109,5 @@ class Frame:
     @property
     def body(self) -> int:
         """The body in which the step took place."""
-        bodies = self.graph._tables["body"]
+        bodies = self.graph.store.bodies
         return next((op.body for op in self.focus if op.body in bodies), ROOT)

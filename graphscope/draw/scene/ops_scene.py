@@ -11,12 +11,13 @@ from typing import NamedTuple
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.scene import Box, Mark, Role, Scene, Wire
 from graphscope.draw.scene.stubs import end_in_stubs
-from graphscope.formats.dot.build import DOMAIN, EDGE_LABELS, FAR_END, DotNode
+from graphscope.formats.dot.build import FAR_END, DotNode
 from graphscope.ir.graph import Graph
 from graphscope.ir.island_paths import Link
 from graphscope.ir.names import printable, short_kind
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Op
 from graphscope.ir.types import Shape, Type, format_shape, format_type
+from graphscope.ops.dialects import dialect_of
 from graphscope.text.spans import shorten
 
 MAX_REMOVED = 100  # in a part of a graph
@@ -44,7 +45,7 @@ def ops_scene(frame: Frame, body: int = ROOT, part: Part | None = None) -> Scene
         if op.is_a(CONSTANT) and all(reader.id in olds for reader in graph.readers(op.outputs[0]))
     }
     now, then = _Drafter(graph, scene, news), _Drafter(diff.before, scene, set())
-    for op in part.ops if part else graph._nodes(body):
+    for op in part.ops if part else graph.nodes(body):
         if not op.computes and now.is_folded(op):
             continue
         box, wires = now.draft(op)
@@ -75,7 +76,7 @@ def body_title(graph: Graph, body: int) -> str:
     """`if1 › then_branch`; empty for the root."""
     parts: list[str] = []
     while body != ROOT:
-        owner = graph._owner(body)
+        owner = graph.owner(body)
         parts[:0] = [owner.name, next(label for label, key in owner.bodies if key == body)]
         body = owner.body
     return printable(" › ".join(parts))
@@ -99,7 +100,7 @@ class _Drafter:
                 and (
                     op.kind == CONSTANT
                     or bool(graph.constant(value))
-                    or graph._is_overridable(value)
+                    or graph.is_overridable(value)
                 )
                 and all(reader.computes for reader in graph.readers(value))
             )
@@ -118,7 +119,7 @@ class _Drafter:
         box = Box(op.id, role, printable(short_kind(kind)), printable(op.name), op.rank)
         box.fixed = role == "constant" or (any(op.inputs) and not op.bodies)
         wires = []
-        said = op.attr(EDGE_LABELS, ()) if op.domain == DOMAIN else ()
+        said = dialect_of(op).edge_labels(op)
         for place, key in enumerate(op.inputs):
             if key is None:
                 continue
@@ -135,7 +136,7 @@ class _Drafter:
         if any(shown):
             value = graph.value(shown[0])
             box.result = _type_label(value.dtype, value.shape)
-        if op.domain == DOMAIN:
+        if dialect_of(op).is_drawing:
             node = graph.fact(op, DotNode)
             repeated = op.kind.lower() in (op.name.lower(), op.name.rpartition("/")[2])
             box.caption = printable(node.caption) if node and node.caption else None

@@ -51,7 +51,9 @@ def end_in_stubs(scene: Scene, graphs: Sequence[Graph], rows: Mapping[int, int])
     for key, box in list(scene.boxes.items()):
         if box.fixed or key not in graph:
             continue
-        reads = {r: v for v in graph.op(key).outputs if v for r in graph._links.readers.get(v, ())}
+        reads = {
+            r: v for v in graph.op(key).outputs if v for r in graph.store.links.readers.get(v, ())
+        }
         far = [reader for reader in reads if reader not in shown]
         for stub in stubs(far, [reader for reader in reads if reader in shown], key) if far else ():
             scene.boxes[stub.key] = stub

@@ -27,7 +27,7 @@ class Window(NamedTuple):
 
 
 def is_wide(graph: Graph, body: int, places: Places) -> bool:
-    depths = Counter(places.depths.get(op.id) for op in graph._nodes(body))
+    depths = Counter(places.depths.get(op.id) for op in graph.nodes(body))
     return any(count > WIDE for depth, count in depths.items() if depth is not None)
 
 
@@ -94,13 +94,13 @@ def ops_to_draw(frame: Frame, body: int, window: Window, places: Places) -> list
 
 
 def _sources(graph: Graph, op: Op) -> list[int]:
-    writers = graph._links.producer
+    writers = graph.store.links.producer
     return list(dict.fromkeys(writers[value] for value in op.inputs if value is not None))
 
 
 def _neighbours(graph: Graph, op: Op) -> Iterator[list[int]]:
     yield _sources(graph, op)
-    readers = graph._links.readers
+    readers = graph.store.links.readers
     yield [key for value in op.outputs if value is not None for key in readers.get(value, ())]
 
 

@@ -29,11 +29,9 @@ from graphscope.ir.records import (
 )
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type, static_shape
+from graphscope.ops.dialects import DOT_DOMAIN, EDGE_LABELS, LOOPS_TO
 
-DOMAIN = "dot"
 FAR_END = "far_end"  # on the Output and the Input that a cut edge ends in: the other op's name
-LOOPS_TO = "loops_to"  # on the op that a cut edge leaves: the kinds of the ops that it goes to
-EDGE_LABELS = "edge_labels"  # one for each operand
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,10 @@ class _Builder:
         self.sketch, self.graph, self.ids = sketch, Graph(source), itertools.count(ROOT + 1)
         self.values: dict[str, dict[str, int]] = {key: {} for key in sketch.items}
         told = [("title", title), ("tool", sketch.tool), *(("note", n) for n in sketch.notes)]
-        self.graph._write("body", ROOT, Body(ROOT, source.name))
-        self.graph._write("model", ROOT, Model(((DOMAIN, 1),), 10, tuple(t for t in told if t[1])))
+        self.graph.store.write("body", ROOT, Body(ROOT, source.name))
+        self.graph.store.write(
+            "model", ROOT, Model(((DOT_DOMAIN, 1),), 10, tuple(t for t in told if t[1]))
+        )
 
     def build(self, labels: bool) -> Graph:
         items, names = self.sketch.items, Namer()
@@ -78,7 +78,7 @@ class _Builder:
             self.add_results(item, leaving[item.id])
         cut = _back_edges(entering, leaving)
         if len(items) + 2 * len(cut) > MAX_OPS:
-            where = self.graph._source.name
+            where = self.graph.source.name
             raise GraphscopeError(f"{where}: with the ends of its cycles, {too_many_ops()}.")
         ops = {}
         for key, item in items.items():
@@ -118,7 +118,7 @@ class _Builder:
     def add_item(self, item: Item, inputs: list[int], attrs: dict[str, Any]) -> Op:
         outputs = list(self.values[item.id].values())
         if not item.role:
-            return self.add_op(item.name, item.kind, DOMAIN, inputs, outputs, attrs)
+            return self.add_op(item.name, item.kind, DOT_DOMAIN, inputs, outputs, attrs)
         attrs = {}
         if item.role == CONSTANT:
             known = item.data is not None and Tensor.of(item.data)
@@ -130,15 +130,15 @@ class _Builder:
     ) -> Op:
         key = next(self.ids)
         op = Op(key, name, kind, domain, tuple(ins), tuple(outs), MappingProxyType(attrs), rank=key)
-        self.graph._write("op", key, op)
+        self.graph.store.write("op", key, op)
         return op
 
     def add_value(self, name: str, type_: Type) -> int:
-        self.graph._write("value", key := next(self.ids), Value(key, name, *type_))
+        self.graph.store.write("value", key := next(self.ids), Value(key, name, *type_))
         return key
 
     def add_fact(self, op: Op, fact: object) -> None:
-        self.graph._write("fact", (op.id, type(fact).__name__), fact_fields(fact))
+        self.graph.store.write("fact", (op.id, type(fact).__name__), fact_fields(fact))
 
     def add_islands(self, ops: dict[str, Op]) -> None:
         """Unless they form a cycle, as the loops of a control-flow graph do."""
@@ -148,10 +148,12 @@ class _Builder:
         members: dict[str, list[Op]] = {}
         for op in (op for op in self.graph.ops() if homes[op.id]):
             members.setdefault(homes[op.id], []).append(op)
-        plain = self.graph._copy()
+        plain = self.graph.copy()
         for number, (home, inside) in enumerate(members.items(), start=1):
             key, tag = next(self.ids), self.sketch.islands.get(home) or None
-            self.graph._write("island", key, Island(key, number, tuple(op.id for op in inside)))
+            self.graph.store.write(
+                "island", key, Island(key, number, tuple(op.id for op in inside))
+            )
             for op in inside:
                 self.add_fact(op, Affinity(self.sketch.tool or "cluster", tag))
         if _has_island_cycle(self.graph):
@@ -160,9 +162,9 @@ class _Builder:
 
 def _has_island_cycle(graph: Graph) -> bool:
     """Counting each op that is in no island as one."""
-    whole = graph._copy()
+    whole = graph.copy()
     for op in (op for op in graph.ops() if graph.fact(op, Affinity) is None):
-        whole._write("fact", (op.id, Affinity.__name__), fact_fields(Affinity("")))
+        whole.store.write("fact", (op.id, Affinity.__name__), fact_fields(Affinity("")))
     try:
         IslandModel(whole).in_execution_order()
     except InvariantError:

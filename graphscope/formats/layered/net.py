@@ -48,8 +48,8 @@ class Net:
         """`domain` is that of the opaque ops. No other op will take the name of a layer."""
         self.where = str(source.files[0] if source.files else source.name)
         self.graph, self._domain = Graph(source), domain
-        self.graph._write("body", ROOT, Body(ROOT, source.name))
-        self.graph._write("model", ROOT, Model((("", OPSET),), 10))
+        self.graph.store.write("body", ROOT, Body(ROOT, source.name))
+        self.graph.store.write("model", ROOT, Model((("", OPSET),), 10))
         self._walk, self._ids = Walk(self.graph), itertools.count(ROOT + 1)
         self._unclaimed = set(layers)
         self._names = Namer(self._unclaimed)
@@ -105,7 +105,7 @@ class Net:
                 results[n] = self.op("Identity", results[n])
             own.discard(results[n].id)
             results[n] = replace(self.graph.value(results[n]), name=name)
-            self.graph._write("value", results[n].id, results[n])
+            self.graph.store.write("value", results[n].id, results[n])
         self._name_ops(results[: len(names)])
         return results[: len(names)]
 
@@ -182,17 +182,17 @@ class Net:
         told = replace(self.graph.value(value), dtype=value.dtype or dtype, shape=shape)
         if told.type != value.type:
             check_type(told.type)
-            self.graph._write("value", told.id, told)
+            self.graph.store.write("value", told.id, told)
             self._walk.types.pop(told.id, None)
         return told
 
     def finish(self) -> Graph:
         if not self.graph.outputs():
             raise GraphscopeError(f"{self.where}: the model has no outputs.")
-        unread = (op for op in self.graph._members(ROOT) if op.is_a(CONSTANT))
+        unread = (op for op in self.graph.members(ROOT) if op.is_a(CONSTANT))
         self._discard([op for op in unread if not self.graph.is_used(op.outputs[0])])
         opsets = {op.domain: 1 for op in self.graph.ops()} | {"": OPSET}
-        self.graph._write("model", ROOT, Model(tuple(sorted(opsets.items())), 10))
+        self.graph.store.write("model", ROOT, Model(tuple(sorted(opsets.items())), 10))
         return self.graph
 
     def _operand(self, given: Given, dtype: str) -> Value | None:
@@ -212,7 +212,7 @@ class Net:
         types: Sequence[Type],
         attrs: Mapping[str, Any],
     ) -> list[Value]:
-        if len(self.graph._tables["op"]) >= MAX_OPS:
+        if len(self.graph.store.ops) >= MAX_OPS:
             raise ValueError(too_many_ops().replace("it has", "with it, the model has"))
         values = [Value(next(self._ids), name, *check_type(type_)) for type_ in types]
         given = {key: _attribute(value) for key, value in attrs.items() if value is not None}
@@ -220,8 +220,8 @@ class Net:
         results, frozen = tuple(each.id for each in values), MappingProxyType(given)
         op = Op(key, name, kind, domain, operands, results, frozen, ROOT, key)
         for value in values:
-            self.graph._write("value", value.id, value)
-        self.graph._write("op", key, op)
+            self.graph.store.write("value", value.id, value)
+        self.graph.store.write("op", key, op)
         self._made.append(op)
         if kind not in _SIZES_ONLY and not self.lacking.isdisjoint(operands):
             self.lacking.update(results)
@@ -230,7 +230,7 @@ class Net:
             inferred = (check_type(labelled(self._walk.type_of(key))) for key in results)
             values = [Value(key, name, *t) for key, t in zip(results, inferred, strict=True)]
             for value in values:
-                self.graph._write("value", value.id, value)
+                self.graph.store.write("value", value.id, value)
         return values
 
     def _name_ops(self, results: Sequence[Value]) -> None:
@@ -244,18 +244,18 @@ class Net:
                     self._unclaimed.remove(name)
                 else:
                     name = self._names.unique(name)
-                self.graph._write("op", op.id, replace(op, name=name))
-                self.graph._write("fact", (op.id, SourceLayer.__name__), layer)
+                self.graph.store.write("op", op.id, replace(op, name=name))
+                self.graph.store.write("fact", (op.id, SourceLayer.__name__), layer)
 
     def _discard(self, ops: Sequence[Op]) -> None:
         for op in ops:
-            self.graph._write("op", op.id, None)
+            self.graph.store.write("op", op.id, None)
             for value in op.outputs:
-                self.graph._write("value", value or 0, None)
+                self.graph.store.write("value", value or 0, None)
 
     def _stands(self, shared: Any) -> bool:
         values = shared if isinstance(shared, list | tuple) else [shared]
-        return all(v.id in self.graph._tables["value"] for v in values if isinstance(v, Value))
+        return all(v.id in self.graph.store.values for v in values if isinstance(v, Value))
 
 
 def check_rank(rank: int) -> int:

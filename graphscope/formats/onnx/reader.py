@@ -51,6 +51,7 @@ from graphscope.ir.records import (
 )
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, rank_only
+from graphscope.ops.dialects import DOT_DOMAIN
 from graphscope.ops.inference.single_op import InferenceError, check_shape
 from graphscope.ops.proto import proto_domain, proto_text, type_from_proto
 from graphscope.ops.signatures import signature_fault
@@ -115,12 +116,10 @@ class _Reader:
             raise self.error("the model has no outputs")
         opsets, props = tuple(sorted(self.opsets.items())), read_pairs(self.model.metadata_props)
         model = Model(opsets, self.model.ir_version, props, read_model_metadata(self.model))
-        self.graph._write("model", ROOT, model)
-        source = self.graph._source
-        self.graph._source = replace(
-            source, files=(*source.files, *self.tensors.data_files.paths())
-        )
-        for op in self.graph._tables["op"].values():
+        self.graph.store.write("model", ROOT, model)
+        source = self.graph.source
+        self.graph.source = replace(source, files=(*source.files, *self.tensors.data_files.paths()))
+        for op in self.graph.store.ops.values():
             if op.computes and (fault := signature_fault(self.graph, op)):
                 raise self.error(f"{op.name} ({op.kind}) {fault}")
         try:
@@ -131,7 +130,7 @@ class _Reader:
 
     def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
         body = Body(scope.body, proto_text(proto.name), read_metadata(proto))
-        self.graph._write("body", scope.body, body)
+        self.graph.store.write("body", scope.body, body)
         for info in (*proto.value_info, *proto.output, *proto.input):
             type_ = scope.declared[proto_text(info.name)] = type_from_proto(info.type)
             if (rank := len(type_.shape or ())) > MAX_RANK:
@@ -199,7 +198,7 @@ class _Reader:
             self.count_op()
             return self.inline(function, name, scope, inputs, outputs, protos, metadata)
         self.require_opset(domain, kind)
-        if domain == "dot" or (domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT)):
+        if domain == DOT_DOMAIN or (domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT)):
             raise self.error(f"{name} has the kind {domain}::{kind}, which is reserved")
         attrs, bodies = {}, []
         captured: dict[int, None] = {}
@@ -256,10 +255,10 @@ class _Reader:
         if name in scope.names:
             raise self.error(f"the value {name!r} is written twice")
         key = given[name] if given and name in given else next(self.ids)
-        if key not in self.graph._tables["value"]:
+        if key not in self.graph.store.values:
             type_ = scope.declared.get(name, Type())
             value = Value(key, scope.prefix + name, *type_, scope.described.get(name))
-            self.graph._write("value", key, value)
+            self.graph.store.write("value", key, value)
         scope.names[name] = key
         return key
 
@@ -355,7 +354,7 @@ class _Reader:
         self, scope: _Scope, value: int, tensor: Tensor, metadata: Metadata | None = None
     ) -> None:
         declared = self.graph.value(value)
-        self.graph._write("value", value, declared.with_type(*tensor.type))
+        self.graph.store.write("value", value, declared.with_type(*tensor.type))
         self.add(
             scope, declared.name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor}, metadata
         )
@@ -393,7 +392,7 @@ class _Reader:
             source_metadata=metadata,
             **control,
         )
-        self.graph._write("op", key, op)
+        self.graph.store.write("op", key, op)
 
 
 def _reaches_out(proto: AttributeProto) -> bool:

@@ -15,12 +15,12 @@ from graphscope.formats.onnx.disputed_shapes import drop_disputed_sizes, with_un
 from graphscope.formats.onnx.metadata import Described, write_metadata
 from graphscope.formats.onnx.serialize import serialize
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import require_model
 from graphscope.ir.metadata import Metadata, merged
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, ROOT, Op, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size
+from graphscope.ops.dialects import require_model
 from graphscope.ops.expansions import Functions
 from graphscope.ops.own import is_own
 from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, type_to_proto
@@ -34,12 +34,12 @@ DataFile = tuple[str, BinaryIO]  # the name that the model gives it, and the ope
 
 def save_model(graph: Graph, path: Path) -> None:
     """Export a graph in the form that the suffix names. Large weights go to `<path>.data`."""
-    refuse_overwrite(path, graph._source.files)
+    refuse_overwrite(path, graph.source.files)
     with ExitStack() as files:
         model_file, external = files.enter_context(whole_file(path)), None
         if needs_external_data(graph):
             data_path = path.with_name(f"{path.name}.data")
-            refuse_overwrite(data_path, graph._source.files)
+            refuse_overwrite(data_path, graph.source.files)
             external = (data_path.name, files.enter_context(whole_file(data_path)))
         model_file.write(serialize(exported_model(graph, external), path))
         model_file.flush()  # a full disk must show before the data file is put in place
@@ -58,7 +58,7 @@ def model_from_graph(graph: Graph) -> ModelProto:
 
 
 def needs_external_data(graph: Graph) -> bool:
-    attrs = (value for op in graph._tables["op"].values() for value in op.attrs.values())
+    attrs = (value for op in graph.store.ops.values() for value in op.attrs.values())
     return sum(byte_size(t.type) or 0 for t in attrs if isinstance(t, Tensor)) > EMBED_LIMIT
 
 
@@ -75,7 +75,7 @@ class _Writer:
         self.namer = Namer(op.name for op in (*graph.inputs(), *graph.outputs()))
 
     def model(self) -> ModelProto:
-        record = self.graph._model
+        record = self.graph.model
         model = ModelProto(producer_name="graphscope", opset_import=opset_protos(self.graph))
         model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
         try:
@@ -84,14 +84,14 @@ class _Writer:
             self.write_body(ROOT, model.graph, {})
         except (TypeError, ValueError) as error:  # a trace can hold what protobuf cannot
             text = f"it cannot be written as ONNX ({one_line(error)})"
-            raise GraphscopeError(f"{self.graph._source.name}: {text}.") from None
+            raise GraphscopeError(f"{self.graph.source.name}: {text}.") from None
         self.functions.add_to(model)
         return model
 
     def write_body(self, body: int, proto: GraphProto, captured: Mapping[int, str]) -> None:
         graph = self.graph
-        proto.name = graph._tables["body"][body].name or "graph"
-        self.describe(proto, graph._tables["body"][body].source_metadata)
+        proto.name = graph.store.bodies[body].name or "graph"
+        self.describe(proto, graph.store.bodies[body].source_metadata)
         for node in graph.inputs(body):
             value = graph.value(node.outputs[0])
             if "capture" in node.attrs:
@@ -103,7 +103,7 @@ class _Writer:
                 self.write_tensor(proto, node.attrs["default"], self.names[value.id])
         copies = self.name_outputs(body, proto)
         boundary = {info.name for info in proto.output}
-        for op in graph._nodes(body):
+        for op in graph.nodes(body):
             if op.is_a(CONSTANT):
                 self.write_constant(proto, op)
             elif op.computes:
@@ -139,7 +139,7 @@ class _Writer:
     def write_annotations(self, body: int, proto: GraphProto) -> None:
         """Write `quantization_annotation`, and the tensors that only it names."""
         names = {tensor.name: tensor.name for tensor in proto.initializer}
-        for value in (v for op in self.graph._nodes(body) for v in op.outputs if v is not None):
+        for value in (v for op in self.graph.nodes(body) for v in op.outputs if v is not None):
             metadata = self.graph.value(value).source_metadata
             if metadata is None or not metadata.quantization:
                 continue
@@ -188,7 +188,7 @@ class _Writer:
             self.depth += 1
             if self.depth > _MAX_DEPTH:
                 raise GraphscopeError(
-                    f"{self.graph._source.name}: at {op.name}, bodies nest deeper than the "
+                    f"{self.graph.source.name}: at {op.name}, bodies nest deeper than the "
                     f"{_MAX_DEPTH} levels that an ONNX file can hold."
                 )
             self.write_body(body, inner, captured)

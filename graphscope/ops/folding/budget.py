@@ -23,7 +23,7 @@ _SPENT = Refusal("too-large", "the memory allowed for computed constants is used
 
 class _Budget:
     def __init__(self, graph: Graph) -> None:
-        attrs = (value for op in graph._tables["op"].values() for value in op.attrs.values())
+        attrs = (value for op in graph.store.ops.values() for value in op.attrs.values())
         weights = {value for value in attrs if isinstance(value, Tensor)}
         # Weights beyond this are in files of their own, and are meant to stay there.
         fit = sum(byte_size(tensor.type) or 0 for tensor in weights) <= MAX_FILE_BYTES

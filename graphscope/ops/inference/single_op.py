@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphscope.base.errors import GraphscopeError, WeightsError, one_line
@@ -13,10 +12,10 @@ from graphscope.base.limits import MAX_RANK
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Shape, Type, format_shape
+from graphscope.ops.dialects import dialect_of
 from graphscope.ops.inference.corrections import corrected
 from graphscope.ops.inference.operand_checks import check_operands
-from graphscope.ops.layers import LAYERS
-from graphscope.ops.own import is_layer, is_own
+from graphscope.ops.layers.base import Layer
 from graphscope.ops.schema import schema_of
 
 if TYPE_CHECKING:
@@ -57,12 +56,10 @@ def infer_op(
     known = all(t.dtype for t, value in zip(types, op.operands, strict=True) if value is not None)
     if schema is None or not known:
         return None
-    if is_layer(op):
-        return _within_limits(_infer_layer(op, types, data))
+    if layer_class := dialect_of(op).layer_class(op):
+        return _within_limits(_infer_layer(layer_class, op, types, data))
     _check_sizes_operand(op, types)
-    if is_own(op):
-        attrs = {name: value for name, value in op.attrs.items() if name in schema.attributes}
-        op = replace(op, kind=schema.name, domain="", attrs=attrs)
+    op = dialect_of(op).for_inference(op, schema)
     node = proto.lone_node(graph, op)
     operands = {name: proto.type_to_proto(*t) for name, t in zip(node.input, types, strict=True)}
     operands.pop("", None)
@@ -104,9 +101,11 @@ def _check_sizes_operand(op: Op, types: Sequence[Type]) -> None:
             raise InferenceError(f"its result would have rank {length:,}, over {MAX_RANK}")
 
 
-def _infer_layer(op: Op, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:
+def _infer_layer(
+    layer_class: type[Layer], op: Op, types: Sequence[Type], data: Mapping[int, Array]
+) -> list[Type]:
     try:
-        results = LAYERS[op.kind].of(op.attrs).types(types, data)
+        results = layer_class.of(op.attrs).types(types, data)
     except ValueError as error:
         raise InferenceError(str(error)) from None
     if None in op.inputs or len(op.outputs) > len(results):

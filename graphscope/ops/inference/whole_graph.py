@@ -37,7 +37,7 @@ _BROADCASTING = frozenset(
 
 
 class Inferred(NamedTuple):
-    """By value id. Sizes in `exact` and `data` are the symbols of `graphscope.ops.inference.symbols`."""
+    """By value id. Sizes in `exact` and `data` are the symbols of `symbols.py`."""
 
     exact: Mapping[int, Type]
     data: Mapping[int, Array]

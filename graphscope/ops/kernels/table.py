@@ -13,7 +13,7 @@ import numpy as np
 from graphscope.ir.records import Op
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, numpy_dtype
-from graphscope.ops.own import is_own
+from graphscope.ops.dialects import dialect_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -82,7 +82,7 @@ class KernelTable:
 
     def bind(self, op: Op, version: int) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
         """None if there is no kernel, or the op has an attribute that the kernel does not know."""
-        versions = {} if op.domain and not is_own(op) else self._kernels.get(op.kind, {})
+        versions = self._kernels.get(op.kind, {}) if dialect_of(op).uses_numpy_kernels else {}
         since = max((since for since in versions if since <= version), default=None)
         if since is None or (function := versions[since]) is None:
             return None

@@ -12,9 +12,8 @@ import numpy as np
 from graphscope.base.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ops.dialects import dialect_of
 from graphscope.ops.kernels import KERNELS
-from graphscope.ops.layers import LAYERS
-from graphscope.ops.own import is_layer
 from graphscope.ops.runtime import control_flow
 from graphscope.ops.runtime.batches import join_items, split_items
 from graphscope.ops.schema import schema_of
@@ -48,7 +47,7 @@ def interpret_with(graph: Graph, custom: _Binder) -> Runner:
             elif not graph.is_used(node.outputs[0]):
                 operands.append(None)
             else:
-                raise GraphscopeError(f"{graph._source.name}: input {node.name!r} was not given.")
+                raise GraphscopeError(f"{graph.source.name}: input {node.name!r} was not given.")
         results = body.run({}, operands)
         return {node.name: result for node, result in zip(body.outputs, results, strict=True)}
 
@@ -81,8 +80,8 @@ def bind(graph: Graph, op: Op) -> BoundOp:
         raise NoKernel(f"{op.qualified_kind} is not an op that we know")
     if op.bodies:
         return _bind_control(graph, op, schema.since_version)
-    if is_layer(op):
-        return lambda operands: LAYERS[op.kind].of(op.attrs)(operands)
+    if layer_class := dialect_of(op).layer_class(op):
+        return lambda operands: layer_class.of(op.attrs)(operands)
     if kernel := KERNELS.bind(op, schema.since_version):
         return kernel
     from graphscope.ops.runtime.reference_kernels import reference_kernel
@@ -129,7 +128,7 @@ class _Body:
     def __init__(self, graph: Graph, body: int, custom: _Binder | None = None) -> None:
         self.inputs = graph.inputs(body)
         self.outputs = graph.outputs(body)
-        nodes = graph._nodes(body)
+        nodes = graph.nodes(body)
         self._constants = [op for op in nodes if op.is_a(CONSTANT)]
         self._kernels = [
             (op, (custom and custom(graph, op)) or bind(graph, op)) for op in nodes if op.computes

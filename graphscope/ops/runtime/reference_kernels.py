@@ -51,7 +51,7 @@ def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence
     outputs = [helper.make_value_info(name, TypeProto()) for name in wanted]
     try:
         evaluator = ReferenceEvaluator(
-            helper.make_graph([node], op.kind, inputs, outputs), opsets=dict(graph._model.opsets)
+            helper.make_graph([node], op.kind, inputs, outputs), opsets=dict(graph.model.opsets)
         )
     except (RuntimeError, ValueError, TypeError, LookupError):  # no kernel, or a bad attribute
         return None

@@ -50,7 +50,7 @@ def split_batch(ed: Editor) -> None:
             ed.set_fact(op, PerItem(batch, _detects(graph.producer(op.inputs[0]))))
             if "shape" in op.attrs:
                 shape = graph.value(op.inputs[0]).shape
-                ed._update(op, attrs=MappingProxyType({**op.attrs, "shape": shape}))
+                ed.mutator.update(op, attrs=MappingProxyType({**op.attrs, "shape": shape}))
 
 
 def _detects(op: Op) -> bool:
@@ -80,8 +80,8 @@ def _for_one_item(ed: Editor, op: Op, batch: int) -> None:
         if sizes[0] > 1:
             sizes[0] //= batch
             own = ed.builder(op).const(np.asarray(sizes), f"{op.name}_item_shape").id
-            ed._update(op, inputs=(*op.inputs[:position], own, *op.inputs[position + 1 :]))
-            ed._let_go(op.inputs)
+            ed.mutator.update(op, inputs=(*op.inputs[:position], own, *op.inputs[position + 1 :]))
+            ed.mutator.release_operands(op.inputs)
     for value in (ed.graph.value(v) for v in op.outputs if v is not None):
         _divide(ed, value, 2 if _detects(op) else 0, batch)
 
@@ -89,4 +89,4 @@ def _for_one_item(ed: Editor, op: Op, batch: int) -> None:
 def _divide(ed: Editor, value: Value, axis: int, batch: int) -> None:
     if value.shape is not None and isinstance(rows := value.shape[axis], int):
         shape = (*value.shape[:axis], rows // batch, *value.shape[axis + 1 :])
-        ed._set_type(value, value.dtype, shape)
+        ed.mutator.set_type(value, value.dtype, shape)

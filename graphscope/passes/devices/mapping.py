@@ -35,10 +35,10 @@ def _lend(ed: Editor, op: Op, device: str) -> None:
         for value in dict.fromkeys(lent):
             b = ed.builder(graph.producer(value))
             mapped[value] = b.op(f"{OWN_DOMAIN}::{MAP}", value).id
-        ed._update(op, inputs=tuple(mapped.get(value, value) for value in op.inputs))
+        ed.mutator.update(op, inputs=tuple(mapped.get(value, value) for value in op.inputs))
     with ed.step("unmap", op, device=device):
         for result in filter(graph.is_used, op.outputs):
-            ed._replace(result, ed.builder(op).op(f"{OWN_DOMAIN}::{UNMAP}", result))
+            ed.mutator.replace_uses(result, ed.builder(op).op(f"{OWN_DOMAIN}::{UNMAP}", result))
 
 
 def _home(ed: Editor, op: Op) -> str | None:

@@ -60,8 +60,8 @@ class _Island:
         narrow = inside - wide
         floats = {v for v in values if v is not None and graph.value(v).dtype == WIDE}
         with ed.step("convert", *ops, island=self.island.label, to=NARROW):
-            ed._step.confined = True
-            first_new = ed._next_id
+            ed.mutator.step.within_one_island = True
+            first_new = ed.mutator.next_id
             for value in sorted(floats):
                 self.narrow_if_ours(value, narrow)
             for op in ops:
@@ -71,9 +71,9 @@ class _Island:
                     if reader.id not in inside and reader.id < first_new:
                         copy = self.copy(value, graph.producer(value))
                         inputs = tuple(copy if v == value else v for v in reader.inputs)
-                        ed._update(reader, inputs=inputs)
-            if not ed._step.changes:
-                ed._cancel()
+                        ed.mutator.update(reader, inputs=inputs)
+            if not ed.mutator.step.changes:
+                ed.cancel_step()
 
     def narrow_if_ours(self, value: int, narrow: set[int]) -> None:
         """A constant that only we read, and only as float16, needs no copy."""
@@ -83,8 +83,8 @@ class _Island:
         )
         if tensor and all(op.id in narrow and _takes_narrow(graph, op, n) for op, n in reads):
             attrs = MappingProxyType({"value": _narrowed(tensor)})
-            self.ed._update(graph.producer(value), attrs=attrs)
-            self.ed._set_type(value, NARROW, tensor.shape)
+            self.ed.mutator.update(graph.producer(value), attrs=attrs)
+            self.ed.mutator.set_type(value, NARROW, tensor.shape)
 
     def retype(self, op: Op, floats: set[int], narrow: bool) -> None:
         from graphscope.ops.proto import DTYPE_CODES
@@ -100,11 +100,11 @@ class _Island:
         if new == op and not floats.intersection(op.inputs):
             return
         if new != op:
-            ed._put(new)
-            ed._let_go(op.inputs)
+            ed.mutator.put(new)
+            ed.mutator.release_operands(op.inputs)
         for value, dtype in zip(op.outputs, _result_dtypes(graph, new), strict=False):
             if value is not None and value in floats and dtype == NARROW:
-                ed._set_type(value, NARROW, graph.value(value).shape)
+                ed.mutator.set_type(value, NARROW, graph.value(value).shape)
                 self.narrowed.append(value)
 
     def copy(self, value: int, near: Op) -> int:
@@ -114,7 +114,7 @@ class _Island:
             dtype = NARROW if self.graph.value(value).dtype == WIDE else WIDE
             b, name = self.ed.builder(near), f"{self.graph.producer(value).name}_f{dtype[-2:]}"
             if tensor := self.graph.constant(value):
-                self.copies[value] = b._constant(_narrowed(tensor), name).id
+                self.copies[value] = b.const_from_tensor(_narrowed(tensor), name).id
             else:
                 self.copies[value] = b.op("Cast", value, to=DTYPE_CODES[dtype], name=name).id
         return self.copies[value]

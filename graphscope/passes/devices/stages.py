@@ -30,6 +30,6 @@ def choose_stages(hardware: Mapping[str, Callable[[Graph, Op], Refusal | None]])
             with ed.step(f"{stage.unit}-stage", *groups[stage]):
                 fields = fact_fields(stage)
                 for op in groups[stage]:
-                    ed._set_fields(op, DeviceStage.__name__, fields)
+                    ed.mutator.set_fact_fields(op, DeviceStage.__name__, fields)
 
     return apply

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import MappingProxyType
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
+from graphscope.ir.decisions import MERGE, MERGE_ALL, MergeAttempt
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.islands import island_label
 from graphscope.ir.records import Op
@@ -14,7 +14,7 @@ from graphscope.ir.types import plural
 from graphscope.passes.fusion.ordered_dag import Node, OrderedDag
 from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.vetoes import MERGE, MERGE_ALL, parse_veto, veto_id
+from graphscope.rewrite.vetoes import parse_veto, veto_id
 
 
 class Wire(NamedTuple):
@@ -57,8 +57,8 @@ class Merger:
         self._dag = OrderedDag()
         self._writers: dict[int | None, tuple[Cluster, Op]] = {}
         self._ends: dict[str, list[tuple[str, int]]] = {}
-        for veto in ed._vetoes.ids:
-            step, *names = parse_veto(veto, ed._provenance.model_names) or (veto,)
+        for veto in ed.vetoes.ids:
+            step, *names = parse_veto(veto, ed.provenance.model_names) or (veto,)
             for side, name in enumerate(names if step == MERGE else ()):
                 self._ends.setdefault(name, []).append((veto, side))
 
@@ -73,11 +73,11 @@ class Merger:
         if any(affinity.backend != name or affinity.tag for _, affinity in self.assigned):
             return False
         with self.ed.step(MERGE_ALL, backend=name, size=size):
-            self.ed._step.veto = MERGE_ALL
-            if MERGE_ALL in self.ed._vetoes.ids:
-                self.ed.refuse(self.ed._vetoes.refusal(MERGE_ALL))
+            self.ed.mutator.step.veto = MERGE_ALL
+            if MERGE_ALL in self.ed.vetoes.ids:
+                self.ed.refuse(self.ed.vetoes.refusal(MERGE_ALL))
                 return False
-            self.ed._merge((op.id for op, _ in self.assigned), number=1)
+            self.ed.placement.merge((op.id for op, _ in self.assigned), number=1)
         return True
 
     def add(self, number: int) -> tuple[Cluster, dict[Cluster, Wire]]:
@@ -93,7 +93,7 @@ class Merger:
                     feeders[feeder], nearest[feeder] = Wire(value, writer, op), first.number
         cluster = Cluster(op, affinity, number)
         if self._ends:
-            names = (each.name for each in self.ed._provenance.sources(op))
+            names = (each.name for each in self.ed.provenance.sources(op))
             cluster.ends = tuple(end for name in names for end in self._ends.get(name, ()))
         self._dag.append(cluster, list(feeders))
         for value in op.outputs:
@@ -104,7 +104,7 @@ class Merger:
         """Any reason but a cycle."""
         for veto, side in producer.ends:
             if (veto, 1 - side) in consumer.ends and (veto, 1 - side) not in producer.ends:
-                return Refusal("vetoed", self.ed._vetoes.refusal(veto).text, veto=veto)
+                return Refusal("vetoed", self.ed.vetoes.refusal(veto).text, veto=veto)
         backend = self._backends.get(producer.backend)
         if backend is None:
             return None
@@ -128,28 +128,26 @@ class Merger:
         consumer: Cluster,
         via: Wire,
         objection: Refusal | None,
-        **more: Any,
+        sweep: int | None = None,
     ) -> Refusal | None:
         """One step. Without an objection it merges the two, unless that makes a cycle."""
         ed, sizes = self.ed, (len(producer.ops), len(consumer.ops))
         survivor, gone = (producer, consumer) if sizes[0] >= sizes[1] else (consumer, producer)
-        details = {
-            "backend": producer.backend,
-            "numbers": (producer.number, consumer.number),
-            "sizes": sizes,
-            "via": (via.value, via.writer.id, via.reader.id),
-        }
+        numbers, ends = (producer.number, consumer.number), (via.writer.id, via.reader.id)
+        attempt = MergeAttempt(producer.backend, numbers, sizes, via.value, *ends, sweep)
         with ed.step(MERGE, producer.id, consumer.id):
-            ed._step.details = MappingProxyType(details | more)  # plain already
+            ed.mutator.step.details = attempt.details()
             refusal = objection
             if refusal is None and (path := self._dag.contract(producer, consumer, survivor)):
                 refusal = self._cycle(cast(list[Cluster], path))
             if refusal is not None:
-                ed._step.veto = refusal.details.get("veto") if refusal.code == "vetoed" else None
+                ed.mutator.step.veto = (
+                    refusal.details.get("veto") if refusal.code == "vetoed" else None
+                )
                 ed.refuse(refusal)
                 return refusal
-            ed._step.veto = veto_id(MERGE, (via.writer, via.reader), ed._provenance)
-            survivor.id = ed._merge((producer.id, consumer.id), survivor.number)
+            ed.mutator.step.veto = veto_id(MERGE, (via.writer, via.reader), ed.provenance)
+            survivor.id = ed.placement.merge((producer.id, consumer.id), survivor.number)
             survivor.ops += gone.ops
             survivor.ends += gone.ends
             gone.merged_into, gone.ops = survivor, []

@@ -129,11 +129,11 @@ def _check_spare(graph: Graph, spare: Mapping[str, Path], given: Collection[str]
     for path in dict.fromkeys(spare.values()):
         names = [repr(key) for key in spare if spare[key] == path]
         shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-        _warn(f"{path}: {graph._source.name} has no input for {shown}, so that is left out.")
+        _warn(f"{path}: {graph.source.name} has no input for {shown}, so that is left out.")
 
 
 def _no_such_input(graph: Graph, path: Path, name: str, names: Collection[str]) -> GraphscopeError:
-    where = graph._source.name
+    where = graph.source.name
     return GraphscopeError(
         f"{path}: {where} has no input named {name!r}; {suggestion(name, names)}"
     )

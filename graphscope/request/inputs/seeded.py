@@ -35,7 +35,7 @@ def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, 
     counts = {op.name: math.prod(filter(None, shape)) for op, shape in shapes}
     if (total := sum(counts.values())) > MAX_SEEDED_ELEMENTS:
         raise GraphscopeError(
-            f"{graph._source.name}: with {max(counts, key=counts.__getitem__)!r}, the inputs have "
+            f"{graph.source.name}: with {max(counts, key=counts.__getitem__)!r}, the inputs have "
             f"{total:,} elements, too many to seed, so give them with --inputs."
         )
     return {op.name: _seeded(graph, op, shape, random, trial) for op, shape in shapes}
@@ -45,7 +45,7 @@ def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size
     value = graph.value(op.outputs[0])
     if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
         raise GraphscopeError(
-            f"{graph._source.name}: input {op.name!r} is not a tensor of known type and rank, "
+            f"{graph.source.name}: input {op.name!r} is not a tensor of known type and rank, "
             "so give it with --inputs."
         )
     # A batch of one; an image large enough for five halvings; a short sequence.

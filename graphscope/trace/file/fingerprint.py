@@ -19,7 +19,7 @@ class Fingerprinter:
 
     def __call__(self, graph: Graph) -> str:
         total = 0
-        for table, rows in graph._tables.items():
+        for table, rows in graph.store.tables.items():
             seen = self._seen.setdefault(table, {})
             for key, record in rows.items():
                 entry = seen.get(key)

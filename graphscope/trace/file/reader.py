@@ -20,7 +20,8 @@ from graphscope.ir.steps import CodePlace, Refusal, Step
 from graphscope.trace.file.codec import FORMAT, VERSION, Decoder, items, typed
 from graphscope.trace.file.validation import Soundness
 from graphscope.trace.file.weights import WeightsReader
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
 
 _GZIP = b"\x1f\x8b"
 _PIECE = 1 << 12
@@ -118,20 +119,20 @@ class TraceReader:
             raise ValueError("no pass has begun")
         elif line["t"] == "begin":
             name, stage, doc = items([line["name"], line["stage"], line.get("doc", "")], str)
-            self.trace._begin(
+            self.trace.begin_pass(
                 name, stage, doc, _place(line.get("source")), bool(line.get("inferred"))
             )
         elif line["t"] == "step":
             step = self._read_step(line, self.trace)
             if self._soundness is not None:
                 self._soundness.check_step(step)
-            self.trace._add(step)
+            self.trace.add_step(step)
         elif line["t"] == "end":
             if line.get("steps", count := len(self.trace.steps)) != count:
                 raise ValueError(f"{line['steps']} steps should come before it, not {count}")
             self.trace.passes[-1].fingerprint = line.get("fingerprint")
         elif line["t"] == "done":
-            self.trace._finish(None if line["status"] == "ok" else str(line.get("error")))
+            self.trace.finish(None if line["status"] == "ok" else str(line.get("error")))
 
     def _read_header(self, line: dict[str, Any]) -> None:
         if line.get("format") != FORMAT:
@@ -174,7 +175,7 @@ class TraceReader:
         return Step(number, name, line["outcome"], about, changes, reason, details, source, veto)
 
     def _apply(self, entries: Any) -> tuple[Change, ...]:
-        return tuple([self._graph._write(*self._decoder.entry(entry)) for entry in entries])
+        return tuple([self._graph.store.write(*self._decoder.entry(entry)) for entry in entries])
 
 
 def _place(fields: Any) -> CodePlace | None:

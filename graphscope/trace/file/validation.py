@@ -8,14 +8,16 @@ from typing import Any
 
 from graphscope.base.errors import InvariantError
 from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
-from graphscope.formats.dot.build import EDGE_LABELS, FAR_END
+from graphscope.formats.dot.build import FAR_END
+from graphscope.ir.decisions import MERGE, is_built_in, is_staging
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_changes
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Change, Island, Op
 from graphscope.ir.steps import Step
 from graphscope.ir.tensor import Tensor
-from graphscope.trace.query import is_merge, is_staging, regroups
+from graphscope.ops.dialects import dialect_of
+from graphscope.trace.query import regroups
 
 _LEVEL_GAP = 1 << 16  # room for the ops that later steps put in between
 
@@ -31,8 +33,10 @@ class Soundness:
 
     def check_changes(self, changes: Sequence[Change]) -> None:
         graph = self._graph
-        _require(len(graph._tables["op"]) <= MAX_OPS, too_many_ops())
-        _require(all(ROOT in graph._tables[t] for t in ("model", "body")), "the graph has no root")
+        _require(len(graph.store.ops) <= MAX_OPS, too_many_ops())
+        _require(
+            all(ROOT in graph.store.tables[t] for t in ("model", "body")), "the graph has no root"
+        )
         _require(len({c[:2] for c in changes}) == len(changes), "it sets a record twice")
         check_changes(graph, changes)
         for table, key, before, after in changes:
@@ -42,19 +46,19 @@ class Soundness:
                 self._tables[key] = table
         if regroups(changes):
             new = sum(isinstance(change.after, Island) for change in changes)
-            _require(new == len(graph._tables["island"]), "it undoes only some of the merges")
+            _require(new == len(graph.store.islands), "it undoes only some of the merges")
             self._merged.clear()
         for change in changes:
             self._check(change)
         ops = [change.after for change in changes if isinstance(change.after, Op)]
         if ops and not (self._levels and self._raise_levels(ops)):
-            self._levels = {op.id: n * _LEVEL_GAP for n, op in enumerate(graph._all_nodes())}
+            self._levels = {op.id: n * _LEVEL_GAP for n, op in enumerate(graph.all_nodes())}
 
     def check_step(self, step: Step) -> None:
         self.check_changes(step.changes)
         _require(step.outcome == "applied" or not step.changes, "only an applied step changes")
         _require((step.outcome == "applied") == (step.reason is None), "its reason is amiss")
-        if is_merge(step):
+        if is_built_in(step, MERGE) and "via" in step.details:
             self._check_merge(step)
         elif is_staging(step):
             _require(self._tables.get(step.about[0]) == "op", "it is about no op")
@@ -70,10 +74,10 @@ class Soundness:
             if isinstance(after, Island):
                 self._check_island(after)
         elif table == "value":
-            written = key in graph._links.producer
+            written = key in graph.store.links.producer
             _require(written == (after is not None), f"value {key} and its writer do not agree")
         elif table == "body" and key != ROOT:
-            owned, used = key in graph._links.owner, bool(graph._links.members.get(key))  # type: ignore[arg-type]
+            owned, used = key in graph.store.links.owner, bool(graph.store.links.members.get(key))  # type: ignore[arg-type]
             _require(
                 owned if after else not (owned or used), f"body {key} has no owner, or is gone"
             )
@@ -86,25 +90,25 @@ class Soundness:
                 _require(graph.op(op).computes and graph.op(op).body == ROOT, "a backend is amiss")
 
     def _check_op(self, op: Op) -> None:
-        graph, owners, body = self._graph, self._graph._links.owner, op.body
+        graph, owners, body = self._graph, self._graph.store.links.owner, op.body
         for _ in range(MAX_NESTING + 1):
             _require(body == ROOT or body in owners, f"{op.name} is in a body that has no owner")
             if body == ROOT:
                 break
-            body = graph._owner(body).body
+            body = graph.owner(body).body
         _require(body == ROOT, f"its bodies nest more than {MAX_NESTING} deep")
         inner = [key for _, key in op.bodies]
         sole = all(key != ROOT and owners[key] == op.id for key in inner)
         _require(sole and len(set(inner)) == len(inner), f"{op.name} shares a body")
         _require(len(op.captures) <= len(op.inputs), f"{op.name} captures more than it reads")
         _require(op.computes or _is_a_sound_end(graph, op), f"the {op.kind} {op.name} is malformed")
-        labels = op.attr(EDGE_LABELS, ()) if op.domain == "dot" else ()
+        labels = dialect_of(op).edge_labels(op)
         texts = isinstance(labels, tuple) and all(isinstance(label, str) for label in labels)
         _require(texts and len(labels) in (0, len(op.inputs)), f"{op.name} has stray labels")
 
     def _check_successor(self, old: Op, new: Op | None) -> None:
         graph = self._graph
-        placed = (old.id, Affinity.__name__) in graph._tables["fact"]
+        placed = (old.id, Affinity.__name__) in graph.store.facts
         if new is not None:
             _require(old.computes == new.computes, f"{old.name} changes its sort")
             if old.body != new.body:  # as when a branch takes the place of its If
@@ -116,16 +120,16 @@ class Soundness:
                 )
         else:
             _require(not placed, f"{old.name} is gone, but keeps its backend")
-        for body in (body for _, body in old.bodies if body in graph._tables["body"]):
-            _require(body in graph._links.owner, f"body {body} has lost its owner")
+        for body in (body for _, body in old.bodies if body in graph.store.bodies):
+            _require(body in graph.store.links.owner, f"body {body} has lost its owner")
             if new is None or set(old.captures) - set(new.captures):
-                for member in graph._members(body):
+                for member in graph.members(body):
                     self._check_op(member)
 
     def _check_island(self, island: Island) -> None:
-        graph, facts = self._graph, self._graph._tables["fact"]
+        graph, facts = self._graph, self._graph.store.facts
         for part in island.parts:
-            known = self._tables.get(part) == "op" or part in graph._tables["island"]
+            known = self._tables.get(part) == "op" or part in graph.store.islands
             fresh = known and part not in self._merged
             placed = part not in graph or (part, Affinity.__name__) in facts
             older = part < island.id or self._tables.get(part) == "op"
@@ -139,7 +143,7 @@ class Soundness:
         sound &= len(step.about) == 2 and isinstance(details.get("sweep", 0), int)
         _require(sound, "the details of its merge are malformed")
         value, *ends = details["via"]
-        placed = all((op, Affinity.__name__) in graph._tables["fact"] for op in ends)
+        placed = all((op, Affinity.__name__) in graph.store.facts for op in ends)
         _require(placed and value in graph.op(ends[0]).outputs, "its merge names no wire")
         made = [c.after.parts for c in step.changes if isinstance(c.after, Island)]
         _require(bool(step.reason) or made == [step.about], "its merge makes no island")
@@ -149,7 +153,7 @@ class Soundness:
     def _raise_levels(self, changed: Sequence[Op]) -> bool:
         """False once a full sort is no dearer. Only that can end it if there is a cycle."""
         graph, levels, pending = self._graph, self._levels, deque(changed)
-        for _ in range(4 * len(graph._tables["op"])):
+        for _ in range(4 * len(graph.store.ops)):
             if not pending:
                 return True
             op = pending.popleft()
@@ -168,7 +172,7 @@ def _is_a_sound_end(graph: Graph, op: Op) -> bool:
     if len(ports) != 1 or ports[0] is None or others or op.bodies:
         return False
     if op.is_a(INPUT) and "capture" in op.attrs:
-        return op.body != ROOT and bool(graph._owner(op.body).captured.get(op.attrs["capture"]))
+        return op.body != ROOT and bool(graph.owner(op.body).captured.get(op.attrs["capture"]))
     data = op.attr("value") if op.is_a(CONSTANT) else op.attr("default")
     has_data = isinstance(data, Tensor) or not (op.is_a(CONSTANT) or "default" in op.attrs)
     return has_data and isinstance(op.attr(FAR_END, ""), str)

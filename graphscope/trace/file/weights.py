@@ -151,10 +151,10 @@ class WeightsReader:
             graph = read_model(path)
         except GraphscopeError as error:
             raise WeightsError(str(error)) from None
-        if graph._source.sha256 != self._source.sha256:
+        if graph.source.sha256 != self._source.sha256:
             raise WeightsError(f"{self._where}: {path} is not the model that it was recorded from.")
         found: dict[Type, list[Tensor]] = {}
-        for op in graph._tables["op"].values():
+        for op in graph.store.ops.values():
             for value in op.attrs.values():
                 if isinstance(value, Tensor):
                     found.setdefault(value.type, []).append(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.base.files import refuse_overwrite, undone_on_failure, whole_file
-from graphscope.compiler.driver import Observer
+from graphscope.compiler.observer import Observer
 from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import CodePlace, Step
@@ -21,8 +21,7 @@ from graphscope.rewrite.passes import GraphPass
 from graphscope.trace.file.codec import FORMAT, VERSION, Encoder, dumps
 from graphscope.trace.file.fingerprint import Fingerprinter
 from graphscope.trace.file.weights import WeightsWriter, describe_tensor
-from graphscope.trace.model import Header, PassRun, Trace
-from graphscope.trace.recorder import header_of
+from graphscope.trace.sections import Header, PassRun, Status
 
 
 class TraceWriter(Observer):
@@ -36,7 +35,7 @@ class TraceWriter(Observer):
         self._source: CodePlace | None = None
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
-        self.start_with(graph, header_of(pipeline))
+        self.start_with(graph, Header.of(pipeline))
 
     def start_with(self, graph: Graph, header: Header) -> None:
         self._line(
@@ -44,11 +43,11 @@ class TraceWriter(Observer):
             format=FORMAT,
             version=VERSION,
             options=dict(header.options),
-            sources=[{"path": graph._source.name, "sha256": graph._source.sha256}],
+            sources=[{"path": graph.source.name, "sha256": graph.source.sha256}],
             backends=[{"name": name, "runs_on": host} for name, host in header.backends.items()],
             rules=[{"name": name, "doc": doc} for name, doc in header.rules.items()],
         )
-        self._line(t="graph", set=[self._encoder.entry(*entry) for entry in graph._records()])
+        self._line(t="graph", set=[self._encoder.entry(*entry) for entry in graph.store.records()])
 
     def begin_pass(self, graph_pass: GraphPass | PassRun) -> None:
         self._source = graph_pass.source
@@ -90,7 +89,7 @@ class TraceWriter(Observer):
 def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
     """A new file grows line by line, so that a pass which hangs or crashes leaves its steps. An
     existing one is replaced only by a finished trace. One that cannot be written is removed."""
-    refuse_overwrite(path, graph._source.files)
+    refuse_overwrite(path, graph.source.files)
     weights, grows = WeightsWriter(path), not os.path.lexists(path)
     try:
         with ExitStack() as stack:
@@ -113,11 +112,6 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
         weights.drop_stale()
 
 
-def save_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
-    with trace_file(Path(path), trace.at(0)) as writer:
-        TraceFollower(writer).catch_up(trace)
-
-
 class TraceFollower:
     """Writes a trace that is in memory: all at once, or as it gains whole passes."""
 
@@ -125,12 +119,19 @@ class TraceFollower:
         self._writer, self._begun = writer, 0
         self._graph: Graph | None = None
 
-    def catch_up(self, trace: Trace) -> None:
+    def catch_up(
+        self,
+        first: Graph,
+        header: Header,
+        passes: Sequence[PassRun],
+        status: Status,
+        error: str | None,
+    ) -> None:
         writer = self._writer
         if self._graph is None:
-            self._graph = trace.at(0)
-            writer.start_with(self._graph, trace._header)
-        for run in trace.passes[self._begun :]:
+            self._graph = first.copy()
+            writer.start_with(self._graph, header)
+        for run in passes[self._begun :]:
             if self._begun:
                 writer.end_pass(self._graph)
             writer.begin_pass(run)
@@ -138,8 +139,8 @@ class TraceFollower:
             for step in run.steps:
                 writer.step(step)
                 for change in step.changes:
-                    self._graph._write(change.table, change.key, change.after)
-        if trace.status != "unfinished":
+                    self._graph.store.write(change.table, change.key, change.after)
+        if status != "unfinished":
             if self._begun:
                 writer.end_pass(self._graph)
-            writer.done(trace.error)
+            writer.done(error)

@@ -113,12 +113,12 @@ class IslandsAt(IslandModel):
 
         self.of_op = cast(Any, Lookup(cache(self._home), self._numbers, ops))
         self.islands = cast(Any, Lookup(self._island, ids, islands))
-        self.slots = cast(Any, Lookup(cache(self._slot), graph._tables["value"].keys))
+        self.slots = cast(Any, Lookup(cache(self._slot), graph.store.values.keys))
         self.backends = versions.backends(position)
 
     def _home(self, op: int) -> LiveIsland | None:
         state = self._versions.state(op, self._position) if op in self.graph else None
-        assigned = (op, Affinity.__name__) in self.graph._tables["fact"]
+        assigned = (op, Affinity.__name__) in self.graph.store.facts
         return self._island(state.id) if state and assigned else None
 
     def _island(self, key: int) -> LiveIsland | None:

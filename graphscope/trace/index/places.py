@@ -19,7 +19,7 @@ class Places:
         self.rows: dict[int, int] = {}  # in the order of the lane view
         self.by_row: list[list[int]] = []
         self._writers: dict[int | None, int] = {}
-        for op in first._all_nodes():
+        for op in first.all_nodes():
             self._place(op, len(self.by_row), 0)
 
     def add(self, step: Step) -> None:

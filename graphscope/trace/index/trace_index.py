@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache, partial
 
+from graphscope.ir.decisions import as_assignment, as_merge
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import ROOT, Change, Op
@@ -14,8 +15,9 @@ from graphscope.trace.index.island_versions import IslandsAt, IslandVersions
 from graphscope.trace.index.op_names import OpNames
 from graphscope.trace.index.places import Places
 from graphscope.trace.index.versions import Versions, as_of
-from graphscope.trace.model import PassRun, Trace
-from graphscope.trace.query import is_assignment, is_merge, regroups, subject_ids
+from graphscope.trace.model import Trace
+from graphscope.trace.query import regroups, subject_ids
+from graphscope.trace.sections import PassRun
 
 SORTED_ON_DEMAND = 2000  # ops; past this, lone islands keep the numbers that fusion knew them by
 
@@ -26,15 +28,15 @@ class TraceIndex:
     def __init__(self, trace: Trace) -> None:
         first = trace.at(0)
         self.trace, self.length = trace, 0
-        self.versions = Versions(trace._source, trace._checkpoints[0])
+        self.versions = Versions(trace.source, trace.first.store.tables)
         self.places = Places(first)
-        self.op_names = OpNames(filter(self._has_box, first._tables["op"].values()))
+        self.op_names = OpNames(filter(self._has_box, first.store.ops.values()))
         self.refusals: list[int] = []  # the steps that were not applied
         self.by_code: dict[str, list[int]] = {}
         self.by_name: dict[str, list[int]] = {}
         self.by_op: dict[int, list[int]] = {}
         self._islands = [(0, _islands_of(first, 0))]  # a new one whenever islands split
-        sizes = Counter(op.body for op in first._tables["op"].values() if op.computes)
+        sizes = Counter(op.body for op in first.store.ops.values() if op.computes)
         self._sizes: dict[int | None, list[tuple[int, int]]] = {None: [(0, sizes.total())]}
         self._sizes |= {body: [(0, size)] for body, size in sizes.items()}
         self._numbering: list[tuple[int, Mapping[int, int]]] = [(0, _numbers(first))]
@@ -86,7 +88,7 @@ class TraceIndex:
                         self.op_names.add(after)
         for key in concerned:
             self.by_op.setdefault(key, []).append(number)
-        if is_merge(step) or is_assignment(step):
+        if as_merge(step) or as_assignment(step):
             self._renumber(number)
 
     def _has_box(self, op: Op) -> bool:
@@ -99,7 +101,7 @@ class TraceIndex:
 
     def _renumber(self, position: int) -> None:
         """Sorting is slow, so it is done once in a pass, and only if ops have changed."""
-        run, stale = self.trace._pass_of(position), self._numbering[-1][0]
+        run, stale = self.trace.pass_of(position), self._numbering[-1][0]
         if run is not self._numbered_in and stale < self.versions.epoch(position):
             self._numbering.append((position, _numbers(self.versions.graph_at(position))))
         self._numbered_in = run
@@ -107,7 +109,9 @@ class TraceIndex:
 
 def _islands_of(graph: Graph, position: int) -> IslandVersions:
     islands = IslandVersions()
-    islands.add(position, (Change(table, key, None, row) for table, key, row in graph._records()))
+    islands.add(
+        position, (Change(table, key, None, row) for table, key, row in graph.store.records())
+    )
     return islands
 
 

@@ -7,7 +7,7 @@ copied before they are iterated.
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import itemgetter
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
+from graphscope.ir.store import GraphStore, Links
 from graphscope.trace.index.lazy_mapping import Lookup
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def as_of(history: Sequence[tuple[int, T]], position: int) -> T | None:
 
 
 class Versions:
-    def __init__(self, source: Source, first: dict[str, dict[Any, Any]]) -> None:
+    def __init__(self, source: Source, first: Mapping[str, dict[Any, Any]]) -> None:
         self._source, self._first = source, first
         self._later: dict[str, dict[Any, list[tuple[int, Any]]]] = {table: {} for table in first}
         # Each op that ever wrote a value, read it, stood in a body or owned one.
@@ -66,7 +67,7 @@ class Versions:
 
     def graph_at(self, position: int) -> Graph:
         """A read-only view, which cannot be copied or run."""
-        graph, ops = Graph(self._source), self._finder("op", position)
+        ops = self._finder("op", position)
 
         def standing(keys: Sequence[int], holds: Callable[[Op], bool]) -> int | None:
             for key in keys:
@@ -89,16 +90,14 @@ class Versions:
             ever = list(self._members.get(body, ()))
             return [key for key in ever if (op := ops(key)) is not None and op.body == body]
 
-        graph._tables = {
-            table: cast(Any, Lookup(self._finder(table, position), partial(self._keys, table)))
+        tables = {
+            table: Lookup(self._finder(table, position), partial(self._keys, table))
             for table in self._first
         }
-        links = {"producer": producer, "readers": readers, "members": members, "owner": owner}
-        graph._cached_links = cast(
-            Any, SimpleNamespace(**{name: Lookup(find, tuple) for name, find in links.items()})
-        )
-        graph._orders = self._orders(self.epoch(position))
-        return graph
+        finders = {"producer": producer, "readers": readers, "members": members, "owner": owner}
+        links = SimpleNamespace(**{name: Lookup(find, tuple) for name, find in finders.items()})
+        orders = self._orders(self.epoch(position))
+        return Graph(self._source, GraphStore(tables, cast(Links, links), orders))
 
     def _finder(self, table: str, position: int) -> Callable[[Any], Any]:
         first, later = self._first[table], self._later[table]

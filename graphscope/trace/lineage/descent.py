@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from graphscope.ir.decisions import DUPLICATE, is_built_in
 from graphscope.ir.records import Op
-from graphscope.ir.steps import Step, is_built_in
+from graphscope.ir.steps import Step
 from graphscope.trace.index.trace_index import TraceIndex
 
 MAX_GENERATIONS = 200
@@ -55,7 +56,7 @@ def _kin(step: Step, op: int, forwards: bool) -> int | None:
     others = [there for here, there in edits if here is None and isinstance(there, Op)]
     if own is None:
         return None
-    if forwards and is_built_in(step, "duplicate") and not others:
+    if forwards and is_built_in(step, DUPLICATE) and not others:
         return step.about[-1] if step.about and step.about[-1] != op else None
 
     def likeness(other: Op) -> tuple[int, ...]:

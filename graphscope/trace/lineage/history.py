@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.ir.decisions import DUPLICATE, is_built_in
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import OUTPUT, Op
-from graphscope.ir.steps import Step, is_built_in
+from graphscope.ir.steps import Step
 from graphscope.rewrite.provenance import Provenance, subjects_of
 from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.model import Trace
@@ -30,9 +31,9 @@ class Lineage:
 
 def find_op(trace: Trace, name: str) -> Op:
     """By its own name, or else by that of the tensor that it writes."""
-    if not any(op.name == name and op.computes for op in trace._ops.values()):
+    if not any(op.name == name and op.computes for op in trace.known_ops.values()):
         first = trace.at(0)
-        values = (value for value in first._tables["value"].values() if value.name == name)
+        values = (value for value in first.store.values.values() if value.name == name)
         if value := next(values, None):
             return first.producer(value)
     op = ops_named(trace, name)[0]
@@ -65,30 +66,30 @@ def lineage_of(trace: Trace, op: Op) -> Lineage:
             steps.append(step)
         if heirs & gone & set(about):
             # A duplicate lives on in its twin, which is the step's last subject.
-            heirs |= {about[-1]} if is_built_in(step, "duplicate") and not made else made
-        heirs -= {key for key in made if not trace._ops[key].computes}
+            heirs |= {about[-1]} if is_built_in(step, DUPLICATE) and not made else made
+        heirs -= {key for key in made if not trace.known_ops[key].computes}
     sources = tuple(provenance.sources(op))
     return Lineage(op, sources, made_at, removed_by, frozenset(heirs), tuple(steps))
 
 
 def provenance_of(trace: Trace, position: int) -> Provenance:
     """As the editor had it after that many steps."""
-    provenance = Provenance(trace._checkpoints[0]["op"].values())
+    provenance = Provenance(trace.first.store.ops.values())
     for step in trace.steps[:position]:
         if edits := [change for change in step.changes if change.table == "op"]:
-            about = (trace._ops[key] for key in step.about if key in trace._ops)
+            about = (trace.known_ops[key] for key in step.about if key in trace.known_ops)
             provenance.note(subjects_of(about, edits), edits)
     return provenance
 
 
 def final_op(trace: Trace, model: IslandModel, name: str) -> Op:
     """The op in an island that the named one is, became, or runs inside."""
-    where, lineage = trace._source.name, lineage_of(trace, find_op(trace, name))
+    where, lineage = trace.source.name, lineage_of(trace, find_op(trace, name))
     if not lineage.op.computes:
         raise GraphscopeError(f"{where}: {name} is an input or a constant, and is in no island.")
-    for op in map(model.graph._outermost, lineage.heirs_in(model.graph)):
+    for op in map(model.graph.outermost, lineage.heirs_in(model.graph)):
         if op.id not in model.of_op:
-            if not trace._header.backends:
+            if not trace.header.backends:
                 raise GraphscopeError(f"{where}: {op.name} is in no cluster.")
             raise GraphscopeError(f"{where}: {op.name} has no backend, since `assign` did not run.")
         return op

@@ -11,7 +11,7 @@ from graphscope.trace.model import Trace
 
 class _Index:
     def __init__(self, trace: Trace) -> None:
-        facts = trace._checkpoints[0]["fact"].items()
+        facts = trace.first.store.tables["fact"].items()
         self.layers: dict[int, tuple[SourceLayer, ...]] = {
             op: (SourceLayer(*(str(fields.get(key, "")) for key in ("name", "type", "note"))),)
             for (op, kind), fields in facts

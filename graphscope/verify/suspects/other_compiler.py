@@ -32,7 +32,7 @@ _MAX_FAULTS = 8  # that a workaround is sought for
 class TheirCompiler:
     def __init__(self, tool: Tool, graph: Graph, model: Path, *, as_loaded: bool) -> None:
         self.tool, self.graph, self.model, self.as_loaded = tool, graph, model, as_loaded
-        self.sources = graph._source.files
+        self.sources = graph.source.files
         self._guilty_alone: list[str] = []  # what to disable so that only the culprits run
         self._last_straw: list[str] = []
 
@@ -66,7 +66,7 @@ class TheirCompiler:
         )
         if bare and bare.symptom == "error" and not tool.compiler.has_kernels:
             text = f"ONNX Runtime does not run it as it is, so {tool.name} cannot be judged"
-            raise GraphscopeError(f"{self.graph._source.name}: {text} ({bare.text}).")
+            raise GraphscopeError(f"{self.graph.source.name}: {text} ({bare.text}).")
         if not finding.difference.is_like(bare):
             passes, rules = self._smallest_set(expectation, finding.difference, [])
             finding.culprits = [
@@ -164,13 +164,13 @@ class TheirCompiler:
 
     def _steps_on(self, ops: Sequence[Op]) -> Iterator[Step]:
         trace = self.trace
-        inner = (
-            each for op in ops for _, body in op.bodies for each in self.graph._all_nodes(body)
-        )
+        inner = (each for op in ops for _, body in op.bodies for each in self.graph.all_nodes(body))
         names = {name for op in (*ops, *inner) if op.computes for name in self._names_of(op)}
         provenance = provenance_of(trace, len(trace.steps))
         for step in trace.steps:
-            sources = (each for key in step.about for each in provenance.ancestry(trace._ops[key]))
+            sources = (
+                each for key in step.about for each in provenance.ancestry(trace.known_ops[key])
+            )
             if step.outcome == "failed" or any(op.name in names for op in sources):
                 yield step
 

@@ -21,7 +21,8 @@ from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
-from graphscope.trace.model import Header, Trace
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
 from graphscope.verify.finding import Finding, probable_intent, source_ops
 from graphscope.verify.reference import Expectation, Feeds, Reference, Standard, plain_program
 from graphscope.verify.search import first_bad
@@ -57,8 +58,8 @@ class OtherModel:
         path, self.as_loaded = Path(name), as_loaded
         is_whole = as_loaded or not isinstance(other, Graph)
         self._file = path if is_whole and is_binary_onnx(path) else None
-        self.sources = [*graph._source.files, path]
-        if isinstance(other, Graph) and (weights := other._source.files[1:]):
+        self.sources = [*graph.source.files, path]
+        if isinstance(other, Graph) and (weights := other.source.files[1:]):
             require_weights(other)
             self.sources += weights
 
@@ -118,7 +119,7 @@ class OtherModel:
         from graphscope.verify.reduction import Case
 
         whole, other = Case.of(expectation, as_loaded=self.as_loaded), self.other
-        if isinstance(other, Graph) and (self._file is None or other._source.files[1:]):
+        if isinstance(other, Graph) and (self._file is None or other.source.files[1:]):
             finding.smallest = replace(whole, other=model_from_graph(other))
         elif self._file is not None:
             finding.smallest = replace(whole, other=ModelProto.FromString(read_bytes(self._file)))
@@ -147,9 +148,9 @@ def _has_half(graph: Graph | GraphscopeError) -> bool:
     """By the numbers too, since a converter or a reader may widen the weights again."""
     if not isinstance(graph, Graph):
         return False
-    if any(value.dtype == "float16" for value in graph._tables["value"].values()):
+    if any(value.dtype == "float16" for value in graph.store.values.values()):
         return True
-    tensors = (op.attrs["value"] for op in graph._tables["op"].values() if op.is_a(CONSTANT))
+    tensors = (op.attrs["value"] for op in graph.store.ops.values() if op.is_a(CONSTANT))
     weights = [each for each in tensors if each.dtype == "float32" and each.size >= _MANY_WEIGHTS]
     with np.errstate(over="ignore"):
         arrays = (each.array() for each in weights)

@@ -20,12 +20,16 @@ from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import ASKED_FOR, Pipeline, plan
 from graphscope.compiler.program import Program
+from graphscope.ir.decisions import (
+    as_assignment,
+    as_merge,
+    placing_backend,
+)
 from graphscope.ir.graph import Graph
-from graphscope.ir.steps import Step, is_built_in
+from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference, Symptom
-from graphscope.rewrite.vetoes import MERGE, MERGE_ALL
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_merge, is_rule_step
+from graphscope.trace.query import is_rule_step
 from graphscope.trace.recorder import record_pipeline
 from graphscope.verify.finding import Finding, probable_intent, source_ops
 from graphscope.verify.reference import Expectation
@@ -43,7 +47,7 @@ class OurCompiler:
 
     def __init__(self, graph: Graph, pipeline: Pipeline, *, as_loaded: bool = False) -> None:
         self.graph, self.pipeline, self.as_loaded = graph, pipeline, as_loaded
-        self.sources = graph._source.files
+        self.sources = graph.source.files
         self.trace: Trace = record_pipeline(graph, pipeline)
         self._end: Program | None = None
 
@@ -91,13 +95,13 @@ class OurCompiler:
         if not steps:
             return
         step = finding.step = first_bad(steps, is_bad)
-        finding.pass_name, finding.ops = trace._pass_of(step.number).name, source_ops(trace, step)
+        finding.pass_name, finding.ops = trace.pass_of(step.number).name, source_ops(trace, step)
         finding.culprits, finding.role = [finding.pass_name], "pass"
         if is_rule_step(trace, step):
             finding.culprits, finding.role = [step.name], "rule"
-        elif step.outcome == "applied" and is_built_in(step, "assign", MERGE, MERGE_ALL):
-            finding.culprits, finding.role = [str(step.details["backend"])], "backend"
-        if is_assignment(step) and step.outcome == "applied":
+        elif step.outcome == "applied" and (backend := placing_backend(step)):
+            finding.culprits, finding.role = [backend], "backend"
+        if as_assignment(step) and step.outcome == "applied":
             backends, standard = self.pipeline.backends, expectation.reference.standard
             wrong = wrong_ops(
                 trace.at(step.number), step.about, backends, expectation.feeds, standard
@@ -121,10 +125,10 @@ class OurCompiler:
                 place = {glob.escape(op.name): host for op in finding.ops}
                 words = [word for name in place for word in ("--place", f"{name}={host}")]
                 yield words, {"place": {**(options.place or {}), **place}}
-        if not is_assignment(step) and not (is_merge(step) and finding.role == "backend"):
+        if not as_assignment(step) and not (as_merge(step) and finding.role == "backend"):
             for name in dict.fromkeys([*finding.culprits, str(finding.pass_name)]):
                 if name in (
-                    *self.trace._header.rules,
+                    *self.trace.header.rules,
                     *(each.name for each in self.pipeline.passes),
                 ):
                     yield ["--disable", name], {"disable": [*options.disable, name]}

@@ -8,13 +8,14 @@ from typing import Any
 from graphscope.describe.json_reports import SCHEMA, step_report
 from graphscope.describe.ops import explain_layers
 from graphscope.describe.summary import OUTCOME_SIGNS, summarize_step
+from graphscope.ir.decisions import TAKE_BRANCH, as_assignment, as_merge, is_built_in
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.steps import Step, is_built_in
+from graphscope.ir.steps import Step
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, shorten
 from graphscope.trace.lineage.history import Lineage
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_assignment, is_merge, subject_names
+from graphscope.trace.query import subject_names
 from graphscope.why.pages.partition import explain_place, op_place_report
 from graphscope.why.pages.rules import verdict_report
 from graphscope.why.rule_verdicts import Verdict
@@ -24,7 +25,7 @@ _MAX_STEPS = 24
 
 def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandModel) -> None:
     op, finals = lineage.op, lineage.heirs_in(model.graph)
-    page.line(Span(shorten(op.name, page.width - 24), "text!"), Span(f"  {op.kind}"))
+    page.row(Span(op.name, "text!"), Span(f"  {op.kind}"), elastic=0)
     explain_layers(page, trace, op)
     if lineage.made_at:
         page.field("from", _names([each.name for each in lineage.sources]))
@@ -34,13 +35,11 @@ def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandMod
         page.heading("steps")
     list_steps(page, trace, lineage.steps[:_MAX_STEPS])
     if len(lineage.steps) > _MAX_STEPS:
-        page.line(Span(f"… and {len(lineage.steps) - _MAX_STEPS:,} more", "wire"))
-    homes = {
-        home.id: home for home in map(model.graph._outermost, finals) if home.id in model.of_op
-    }
+        page.row(Span(f"… and {len(lineage.steps) - _MAX_STEPS:,} more", "wire"))
+    homes = {home.id: home for home in map(model.graph.outermost, finals) if home.id in model.of_op}
     if homes:
         page.heading("where it runs")
-    for home in page.some(list(homes.values())):
+    for home in page.limited(list(homes.values())):
         explain_place(page, trace, model, home)
 
 
@@ -53,21 +52,21 @@ def list_steps(page: Page, trace: Trace, steps: Sequence[Step], current: int | N
             f"{step.number:>{digits}}{'►' if here else ' '}", "accent!" if here else "wire"
         )
         words = _step_words(trace, step)
-        if current is not None and is_merge(step):
+        if current is not None and as_merge(step):
             words = [words[0], *words[2:]]
-        with page.choice("step", step.number):
-            page.line(number, OUTCOME_SIGNS[step.outcome], *words)
-        if step.reason and not is_assignment(step) and current is None:
+        with page.link("step", step.number):
+            page.row(number, OUTCOME_SIGNS[step.outcome], *words)
+        if step.reason and not as_assignment(step) and current is None:
             page.paragraph(step.reason.text, "soft", Span(" " * (digits + 3)))
 
 
 def _step_words(trace: Trace, step: Step) -> list[Span]:
-    if is_assignment(step):
-        return [Span(f" {step.details['backend']} {'declines' if step.reason else 'takes'} it")]
+    if assignment := as_assignment(step):
+        return [Span(f" {assignment.backend} {'takes' if assignment.accepted else 'declines'} it")]
     action, subject, result, _ = summarize_step(trace, step)
-    if trace._pass_of(step.number).inferred:
+    if trace.pass_of(step.number).inferred:
         action = f"{step.name} (inferred)"
-    if is_merge(step):
+    if as_merge(step):
         action = f"merge {action}"
         subject = " → ".join(shorten(name, 28) for name in subject_names(trace, step))
     return [Span(f" {action}  "), Span(f"{shorten(subject, 60)}  ", "soft"), *result]
@@ -75,7 +74,7 @@ def _step_words(trace: Trace, step: Step) -> list[Span]:
 
 def _fate(lineage: Lineage) -> str:
     last = next(step for step in reversed(lineage.steps) if step.outcome == "applied")
-    if is_built_in(last, "take-branch") and lineage.op.id not in last.about:
+    if is_built_in(last, TAKE_BRANCH) and lineage.op.id not in last.about:
         return f"nothing: step {last.number} dropped its branch, which is never taken"
     return f"nothing: step {last.number} ({last.name}) removed it"
 
@@ -89,7 +88,7 @@ def history_report(
 ) -> dict[str, Any]:
     graph = model.graph
     became = [
-        op_place_report(model, graph._outermost(op)) | {"name": op.name, "kind": op.kind}
+        op_place_report(model, graph.outermost(op)) | {"name": op.name, "kind": op.kind}
         for op in lineage.heirs_in(graph)
     ]
     return {

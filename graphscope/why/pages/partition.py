@@ -9,30 +9,32 @@ from typing import Any
 
 from graphscope.describe.json_reports import SCHEMA, reason_report
 from graphscope.describe.ops import backend_phrase, stage_phrase
+from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import Affinity
 from graphscope.ir.islands import IslandModel, declined_reasons
-from graphscope.ir.names import printable, short_kind
+from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import format_bytes, plural
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, shorten
+from graphscope.text.spans import Span
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_merge
 from graphscope.why.fixes import Fix, Fixes
 from graphscope.why.partition import Partition
 from graphscope.why.separation import Separation
+
+_NAMES_WIDTH = 64  # columns for a list of op names
 
 
 def explain_partition(
     page: Page, trace: Trace, now: Partition, fixes: Fixes | None, *, fixes_first: bool = False
 ) -> None:
     """On a screen that scrolls down the fixes should come first, and on a terminal last."""
-    if not trace._header.backends:
+    if not trace.header.backends:
         return _explain_clusters(page, trace, now)
     ops = plural(len(now.model.of_op), "op")
-    page.line(Span(trace._source.name, "text!"), Span(f"  {ops} in {plural(now.count, 'island')}"))
+    page.row(Span(trace.source.name, "text!"), Span(f"  {ops} in {plural(now.count, 'island')}"))
     if fixes_first:
         _fixes(page, now, fixes)
     page.heading("islands")
@@ -69,19 +71,10 @@ def _explain_clusters(page: Page, trace: Trace, now: Partition) -> None:
     """List the islands of a dump, which records no reasons for them."""
     inside, total = len(now.model.of_op), len(now.graph.ops())
     counts = f"  {inside:,} of {plural(total, 'op')} in {plural(now.count, 'cluster')}"
-    page.line(Span(trace._source.name, "text!"), Span(counts))
+    page.row(Span(trace.source.name, "text!"), Span(counts))
     page.heading("clusters")
-    page.table(
-        [
-            [
-                island.label,
-                shorten(island.tag or "", page.width - 24),
-                plural(len(island.ops), "op"),
-            ]
-            for island in page.some(list(now.model.islands.values()))
-        ],
-        right=(2,),
-    )
+    rows = [[i.label, i.tag or "", plural(len(i.ops), "op")] for i in now.model.islands.values()]
+    page.table(rows, right=(2,), elastic=1)
     page.gap()
     page.paragraph("A dump shows its clusters, but does not say why they were formed.", "soft")
 
@@ -89,10 +82,10 @@ def _explain_clusters(page: Page, trace: Trace, now: Partition) -> None:
 def _causes(page: Page, trace: Trace, now: Partition) -> None:
     if blockers := now.blockers():
         page.heading("blocking ops")
-    for blocker in page.some(blockers):
+    for blocker in page.limited(blockers):
         names = [blocker.ops[0].name]  # whole, so that they can be pasted
         for op in blocker.ops[1:]:
-            if len(", ".join([*names, op.name])) > page.width - 10:
+            if len(", ".join([*names, op.name])) > _NAMES_WIDTH:
                 break
             names.append(op.name)
         names += ["…"] * (len(names) < len(blocker.ops))
@@ -101,12 +94,12 @@ def _causes(page: Page, trace: Trace, now: Partition) -> None:
         same = {each.casefold() for each in types} <= {op.kind.casefold() for op in blocker.ops}
         text = blocker.text + ("" if same else f" (for {', '.join(types)} layers)")
         page.paragraph(text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
-        page.line(Span(f"     {', '.join(names)}", "soft"))
+        page.row(Span(f"     {', '.join(names)}", "soft"))
     if refused := _refused_merges(trace):
         page.heading("refused merges")
     for code, count in refused.items():
         reasons = (
-            s.reason for s in trace.steps if s.reason and s.reason.code == code and is_merge(s)
+            s.reason for s in trace.steps if s.reason and s.reason.code == code and as_merge(s)
         )
         texts = list(dict.fromkeys(map(_merge_cause, reasons)))
         page.paragraph(f"{code}: {'; '.join(texts[:4])}", lead=Span(f"{count:>4} ", "bad!"))
@@ -125,7 +118,7 @@ def _merge_cause(reason: Refusal) -> str:
 
 def _refused_merges(trace: Trace) -> dict[str, int]:
     return dict(
-        Counter(s.reason.code for s in trace.steps if s.reason and is_merge(s)).most_common()
+        Counter(s.reason.code for s in trace.steps if s.reason and as_merge(s)).most_common()
     )
 
 
@@ -155,10 +148,9 @@ def _fixes(page: Page, now: Partition, fixes: Fixes | None) -> None:
 
 
 def _fix(page: Page, now: Partition, fix: Fix, lead: str) -> None:
-    with page.choice("try", [fix.idea.options, fix.idea.changes]):
+    with page.link("try", [fix.idea.options, fix.idea.changes]):
         page.paragraph(_fix_text(now, fix), lead=Span(lead, "good!"))
-        # Whole, however long, so that it can be copied.
-        page.lines.append([Span(f"   {printable(shlex.join(fix.idea.options))}", "accent")])
+        page.command(shlex.join(fix.idea.options), label_width=3)
 
 
 def _fix_text(now: Partition, fix: Fix) -> str:
@@ -244,16 +236,9 @@ def explain_apart(
         for op in _path_ops(why):
             island = model.of_op[op.id]
             note = "◄ the cause" if why.foreign and op.id == why.foreign.id else ""
-            rows.append(
-                [
-                    shorten(op.name, page.width - 52),
-                    short_kind(op.kind),
-                    island.label,
-                    island.backend,
-                    note,
-                ]
-            )
-        page.table(rows if len(rows) <= 24 else [*rows[:16], ["…", "", "", "", ""], *rows[-6:]])
+            rows.append([op.name, short_kind(op.kind), island.label, island.backend, note])
+        shown = rows if len(rows) <= 24 else [*rows[:16], ["…", "", "", "", ""], *rows[-6:]]
+        page.table(shown, elastic=0)
     if why.foreign and why.foreign.id not in (a.id, b.id):
         page.heading("cause")
         explain_place(page, trace, model, why.foreign)

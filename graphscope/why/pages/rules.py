@@ -13,7 +13,7 @@ from graphscope.rewrite.matcher import Visit
 from graphscope.rewrite.pattern import ConstPattern, OpPattern
 from graphscope.rewrite.refusals import Everyday
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, line_width, shorten
+from graphscope.text.spans import Span
 from graphscope.why.closest_match import Closest, describe, wanted_kinds
 from graphscope.why.rule_verdicts import Verdict
 
@@ -67,13 +67,12 @@ def _tree(page: Page, match: Closest) -> None:
     rows = []
     for n, visit in enumerate(trail):
         branches = _branches([each.depth - trail[0].depth for each in trail[n:]])
-        sign = Span("✗ ", "bad") if visit.fault else Span("✓ ", "good")
-        rows.append([sign, Span(branches, "wire"), Span(_wanted(match.graph, visit))])
-    width = max(map(line_width, rows)) + 2
-    for row, visit in zip(rows, trail, strict=True):
-        found = shorten(_found(match.graph, visit), page.width - width)
-        gap = Span(" " * (width - line_width(row)))
-        page.line(*row, gap, Span(found, "bad" if visit.fault else "soft"))
+        sign = Span("✗", "bad") if visit.fault else Span("✓", "good")
+        wanted = Span(f"{branches}{_wanted(match.graph, visit)}")
+        rows.append(
+            [sign, wanted, Span(_found(match.graph, visit), "bad" if visit.fault else "soft")]
+        )
+    page.table(rows, elastic=2)
 
 
 def _branches(depths: Sequence[int]) -> str:

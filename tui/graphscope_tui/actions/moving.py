@@ -114,7 +114,7 @@ class Moving:
             cursor = self._cursor
             with suppress(GraphscopeError):
                 if text.strip().isdigit() or ":" in text:
-                    position = cursor.trace._position(text.strip())
+                    position = cursor.trace.position(text.strip())
                     yield Item(text, f"go to step {position:,}", partial(cursor.go, position))
             yield from (self._item(t, partial(self._visit, text)) for t in find(cursor.index, text))
 
@@ -155,9 +155,9 @@ class Moving:
     ) -> Item:
         index = self._cursor.index
         if target.kind == "op":
-            note = short_kind(index.trace._ops[target.key].kind)
+            note = short_kind(index.trace.known_ops[target.key].kind)
         elif target.kind == "pass":
-            note = f"pass, {plural(len(index.trace._pass(target.name).steps), 'step')}"
+            note = f"pass, {plural(len(index.trace.find_pass(target.name).steps), 'step')}"
         else:
             note = f"{target.kind}, {plural(len(steps_of(index, target)), 'step')}"
         return Item(target.name, note, partial(pick, target), lead or Span(""))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def why(ui: GraphscopeApp) -> None:
     """About the op that is being inspected, or else about the islands."""
     cursor = ui.session.cursor
-    has_islands = bool(cursor.trace._header.backends or cursor.frame.model.islands)
+    has_islands = bool(cursor.trace.header.backends or cursor.frame.model.islands)
     about_an_op = (cursor.inspecting and cursor.view != "islands") or not has_islands
     if about_an_op and cursor.subject:
         _why_op(ui, cursor.subject[1], None)
@@ -51,7 +51,7 @@ def why_menu(ui: GraphscopeApp) -> None:
             asks.append(
                 Item(f"is {op.name} as it is?", "its history", partial(_why_op, ui, op, None))
             )
-            for rule in trace._header.rules:
+            for rule in trace.header.rules:
                 asks.append(
                     Item(
                         f"did {rule} fire or miss at {op.name}?",
@@ -60,9 +60,9 @@ def why_menu(ui: GraphscopeApp) -> None:
                     )
                 )
         yield from matching(asks, text)
-        for target in find(cursor.index, text) if op and text and trace._header.backends else ():
+        for target in find(cursor.index, text) if op and text and trace.header.backends else ():
             if op and target.kind == "op" and target.key != op.id:
-                other = trace._ops[target.key]
+                other = trace.known_ops[target.key]
                 apart = partial(_why_apart, ui, op, other)
                 yield Item(f"is {op.name} apart from {other.name}?", short_kind(other.kind), apart)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from graphscope.ir.names import printable
 from graphscope.request.command_line import command_for
 from graphscope.session.bookmarks import step_word
 from graphscope.session.exports import FORMATS, fresh_name
+from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Item, Picker
-from graphscope_tui.dialogs.sheet import Sheet, new_page
+from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
@@ -45,7 +45,7 @@ def export(ui: GraphscopeApp) -> None:
 
 def copy_command(ui: GraphscopeApp) -> None:
     """It is shown as well, since not every terminal lets a program write to the clipboard."""
-    cursor, request, page = ui.session.cursor, ui.session.request, new_page()
+    cursor, request, page = ui.session.cursor, ui.session.request, Page()
     at = ["--at", step_word(cursor.trace, cursor.position)]
     how = (
         ["--dot"]
@@ -62,8 +62,8 @@ def copy_command(ui: GraphscopeApp) -> None:
         commands["to print what this step does"] = command_for(request, "diff", *at)
     for heading, command in commands.items():
         page.heading(heading)
-        with page.choice("copy", command):
-            page.lines.append([Span(printable(command), "accent")])
+        with page.link("copy", command):
+            page.command(command)
 
     def copy(command: str) -> None:
         ui.copy_to_clipboard(command)

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 from textual.app import SuspendNotSupported
 
 from graphscope.base.errors import GraphscopeError, one_line
-from graphscope.ir.names import printable
+from graphscope.ir.decisions import traceback_of
 from graphscope.ir.steps import Step
 from graphscope.request.code_files import Watch, editor_command, file_of, own_files
 from graphscope.request.command_line import command_for
 from graphscope.request.sources import Request
+from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope_tui.dialogs.sheet import Sheet, new_page
+from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
@@ -44,15 +45,16 @@ class Trying:
             ui.say("Only a rewrite or a merge that was made can be vetoed.")
 
     def compare(self, words: Sequence[str], changes: Mapping[str, Any], how: str = "With") -> None:
-        ui, flags, page = self._ui, shlex.join(words), new_page()
+        ui, flags, page = self._ui, shlex.join(words), Page()
         request = ui.session.request.changed(**changes)
-        page.lines += [[Span(f"{how.lower():<9}", "wire"), Span(printable(flags), "accent")], []]
+        page.command(flags, how.lower(), label_width=9)
+        page.gap()
         for action, text in (
             ("switch", "Step through the new compilation"),
             ("copy", "Copy the flag"),
         ):
-            with page.choice(action):
-                page.line(Span(text, "text!"))
+            with page.link(action):
+                page.row(Span(text, "text!"))
 
         def switch(_: object) -> None:
             while ui.dialog:
@@ -125,6 +127,5 @@ class Trying:
 
 
 def _line_of_failure(step: Step | None, file: str) -> int | None:
-    traceback = str(step.reason.details.get("traceback", "")) if step and step.reason else ""
-    lines = re.findall(rf"^{re.escape(file)}:(\d{{1,9}}) in ", traceback, re.MULTILINE)
+    lines = re.findall(rf"^{re.escape(file)}:(\d{{1,9}}) in ", traceback_of(step), re.MULTILINE)
     return int(lines[-1]) if lines else None

@@ -11,9 +11,10 @@ from graphscope.session.bookmarks import Bookmark
 from graphscope.session.exports import fresh_name
 from graphscope.session.questions import Question, Reply
 from graphscope.session.session import Verdict
+from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Item, Picker
-from graphscope_tui.dialogs.sheet import Sheet, new_page
+from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
@@ -70,13 +71,13 @@ class Verifying:
             self.poll()
 
     def _report(self, verdict: Verdict) -> None:
-        ui, page = self._ui, new_page()
+        ui, page = self._ui, Page()
         offers = {"go": "Go to the first wrong step"} if verdict.first_wrong else {}
         if not verdict.report.facts["right"]:
             offers["reduce"] = "Cut the model down, and write a bug report"
         for action, text in offers.items():
-            with page.choice(action):
-                page.line(Span(text, "text!"))
+            with page.link(action):
+                page.row(Span(text, "text!"))
 
         def go(_: object) -> None:
             ui.close_dialog()

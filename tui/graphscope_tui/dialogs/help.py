@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope_tui.dialogs.sheet import Sheet, new_page
+from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
@@ -42,10 +43,10 @@ _OF_PANES = {
 
 
 def help_sheet(ui: GraphscopeApp, commands: Iterable[Command]) -> Sheet:
-    page = new_page()
+    page = Page()
     page.heading(f"this pane: {ui.pane.id}")
     for lead, text in _OF_PANES[ui.pane.id or ""]:
-        page.paragraph(text, lead=lead._replace(text=lead.text.ljust(_LEAD)))
+        page.paragraph(text, lead=lead.with_text(lead.text.ljust(_LEAD)))
     for group, members in groupby(commands, key=lambda command: command.group):
         page.heading(group)
         rows = list(members)
@@ -55,5 +56,5 @@ def help_sheet(ui: GraphscopeApp, commands: Iterable[Command]) -> Sheet:
                 (Span(each.key.ljust(7), "accent!"), Span(each.text.ljust(28)))
                 for each in rows[first : first + columns]
             )
-            page.line(*(span for cell in cells for span in cell))
+            page.row(*(span for cell in cells for span in cell))
     return Sheet(ui, "Keys and marks", page)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from graphscope.session.questions import Question, Reply
-from graphscope.text.page import Choice, Page
+from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span
+from graphscope.text.terminal import Choice, TerminalText
 from graphscope_tui.dialogs.base import WIDTH, Dialog
 from graphscope_tui.reader import Reader
 from graphscope_tui.widgets.bars import spinner
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
 
 _SCROLLS = {"pagedown": 10, "pageup": -10, "space": 10, "G": 10**6, "g": -(10**6)}
-
-
-def new_page() -> Page:
-    return Page(WIDTH - 4)
 
 
 class Sheet(Dialog):
@@ -37,7 +34,7 @@ class Sheet(Dialog):
     ) -> None:
         super().__init__(ui, title)
         self.reply, self.reader, self.command = Reply(), Reader(), command
-        self._after, self._actions = after or new_page(), actions or {}
+        self._after, self._actions = after or Page(), actions or {}
         self._question: Question | None = None
         self._began, self._note = 0.0, ""
         self._loaded_for: object = None
@@ -114,20 +111,23 @@ class Sheet(Dialog):
         reply, reader = self.reply, self.reader
         if self._loaded_for == (width, height, reply.doing):
             return
-        self._loaded_for, page = (width, height, reply.doing), Page(width - 1)
-        page.lines += self.before()
-        choices = _shifted(reply.choices, len(page.lines))
-        page.lines += reply.lines
+        self._loaded_for, text = (width, height, reply.doing), TerminalText(width - 1)
+        text.lines += self.before()
+        text.choices += _shifted(reply.choices, len(text.lines))
+        text.lines += reply.lines
+        page = Page()
         if reply.error:
             page.gap()
             page.paragraph(reply.error, "bad")
         elif self.busy and not reply.lines:
             page.paragraph("Working…", "soft")
-        elif self._after.lines:
+        elif self._after.blocks:
             page.gap()
-            choices += _shifted(self._after.choices, len(page.lines))
-            page.lines += self._after.lines
-        reader.load(page.lines, [c for c in choices if c.action in self._actions], width, height)
+            page.blocks += self._after.blocks
+        text.add(page.blocks)
+        reader.load(
+            text.lines, [c for c in text.choices if c.action in self._actions], width, height
+        )
         if reader.chosen is None and reader.choices:
             reader.chosen = 0
 

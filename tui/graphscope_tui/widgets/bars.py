@@ -33,7 +33,7 @@ class Header(Canvas):
         left = [Span(" ")]
         if self.size.width >= WIDE_FROM:
             left = [Span(" graphscope  ", "accent!")]
-            crumbs.insert(0, Span(shorten(printable(cursor.trace._source.name), 28), "text!"))
+            crumbs.insert(0, Span(shorten(printable(cursor.trace.source.name), 28), "text!"))
         between = Span("  ›  " if self.size.width >= WIDE_FROM else " › ", "wire")
         left += [span for crumb in crumbs for span in (between, crumb)][1:]
         count = Span(f"{shorten(self._count(), _COUNT_CELLS - 2)} ".rjust(_COUNT_CELLS), "soft")

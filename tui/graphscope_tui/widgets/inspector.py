@@ -11,6 +11,7 @@ from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span, shorten
+from graphscope.text.terminal import COMPACT_BELOW, TerminalText
 from graphscope.trace.lineage.descent import life_of
 from graphscope.why.pages.history import list_steps
 from graphscope_tui.reader import Reader
@@ -35,8 +36,9 @@ class InspectorPane(Pane):
         if state != self._written_for:
             if topic != self._topic:
                 reader.rewind()
-            self._topic, self._written_for, page = topic, state, self._write()
-            reader.load(page.lines, page.choices, *self.room)
+            self._topic, self._written_for = topic, state
+            text = TerminalText(self.room[0] - 1, self._write())
+            reader.load(text.lines, text.choices, *self.room)
         title, rows = [self.heading("3 Inspector")], reader.rows(marked=self.is_active)
         return self.framed(rows, title, self._subtitle(), reader.top, len(reader.lines))
 
@@ -76,7 +78,7 @@ class InspectorPane(Pane):
 
     def _write(self) -> Page:
         cursor, trace, frame = self.cursor, self.cursor.trace, self.cursor.frame
-        page = Page(self.room[0] - 1, LIST_LIMIT)
+        page = Page(LIST_LIMIT, compact=self.room[0] - 1 < COMPACT_BELOW)
         if cursor.inspecting and (selection := cursor.selection):
             self._op(page, *selection)
         elif cursor.step is None:
@@ -84,7 +86,7 @@ class InspectorPane(Pane):
         else:
             verdict = self.ui.session.verdict
             if verdict and verdict.first_wrong == cursor.position:
-                page.line(Span("≠ The first wrong step", "bad!"))
+                page.row(Span("≠ The first wrong step", "bad!"))
                 page.paragraph(verdict.report.facts["text"], "bad")
                 page.gap()
             explain_step(page, trace, frame, cursor.step)
@@ -94,10 +96,13 @@ class InspectorPane(Pane):
         for warning in self.ui.session.recording.warnings:
             page.paragraph(warning, "changed", Span("! ", "changed!"))
             page.gap()
-        if self._start is None or self._start[0] != (self.cursor, page.width):  # it reads every op
-            self._start = (self.cursor, page.width), Page(page.width, LIST_LIMIT)
+        if self._start is None or self._start[0] != (
+            self.cursor,
+            page.compact,
+        ):  # it reads every op
+            self._start = (self.cursor, page.compact), Page(LIST_LIMIT, compact=page.compact)
             explain_start(self._start[1], self.cursor.trace, self.cursor.frame.graph)
-        page.lines += self._start[1].lines
+        page.blocks += self._start[1].blocks
 
     def _op(self, page: Page, graph: Graph, op: Op) -> None:
         cursor, trace, frame = self.cursor, self.cursor.trace, self.cursor.frame

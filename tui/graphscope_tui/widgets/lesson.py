@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from graphscope.ir.names import printable
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span, line_width
+from graphscope.text.terminal import TerminalText
 from graphscope_samples import LESSONS
 from graphscope_tui.reader import Reader
 from graphscope_tui.widgets.base import Pane, hints
@@ -54,22 +55,22 @@ class LessonPane(Pane):
     def scroll_by(self, columns: int, rows: int) -> None:
         self._reader.scroll(rows)
 
-    def _write(self, width: int) -> Page:
-        teaching, exercise, page = self.ui.teaching, self.ui.teaching.exercise, Page(width)
+    def _write(self, width: int) -> TerminalText:
+        teaching, exercise, page = self.ui.teaching, self.ui.teaching.exercise, Page()
         if exercise is None:
             page.paragraph(teaching.error or "Compiling…", "bad" if teaching.error else "soft")
-            return page
+            return TerminalText(width, page)
         is_task = bool(exercise.page.goal or exercise.page.answer)
         lead = Span("✓ ", "good!") if exercise.solved else Span("► ", "changed!")
         page.paragraph(exercise.text, lead=lead if is_task else None)
         if exercise.page.choices and not exercise.solved:
-            page.lines += _choices(exercise.page.choices, width)
+            page.figure(_choices(exercise.page.choices, width))
         elif exercise.page.answer and not exercise.solved:
             typed = [Span(teaching.typed, "text!"), Span(" ", selected=True)]
-            page.line(Span("  Type a number, then enter: ", "accent"), *typed)
+            page.row(Span("  Type a number, then enter: ", "accent"), *typed)
         if exercise.feedback:
             page.paragraph(exercise.feedback.strip(), "changed", Span("  "))
-        return page
+        return TerminalText(width, page)
 
 
 def _choices(choices: Mapping[str, str], width: int) -> list[Line]:

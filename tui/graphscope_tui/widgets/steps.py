@@ -7,10 +7,10 @@ from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.session.breakpoints import beyond
-from graphscope.text.page import NARROW
 from graphscope.text.spans import Line, Span, line_width, shorten, spread
-from graphscope.trace.model import PassRun
+from graphscope.text.terminal import COMPACT_BELOW
 from graphscope.trace.query import step_noun
+from graphscope.trace.sections import PassRun
 from graphscope_tui.widgets.base import Pane
 
 _Row = tuple[Line, int | None]  # with where a click on it leads
@@ -30,8 +30,8 @@ class StepsPane(Pane):
             place = (
                 f"{step_noun(cursor.step)} {cursor.position - run.offset:,} of {len(run.steps):,}"
             )
-        source, width = printable(cursor.trace._source.name), self.room[0]
-        title = shorten(source, width - 5) if width < NARROW else "Steps"
+        source, width = printable(cursor.trace.source.name), self.room[0]
+        title = shorten(source, width - 5) if width < COMPACT_BELOW else "Steps"
         lines = self.framed(
             [row for row, _ in rows], [self.heading(f"1 {title}")], [Span(place, "wire")]
         )
@@ -48,7 +48,7 @@ class StepsPane(Pane):
 
     def clicked(self, x: int, y: int, *, twice: bool) -> None:
         if 0 < y <= len(self._targets) and (target := self._targets[y - 1]) is not None:
-            self.cursor.go(self.cursor.trace._pass_of(-target).offset + 1 if target < 0 else target)
+            self.cursor.go(self.cursor.trace.pass_of(-target).offset + 1 if target < 0 else target)
 
     def _verdict(self, target: int | None) -> Span:
         verdict = self.ui.session.verdict
@@ -97,7 +97,7 @@ class StepsPane(Pane):
         digits = max(2, len(str(len(run.steps))))
         left = [
             Span("► " if current else "  ", "accent"),
-            Span("" if width < NARROW else "│ ", "faint"),
+            Span("" if width < COMPACT_BELOW else "│ ", "faint"),
             Span(f"{step.number - run.offset:>{digits}} ", "wire"),
             Span("", "wire") if summary is _HIDDEN else OUTCOME_SIGNS[step.outcome],
             Span(f" {summary.action:<{min(column, 12)}}"),

@@ -1,0 +1,48 @@
+"""The parts of a trace around its steps: the header, and the run of each pass."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from graphscope.compiler.pipeline import Pipeline
+from graphscope.ir.steps import CodePlace, Step
+
+Status = Literal["ok", "failed", "unfinished"]
+
+
+@dataclass(frozen=True)
+class Header:
+    """What was asked of the compiler."""
+
+    options: Mapping[str, Any]
+    backends: Mapping[str, str | None]  # in priority order, each with the host that it runs on
+    rules: Mapping[str, str]  # what each rule does
+
+    @classmethod
+    def of(cls, pipeline: Pipeline) -> Header:
+        return cls(
+            pipeline.options.summary(),
+            {backend.name: backend.runs_on for backend in pipeline.backends},
+            {rule.name: rule.doc for rule in pipeline.rules},
+        )
+
+
+@dataclass
+class PassRun:
+    """One pass as it ran."""
+
+    name: str
+    stage: str
+    doc: str
+    source: CodePlace | None
+    offset: int  # how many steps came before it
+    inferred: bool = False  # from snapshots, so the steps are our reading of what it did
+    steps: list[Step] = field(default_factory=list)
+    seconds: float | None = None  # known only to the process that compiled
+    fingerprint: str | None = None  # of the graph at its end; known only to a trace file
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.steps)
