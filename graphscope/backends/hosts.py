@@ -37,15 +37,18 @@ def _build_on(host: str | None, island: Graph) -> Runner:
 
 def _build_rounding_on(host: str | None, island: Graph) -> Runner:
     """Within one session, ONNX Runtime hands float32 from one float16 op to the next."""
-    dtypes = {island.value(v).dtype for op in island.ops() for v in op.outputs if v is not None}
+    dtypes = {value.dtype for value in island.store.values.values()}
     if host == NUMPY.name or "float16" not in dtypes:
         return _build_on(host, island)
     with thread_pool(False):
         return interpret_with(island, partial(_bind_alone, host))
 
 
-def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp:
-    """Build one op as an island of its own."""
+def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp | None:
+    """Build one op as an island of its own. One with bodies is left to numpy, if that can."""
+    inside = [each for _, body in op.bodies for each in island.all_nodes(body) if each.computes]
+    if inside and not any(NUMPY.check(island, each) for each in (op, *inside)):
+        return None
     reads = [v for v in dict.fromkeys(op.inputs) if v is not None and not island.constant(v)]
     writes = [v for v in op.outputs if v is not None]
     run = _build_on(host, extract(island, [op], reads, writes))

@@ -80,15 +80,11 @@ def exported(graph: Graph) -> Iterator[ModelProto | Path]:
 
 
 @contextmanager
-def blaming(
-    runtime: str,
-    error_text: Callable[[Exception], str],
-    error_type: type[GraphscopeError] = GraphscopeError,
-) -> Iterator[None]:
+def blaming(runtime: str, error_text: Callable[[Exception], str]) -> Iterator[None]:
     """Turn a runtime's own exceptions into one of ours."""
     try:
         yield
     except GraphscopeError:
         raise
     except Exception as error:  # a runtime's exception types share no base of their own
-        raise error_type(f"{runtime} failed: {error_text(error)}.") from None
+        raise GraphscopeError(f"{runtime} failed: {error_text(error)}.") from None

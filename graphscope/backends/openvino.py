@@ -15,7 +15,7 @@ import numpy as np
 from graphscope.backends.built_in import BuiltIn, import_failure
 from graphscope.backends.onnx_models import blaming, exported, exported_layers, lone_model, retyped
 from graphscope.backends.openvino_limits import KINDS, refusal_for, settings_of
-from graphscope.base.errors import BuildError, GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -137,8 +137,7 @@ def build(island: Graph) -> Runner:
         signature = tuple(types.values())
         with blaming("openvino", _error_text), lock:
             if signature not in requests:
-                with blaming("openvino", _error_text, BuildError):
-                    requests[signature] = _compile(island, types).create_infer_request()
+                requests[signature] = _compile(island, types).create_infer_request()
             return dict(zip(names, _infer(requests[signature], arrays), strict=True))
 
     return run

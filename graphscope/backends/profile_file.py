@@ -8,7 +8,7 @@ import tomllib
 from typing import Any
 
 from graphscope.backends.hosts import HOSTS
-from graphscope.base.decoding import ESCAPED_BACKSLASH, decode_text
+from graphscope.base.decoding import AS_ESCAPED_TEXT, decode_text
 from graphscope.base.errors import GraphscopeError, one_line, suggestion
 from graphscope.base.files import LFS_HINT, LFS_START
 from graphscope.formats.layered.layer_types import kind_hint
@@ -38,7 +38,7 @@ class _Fault(Exception):
 def read_table(data: bytes, where: str) -> dict[str, Any]:
     if data.startswith(LFS_START):
         raise GraphscopeError(f"{where}: this is {LFS_HINT}.")
-    lines = re.split(r"\r\n?|\n", decode_text(data, errors=ESCAPED_BACKSLASH))
+    lines = re.split(r"\r\n?|\n", decode_text(data, errors=AS_ESCAPED_TEXT))
     if not any(map(str.strip, lines)):
         raise GraphscopeError(f"{where}: the file is empty.")
     for number, line in enumerate(lines, 1):

@@ -20,14 +20,6 @@ class RunError(GraphscopeError):
     """An island could not be built or run."""
 
 
-class BuildError(GraphscopeError):
-    """A runtime does not load an island, whatever data it would be given."""
-
-
-class DataDependentError(RunError):
-    """A run failed, and might not on other inputs."""
-
-
 class OptionError(GraphscopeError):
     """An option does not fit the model, which only shows once compilation is under way."""
 

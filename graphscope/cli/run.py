@@ -10,14 +10,14 @@ from typing import Annotated
 
 import typer
 
-from graphscope.base.errors import DataDependentError, GraphscopeError
+from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import refuse_overwrite, whole_file
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, format_by_suffix, parse_destination
 from graphscope.cli.output import deliver, note, page_bytes, working
 from graphscope.ir.types import Array
 from graphscope.request.inputs.matching import files_of, read_feeds
-from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.inputs.seeded import seeded_feeds, with_advice_on_inputs
 from graphscope.request.output_files import flattened, write_npy, write_npz
 from graphscope.request.sources import Request
 from graphscope.run.page import explain_run, type_of
@@ -60,11 +60,10 @@ def run(
     with working(f"Running {request.source}"):
         try:
             results, costs = profile(program, feeds) if profiled else (program.run(feeds), [])
-        except DataDependentError as error:
+        except RunError as error:
             if inputs or not feeds or request.options.shapes:
                 raise
-            hint = "If the seeded inputs do not suit it, give real ones with --inputs."
-            raise GraphscopeError(f"{error} {hint}") from None
+            raise with_advice_on_inputs(error, graph, program.run) from None
     flat = dict(flattened(results))
     if output is not None:
         _save(flat, output, file_format)

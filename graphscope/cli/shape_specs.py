@@ -15,7 +15,7 @@ _FREE = rf"\?|-1|(?:{_NUMBER})?\.\.(?:{_NUMBER})?"  # OpenVINO's ranges, such as
 _DIM = re.compile(rf"{_NUMBER}|{_FREE}|[^\W\d]\w*")
 # A name may itself hold any of `=`, `:` and `[`, so it takes all that it can.
 _SEPARATED = re.compile(r"(?s)(?P<name>.+)(?P<sign>[=:])(?P<dims>[^=:]+)")
-_BRACKETED = re.compile(r"(?s)(?P<name>.+)(?P<sign>)(?P<dims>\[[^\[]*\])")
+_BRACKETED = re.compile(r"(?s)(?P<name>[^\[].*)(?P<sign>)(?P<dims>\[[^\[]*\])")
 # A comma that ends one input's shape: the next name follows, and then its own shape.
 _NEXT_INPUT = re.compile(r"(?<=[\w?\])]),\s*(?=[^,\[\]()]+[=:\[])")
 

@@ -8,9 +8,7 @@ from typing import Any
 
 from graphscope.backends.onnxruntime.threads import thread_pool
 from graphscope.base.errors import (
-    BuildError,
     CompileError,
-    DataDependentError,
     GraphscopeError,
     InvariantError,
     RunError,
@@ -18,14 +16,10 @@ from graphscope.base.errors import (
 )
 from graphscope.compiler.builds import Build, Builds
 from graphscope.ir.islands import IslandModel, LiveIsland, slot_name
-from graphscope.ir.records import ROOT
-from graphscope.ir.types import static_shape
 from graphscope.ops.inference.whole_graph import infer_graph
 from graphscope.plugin import Backend
 from graphscope.rewrite.failures import describe_plugin_error
 from graphscope.rewrite.passes import place_of
-
-_OUT_OF_MEMORY = re.compile(r"(?i)bad_alloc|(failed|unable) to allocate|out of memory")
 
 
 class IslandRunner:
@@ -60,30 +54,10 @@ class IslandRunner:
         """A backend reports bad data with a GraphscopeError. Anything else is its own fault."""
         where = f"{self.model.graph.source.name}: island {self.island.label} on {self.backend.name}"
         if isinstance(error, GraphscopeError) and not isinstance(error, InvariantError):
-            invalid = self._invalid_op()
-            cause = (invalid or self._with_names(str(error))).removesuffix(".")
-            was_running = self.build is not None and not isinstance(error, BuildError)
-            on_data = was_running and not invalid and self._depends_on_data(cause)
-            return (DataDependentError if on_data else RunError)(f"{where}: {cause}.")
+            cause = self._invalid_op() or self._with_names(str(error))
+            return RunError(f"{where}: {cause.removesuffix('.')}.")
         cause = self._with_names(describe_plugin_error(error, place_of(self.backend.build)))
         return CompileError(f"{where} failed: {cause}.")
-
-    def _depends_on_data(self, cause: str) -> bool:
-        """Whether other inputs could cure a failure: they set a size, an index or a condition."""
-        graph = self.model.graph
-        if _OUT_OF_MEMORY.search(cause):
-            return False
-        upstream, varying = {op.id for op in self.island.ops}, set[int | None]()
-        for op in reversed(graph.ops(ROOT)):
-            if op.id in upstream:
-                upstream.update(graph.producer(v).id for v in op.inputs if v is not None)
-        for op in (*graph.inputs(), *graph.ops(ROOT)):
-            from_inputs = not op.computes or not varying.isdisjoint(op.inputs)
-            # Were its operand's shape not fixed, that would have been found already.
-            if op.id in upstream and from_inputs and op.kind not in ("Shape", "Size"):
-                varying.update(value for value in op.outputs if value is not None)
-        values = map(graph.value, varying)
-        return any(static_shape(v.shape) is None or "float" not in str(v.dtype) for v in values)
 
     def _invalid_op(self) -> str | None:
         """Shape inference says what is wrong in plainer words than a kernel that trips on it."""

@@ -21,6 +21,7 @@ from graphscope.base.files import read_bytes, whole_file
 from graphscope.external.adapters import COMPILERS
 from graphscope.external.adapters.base import Snapshot, cause_of_death
 from graphscope.external.wire import receive, send
+from graphscope.formats import undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ir.tensor import Tensor
 from graphscope.ops.own import is_layer
@@ -82,7 +83,8 @@ class Tool:
         from graphscope.formats.onnx.writer import save_model
         from graphscope.ops.expansions import has_expansion
 
-        files = graph.source.files if as_loaded else ()
+        # The compilers' Python bindings cannot return a name that is not UTF-8.
+        files = graph.source.files if as_loaded and not undecoded_name(graph) else ()
         if files and files[0].suffix in self.compiler.reads:
             if all(path == files[0].with_suffix(path.suffix) for path in files):
                 require_weights(graph)

@@ -7,15 +7,13 @@ import re
 import warnings
 from pathlib import Path
 
-from graphscope.base.decoding import SPELT_OUT_BYTE, decode_text
+from graphscope.base.decoding import AS_BYTE_ESCAPES, SPELT_OUT_BYTE, decode_text
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.files import read_bytes
 from graphscope.formats.unsupported import describe_by_signature, describe_unparsed
 from graphscope.ir.graph import Graph, Source
 
 _PROTOTXT = re.compile(r"(?:\s|#[^\r\n]*+)*+\w++\s*+[:{]")
-# ONNX as protobuf text looks like a Caffe net, but for the names of its fields.
-_ONNX_FIELD = re.compile(r"(?:\s|#[^\r\n]*+)*+(ir_version|producer_name|opset_import)\b")
 _XML = re.compile(r"(?i)\s*<(\?xml|!--|!doctype|net[\s>/])")
 _GAP = r"(?:\s|/\*.*?\*/|(?://|#)[^\r\n]*+)*+"
 # No prototxt or ONNX text starts with `digraph`, but `graph` must have its brace next.
@@ -29,7 +27,18 @@ _SNIFFED_BYTES = 1 << 20
 def is_dot(path: Path) -> bool:
     """Whether `read_model` takes it for DOT, whose graph can be seen but not compiled."""
     start = read_bytes(path, _SNIFFED_BYTES) if path.is_file() else b""
-    return _DOT.match(decode_text(start)) is not None
+    return _is_dot(decode_text(start))
+
+
+def _is_dot(start: str) -> bool:
+    return _DOT.match(start) is not None and not _is_onnx_protobuf_text(start)
+
+
+def _is_onnx_protobuf_text(start: str) -> bool:
+    """It starts like a Caffe net or like DOT, so only the names of its fields tell."""
+    fields = (r"\bgraph\s*+\{", r"\bnode\s*+\{[^{}]*\bop_type\s*+:")
+    has_fields = _PROTOTXT.match(start) and all(re.search(field, start) for field in fields)
+    return bool(has_fields) or start.lstrip().startswith("ir_version")
 
 
 def read_model(path: Path, weights: Path | None = None) -> Graph:
@@ -50,15 +59,15 @@ def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
         from graphscope.formats.openvino import read_ir
 
         return read_ir(data, source, weights)
-    if _DOT.match(start):
+    if _is_dot(start):
         from graphscope.formats.dot import read_dot
 
         return read_dot(data, source)
     is_protobuf_text = _PROTOTXT.match(start) and "\0" not in start
-    if is_protobuf_text and not _ONNX_FIELD.match(start):
+    if is_protobuf_text and not _is_onnx_protobuf_text(start):
         from graphscope.formats.caffe import read_caffe
 
-        return read_caffe(decode_text(data), source, weights)
+        return read_caffe(decode_text(data, errors=AS_BYTE_ESCAPES), source, weights)
     from graphscope.formats.onnx.parse import parse_model, parse_protobuf_text
     from graphscope.formats.onnx.reader import graph_from_model
 
@@ -71,10 +80,15 @@ def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
     return graph_from_model(model, source, weights)
 
 
-def _warn_of_undecoded_names(graph: Graph, path: Path) -> None:
+def undecoded_name(graph: Graph) -> str | None:
+    """A name whose bytes are not all UTF-8, and are spelt out, if the graph has one."""
     ops, values = graph.store.ops.values(), graph.store.values.values()
     names = [*(op.kind for op in ops), *(op.name for op in ops), *(v.name for v in values)]
-    if name := next((n for n in names if "\\" in n and re.search(SPELT_OUT_BYTE, n)), None):
+    return next((name for name in names if "\\" in name and re.search(SPELT_OUT_BYTE, name)), None)
+
+
+def _warn_of_undecoded_names(graph: Graph, path: Path) -> None:
+    if name := undecoded_name(graph):
         warnings.warn(
             f"{path}: some names are not in the UTF-8 encoding, so their bytes are spelt out, as "
             f"in {name[:60]}.",

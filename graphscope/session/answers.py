@@ -19,6 +19,7 @@ from graphscope.compiler.program import Program
 from graphscope.describe.ops import list_changes
 from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
+from graphscope.ir.graph import Graph
 from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.ir.types import plural
@@ -117,7 +118,7 @@ class Answers:
         program = Program(
             runnable_graph(self._trace, position), self._request.backends_for(self._trace)
         )
-        results, costs = profile(program, self._feeds)
+        results, costs = profile(program, self._feeds_at(position))
         explain_run(self.page, program.graph, dict(flattened(results)), costs)
 
     def try_options(self, changes: Mapping[str, Any]) -> Iterator[str]:
@@ -184,16 +185,28 @@ class Answers:
                 return self._expectation.feeds
             except GraphscopeError:  # what comes before the op that fails can still be looked at
                 return seeded_feeds(graph)
+        return self._read_feeds(graph)
+
+    def _feeds_at(self, position: int) -> Mapping[str, Any]:
+        """Before --shape and --uint8 have been applied, the graph takes other inputs."""
+        if position >= untouched_position(self._trace):
+            return self._feeds
+        graph = self._trace.at(position)
+        return self._read_feeds(graph) if self._inputs else seeded_feeds(graph)
+
+    def _read_feeds(self, graph: Graph) -> Mapping[str, Any]:
+        """With bytes widened here, for the float32 inputs that a compilation would convert."""
         feeds = read_feeds(graph, self._inputs)
-        for name in self._request.pipeline.byte_inputs(graph):
-            if getattr(feeds.get(name), "dtype", "") == "uint8":
-                feeds[name] = feeds[name].astype(np.float32)
+        for op in graph.inputs():
+            is_float = graph.value(op.outputs[0]).dtype == "float32"
+            if is_float and getattr(feeds.get(op.name), "dtype", "") == "uint8":
+                feeds[op.name] = feeds[op.name].astype(np.float32)
         return feeds
 
     def _compute(self, position: int, value: int) -> Any:
         graph = runnable_graph(self._trace, position)
         require_model(graph)
-        feeds = self._feeds if graph.constant(value) is None else {}
+        feeds = self._feeds_at(position) if graph.constant(value) is None else {}
         return compute(graph, value, self._request.backends_for(self._trace), feeds)
 
     def _judge(self, request: Request, trace: Trace, outcome: Outcome) -> None:

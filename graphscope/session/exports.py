@@ -19,6 +19,7 @@ FORMATS = {
     ".svg": "a picture",
     ".png": "a picture",
     ".dot": "Graphviz text",
+    ".gv": "Graphviz text",
     ".onnx": "the model at this step",
     ".txt": "boxes and wires",
     ".gstrace": "the whole trace",
@@ -41,7 +42,7 @@ def export(trace: Trace, position: int, path: Path, view: str, around: int | Non
         data = plain_text(frame_to_lines(frame, view, near)).encode()
     else:
         dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near)
-        data = render_image(dot, path.suffix[1:], trace.source.name)
+        data = render_image(dot, path.suffix[1:].replace("gv", "dot"), trace.source.name)
     refuse_overwrite(path, graph.source.files)
     with whole_file(path) as file:
         file.write(data)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.base.errors import DataDependentError, GraphscopeError
+from graphscope.backends.onnxruntime import nchwc
+from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import read_bytes
 from graphscope.compiler.devices import converts_at_its_edge
 from graphscope.compiler.driver import as_asked
@@ -22,7 +23,7 @@ from graphscope.ir.graph import Graph
 from graphscope.numerics.tolerance import is_finite
 from graphscope.ops.dialects import require_model
 from graphscope.request.inputs.matching import read_feeds
-from graphscope.request.inputs.seeded import TRIALS, seeded_feeds
+from graphscope.request.inputs.seeded import TRIALS, seeded_feeds, with_advice_on_inputs
 from graphscope.request.sources import Request, load
 from graphscope.text.page import Page
 from graphscope.verify.finding import Finding, Suspect
@@ -73,6 +74,7 @@ class Verification(ExitStack):
         name = "onnxruntime" if self.against else request.compiler
         tool = self.enter_context(Tool(name)) if name else None
         source = request.graph()
+        nchwc.check_layout(source)
         self._given = self._read_inputs(source)
         request, options = self.request, self.request.options
         graph = as_asked(source, options)
@@ -134,10 +136,10 @@ def first_that_suits(reference: Reference) -> tuple[Expectation, int]:
         try:
             return reference.on(seeded_feeds(reference.graph, 0, free_size)), free_size
         except GraphscopeError as error:
-            if not failures and not isinstance(error, DataDependentError):
+            if not failures and not isinstance(error, RunError):
                 raise
             failures.append(error)
-    raise GraphscopeError(f"{failures[0]} If the seeded inputs do not suit it, give --inputs.")
+    raise with_advice_on_inputs(failures[0], reference.graph, reference.on)
 
 
 def _load_suspect(source: str) -> Graph | GraphscopeError:

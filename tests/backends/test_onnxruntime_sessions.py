@@ -34,6 +34,33 @@ def test_a_float16_profile_rounds_every_result(source, host, cli, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], expected)
 
 
+HALF_BODIES = {
+    "a branch": """g (float16[1] x, bool c) => (float16[1] y) { y = If(c) <
+        then_branch = a () => (float16[1] r) { s = Mul(x, x) r = Sqrt(s) },
+        else_branch = b () => (float16[1] n) { n = Sqrt(x) }> }""",
+    "a sequence": """g (float[1] x, bool c) => (float[1] y) {
+        s = Mul(x, x) r = Sqrt(s) q = SequenceConstruct(r) y = ConcatFromSequence<axis = 0>(q) }""",
+}
+
+
+@pytest.mark.parametrize("where", HALF_BODIES)
+def test_a_float16_profile_rounds_in_branches_and_sequences(where, tmp_path):
+    kinds = "Mul Sqrt If SequenceConstruct ConcatFromSequence".split()
+    ops = "".join(f"{kind} = {{}}\n" for kind in kinds)
+    (profile := tmp_path / "half.toml").write_text(
+        f'name = "h"\nprecision = "float16"\n[ops]\n{ops}'
+    )
+    program = gs.compile(gs.load(model(HALF_BODIES[where])), backends=[profile])
+    assert program.run({"x": [300], "c": True})["y"].tolist() == [np.inf]
+
+
+def test_a_narrow_result_and_a_sequence_come_from_one_run():
+    text = """g (float[4] x) => (bfloat16[4] y, seq(float[4]) q) {
+        r = RandomUniformLike(x) y = Cast<to = 16>(r) q = SequenceConstruct(r) }"""
+    outputs = gs.compile(gs.load(model(text))).run({"x": floats(4)})
+    np.testing.assert_allclose(outputs["y"].astype(np.float32), outputs["q"][0], rtol=0.01)
+
+
 PORTS = {
     "text": ("string[2] {}", np.array(["a", "é"], object)),
     "sequence": ("seq(float[2]) {}", [floats(2), floats(2, seed=1)]),

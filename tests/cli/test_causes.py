@@ -14,6 +14,8 @@ FAILURES = {
     "a seeded size": (True, "g (float[n,m] x) => (y) { y = Reshape(x, sizes) }"),
     "a seeded integer": (True, "g (float[2] x, int64[1] s) => (y) { y = Reshape(x, s) }"),
     "a constant index": (False, "g (float[2] x) => (y) { y = GatherElements(x, sizes) }"),
+    "a constant axis": (False, "g (float[n,2] x) => (y) { y = CumSum(x, five) }"),
+    "a fixed axis": (False, "g (float[n,4] x) => (y) { y = Gather<axis = 1>(x, five) }"),
     "fixed shapes": (False, "g (float[n,2] x, float[n,3] z) => (y) { y = Add(x, z) }"),
     "memory": (False, "g (float[n] x) => (y) { y = Expand(x, huge) }"),
 }
@@ -23,7 +25,10 @@ FAILURES = {
 @pytest.mark.parametrize("cause", FAILURES)
 def test_seeded_inputs_are_suspected_only_where_others_could_help(cause, verb, cli, tmp_path):
     suspected, text = FAILURES[cause]
-    onnx.save(model(text, sizes=np.array([7, 7]), huge=np.array([2**44, 1])), tmp_path / "m.onnx")
+    onnx.save(
+        model(text, sizes=np.array([7, 7]), five=np.array(5), huge=np.array([2**44, 1])),
+        tmp_path / "m.onnx",
+    )
     result = cli(verb, "m.onnx")
     assert (result.code, HINT in result.err) == (2, suspected), result.err
 

@@ -7,7 +7,7 @@ import pytest
 
 import graphscope as gs
 from graphscope.base.errors import GraphscopeWarning
-from support import caffemodel, floats
+from support import caffemodel, floats, model
 
 # In both code pages, no byte of either name is valid UTF-8, and the names are equally long.
 NAMES = {"gbk": ("甲", "乙"), "cp1252": ("é", "è"), "shift_jis": ("あ", "い")}
@@ -53,6 +53,28 @@ def test_tensors_named_in_a_code_page_stay_apart(text, encoding, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*not in the UTF-8 encoding")
+@pytest.mark.parametrize("text", [PROTOTXT, ONNX_TEXT, ONNX_PROTOBUF_TEXT], ids=range(3))
+@pytest.mark.parametrize("names", [("表a", "病"), ("機能", "機")], ids=["inside", "last"])
+def test_a_second_byte_that_is_a_backslash_escapes_nothing(names, text, tmp_path):
+    (path := tmp_path / "model").write_bytes(text.format(*names).encode("shift_jis"))
+    y = gs.compile(gs.load(path)).run({"x": (x := floats(1, 4))})["y"]
+    np.testing.assert_allclose(y, np.maximum(x, 0) + np.tanh(x), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*not in the UTF-8 encoding")
+def test_a_stray_byte_is_not_the_text_that_spells_it(tmp_path):
+    (path := tmp_path / "model").write_bytes(PROTOTXT.format("é", r"\\xe9").encode("cp1252"))
+    assert len(set(gs.load(path).op("sum").inputs)) == 2
+
+
+def test_a_model_with_such_names_equals_itself(cli, tmp_path):
+    proto = model("g (float[2] AA) => (float[2] BB) { BB = Neg(AA) }")
+    data = proto.SerializeToString().replace(b"AA", b"\xe9A").replace(b"BB", b"\xe8B")
+    (tmp_path / "m.onnx").write_bytes(data)
+    assert cli("verify", "m.onnx", "--against", "m.onnx").code == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*not in the UTF-8 encoding")
 def test_layers_named_in_a_code_page_find_their_own_weights(tmp_path):
     text = """input: "x" input_shape { dim: 1 dim: 2 }
     layer { name: "AA" type: "Scale" bottom: "x" top: "a" }
@@ -65,11 +87,11 @@ def test_layers_named_in_a_code_page_find_their_own_weights(tmp_path):
     assert (outputs["a"].tolist(), outputs["b"].tolist()) == ([[2, 3]], [[5, 7]])
 
 
-@pytest.mark.parametrize("encoding", NAMES)
-def test_xml_is_read_in_the_encoding_that_it_declares(encoding, tmp_path):
-    text = IR.format(*NAMES[encoding], f' encoding="{encoding}"')
+@pytest.mark.parametrize(("encoding", "names"), [*NAMES.items(), ("IBM437", ("é", "è"))])
+def test_xml_is_read_in_the_encoding_that_it_declares(encoding, names, tmp_path):
+    text = IR.format(*names, f' encoding="{encoding}"')
     (path := tmp_path / "net.xml").write_bytes(text.encode(encoding))
-    assert tuple(op.name for op in gs.load(path).ops()) == NAMES[encoding]
+    assert tuple(op.name for op in gs.load(path).ops()) == names
 
 
 def test_xml_that_declares_no_encoding_has_its_stray_bytes_spelt_out(tmp_path):
@@ -83,7 +105,7 @@ def test_xml_that_declares_no_encoding_has_its_stray_bytes_spelt_out(tmp_path):
     [
         ("charset=latin1;", "latin-1", ["Entrée", "Größe"]),
         ('graph [charset="ISO-8859-1"]', "latin-1", ["Entrée", "Größe"]),
-        ("charset=Big5;", "big5", ["輸入", "大小"]),
+        ('charset="big-5";', "big5", ["輸入", "成功"]),
         ('label="charset=latin1";', "utf-8", ["Entrée", "Größe"]),
         ("charset=latin1;", "utf-16", ["Entrée", "Größe"]),
     ],

@@ -134,8 +134,8 @@ QUANTIZED = """g (float[2,16] x) => (float[2,16] y, float[2,16] z, float[2,16] v
     f = DequantizeLinear(fq, scale, zero)
     z = MatMul(b, f)
     wide = Cast<to = 1>(v8)
-    scaled = Mul(wide, scale)
-    v = MatMul(x, scaled)
+    product = MatMul(x, wide)
+    v = Div(product, scale)
 }"""
 
 
@@ -174,6 +174,9 @@ DISPUTED = {
     "an output": f"y = MaxPool{POOL}",
     "an inner value": f"p = AveragePool{POOL} r = Relu(p) y = Neg(r)",
     "a size that is folded": f"p = MaxPool{POOL} s = Shape(p) e = Expand(one, s) y = Sub(p, e)",
+    "VALID padding": """
+        p = MaxPool<kernel_shape = [1], strides = [3], auto_pad = "VALID", ceil_mode = 1>(x)
+        s = Shape(p) e = Expand(one, s) y = Sub(p, e)""",
     "in a body": f"""y = If(flag) <
         then_branch = a () => (float[1,1,?] p) {{ m = MaxPool{POOL} p = ReduceMax(m) }},
         else_branch = b () => (float[1,1,?] q) {{ q = ReduceMax(x) }}>""",
@@ -193,7 +196,8 @@ def test_a_size_that_onnx_infers_wrongly_does_not_fail_the_checker(where, opset,
 @pytest.mark.parametrize("include_pad", [0, 1])
 def test_a_pool_that_drops_a_window_on_one_axis_and_adds_one_on_another(include_pad, tmp_path):
     settings = "kernel_shape = [2, 3], strides = [2, 2], pads = [1, 0, 1, 0], ceil_mode = 1"
-    body = f"p = AveragePool<{settings}, count_include_pad = {include_pad}>(x) y = Relu(p)"
+    body = f"""p = AveragePool<{settings}, count_include_pad = {include_pad}>(x)
+        s = Shape(p) zeros = ConstantOfShape(s) y = Sub(zeros, p)"""
     proto, feeds = (
         model(f"g (float[1,1,5,6] x) => (float[1,1,?,?] y) {{ {body} }}"),
         floats(1, 1, 5, 6),

@@ -29,6 +29,12 @@ def test_what_onnx_saves_is_read_and_what_we_save_onnx_loads(suffix, tmp_path):
     assert_outputs(oracle(onnx.load(ours), feeds), oracle(MODEL, feeds))
 
 
+def test_protobuf_text_may_begin_with_any_field(tmp_path):
+    head, graph = str(MODEL).split("graph {", 1)
+    (path := tmp_path / "m.textproto").write_text(f"graph {{{graph}{head}")
+    assert gs.load(path).kinds() == ["Mul"]
+
+
 @pytest.mark.parametrize(
     ("suffix", "cause"), [("textproto", "truncated or malformed"), ("json", "not an ONNX model")]
 )

@@ -62,6 +62,8 @@ def test_another_dtype_is_converted_with_a_word(declared, data, run):
         ("int64", np.uint64([2**63])),
         ("uint8", np.int8([-1])),
         ("bool", np.array([2])),
+        ("int4", np.float32([8])),
+        ("float8e4m3fn", np.float32([1000])),
     ],
 )
 def test_a_value_that_does_not_fit_is_refused(declared, data, run):
@@ -210,6 +212,7 @@ def test_one_shape_option_may_name_several_inputs(spec, run):
         (TOKENS, "1x3", "say which input it is (of ids, mask)"),
         (identity("float[a,b,c]"), "data1x3", "--shape gives rank 2"),
         (identity("float[a]"), "data", "--shape takes INPUT="),
+        (TOKENS, "[1,3],[1,3]", "--shape takes INPUT="),
         (identity("float[a]"), "x:", "--shape takes INPUT="),
     ],
 )

@@ -3,7 +3,7 @@
 import shutil
 
 from support import DATA, public_folder
-from tui_driver import opened
+from tui_driver import opened, request
 
 
 async def answer(ui, key):
@@ -29,3 +29,8 @@ async def test_a_dot_file_answers_why_and_says_that_it_cannot_run():
         assert (error, "clusters" in screen) == ("", True)
         for key in "ir":
             assert "only a drawing" in (await answer(ui, key))[0]
+
+
+async def test_the_first_graph_runs_though_an_option_will_change_its_inputs():
+    async with opened(request("sample:diamond", uint8=["image"])) as ui:
+        assert [(await answer(ui, key))[0] for key in "ir"] == ["", ""]

@@ -21,7 +21,7 @@ from graphscope.backends.onnxruntime.session import (
     runtime,
 )
 from graphscope.backends.onnxruntime.threads import thread_count
-from graphscope.base.errors import BuildError, GraphscopeError, WeightsError
+from graphscope.base.errors import GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
@@ -103,10 +103,9 @@ def build(island: Graph) -> Runner:
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
         types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
         signature = tuple(types.values())
-        if signature not in sessions:
-            with blaming("onnxruntime", error_text, BuildError):
-                sessions[signature] = _open_island(island, types, threads)
         with blaming("onnxruntime", error_text):
+            if signature not in sessions:
+                sessions[signature] = _open_island(island, types, threads)
             return dict(zip(names, call(sessions[signature], names, feeds), strict=True))
 
     return run

@@ -66,19 +66,26 @@ def run_session(
     types = {port.name: port.type for port in session.get_outputs()}
     if not any(_NARROW_TYPE.match(types[name]) for name in names):
         return list(session.run(names, feeds, options))
-    # Only an OrtValue can return a narrow tensor, and only the plain call text or a sequence.
-    plain = [name for name in names if not _NUMERIC_TYPE.match(types[name])]
-    numeric = [name for name in names if name not in plain]
     values = {
         name: data if name in narrow else _to_value(data)
         for name, data in feeds.items()
         if data is not None
     }
-    tensors = map(_to_array, session.run_with_ort_values(numeric, values, options))
-    results = dict(zip(numeric, tensors, strict=True))
-    if plain:
-        results |= zip(plain, session.run(plain, feeds, options), strict=True)
-    return [results[name] for name in names]
+    results = zip(names, session.run_with_ort_values(names, values, options), strict=True)
+    return [
+        _to_array(value) if _NUMERIC_TYPE.match(types[name]) else _unpacked(value, types[name])
+        for name, value in results
+    ]
+
+
+def _unpacked(value: Any, type_: str) -> Any:
+    """Get text or a sequence out of an OrtValue, as only a model's plain run can."""
+    import onnx.parser
+
+    port = re.sub(r"tensor\((\w+)\)", r"\1[]", type_) + " x"
+    text = f'<ir_version: 8, opset_import: ["" : 17]> unpack ({port}) => ({port}) {{}}'
+    model = onnx.parser.parse_model(text).SerializeToString()
+    return open_session(model, threads=1).run(None, {"x": value})[0]
 
 
 def _to_value(data: Any) -> Any:

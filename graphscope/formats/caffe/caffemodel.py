@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from graphscope.base.decoding import decode_name
 from graphscope.base.errors import one_line
 from graphscope.base.limits import MAX_RANK
 from graphscope.formats.layered.net import MAX_NAME
@@ -89,8 +90,7 @@ class _Scanner:
         blobs = []
         for number, wire, first, last in self.fields(start, end):
             if (number, wire) == (name_field, _SPAN):
-                name = self.file.read(min(last - first, 4 * MAX_NAME))
-                self.name = name.decode(errors="backslashreplace")  # as the prototxt spells it
+                self.name = decode_name(self.file.read(min(last - first, 4 * MAX_NAME)))
             elif (number, wire) == (blob_field, _SPAN):
                 blobs.append(self.blob(first, last))
         return blobs

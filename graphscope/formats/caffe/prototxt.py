@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from graphscope.base.decoding import decode_name
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
 
@@ -19,6 +20,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(rb"\\(?:([0-3]?[0-7]{1,2})|x([0-9a-fA-F]{1,2})|(.))")
+_CONTROL_CHARACTERS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
 _CLOSERS = {"{": "}", "<": ">"}
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
@@ -182,11 +184,11 @@ class _Parser:
         parts = []
         while self.kind == "quoted":
             parts.append(_ESCAPE.sub(_unescaped, self.take()[1:-1].encode()))
-        return b"".join(parts).decode(errors="backslashreplace")
+        return decode_name(b"".join(parts))
 
 
 def _unescaped(match: re.Match[bytes]) -> bytes:
     octal, hexadecimal, letter = match.groups()
     if letter:
-        return {b"n": b"\n", b"r": b"\r", b"t": b"\t"}.get(letter, bytes(letter))
+        return letter.translate(_CONTROL_CHARACTERS)
     return bytes([int(octal, 8) if octal else int(hexadecimal, 16)])

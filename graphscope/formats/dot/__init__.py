@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from graphscope.base.decoding import decode_text
 from graphscope.base.errors import GraphscopeError
 from graphscope.formats.dot import dialects, gapi, networks
@@ -22,6 +24,7 @@ _DIALECTS = (
     dialects.read_gstreamer,
     dialects.read_graphscope,
 )
+_CHARSET = re.compile(rb'charset"?\s*+=\s*+"?([\w-]++)')
 # The values of `charset` that Graphviz knows, besides UTF-8.
 _CHARSETS = {
     **dict.fromkeys(("latin1", "latin-1", "l1", "iso-ir-100"), "latin1"),
@@ -33,9 +36,12 @@ _CHARSETS = {
 def read_dot(data: bytes, source: Source, *, labels: bool = True) -> Graph:
     """Read a DOT file as a graph. Without `labels`, the ops carry no DotNode facts."""
     where = str(source.files[0] if source.files else source.name)
-    document = parse_dot(decode_text(data), where)
-    if (encoding := _CHARSETS.get(document.charset.lower())) and not data.isascii():
-        document = parse_dot(decode_text(data, declared=encoding), where)
+    mention = _CHARSET.search(data)
+    charset = mention[1].decode().lower() if mention else ""
+    document = parse_dot(decode_text(data, declared=_CHARSETS.get(charset, "")), where)
+    if document.charset.lower() != charset:  # that was in a label or a comment
+        declared = _CHARSETS.get(document.charset.lower(), "")
+        document = parse_dot(decode_text(data, declared=declared), where)
     if not document.nodes:
         raise GraphscopeError(f"{where}: the graph has no nodes.")
     sketch = sketch_of(document)

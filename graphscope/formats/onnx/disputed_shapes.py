@@ -22,7 +22,7 @@ _MAX_READ_ELEMENTS = 1024  # shape inference reads the data of no larger constan
 
 
 def with_undisputed_windows(graph: Graph, op: Op) -> Op:
-    """Respell a `ceil_mode` pool without it, if onnx would count a window that runtimes drop.
+    """Respell a `ceil_mode` pool's padding, if onnx would count a window that runtimes drop.
 
     Leaving that size undeclared is not enough, since constants may have been folded from it.
     """
@@ -30,13 +30,13 @@ def with_undisputed_windows(graph: Graph, op: Op) -> Op:
     if not (is_pool and op.attr("ceil_mode")) or (graph.opset() or 0) >= _POOLS_AGREE_FROM:
         return op
     sizes = static_shape((graph.value(op.inputs[0]).shape or ())[2:])
-    if not sizes or op.attr("auto_pad", "NOTSET") != "NOTSET":
+    if not sizes or (auto_pad := op.attr("auto_pad", "NOTSET")).startswith("SAME"):
         return op
     kernel, strides, dilations, pads = map(
         op.attr, ("kernel_shape", "strides", "dilations", "pads")
     )
     try:
-        axes = window_axes(sizes, kernel, strides, dilations, pads, "NOTSET", 1)
+        axes = window_axes(sizes, kernel, strides, dilations, pads, auto_pad, 1)
     except (ValueError, ArithmeticError, LookupError):  # an invalid op is saved as it is
         return op
     # How far the last window reaches past the padding. It is negative if a window was dropped.
@@ -44,13 +44,17 @@ def with_undisputed_windows(graph: Graph, op: Op) -> Op:
         (a.windows - 1) * a.stride + (a.kernel - 1) * a.dilation + 1 - (a.before + a.size + a.after)
         for a in axes
     ]
-    ends = [axis.after + max(0, overhang) for axis, overhang in zip(axes, overhangs, strict=True)]
-    changes_average = op.attr("count_include_pad") and max(overhangs) > 0
-    too_wide = any(end >= axis.kernel for axis, end in zip(axes, ends, strict=True))
-    if min(overhangs) >= 0 or changes_average or too_wide:
+    if min(overhangs) >= 0:
+        return op
+    # Pad more and drop ceil_mode; or, where more padding would count in an average, pad less.
+    keeps_ceil_mode = bool(op.attr("count_include_pad")) and max(overhangs) > 0
+    change = min if keeps_ceil_mode else max
+    ends = [axis.after + change(0, each) for axis, each in zip(axes, overhangs, strict=True)]
+    if not all(0 <= end < axis.kernel for axis, end in zip(axes, ends, strict=True)):
         return op
     pads = (*(axis.before for axis in axes), *ends)
-    return replace(op, attrs={**op.attrs, "ceil_mode": 0, "pads": pads})
+    settings = {"auto_pad": "NOTSET", "ceil_mode": int(keeps_ceil_mode), "pads": pads}
+    return replace(op, attrs={**op.attrs, **settings})
 
 
 def drop_disputed_sizes(model: ModelProto) -> None:

@@ -9,7 +9,7 @@ import onnx.parser
 from google.protobuf import json_format, text_format  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from graphscope.base.decoding import ESCAPED_BACKSLASH, decode_text
+from graphscope.base.decoding import AS_ESCAPED_TEXT, decode_text
 from graphscope.base.errors import GraphscopeError, one_line
 
 _TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*+\s*+\()")
@@ -75,7 +75,7 @@ def _with_graph(model: onnx.ModelProto, where: str) -> onnx.ModelProto:
 
 def _decode(data: bytes) -> str:
     # The parsers end a comment only at a line feed.
-    return re.sub(r"\r\n?", "\n", decode_text(data, errors=ESCAPED_BACKSLASH))
+    return re.sub(r"\r\n?", "\n", decode_text(data, errors=AS_ESCAPED_TEXT))
 
 
 def parse_text(text: str, where: str) -> onnx.ModelProto:

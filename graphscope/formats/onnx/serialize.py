@@ -11,6 +11,7 @@ from onnx import ModelProto
 from onnx.serialization import registry
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
+from graphscope.formats.onnx.metadata import read_metadata
 
 
 def serialize(model: ModelProto, path: Path) -> bytes:
@@ -32,7 +33,9 @@ def _as_onnx_text(model: ModelProto, path: Path) -> bytes:
             f"{path}: onnx's text syntax cannot hold this model, as with 4-bit or float8 weights; "
             "name it .textproto or .onnx."
         ) from None
-    if any(node.metadata_props or node.doc_string for node in model.graph.node):
-        lost = "onnx's text syntax leaves out the nodes' metadata, which .textproto keeps"
+    graph = model.graph
+    parts = (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer)
+    if graph.quantization_annotation or any(map(read_metadata, parts)):
+        lost = "onnx's text syntax leaves out the graph's metadata, which .textproto keeps"
         warnings.warn(f"{path}: {lost}.", GraphscopeWarning, stacklevel=1)
     return f"{text}\n".encode()

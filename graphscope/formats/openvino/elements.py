@@ -13,8 +13,7 @@ from graphscope.base.decoding import decode_text
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
 
-# A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-_DECLARED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^<>]*encoding\s*=\s*["'](?!utf)([\w.:-]+)""")
+_DECLARED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^<>]*encoding\s*=\s*["']([\w.:-]+)""")
 
 
 class _Builder(TreeBuilder):

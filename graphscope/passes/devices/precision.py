@@ -14,7 +14,7 @@ from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, Type
+from graphscope.ir.types import Array, Type, is_tensor
 from graphscope.ops.inference.single_op import InferenceError, infer_op
 from graphscope.ops.own import is_layer
 from graphscope.ops.schema import schema_of
@@ -125,7 +125,9 @@ def _narrowed(tensor: Tensor) -> Tensor:
         with np.errstate(over="ignore"):
             return tensor.array().astype(NARROW)
 
-    return Tensor(NARROW, tensor.shape, load)
+    narrow = Tensor(NARROW, tensor.shape, load)
+    narrow.source_metadata = tensor.source_metadata
+    return narrow
 
 
 def _takes_narrow(graph: Graph, op: Op, position: int) -> bool:
@@ -155,7 +157,10 @@ def _handles_indices(graph: Graph, op: Op, indices: Collection[int | None]) -> b
 
 
 def _must_stay_wide(graph: Graph, op: Op) -> Refusal | None:
-    if not _result_dtypes(graph, op):
+    dtypes = _result_dtypes(graph, op)
+    if any(dtype and not is_tensor(dtype) for dtype in dtypes):
+        return Refusal("dtype", f"{op.name} stays in {WIDE}, as it makes a sequence or an optional")
+    if not dtypes:
         text = f"{op.name} stays in {WIDE}, as the types of its results cannot be inferred"
         return Refusal("dtype", text)
     for value in () if op.kind == "Clip" else op.inputs:  # a bound may well become infinite

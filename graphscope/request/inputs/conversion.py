@@ -47,9 +47,9 @@ def _converted(array: Array, dtype: str | None, what: str) -> Array:
     if (given, dtype) == ("uint8", "float32"):  # probably pixels, for --uint8 or --mean to take
         return array
     assert dtype is not None
-    if given == "float32" and _SAVED_AS_FLOAT32.match(dtype):
-        return array.astype(numpy_dtype(dtype))
     converted = _cast_if_it_fits(array, dtype, what)
+    if given == "float32" and _SAVED_AS_FLOAT32.match(dtype):
+        return converted
     warnings.warn(f"{what} is converted from {given} to {dtype}.", GraphscopeWarning, stacklevel=1)
     return converted
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from graphscope.ir.records import Op
 from graphscope.ir.types import Array, is_tensor, numpy_dtype
 
 _RESHAPING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+_OUT_OF_MEMORY = re.compile(r"(?i)bad_alloc|to allocate|out of memory|exceed\w* .*(bytes|GB)")
 MAX_SEEDED_ELEMENTS = 1 << 28
 TRIALS = 3
 
@@ -39,6 +42,23 @@ def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, 
             f"{total:,} elements, too many to seed, so give them with --inputs."
         )
     return {op.name: _seeded(graph, op, shape, random, trial) for op, shape in shapes}
+
+
+def with_advice_on_inputs(
+    error: GraphscopeError, graph: Graph, run: Callable[[Mapping[str, Any]], object]
+) -> GraphscopeError:
+    """Suggest real inputs for a run that failed on seeded ones, unless others fail alike."""
+    if _OUT_OF_MEMORY.search(str(error)):
+        return error
+    for trial in range(1, TRIALS):
+        try:
+            run(seeded_feeds(graph, trial, free_size=32 * trial))
+        except GraphscopeError as other:
+            if str(other) == str(error):
+                continue
+        advice = "If the seeded inputs do not suit it, give real ones with --inputs."
+        return GraphscopeError(f"{error} {advice}")
+    return error
 
 
 def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size: int) -> list[int]:
