@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 
 from graphscope.ir.errors import GraphscopeError
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op, Value
-from graphscope.ir.types import Array, Type
+from graphscope.ir.records import INPUT, Op, Value
+from graphscope.ir.types import Array, Type, rank_only, static_shape
+from graphscope.ops.infer import SIZES_OPERAND
 from graphscope.ops.layers import LAYERS
 from graphscope.ops.own import is_own
+from graphscope.ops.propagate import infer_graph
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -41,7 +43,12 @@ def lone_model(
     if is_own(op):
         node.op_type = functions.name_for(op)
     inputs, constants = [], []
+    settings = _resize_settings(graph, op, {})
     for position, operand in operands.items():
+        if isinstance(operand, Type) and position in settings:
+            operand, tensor = settings[position], graph.constant(op.inputs[position])
+            if tensor and not tensor.size:  # only as a constant does it count as omitted
+                operand = tensor.array()
         if isinstance(operand, Type):
             inputs.append(helper.make_value_info(f"i{position}", proto.type_to_proto(*operand)))
         else:
@@ -57,13 +64,56 @@ def lone_model(
 
 
 def retyped(island: Graph, types: Mapping[int, Type]) -> Graph:
-    """A copy with these types, by value id, and with no shapes on the results of its ops."""
+    """A copy with these types, by value id, and with no shapes on the results of its ops.
+
+    The operands of our own ops keep their ranks, which the functions for those ops are written for,
+    and the settings of a Resize keep their lengths.
+    """
     graph = island._copy()
+    ranked = {value for op in graph.ops() if is_own(op) for value in op.inputs}
     # In bodies too, or a runtime would reject a branch that these sizes never take.
     results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
-    for key, type_ in {**{v.id: Type(v.dtype) for v in results}, **types}.items():
-        graph._write("value", key, Value(key, graph.value(key).name, *type_))
+    loose = {v.id: rank_only(v.type) if v.id in ranked else Type(v.dtype) for v in results}
+    _set_types(graph, {**loose, **types})
+    resizes = [op for op in island.ops() if op.qualified_kind == "Resize"]
+    # The runtime may work out a rank from the inputs that the model itself left open.
+    unranked = any(island.value(op.inputs[0]).shape is None for op in resizes)
+    inferred = infer_graph(graph).types if unranked else {}
+    for op in resizes:
+        for position, type_ in _resize_settings(island, op, inferred).items():
+            _set_types(graph, {_outermost_value(graph, op.inputs[position]): type_})
     return graph
+
+
+def _set_types(graph: Graph, types: Mapping[int, Type]) -> None:
+    for key, type_ in types.items():
+        graph._write("value", key, Value(key, graph.value(key).name, *type_))
+
+
+def _outermost_value(graph: Graph, value: int | None) -> int:
+    """The value that a body captures, whose type is the one that is exported; or this one."""
+    while (op := graph.producer(value)).is_a(INPUT) and "capture" in op.attrs:
+        owner = next(each for each in graph.ops() if op.body in dict(each.bodies).values())
+        value = owner.captured[op.attrs["capture"]]
+    return graph.value(value).id
+
+
+def _resize_settings(graph: Graph, op: Op, inferred: Mapping[int, Type]) -> dict[int, Type]:
+    """The types of a Resize's roi, scales and sizes, by position, where their lengths are known.
+
+    ONNX Runtime takes `sizes` of unknown length to be empty, and `scales` of unknown length to be
+    given, and then does not load the op. The lengths follow from the rank, so suit any input size.
+    """
+    if op.qualified_kind != "Resize":
+        return {}
+    x, sizes = graph.value(op.inputs[0]), SIZES_OPERAND["Resize"]
+    types = {n: graph.value(v).type for n, v in enumerate(op.inputs) if n and v is not None}
+    known = {n: type_ for n, type_ in types.items() if static_shape(type_.shape) is not None}
+    axes = op.attr("axes") or x.shape or inferred.get(x.id, Type()).shape
+    has_scales = sizes - 1 in types and types[sizes - 1].shape != (0,)
+    if sizes in types and axes and not has_scales:
+        known.setdefault(sizes, Type("int64", (len(axes),)))
+    return known
 
 
 @contextmanager

@@ -69,7 +69,7 @@ def conv_transpose(
         full.append(max(extent, before + wanted))
         crop.append(slice(before, before + wanted))
     channels, depth = w.shape[1] * group, len(w) // group
-    filters = widened(w).reshape(group, depth, -1).transpose(0, 2, 1)
+    filters = widened(w).reshape(group, depth, math.prod(w.shape[1:])).transpose(0, 2, 1)
     shares = filters @ widened(x).reshape(len(x), group, depth, math.prod(sizes))
     shares = shares.reshape(len(x), channels, math.prod(kernel_sizes), *sizes)
     y = np.zeros((len(x), channels, *full), shares.dtype)

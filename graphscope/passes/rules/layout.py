@@ -44,11 +44,11 @@ _BETWEEN = P.either(
 def transpose_through(m: Match, b: Builder) -> Value:
     """Transpose(f(Transpose(x))) → f of one Transpose, or f(x), for an elementwise f"""
     require_sole_reader(m, "between")
+    if "c" in m and len(shape_of(m["c"])) > len(permutation(m, m.op("inner"))):
+        raise declined("broadcasts", f"{m['c'].name} adds axes to {m['inner'].name}")
     between, moved = m.op("between"), {m["inner"].id: _transposed_once(m, b)}
     if "c" in m and m["c"].shape:
         order, c = permutation(m, m.root), m.array("c")
-        if c.ndim > len(permutation(m, m.op("inner"))):
-            raise declined("broadcasts", f"{m['c'].name} adds axes to {m['inner'].name}")
         require_room(m, str(m["c"].dtype), c.shape, reads=["c"])
         moved[m["c"].id] = b.const(c[(None,) * (len(order) - c.ndim)].transpose(order).copy())
     operands = (moved.get(value or -1, value) for value in between.inputs)

@@ -48,6 +48,7 @@ def pad_pool(m: Match, b: Builder) -> Value | Refusal:
     dilated = any(dilation > 1 for dilation in pool.attr("dilations", ()))
     if dilated or any(p >= k for p, k in zip(pads, pool.attr("kernel_shape") * 2, strict=True)):
         return Refusal("pad-too-wide", f"a window of {pool.name} could hold nothing but padding")
+    _require_data_under_windows(m, pads)
     return b.op(pool.kind, m["x"], name=_name(m), **attrs)
 
 
@@ -90,6 +91,17 @@ def _require_losing_fill(m: Match) -> None:
     if not _fill(m) <= (0 if m.op("x").qualified_kind in _NEVER_NEGATIVE else lowest):
         text = f"{m.op('pad').name} pads with {_fill(m):g}, which beats smaller values"
         raise declined("pad-value", text)
+
+
+def _require_data_under_windows(m: Match, pads: list[int]) -> None:
+    """Runtimes refuse to pool an empty axis, which the Pad would have filled. A dynamic axis
+    counts only if a window fits in its padding alone: else the model itself needs data there."""
+    x, kernel = m["x"], m.root.attr("kernel_shape")
+    sizes = (None,) * len(kernel) if x.shape is None else x.shape[2:]
+    for n, (size, window) in enumerate(zip(sizes, kernel, strict=True)):
+        if size == 0 or (not isinstance(size, int) and pads[n] + pads[n + len(kernel)] >= window):
+            text = f"axis {n + 2} of {x.name} {'is' if size == 0 else 'may be'} empty"
+            raise declined("pad-too-wide", f"{text}, which leaves {m.root.name} only padding")
 
 
 def _name(m: Match) -> str:
