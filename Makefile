@@ -8,7 +8,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test lint bench install-check screenshots clean
+.PHONY: run test fuzz lint bench install-check screenshots clean
 
 run: $(READY)
 	@$(BIN)/graphscope tui $(ARGS)
@@ -17,6 +17,9 @@ run: $(READY)
 test: $(VENV)/.opencl
 	@$(BIN)/python -m compileall -q graphscope tui samples
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+fuzz: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

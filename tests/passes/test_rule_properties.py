@@ -6,13 +6,14 @@ GRAPHSCOPE_TEST_SEEDS=5000 searches further.
 import os
 import pkgutil
 from collections import Counter
+from contextlib import contextmanager
 from importlib import import_module
 
-import numpy as np
 import onnx
 import pytest
 
 import graphscope as gs
+from fuzz.compare import assert_same
 from graphscope.formats.onnx_writer import model_from_graph
 from graphscope.passes import rules
 from graphscope.passes.rules import RULES
@@ -30,11 +31,15 @@ MUST_FIRE = {
     "hard_swishes": "hard-swish",
     "softmaxes": "softmax",
     "norms": "layer-norm rms-norm norm-mul norm-add",
+    "standard_norms": "norm-mul norm-add",
+    "integers": "neutral-operand relu-clip",
     "transposes": "transpose-chain transpose-through neutral-transpose",
     "reshapes": "reshape-chain squeeze-chain neutral-reshape",
     "casts": "cast-chain cast-like neutral-cast",
     "neutrals": "neutral-operand neutral-dropout neutral-single neutral-slice neutral-pad",
     "duplicates": "duplicate take-branch",
+    "constant_chains": "fold",
+    "quantised": "fold",
     "shape_chains": "fold-shape reshape-target same-shape shorten-sizes",
     "conv_activations": "conv-activation",
 }
@@ -51,20 +56,13 @@ def test_every_rule_that_is_written_is_listed():
     assert sorted(written) == sorted(rule.name for rule in RULES)
 
 
-def assert_same(actual, expected, where):
-    assert list(actual) == list(expected), where
-    for name, array in expected.items():
-        if array.dtype.kind == "f":
-            largest = np.abs(array[np.isfinite(array)]).max(initial=1)
-            atol = 1e-5 * min(float(largest), 1e3)
-            np.testing.assert_allclose(actual[name], array, 2e-4, atol, err_msg=where, strict=True)
-        else:
-            np.testing.assert_array_equal(actual[name], array, where, strict=True)
-
-
-def finite(outputs):
-    """ONNX Runtime's MaxPool gives the lowest float for some windows of -inf, and numpy -inf."""
-    return {name: np.nan_to_num(array, nan=np.nan) for name, array in outputs.items()}
+@contextmanager
+def noting(where):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(where)
+        raise
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.__name__)
@@ -83,9 +81,10 @@ def test_outputs_are_the_same_after_every_step(recipe):
         for step in trace.steps:
             if step.outcome == "applied" and step.name not in ("assign", "merge", "merge-all"):
                 fired[step.name] += 1
-                where = f"seed {seed}, after step {step.number} ({step.name}):\n{text}"
-                assert_same(oracle(model_from_graph(trace.at(step.number)), feeds), expected, where)
-        where = f"seed {seed}, on numpy:\n{text}"
-        assert_same(finite(gs.interpret(trace.at("end"))(feeds)), finite(expected), where)
+                with noting(f"seed {seed}, after step {step.number} ({step.name}):\n{text}"):
+                    actual = oracle(model_from_graph(trace.at(step.number)), feeds)
+                    assert_same(actual, expected, proto)
+        with noting(f"seed {seed}, on numpy:\n{text}"):
+            assert_same(gs.interpret(trace.at("end"))(feeds), expected, proto)
     assert valid > 0.6 * len(SEEDS)
     assert [name for name in MUST_FIRE[recipe.__name__].split() if fired[name] < 3] == []

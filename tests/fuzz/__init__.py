@@ -1,0 +1,1 @@
+"""Random models shaped like the rules' patterns, compared with unoptimised ONNX Runtime."""
