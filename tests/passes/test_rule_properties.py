@@ -39,7 +39,7 @@ MUST_FIRE = {
     "neutrals": "neutral-operand neutral-dropout neutral-single neutral-slice neutral-pad",
     "duplicates": "duplicate take-branch",
     "constant_chains": "fold",
-    "quantised": "fold",
+    "quantised": "",  # Q and DQ ops stay as they are
     "shape_chains": "fold-shape reshape-target same-shape shorten-sizes",
     "conv_activations": "conv-activation",
 }
