@@ -13,7 +13,7 @@ from dataclasses import replace
 from onnx import GraphProto, ModelProto, ValueInfoProto, shape_inference
 
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op
+from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import static_shape
 from graphscope.ops.kernels.windows import window_axes
 
@@ -51,6 +51,19 @@ def with_undisputed_windows(graph: Graph, op: Op) -> Op:
         return op
     pads = (*(axis.before for axis in axes), *ends)
     return replace(op, attrs={**op.attrs, "ceil_mode": 0, "pads": pads})
+
+
+def without_empty_scales(graph: Graph, op: Op) -> Op:
+    """Omit the empty `scales` of a Resize to `sizes`, as opset 13 and later ask.
+
+    In a body, onnx cannot see that a constant from outside is empty, and takes both to be given.
+    """
+    if op.qualified_kind != "Resize" or op.body == ROOT or (graph.opset() or 0) < 13:
+        return op
+    scales = graph.constant(op.inputs[2]) if len(op.inputs) > 3 else None
+    if scales is None or scales.size:
+        return op
+    return replace(op, inputs=(*op.inputs[:2], None, *op.inputs[3:]))
 
 
 def drop_disputed_sizes(model: ModelProto) -> None:

@@ -9,7 +9,11 @@ from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
-from graphscope.formats.onnx_disputed_shapes import drop_disputed_sizes, with_undisputed_windows
+from graphscope.formats.onnx_disputed_shapes import (
+    drop_disputed_sizes,
+    with_undisputed_windows,
+    without_empty_scales,
+)
 from graphscope.formats.onnx_metadata import Described, write_metadata
 from graphscope.formats.onnx_serialize import serialize
 from graphscope.ir.errors import GraphscopeError, one_line
@@ -107,7 +111,9 @@ class _Writer:
             if op.is_a(CONSTANT):
                 self.write_constant(proto, op)
             elif op.computes:
-                self.write_op(proto, with_undisputed_windows(graph, op))
+                self.write_op(
+                    proto, without_empty_scales(graph, with_undisputed_windows(graph, op))
+                )
                 for result in (graph.value(v) for v in op.outputs if v is not None):
                     if result.dtype is not None and self.name(result.id) not in boundary:
                         proto.value_info.append(

@@ -130,3 +130,14 @@ def test_a_resize_of_unknown_rank_takes_the_rank_that_it_is_given():
     feeds = {"x": floats(1, 2, 3, 3), "sizes": np.array([1, 2, 6, 9])}
     plain = model(text.replace("float[] x, int64[n]", "float[1,2,3,3] x, int64[4]"))
     assert_outputs(gs.compile(gs.load(model(text))).run(feeds), oracle(plain, feeds))
+
+
+def test_empty_scales_from_outside_a_body_are_not_exported():
+    text = """g (float[1,2,3,3] x, bool c) => (float[?,?,?,?] y)
+        <int64[1] last = {-1}, int64[4] sizes = {1, 2, 6, 6}> {
+        y = If(c) <else_branch = f () => (float[?,?,?,?] b) { b = Abs(x) },
+                   then_branch = t () => (float[?,?,?,?] a) {
+            e = Exp(x)  s = ReduceSum(e, last)  d = Div(e, s)  a = Resize(d, , none, sizes) }> }"""
+    proto = model(text, none=np.float32([]))
+    onnx.checker.check_model(proto, full_check=True)
+    compiled(proto, {"x": floats(1, 2, 3, 3), "c": np.array(True)}, backends=["numpy"])
