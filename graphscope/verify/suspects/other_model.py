@@ -16,6 +16,7 @@ from graphscope.base.files import read_bytes
 from graphscope.external.adapters.base import RUN_OPTIMISED
 from graphscope.external.compiler_process import Tool, ToolFailed, is_binary_onnx, require_weights
 from graphscope.external.inferred_trace import InferredTrace
+from graphscope.formats import undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
@@ -57,7 +58,8 @@ class OtherModel:
         self.tool, self.graph, self.title, self.other = tool, graph, name, other
         path, self.as_loaded = Path(name), as_loaded
         is_whole = as_loaded or not isinstance(other, Graph)
-        self._file = path if is_whole and is_binary_onnx(path) else None
+        is_undecoded = isinstance(other, Graph) and undecoded_name(other)  # see `Tool.file_for`
+        self._file = path if is_whole and not is_undecoded and is_binary_onnx(path) else None
         self.sources = [*graph.source.files, path]
         if isinstance(other, Graph) and (weights := other.source.files[1:]):
             require_weights(other)
