@@ -2,21 +2,26 @@ PYTHON ?= python3
 PYTHONS ?= $(PYTHON)
 VENV := .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
 READY := $(VENV)/.ready
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test fuzz lint bench install-check screenshots clean
+.PHONY: run test test-all fuzz lint bench install-check screenshots clean
 
-run: $(READY)
+run: $(VENV)/.installed
 	@$(BIN)/graphscope tui $(ARGS)
 
 # Many tests start a process, which would compile the source anew if Python may not cache it.
-test: $(VENV)/.opencl
+test: $(READY)
 	@$(BIN)/python -m compileall -q graphscope tui samples
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: test $(VENV)/.opencl
+	$(PYTEST) -m slow $(ARGS)
 
 fuzz: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
@@ -44,12 +49,17 @@ screenshots: $(READY)
 clean:
 	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
-$(READY): pyproject.toml constraints.txt
+# What running needs. Tests and checks add their tools and the other compilers to it.
+$(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"graphscope needs Python 3.11 or later: try make PYTHON=python3.11")'
 	@echo "Setting up $(VENV); this happens once."
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(INSTALL) --editable .
+	@touch $@
+
+$(READY): $(VENV)/.installed
+	$(INSTALL) --editable '.[dev]'
 	@touch $@
 
 # PyPI's PoCL is for x86-64 only, and its LLVM may not know a newer CPU. conda-forge's is current.

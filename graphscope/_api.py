@@ -5,6 +5,7 @@ from graphscope.compiler.driver import compile
 from graphscope.compiler.program import Program
 from graphscope.draw.render import to_dot
 from graphscope.ir.graph import Graph
+from graphscope.ir.networkx_export import to_networkx
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal, Step
 from graphscope.ops.runtime.interpret import interpret
@@ -44,4 +45,5 @@ __all__ = [
     "rule",
     "save",
     "to_dot",
+    "to_networkx",
 ]

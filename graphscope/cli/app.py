@@ -1,4 +1,4 @@
-"""The verbs, and what becomes of errors."""
+"""The command's verbs, and how errors become messages and exit codes."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ HELP = """Step through the compilation of a neural network, and run the result.
 
 \b
   graphscope tui                                   try the built-in sample
+  graphscope model.onnx                            step through your model's compilation
   graphscope tui model.onnx --backend npu          split your model over a device
   graphscope log model.onnx --refused              what was not done, and why
   graphscope why model.onnx --backend npu          why so many islands, and what to change
@@ -36,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for verb in (
+_FUNCTIONS = (
     tui.tui,
     dump.dump,
     diff.diff,
@@ -45,10 +46,10 @@ for verb in (
     record.record,
     run.run,
     verify.verify,
-    tui.learn,
-):
-    app.command()(verb)
-app.command("list")(listing.listing)
+)
+_VERBS = {each.__name__: each for each in (*_FUNCTIONS, tui.learn)} | {"list": listing.listing}
+for name, verb in _VERBS.items():
+    app.command(name)(verb)
 
 
 def _show_version(wanted: bool) -> None:
@@ -58,7 +59,7 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _common(
+def _global_options(
     _: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
@@ -66,11 +67,20 @@ def _common(
 ) -> None: ...
 
 
+def _with_default_verb(words: list[str]) -> list[str]:
+    """Read `graphscope MODEL` as `graphscope tui MODEL`. A bare word may be a misspelt verb."""
+    first = words[0] if words else "-"
+    if first in _VERBS or first.startswith("-"):
+        return words
+    return ["tui", *words] if os.path.exists(first) or set(first) & set("./:") else words
+
+
 def run_command() -> None:
+    """Run the verb on the command line, and turn any error into one sentence and an exit code."""
     try:
         with warnings.catch_warnings(action="default", category=GraphscopeWarning):
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-            app(prog_name="graphscope")
+            app(_with_default_verb(sys.argv[1:]), prog_name="graphscope")
     except GraphscopeError as error:
         note(str(error))
         sys.exit(3 if isinstance(error, CompileError) else 2)

@@ -64,12 +64,12 @@ def diff(
         if at != "end" or start is not None:
             raise GraphscopeError("A and B are compared whole, so --at and --from do not apply.")
         requests = [request, replace(request, source=other)]
-        has_steps = all(each.is_trace and not _is_dump(Path(each.source)) for each in requests)
+        has_steps = all(each.is_trace and not _is_dot_file(Path(each.source)) for each in requests)
         compare = _compare_traces if has_steps else _compare_graphs
         raise typer.Exit(compare(requests, file_format, output))
     with traced(request) as trace:
         last = trace.position(at)
-        first = _just_before(trace, at) if start is None else trace.position(start)
+        first = _default_start(trace, at) if start is None else trace.position(start)
         if first > last:
             raise GraphscopeError(
                 f"--from {start} (step {first}) comes after --at {at} (step {last})."
@@ -81,17 +81,18 @@ def diff(
         if file_format == "json":
             data = json_bytes(diff_report(trace, frame, first, last))
         elif file_format == "text":
-            data = page_bytes(_report(trace, frame, first, last, near), output)
+            data = page_bytes(_changes_page(trace, frame, first, last, near), output)
         else:
             data = render_image(frame_to_dot(frame, "ops", near), file_format, trace.source.name)
         deliver(data, output, trace.source.files)
 
 
-def _is_dump(path: Path) -> bool:
+def _is_dot_file(path: Path) -> bool:
     return path.is_file() and is_dot(path)
 
 
 def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
+    """Write how two models or DOT files differ, and return the exit code."""
     if requests[0].options.given() or requests[0].compiler or requests[0].weights:
         raise GraphscopeError(
             "diff A B compares the graphs as they are, so it takes no compile options or --weights."
@@ -113,6 +114,7 @@ def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path 
 
 
 def _compare_traces(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
+    """Write the first decision on which two traces differ, and return the exit code."""
     if file_format not in ("text", "json"):
         raise GraphscopeError("two traces are compared as text or with --json.")
     traces = [each.trace() for each in requests]
@@ -125,7 +127,8 @@ def _compare_traces(requests: Sequence[Request], file_format: str, output: Path 
     return int(found is not None)
 
 
-def _just_before(trace: Trace, at: str) -> int:
+def _default_start(trace: Trace, at: str) -> int:
+    """The position that `--from` defaults to: just before the step or pass `at`."""
     if trace.names_one_step(at):
         return trace.position(at) - 1
     if at == "end":
@@ -133,7 +136,8 @@ def _just_before(trace: Trace, at: str) -> int:
     return next((run.offset for run in trace.passes if run.name == at), trace.position(at))
 
 
-def _report(trace: Trace, frame: Frame, first: int, last: int, near: Sequence[Op]) -> Page:
+def _changes_page(trace: Trace, frame: Frame, first: int, last: int, near: Sequence[Op]) -> Page:
+    """Describe and draw what changed between two positions."""
     page = Page(list_limit=None if frame.diff.rewrites else 20)
     if frame.step is not None:
         run = trace.pass_of(last)

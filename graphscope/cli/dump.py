@@ -65,15 +65,15 @@ def dump(
         raise GraphscopeError("--onnx writes the whole model, so it takes no --around or --view.")
     refuse_binary_on_terminal(file_format, output)
     with traced(request) as trace:
-        writer = _Writer(trace, file_format, view, around)
+        writer = _Dumper(trace, file_format, view, around)
         if each and output is not None:
-            writer.write_each(_places(trace, each, trace.position(at)), output)
+            writer.write_each(_numbered_files(trace, each, trace.position(at)), output)
         else:
             writer.write(at, output)
 
 
-def _places(trace: Trace, each: str, last: int) -> list[tuple[int, str, int | str]]:
-    """For each file: its number, the rest of its name, and its STEP."""
+def _numbered_files(trace: Trace, each: str, last: int) -> list[tuple[int, str, int | str]]:
+    """Plan the files of `--each`: for each its number, the rest of its name, and its STEP."""
     places: list[tuple[int, str, int | str]] = [(0, "start", "start")]
     if each == "pass":
         runs = [run for run in trace.passes if run.end <= last]
@@ -87,13 +87,16 @@ def _places(trace: Trace, each: str, last: int) -> list[tuple[int, str, int | st
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _Dumper:
+    """Writes the graphs of one trace in one format and view."""
+
     trace: Trace
     file_format: str
     view: str
     around: str | None
 
     def write_each(self, places: Sequence[tuple[int, str, int | str]], folder: Path) -> None:
+        """Write a numbered file for each place, and mention any left from an earlier run."""
         suffix = "txt" if self.file_format == "text" else self.file_format
         digits = max(4, len(str(places[-1][0])))
         files = {
@@ -114,6 +117,7 @@ class _Writer:
             note(f"{folder} also holds {plural(len(stale), 'numbered file')} from before.")
 
     def write(self, at: int | str, output: Path | None) -> None:
+        """Write the graph at a step to a file, or to stdout."""
         graph = self.trace.at(at)
         if self.file_format == "onnx" and output is not None:
             save(graph, output)
@@ -122,6 +126,7 @@ class _Writer:
         deliver(self.render(graph, near, output), output, graph.source.files)
 
     def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
+        """The bytes of a graph in this format, cut to the surroundings of `near` if given."""
         frame = Frame.still(graph)
         if self.file_format == "onnx":
             from graphscope.formats.onnx.writer import exported_model, needs_external_data

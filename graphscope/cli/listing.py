@@ -55,51 +55,59 @@ def listing(
 
 
 def _cell(key: str, value: Any) -> str:
+    """Format one JSON field as a table's cell."""
     if key == "runs_on":
         return f"runs on {value}" if value else ""
     return ", ".join(value) if isinstance(value, list) else str(value)
 
 
 def _passes(options: Options) -> _Rows:
+    """The rows of `list passes`, in pipeline order."""
     passes = plan(options).passes
     return [{"name": each.name, "stage": each.stage, "description": each.doc} for each in passes]
 
 
 def _rules(options: Options) -> _Rows:
+    """The rows of `list rules`."""
     return [{"name": each.name, "description": each.doc} for each in plan(options).rules]
 
 
 def _backends(options: Options) -> _Rows:
+    """The rows of `list backends`."""
     return [
         {"name": each.name, "runs_on": each.runs_on, "description": each.description}
-        for each in _chosen(options)
+        for each in _selected_backends(options)
     ]
 
 
 def _ops(options: Options) -> _Rows:
-    takers: dict[str, dict[str, str | None]] = {}
-    for each in _chosen(options):
+    """The rows of `list ops`: each op kind, and the backends that take it."""
+    support: dict[str, dict[str, str | None]] = {}
+    for each in _selected_backends(options):
         for kind in supported_kinds(each):
-            takers.setdefault(kind, {})[each.name] = manner(each, kind)
+            support.setdefault(kind, {})[each.name] = manner(each, kind)
     return [
-        {"name": kind, "layers": list(LAYER_TYPES.get(kind, ())), "backends": list(ways)}
-        | {"how": {name: way for name, way in ways.items() if way}}
-        for kind, ways in sorted(takers.items(), key=lambda item: item[0].casefold())
+        {"name": kind, "layers": list(LAYER_TYPES.get(kind, ())), "backends": list(notes)}
+        | {"how": {name: note for name, note in notes.items() if note}}
+        for kind, notes in sorted(support.items(), key=lambda item: item[0].casefold())
     ]
 
 
 def _samples(options: Options) -> _Rows:
+    """The rows of `list samples`."""
     return [{"name": each.name, "description": each.description} for each in SAMPLES.values()]
 
 
 def _lessons(options: Options) -> _Rows:
+    """The rows of `list lessons`."""
     lessons = map(load_lesson, LESSONS)
     return [
         {"name": each.name, "title": each.title, "description": each.summary} for each in lessons
     ]
 
 
-def _chosen(options: Options) -> list[Backend]:
+def _selected_backends(options: Options) -> list[Backend]:
+    """The backends that --backend names, or else all that are known."""
     known, specs = known_backends([load_plugin(each) for each in options.plugins]), options.backends
     return choose_backends(specs, known)[: len(set(specs))] if specs else known
 

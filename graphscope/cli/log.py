@@ -37,7 +37,7 @@ def log(
     with traced(request) as trace:
         wanted = {each.id for each in ops_named(trace, op)} if op else None
 
-        def keep(step: Step) -> bool:
+        def is_wanted(step: Step) -> bool:
             if refused and step.outcome != "refused":
                 return False
             if wanted is None:
@@ -46,7 +46,7 @@ def log(
             return not wanted.isdisjoint([*(each.id for each in ops_of(trace, step)), *written])
 
         runs = [trace.find_pass(pass_name)] if pass_name else trace.passes
-        passes = [(run, list(filter(keep, run.steps))) for run in runs]
+        passes = [(run, list(filter(is_wanted, run.steps))) for run in runs]
         if timing and not request.is_ours:
             note(f"{request.source}: only our own compiler is timed, and a trace holds no times.")
         if json:
@@ -55,12 +55,13 @@ def log(
         shown = [(run, steps) for run, steps in passes if steps or not (refused or op)]
         if not shown and (refused or op):
             note("no step matches.")
-        deliver(text_bytes(_lines(trace, shown, timing)))
+        deliver(text_bytes(_log_lines(trace, shown, timing)))
 
 
-def _lines(
+def _log_lines(
     trace: Trace, passes: Sequence[tuple[PassRun, list[Step]]], timing: bool
 ) -> Iterator[Line]:
+    """Format a heading for each pass, and a line for each of its steps."""
     digits = len(str(len(trace.steps)))
     for run, steps in passes:
         seconds = f"  {run.seconds * 1000:.1f} ms" if timing and run.seconds is not None else ""

@@ -57,7 +57,7 @@ Png = Annotated[bool, typer.Option("--png", help="A PNG picture.")]
 Text = Annotated[bool, typer.Option("--text", help="Boxes and wires, as in the TUI.")]
 
 
-def _request(
+def _build_request(
     source: str | None,
     backend: Annotated[
         list[str] | None,
@@ -76,7 +76,9 @@ def _request(
     ] = None,
     support: Annotated[
         list[str] | None,
-        typer.Option(metavar="BACKEND:KIND", help="What if this backend took this kind of op?"),
+        typer.Option(
+            metavar="BACKEND:KIND", help="Pretend that this backend takes this kind of op."
+        ),
     ] = None,
     fusion: Annotated[
         str, typer.Option(metavar="onepass|gapi", help="The strategy for island fusion.")
@@ -91,7 +93,9 @@ def _request(
     ] = None,
     outputs: Annotated[
         list[str] | None,
-        typer.Option("--output", metavar="TENSOR", help="Make this an output, and cut there."),
+        typer.Option(
+            "--output", metavar="TENSOR", help="Make this an output, and cut the model there."
+        ),
     ] = None,
     mean: Annotated[
         list[str] | None,
@@ -102,7 +106,7 @@ def _request(
         typer.Option(metavar="INPUT=s", help="Multiply an input by this, after the mean."),
     ] = None,
     uint8: Annotated[
-        list[str] | None, typer.Option(metavar="INPUT", help="Take bytes for this float32 input.")
+        list[str] | None, typer.Option(metavar="INPUT", help="Feed this float32 input as uint8.")
     ] = None,
     freeze: Annotated[
         bool, typer.Option("--freeze", help="Treat overridable initializers as constants.")
@@ -114,12 +118,14 @@ def _request(
     compiler: Annotated[
         str | None,
         typer.Option(
-            "--with", metavar="COMPILER", help=f"Trace this and not ours: {', '.join(COMPILERS)}."
+            "--with",
+            metavar="COMPILER",
+            help=f"Trace an external compiler: {', '.join(COMPILERS)}.",
         ),
     ] = None,
     all_passes: Annotated[
         bool,
-        typer.Option("--all-passes", help="Of another compiler, also those that changed nothing."),
+        typer.Option("--all-passes", help="With --with, also show passes that changed nothing."),
     ] = False,
     weights: Annotated[
         Path | None,
@@ -128,6 +134,7 @@ def _request(
         ),
     ] = None,
 ) -> Request:
+    """Make a Request of the options that every compiling verb takes. Typer reads its signature."""
     if source is None:
         note(f"no source was given, so this is {DEFAULT_SOURCE}.")
         source = DEFAULT_SOURCE
@@ -137,25 +144,27 @@ def _request(
         disable=tuple(disable or ()),
         veto=tuple(veto or ()),
         support=tuple(support or ()),
-        place=_globs("--place", "BACKEND", place or ()),
-        islands=_globs("--island", "NAME", island or ()),
+        place=_parse_globs("--place", "BACKEND", place or ()),
+        islands=_parse_globs("--island", "NAME", island or ()),
         fusion=fusion,
-        shapes=parse_shapes(shape or (), partial(_model_of, Request(source, weights=weights)))
+        shapes=parse_shapes(shape or (), partial(_source_graph, Request(source, weights=weights)))
         or None,
         outputs=tuple(outputs or ()),
-        mean=dict(_numbers("--mean", spec) for spec in mean or ()) or None,
-        scale=dict(_numbers("--scale", spec) for spec in scale or ()) or None,
+        mean=dict(_parse_numbers("--mean", spec) for spec in mean or ()) or None,
+        scale=dict(_parse_numbers("--scale", spec) for spec in scale or ()) or None,
         uint8=tuple(uint8 or ()),
         freeze=freeze,
     )
     return Request(source, options, weights, compiler, all_passes)
 
 
-def _model_of(request: Request) -> Graph:
+def _source_graph(request: Request) -> Graph:
+    """The graph that a request starts from, whatever its source is."""
     return request.trace().at("start") if request.is_trace else request.graph()
 
 
-def _globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | None:
+def _parse_globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | None:
+    """Parse repeated `GLOB=CHOICE` values, in the order in which they apply."""
     globs: dict[str, str] = {}
     for spec in specs:
         glob, _, choice = spec.rpartition("=")
@@ -166,8 +175,8 @@ def _globs(option: str, what: str, specs: Sequence[str]) -> dict[str, str] | Non
     return globs or None
 
 
-def _numbers(option: str, spec: str) -> tuple[str, list[float]]:
-    """A number may be a fraction, as in 1/255."""
+def _parse_numbers(option: str, spec: str) -> tuple[str, list[float]]:
+    """Parse `INPUT=a,b,c`. A number may be a fraction, as in 1/255."""
     name, _, text = spec.rpartition("=")
     with contextlib.suppress(ValueError, ZeroDivisionError):
         fractions = (word.partition("/") for word in text.strip("[]() ").split(","))
@@ -180,8 +189,8 @@ def _numbers(option: str, spec: str) -> tuple[str, list[float]]:
 def compiles(
     *, default_source: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Turn a verb's first parameter, a Request, into SOURCE and the options for compiling it."""
-    _, *shared = inspect.signature(_request, eval_str=True).parameters.values()
+    """Decorate a verb, so that its Request parameter becomes SOURCE and the compile options."""
+    _, *shared = inspect.signature(_build_request, eval_str=True).parameters.values()
     source = inspect.Parameter(
         "source",
         inspect.Parameter.POSITIONAL_OR_KEYWORD,
@@ -194,7 +203,7 @@ def compiles(
 
         @wraps(verb)
         def command(**arguments: Any) -> None:
-            request = _request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
+            request = _build_request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
             if (output := arguments.get("output")) and output != STDOUT:
                 named = (request.source, request.weights, arguments.get("other"))
                 refuse_overwrite(output, [*(Path(n) for n in named if n), *own_files(request)])

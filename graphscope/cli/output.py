@@ -1,4 +1,4 @@
-"""Data goes to stdout or to a file. Everything else goes to stderr."""
+"""Writing a verb's output: data to stdout or a file, and everything else to stderr."""
 
 from __future__ import annotations
 
@@ -26,12 +26,13 @@ from graphscope.trace.model import Trace
 
 
 def note(text: str) -> None:
+    """Print a message on stderr."""
     print(f"graphscope: {printable(text)}", file=sys.stderr)
 
 
 @contextmanager
 def working(text: str, *, shown: bool = True) -> Iterator[None]:
-    """A spinner, on a terminal only. What a plugin prints meanwhile is not data."""
+    """Show a spinner on a terminal's stderr. What a plugin prints meanwhile goes there too."""
     if not (shown and sys.stderr.isatty()):
         with redirect_stdout(sys.stderr):
             yield
@@ -49,14 +50,14 @@ def working(text: str, *, shown: bool = True) -> Iterator[None]:
 
 @contextmanager
 def traced(request: Request) -> Iterator[Trace]:
-    """A failed compilation can still be looked at, so it is reported after the verb is done."""
+    """Give a request's trace. If its compilation failed, raise once the verb has used it."""
     with working(f"Compiling {request.source}"):
         trace = request.trace()
     if trace.status == "unfinished":
         place = f", in pass {trace.passes[-1].name}" if trace.passes else ""
         note(f"{request.source}: the trace stops unfinished after step {len(trace.steps)}{place}.")
     if request.options.shapes:
-        _warn_of_misfit(request, trace)
+        _warn_of_bad_shape(request, trace)
     try:
         yield trace
     except GraphscopeError as error:
@@ -67,23 +68,26 @@ def traced(request: Request) -> Iterator[Trace]:
         raise CompileError(trace.error)
 
 
-def _warn_of_misfit(request: Request, trace: Trace) -> None:
+def _warn_of_bad_shape(request: Request, trace: Trace) -> None:
+    """Warn if shape inference found an op that does not accept the new --shape."""
     reasons = (step.reason for step in trace.steps if is_built_in(step, INFER) and step.reason)
     if reason := next(reasons, None):
         note(f"{request.source} may not run with that --shape: {reason.text}.")
 
 
 def page_bytes(page: Page, output: Path | None = None) -> bytes:
-    """A page at the terminal's width, up to 100 columns."""
+    """Render a page at the terminal's width, up to 100 columns."""
     width = min(100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 100
     return text_bytes(TerminalText(width, page).lines, output)
 
 
 def json_bytes(report: Any) -> bytes:
+    """Encode a JSON report."""
     return json.dumps(report, indent=2).encode() + b"\n"
 
 
 def text_bytes(lines: Iterable[Line], output: Path | None = None) -> bytes:
+    """Encode lines of text, in colour only if they go to a terminal."""
     if output is not None or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
         return plain_text(lines).encode()
     painted = (
@@ -94,6 +98,7 @@ def text_bytes(lines: Iterable[Line], output: Path | None = None) -> bytes:
 
 
 def deliver(data: bytes, output: Path | None = None, sources: Iterable[Path] = ()) -> None:
+    """Write data to a file that is none of `sources`, or else to stdout."""
     if output is not None:
         refuse_overwrite(output, sources)
         with whole_file(output) as file:
@@ -115,5 +120,5 @@ def refuse_binary_on_terminal(file_format: str, output: Path | None) -> None:
 
 
 def note_on_source(cause: str) -> None:
-    """For an error that knows of no file, name the first one on the command line."""
+    """Print an error that knows of no file, naming the first one on the command line."""
     note(next((f"{word}: {cause}" for word in sys.argv[2:] if os.path.exists(word)), cause))

@@ -55,11 +55,11 @@ def record(
         with traced(request) as trace, working(f"Writing {output}"):
             trace.save(output)
         return note(f"wrote {plural(len(trace.steps), 'step')} to {output}.")
-    watcher = _Watcher()
+    counter = _StepCounter()
     if pdb_at is not None:
         with working(f"Compiling {request.source}"):
-            rehearsal = request.trace()  # a compilation is the same every time
-        watcher.stop_at = max(1, rehearsal.position(pdb_at))
+            trial_run = request.trace()  # a compilation is the same every time
+        counter.stop_at = max(1, trial_run.position(pdb_at))
     with working(f"Reading {request.source}"):
         graph, pipeline = request.graph(), request.pipeline
     failure = None
@@ -68,14 +68,14 @@ def record(
         working(f"Recording {request.source}", shown=pdb_at is None),
     ):
         try:
-            run_passes(graph, pipeline, [writer, watcher])
+            run_passes(graph, pipeline, [writer, counter])
         except CompileError as error:
             failure = error  # a trace that ends in a failure is the one most worth keeping
-        except _Quit:
+        except _DebuggerQuit:
             raise typer.Exit(130) from None
     folder = weights_folder(output)
     extra = f", and the weights that they computed to {folder}" if folder.is_dir() else ""
-    note(f"wrote {plural(watcher.steps, 'step')} to {output}{extra}.")
+    note(f"wrote {plural(counter.steps, 'step')} to {output}{extra}.")
     model = next(iter(graph.source.files), None)
     if model is not None and model.resolve().parent != output.resolve().parent:
         note(f"it can be viewed anywhere; to run it, add --weights {model}.")
@@ -84,7 +84,7 @@ def record(
         raise failure
 
 
-class _Watcher(Observer):
+class _StepCounter(Observer):
     """Counts the steps, and opens pdb in the running pass at one of them."""
 
     def __init__(self) -> None:
@@ -97,24 +97,24 @@ class _Watcher(Observer):
             import pdb
 
             frame = sys._getframe()
-            while frame.f_back and frame.f_globals["__name__"] in _MACHINERY:
+            while frame.f_back and frame.f_globals["__name__"] in _SKIPPED_MODULES:
                 frame = frame.f_back
             note(f"stopped after step {step.number} ({step.name}, {step.outcome}).")
-            debugger = pdb.Pdb(stdout=sys.__stdout__, skip=_MACHINERY)
+            debugger = pdb.Pdb(stdout=sys.__stdout__, skip=_SKIPPED_MODULES)
             debugger.set_quit = _quit  # type: ignore[method-assign]
             debugger.set_trace(frame)
 
 
-class _Quit(BaseException):
-    """Leaves the pass without counting as its failure."""
+class _DebuggerQuit(BaseException):
+    """Raised to leave a pass without counting as its failure."""
 
 
 def _quit() -> None:
-    """pdb's own way out raises an error inside the pass, which would look like its failure."""
+    """Quit pdb. Its own way out raises an error in the pass, which would look like its failure."""
     sys.settrace(None)
-    raise _Quit
+    raise _DebuggerQuit
 
 
-_MACHINERY = {__name__, "contextlib", "graphscope.rewrite.editor"} | {
+_SKIPPED_MODULES = {__name__, "contextlib", "graphscope.rewrite.editor"} | {
     f"graphscope.compiler.{name}" for name in ("driver", "pass_runner", "watchdog")
 }

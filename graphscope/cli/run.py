@@ -79,6 +79,7 @@ def run(
 
 
 def _save(arrays: Mapping[str, Array], output: Path, file_format: str) -> None:
+    """Write a run's outputs as an .npz or an .npy, or as an .npz to stdout."""
     if output == STDOUT:
         write_npz(arrays, buffer := io.BytesIO(), output)
         return deliver(buffer.getvalue())

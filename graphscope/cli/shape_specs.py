@@ -11,8 +11,10 @@ from graphscope.ir.types import Dim, Shape, format_shape
 from graphscope.request.inputs.seeded import required_inputs
 
 _NUMBER = r"[0-9]{1,18}"
-_FREE = rf"\?|-1|(?:{_NUMBER})?\.\.(?:{_NUMBER})?"  # OpenVINO's ranges, such as 1..8, stay free
-_DIM = re.compile(rf"{_NUMBER}|{_FREE}|[^\W\d]\w*")
+_DYNAMIC = (
+    rf"\?|-1|(?:{_NUMBER})?\.\.(?:{_NUMBER})?"  # OpenVINO's ranges, such as 1..8, stay dynamic
+)
+_DIM = re.compile(rf"{_NUMBER}|{_DYNAMIC}|[^\W\d]\w*")
 # A name may itself hold any of `=`, `:` and `[`, so it takes all that it can.
 _SEPARATED = re.compile(r"(?s)(?P<name>.+)(?P<sign>[=:])(?P<dims>[^=:]+)")
 _BRACKETED = re.compile(r"(?s)(?P<name>[^\[].*)(?P<sign>)(?P<dims>\[[^\[]*\])")
@@ -21,15 +23,18 @@ _NEXT_INPUT = re.compile(r"(?<=[\w?\])]),\s*(?=[^,\[\]()]+[=:\[])")
 
 
 def parse_shapes(specs: Iterable[str], load: Callable[[], Graph]) -> dict[str, Shape]:
-    """Shapes by input name. `load` is called only if a shape names no input."""
+    """Parse the values of --shape into shapes by input name.
+
+    `load` is called only if a shape names no input.
+    """
     shapes: dict[str, Shape] = {}
     for spec in specs:
-        named = [_named(part) for part in _NEXT_INPUT.split(spec)]
+        named = [_parse_named(part) for part in _NEXT_INPUT.split(spec)]
         if not all(named):
-            named = [_named(spec)]  # those commas were part of a name
+            named = [_parse_named(spec)]  # those commas were part of a name
         if all(named):
             shapes.update(each for each in named if each)
-        elif (shape := _dims(spec)) and any(not isinstance(dim, str) for dim in shape):
+        elif (shape := _parse_dims(spec)) and any(not isinstance(dim, str) for dim in shape):
             shapes[_only_input(load(), shape)] = shape
         else:
             raise GraphscopeError(
@@ -39,30 +44,33 @@ def parse_shapes(specs: Iterable[str], load: Callable[[], Graph]) -> dict[str, S
     return shapes
 
 
-def _named(spec: str) -> tuple[str, Shape] | None:
+def _parse_named(spec: str) -> tuple[str, Shape] | None:
+    """Parse one input's name and shape, or give None."""
     for match in filter(None, (_SEPARATED.fullmatch(spec), _BRACKETED.fullmatch(spec))):
         name, text = match["name"], match["dims"]
         if match["sign"] == ":":  # trtexec quotes a name that holds a colon
             name, text = re.sub(r"^'(.+)'$", r"\1", name), "[]" if text == "scalar" else text
-        if (shape := _dims(text)) is not None:
+        if (shape := _parse_dims(text)) is not None:
             return name, shape
     return None
 
 
-def _dims(text: str) -> Shape | None:
-    """A size is a number, or `?` or a name to leave it free. With commas, a name may hold an x."""
+def _parse_dims(text: str) -> Shape | None:
+    """Parse a shape, or give None. `?` or a name is dynamic; with commas, a name may hold an x."""
     inner = text.strip("[]() ")
     words = [word.strip() for word in re.split("," if "," in inner else "[x×]", inner)]
     if not inner:
         return () if text.strip() else None
-    return tuple(map(_dim, words)) if all(map(_DIM.fullmatch, words)) else None
+    return tuple(map(_parse_dim, words)) if all(map(_DIM.fullmatch, words)) else None
 
 
-def _dim(word: str) -> Dim:
-    return int(word) if word.isdigit() else None if re.fullmatch(_FREE, word) else word
+def _parse_dim(word: str) -> Dim:
+    """Parse one dimension."""
+    return int(word) if word.isdigit() else None if re.fullmatch(_DYNAMIC, word) else word
 
 
 def _only_input(graph: Graph, shape: Shape) -> str:
+    """The name of the one input that a bare shape must be meant for."""
     inputs, where = required_inputs(graph), graph.source.name
     if len(inputs) != 1:
         names = ", ".join(op.name for op in inputs) or "none"

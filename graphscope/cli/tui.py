@@ -20,7 +20,10 @@ from graphscope.session.recording import Recording
 from graphscope.session.session import Session
 
 _Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
-_Theme = Annotated[Literal["dark", "light"] | None, typer.Option(help="t switches, too.")]
+_Theme = Annotated[
+    Literal["dark", "light"] | None,
+    typer.Option(help="The colours to start with; t switches them."),
+]
 
 
 @shared.compiles(default_source=True)
@@ -37,7 +40,7 @@ def tui(
     theme: _Theme = None,
 ) -> None:
     """Step through the compilation."""
-    _sit(request, at, inputs or (), ascii, theme)
+    _open_tui(request, at, inputs or (), ascii, theme)
 
 
 def learn(
@@ -50,10 +53,10 @@ def learn(
 ) -> None:
     """Short lessons on fusion, in the TUI. `list lessons` names them."""
     chosen = load_lesson(lesson or "1", plugin or ())
-    _sit(chosen.pages[0].request, None, (), ascii, theme, chosen)
+    _open_tui(chosen.pages[0].request, None, (), ascii, theme, chosen)
 
 
-def _sit(
+def _open_tui(
     request: Request,
     at: str | None,
     inputs: Sequence[str],
@@ -61,6 +64,7 @@ def _sit(
     theme: str | None,
     lesson: Lesson | None = None,
 ) -> None:
+    """Start recording a request, and run the TUI on it until the user quits."""
     # Each key makes and drops a scene. Collect a few at a time, and seldom scan the whole trace.
     gc.set_threshold(5_000, 10, 100)
     sys.setswitchinterval(0.001)  # or each write to the terminal waits 5 ms for the recording

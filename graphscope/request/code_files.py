@@ -1,4 +1,4 @@
-"""The files that a compilation's rules and devices are written in."""
+"""Finds, watches and opens the files that plugins and device profiles are written in."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def own_files(request: Request) -> list[Path]:
-    """Its plugins and its device profiles."""
+    """The files of a request's plugins and device profiles."""
     specs = (*request.options.plugins, *request.options.backends)
     names = [os.fspath(spec) for spec in specs if isinstance(spec, str | os.PathLike)]
     paths = (
@@ -25,7 +25,10 @@ def own_files(request: Request) -> list[Path]:
 
 
 def file_of(request: Request, place: CodePlace) -> Path | None:
-    """A trace holds no folders, and may be a stranger's, so only our own and the plugins' count."""
+    """Find the file that a step's source names, among our own and the plugins'.
+
+    A trace holds no folders, and may be a stranger's, so no other file counts.
+    """
     if place.file.startswith("graphscope/"):
         path = (_PACKAGE.parent / place.file).resolve()
         return path if path.is_relative_to(_PACKAGE.resolve()) and path.is_file() else None
@@ -35,7 +38,7 @@ def file_of(request: Request, place: CodePlace) -> Path | None:
 
 
 def editor_command(path: Path, line: int) -> list[str]:
-    """Raises ValueError if the variable's quotes do not match."""
+    """The command that opens $EDITOR at a line. Raises ValueError if its quotes do not match."""
     words = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]
     name, file = Path(words[0]).name, str(path.absolute())
     if name in ("code", "codium"):
@@ -46,10 +49,13 @@ def editor_command(path: Path, line: int) -> list[str]:
 
 
 class Watch:
+    """Notices when one of some files is saved."""
+
     def __init__(self, paths: Iterable[Path]) -> None:
         self._stamps = {path: _stamp(path) for path in paths}
 
     def add(self, path: Path) -> None:
+        """Watch one more file."""
         self._stamps.setdefault(path, _stamp(path))
 
     def saved(self) -> Path | None:
@@ -61,6 +67,7 @@ class Watch:
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
+    """A file's modification time and size, or None if it is missing."""
     try:
         return (status := path.stat()).st_mtime_ns, status.st_size
     except OSError:

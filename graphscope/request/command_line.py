@@ -10,12 +10,13 @@ from graphscope.request.sources import Request
 
 
 def command_for(request: Request, verb: str, *words: str) -> str:
-    """`words` go last. A name that looks like an option is kept from being read as one."""
+    """Spell a request as a shell command, with `words` last."""
     source = f"./{request.source}" if request.source.startswith("-") else request.source
     return shlex.join(["graphscope", verb, source, *_options(request), *words])
 
 
 def _options(request: Request) -> Iterator[str]:
+    """The command-line words for a request's options."""
     options = request.options
     shapes = {
         name: ",".join("?" if size is None else str(size) for size in shape) or "[]"

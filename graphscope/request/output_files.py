@@ -16,7 +16,7 @@ from graphscope.ir.types import Array
 
 
 def flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """An .npz holds only arrays, so a sequence becomes y[0], y[1], ... and a map y[key]."""
+    """Yield each array among a run's outputs: a sequence as y[0], y[1], ... and a map as y[key]."""
     for key, data in results.items():
         name = f"{prefix}[{key}]" if prefix else key
         if isinstance(data, list | dict):
@@ -26,12 +26,15 @@ def flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def save_arrays(arrays: Mapping[str, Array], path: Path) -> None:
+    """Write an .npz file, whole or not at all."""
     with whole_file(path) as file:
         write_npz(arrays, file, path)
 
 
 def write_npz(arrays: Mapping[str, Array], file: IO[bytes], where: Path) -> None:
-    """np.savez takes the names as keywords, and so cannot save an output called `file`."""
+    """Write arrays as an .npz. np.savez takes names as keywords, so it cannot save one called
+    `file`.
+    """
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             if len((entry_name := f"{printable(name)}.npy").encode()) > 0xFFFF:
@@ -41,6 +44,7 @@ def write_npz(arrays: Mapping[str, Array], file: IO[bytes], where: Path) -> None
 
 
 def write_npy(array: Array, file: IO[bytes]) -> None:
+    """Write one array as an .npy, without pickle."""
     if array.dtype == object:
         array = array.astype(str)
     elif array.dtype.isbuiltin != 1 and array.dtype.kind != "U":

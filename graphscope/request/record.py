@@ -32,9 +32,11 @@ def record(
     freeze: bool = False,
     compiler: str | None = None,
 ) -> Trace:
-    """The same compilation as `compile`, observed. A pass that fails does not raise here: the
-    trace ends at the failed step, with `status == "failed"`. With `compiler`, it is that
-    compiler's run instead, inferred from snapshots."""
+    """Compile a graph as `compile` does, and return the trace.
+
+    A pass that fails does not raise here: the trace ends at the failed step, with `status ==
+    "failed"`. With `compiler`, it is that compiler's run instead, inferred from snapshots.
+    """
     require_graph(graph, "record")
     options = Options(
         backends=backends,

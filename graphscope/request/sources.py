@@ -1,4 +1,4 @@
-"""From what a user names (a model, a trace or a sample) to a graph or a trace."""
+"""Turns a SOURCE (a model, a trace, a dump or a sample) into a graph, a trace or a program."""
 
 from __future__ import annotations
 
@@ -39,8 +39,10 @@ DEFAULT_SOURCE = SAMPLE_PREFIX + DEFAULT
 def load(
     source: str | os.PathLike[str] | ModelProto, *, weights: str | os.PathLike[str] | None = None
 ) -> Graph:
-    """Read a model file, `sample:NAME` or an `onnx.ModelProto`. `weights` names the external data
-    file, or its folder, if that is not beside the model."""
+    """Read a model file, `sample:NAME` or an `onnx.ModelProto`.
+
+    `weights` names the external data file, or its folder, if that is not beside the model.
+    """
     data = Path(weights) if weights else None
     if data is not None and not os.path.exists(data):
         raise GraphscopeError(f"{data}: there is no such file.")
@@ -78,7 +80,7 @@ class Request:
 
     @cached_property
     def is_trace(self) -> bool:
-        """A folder of snapshots is one too, and a DOT file is one with no steps."""
+        """Whether the source is compiled already: a trace, a folder of snapshots, or DOT."""
         path = Path(self.source)
         return _sample(self.source) is None and (
             os.path.isdir(path) or is_trace(path) or is_dot(path)
@@ -86,20 +88,23 @@ class Request:
 
     @property
     def is_ours(self) -> bool:
-        """A model that our own compiler is to compile."""
+        """Whether the source is a model that our own compiler is to compile."""
         return self.compiler is None and not self.is_trace
 
     def graph(self) -> Graph:
+        """Load the source model."""
         return load(self.source, weights=self.weights)
 
     @cached_property
     def pipeline(self) -> Pipeline:
+        """The passes and backends that the options ask for."""
         sample = _sample(self.source)
         if sample and not self.options.backends:
             return plan(replace(self.options, backends=sample.backends))
         return plan(self.options)
 
     def trace(self) -> Trace:
+        """Compile the model and record it, or open a source that is compiled already."""
         if self.is_ours:
             return record_pipeline(self.graph(), self.pipeline)
         if self.compiler is not None and not self.is_trace:
@@ -128,9 +133,11 @@ class Request:
         return Program(runnable_graph(trace, at), self.backends_for(trace))
 
     def backends_for(self, trace: Trace) -> Sequence[Backend]:
+        """The backends with which to run the graphs of this request's trace."""
         return self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
 
     def changed(self, **options: Any) -> Request:
+        """A copy with some options replaced."""
         return replace(self, options=replace(self.options, **options))
 
 
@@ -142,7 +149,7 @@ def runnable_graph(trace: Trace, at: int | str) -> Graph:
 
 
 def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
-    """Hosts stand in for profiles, and built-in backends are at hand. A plugin's must be given."""
+    """Rebuild a trace's backends: built-in ones, plugins', and a host in place of each profile."""
     plugins, hosts = [load_plugin(spec) for spec in specs], trace.header.backends
     known = {each.name for each in known_backends(plugins)}
     real = [name for name, host in hosts.items() if not host and name in known]
@@ -159,6 +166,7 @@ def converts_precision(trace: Trace) -> bool:
 
 
 def _sample(name: str) -> Sample | None:
+    """The sample that `sample:NAME` names, or None for any other source."""
     if not name.startswith(SAMPLE_PREFIX):
         return None
     key = name.removeprefix(SAMPLE_PREFIX)
@@ -168,6 +176,7 @@ def _sample(name: str) -> Sample | None:
 
 
 def _from_proto(model: ModelProto, name: str, weights: Path | None) -> Graph:
+    """Convert an ONNX message that has no file."""
     from graphscope.formats.onnx.reader import graph_from_model
 
     return graph_from_model(model, Source(name), weights)

@@ -198,3 +198,9 @@ def test_quitting_pdb_is_an_interruption_and_not_a_failed_pass(tmp_path):
     words = ("record", "sample:inception", "-o", tmp_path / "t.gstrace", "--pdb-at", "3")
     result = command(*words, input=b"q\n", timeout=60)
     assert result.code == 130 and "failed" not in result.err
+
+
+def test_a_source_with_no_verb_opens_the_tui(cli):
+    assert "tui needs a terminal" in cli("sample:diamond", "--backend", "npu").err
+    assert "missing.onnx: there is no such file" in cli("missing.onnx").err
+    assert "No such command 'verfy'" in cli("verfy", "sample:diamond").err

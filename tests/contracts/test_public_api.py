@@ -22,6 +22,7 @@ SIGNATURES = {
     "open_trace": "(path, *, weights=None)",
     "to_dot": "(graph, *, view='ops', around=None)",
     "interpret": "(graph)",
+    "to_networkx": "(graph)",
     "graph_pass": "(name, *, stage)",
     "rule": "(name, pattern)",
     "Refusal": "(code, text, /, **details)",

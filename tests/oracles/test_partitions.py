@@ -159,7 +159,9 @@ def test_a_merge_is_refused_exactly_when_networkx_finds_a_cycle(seed, strategy):
             members = {k: each for k, each in members.items() if k not in step.about}
             members[change.key] = both
     assert partition(trace.at("end")) == set(members.values())
-    assert check_invariants(case, set(members.values())) or strategy is fuse_as_gapi
+    is_maximal = check_invariants(case, set(members.values()))
+    if strategy is not fuse_as_gapi:  # whose loop may stop early
+        assert is_maximal
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -36,6 +36,7 @@ class JsonData:
     content: Any
 
     def array(self, what: str) -> Array:
+        """Convert nested lists to an array. `what` names it in errors."""
         try:
             array = np.array(self.content)
         except ValueError:
@@ -46,7 +47,7 @@ class JsonData:
 
 
 def read_arrays(path: Path) -> Mapping[str, Array | JsonData | ImageFile]:
-    """What a file holds, by name. An array with no name of its own has the key UNNAMED."""
+    """Read what a file holds, by name. An array with no name of its own has the key UNNAMED."""
     start = read_bytes(path, len(LFS_START))
     if not start or start == LFS_START:
         raise GraphscopeError(f"{path}: {f'this is {LFS_HINT}' if start else 'the file is empty'}.")
@@ -84,6 +85,7 @@ def read_tensor(path: Path) -> tuple[str, Array]:
 
 
 def _read_json(path: Path) -> dict[str, JsonData]:
+    """Read a JSON object's members by name, or any other value as UNNAMED."""
     try:
         content = json.loads(
             decode_text(read_bytes(path), errors="strict"), object_pairs_hook=_unique
@@ -95,6 +97,7 @@ def _read_json(path: Path) -> dict[str, JsonData]:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, refusing a key that stands twice."""
     counts = Counter(key for key, _ in pairs)
     if repeated := [key for key, count in counts.items() if count > 1]:
         raise ValueError(f"it has the key {repeated[0]!r} twice")
@@ -102,6 +105,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _read_npz(file: IO[bytes], size: int) -> dict[str, Array]:
+    """Read the arrays of an .npz of `size` bytes, within the limit on unpacking."""
     arrays = {}
     with zipfile.ZipFile(file) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())
@@ -119,7 +123,7 @@ def _read_npz(file: IO[bytes], size: int) -> dict[str, Array]:
 
 
 def _read_npy(file: IO[bytes], size: int, what: str) -> Array:
-    """numpy makes room for whatever the header claims, so that is checked first."""
+    """Read one .npy, checking its header first: numpy makes room for whatever that claims."""
     if file.read(6) != b"\x93NUMPY":
         raise ValueError(f"{what} is not an array")
     read_header = np.lib.format.read_array_header_2_0

@@ -33,7 +33,7 @@ def as_declared(data: Any, value: Value, what: str) -> Any:
 
 
 def _from_json(data: JsonData, dtype: str | None, what: str) -> Array:
-    """JSON's numbers have no dtype, so converting them is no news."""
+    """Convert JSON to an array of the dtype, silently, since its numbers have no dtype."""
     array = data.array(what)
     if dtype is None or (array.size and "string" in (dtype, dtype_name(array))):
         return array
@@ -41,6 +41,7 @@ def _from_json(data: JsonData, dtype: str | None, what: str) -> Array:
 
 
 def _converted(array: Array, dtype: str | None, what: str) -> Array:
+    """Convert an array to the dtype with a warning, or leave it for `checked_input` to refuse."""
     given = dtype_name(array)
     if dtype in (None, given, "string") or array.dtype.kind not in "biuf":
         return array
@@ -55,7 +56,10 @@ def _converted(array: Array, dtype: str | None, what: str) -> Array:
 
 
 def _cast_if_it_fits(array: Array, dtype: str, what: str) -> Array:
-    """Floats may be rounded to floats, but not overflow. Every other value must stay as it is."""
+    """Cast an array, or raise if a value would be lost.
+
+    Floats may be rounded to floats, but not overflow. Every other value must stay as it is.
+    """
     with np.errstate(all="ignore"):
         converted = array.astype(numpy_dtype(dtype))
         if converted.dtype.kind in "cO":

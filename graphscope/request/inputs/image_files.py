@@ -30,7 +30,7 @@ class ImageFile:
     path: Path
 
     def array_for(self, graph: Graph, op: Op) -> Array:
-        """Pixels from 0 to 255, in the layout, size and dtype that the input declares."""
+        """Decode the image to pixels from 0 to 255, in the input's layout, size and dtype."""
         from PIL.Image import Resampling
 
         value = graph.value(op.outputs[0])
@@ -61,7 +61,7 @@ class ImageFile:
         return np.ascontiguousarray(pixels, numpy_dtype(str(value.dtype)))
 
     def _decode(self, mode: str) -> Image:
-        """Turn it upright, as a viewer would, and bring it to 8 bits a channel."""
+        """Open the image in a Pillow mode, upright and with 8 bits a channel."""
         from PIL import Image, ImageOps
 
         try:
@@ -78,7 +78,7 @@ class ImageFile:
 
 
 def _channel_axis(shape: Shape) -> int | None:
-    """-3 for NCHW or CHW, -1 for NHWC or HWC, and None for a shape that is no image's."""
+    """Find the channels in a shape: -3 for NCHW or CHW, -1 for NHWC or HWC, or else None."""
     if len(shape) not in (3, 4) or 0 in shape:
         return None
     fixed = (axis for channels in _MODES for axis in (-3, -1) if shape[axis] == channels)
@@ -87,4 +87,5 @@ def _channel_axis(shape: Shape) -> int | None:
 
 
 def _fixed(size: object, otherwise: int) -> int:
+    """A dimension's size, or `otherwise` if it is dynamic."""
     return size if isinstance(size, int) else otherwise

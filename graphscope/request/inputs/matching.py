@@ -62,13 +62,13 @@ def files_of(specs: Sequence[str]) -> list[Path]:
 
 
 def _readings(spec: str) -> list[tuple[str, Path]]:
-    """Both a name and a path may hold a `=`, so a spec can be read in several ways."""
+    """Every way to split a spec into a name and a path, since both may hold a `=`."""
     signs = (place for place, char in enumerate(spec) if char == "=")
     return [("", Path(spec)), *((spec[:place], Path(spec[place + 1 :])) for place in signs)]
 
 
 def _split(spec: str, names: Collection[str]) -> tuple[str, Path]:
-    """Prefer a reading whose file exists, and then one that names an input."""
+    """Split a spec into a name and a path, preferring a file that exists, then a known name."""
     return max(_readings(spec), key=lambda each: (os.path.exists(each[1]), each[0] in names))
 
 
@@ -112,7 +112,7 @@ def _gather_sequences(graph: Graph, arrays: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _check_spare(graph: Graph, spare: Mapping[str, Path], given: Collection[str]) -> None:
-    """A spare array is left out, unless it may be a misspelling of an input that is needed."""
+    """Warn of arrays that no input takes, or raise if a needed input is missing too."""
     if not spare:
         return
     needed = (op for op in required_inputs(graph) if graph.is_used(op.outputs[0]))
@@ -133,6 +133,7 @@ def _check_spare(graph: Graph, spare: Mapping[str, Path], given: Collection[str]
 
 
 def _no_such_input(graph: Graph, path: Path, name: str, names: Collection[str]) -> GraphscopeError:
+    """The error for an unknown input name, with the nearest of `names`."""
     where = graph.source.name
     return GraphscopeError(
         f"{path}: {where} has no input named {name!r}; {suggestion(name, names)}"
@@ -144,6 +145,7 @@ def _warn(text: str) -> None:
 
 
 def _read_folder(graph: Graph, folder: Path) -> dict[str, Array]:
+    """Read an ONNX `test_data_set_N` folder, by each tensor's name or else its position."""
     known = {op.name for op in graph.inputs()}
     feeds: dict[str, Array] = {}
     by_position = [op.name for op in required_inputs(graph)]

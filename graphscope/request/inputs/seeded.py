@@ -22,12 +22,16 @@ TRIALS = 3
 
 
 def required_inputs(graph: Graph) -> list[Op]:
+    """The graph's inputs that have no default."""
     return [op for op in graph.inputs() if "default" not in op.attrs]
 
 
 def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, Any]:
-    """Some faults need an exact 0, a window of negatives, a second item, a mask that hides
-    something or the other branch, which the later trials have."""
+    """Make the same random inputs each time, one set for each `trial`.
+
+    Some faults need an exact 0, a window of negatives, a second item, a mask that hides something
+    or the other branch, which the later trials have.
+    """
     random = np.random.RandomState(trial)
     values = ((op, graph.value(op.outputs[0])) for op in required_inputs(graph))
     wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
@@ -41,7 +45,7 @@ def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, 
             f"{graph.source.name}: with {max(counts, key=counts.__getitem__)!r}, the inputs have "
             f"{total:,} elements, too many to seed, so give them with --inputs."
         )
-    return {op.name: _seeded(graph, op, shape, random, trial) for op, shape in shapes}
+    return {op.name: _seeded_array(graph, op, shape, random, trial) for op, shape in shapes}
 
 
 def with_advice_on_inputs(
@@ -62,6 +66,7 @@ def with_advice_on_inputs(
 
 
 def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size: int) -> list[int]:
+    """Choose a size for each dynamic dimension of an input."""
     value = graph.value(op.outputs[0])
     if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
         raise GraphscopeError(
@@ -79,9 +84,10 @@ def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size
     return shape
 
 
-def _seeded(
+def _seeded_array(
     graph: Graph, op: Op, shape: list[int], random: np.random.RandomState, trial: int
 ) -> Array:
+    """Fill one input: a mask, indices within their table, or floats around 0."""
     value = graph.value(op.outputs[0])
     dtype = numpy_dtype(str(value.dtype))
     if value.dtype == "string":
@@ -104,7 +110,7 @@ def _seeded(
 
 
 def _index_limit(graph: Graph, value: int) -> int | None:
-    """The size of the smallest table that the value picks from."""
+    """The size of the smallest table that the value is an index into, if there is one."""
     limits, queue = [], [value]
     for each in queue:
         for reader in graph.readers(each):
