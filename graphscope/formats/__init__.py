@@ -49,7 +49,9 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
     if description := describe_by_signature(data):
         raise GraphscopeError(f"{path}: {description}.")
     graph = _parse(data, Source(path.name, hashlib.sha256(data).hexdigest(), (path,)), weights)
-    _warn_of_undecoded_names(graph, path)
+    if name := undecoded_name(graph):
+        cause = "some names are not in the UTF-8 encoding, so their bytes are spelt out"
+        warnings.warn(f"{path}: {cause}, as in {name[:60]}.", GraphscopeWarning, stacklevel=1)
     return graph
 
 
@@ -85,13 +87,3 @@ def undecoded_name(graph: Graph) -> str | None:
     ops, values = graph.store.ops.values(), graph.store.values.values()
     names = [*(op.kind for op in ops), *(op.name for op in ops), *(v.name for v in values)]
     return next((name for name in names if "\\" in name and re.search(SPELT_OUT_BYTE, name)), None)
-
-
-def _warn_of_undecoded_names(graph: Graph, path: Path) -> None:
-    if name := undecoded_name(graph):
-        warnings.warn(
-            f"{path}: some names are not in the UTF-8 encoding, so their bytes are spelt out, as "
-            f"in {name[:60]}.",
-            GraphscopeWarning,
-            stacklevel=1,
-        )

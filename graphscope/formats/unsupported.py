@@ -38,10 +38,7 @@ _BY_SIGNATURE = (
     (rb"Rar!\x1a\x07", f"a RAR archive; {_UNPACK}"),
     (rb"[^\x08].{256}ustar(\x0000|  \0)", f"a tar archive; {_UNPACK}"),
     (rb"\x89HDF", f"an HDF5 file; if it is a Keras model, {_FROM_KERAS}"),
-    (
-        rb"\x80[\x02-\x05]",
-        f"a Python pickle, which could run code; {_FROM_PYTORCH}",
-    ),
+    (rb"\x80[\x02-\x05]", f"a Python pickle, which could run code; {_FROM_PYTORCH}"),
     (rb"....\0\0\0\0\{\"", f"a safetensors file, which has weights but no graph; {_FROM_PYTORCH}"),
     (rb"GGUF.\0\0\0", f"a GGUF file, which has weights but no graph; {_FROM_SOURCE}"),
     (rb"[fp]trt.?\0\0\0", f"a TensorRT engine; {_FROM_SOURCE}"),

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, GraphscopeWarning, suggestion
+from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.formats.caffe import arithmetic, detection, inputs, layout, recurrent, weighted
 from graphscope.formats.caffe.layer import Layer
 from graphscope.formats.caffe.prototxt import Message, parse_prototxt
@@ -58,7 +57,7 @@ def read_caffe(text: str, source: Source, weights: Path | None) -> Graph:
 
 class _Reader:
     def __init__(self, message: Message, source: Source, weights: Weights) -> None:
-        self.message, self.weights, self.where = message, weights, source.files[0]
+        self.message, self.weights = message, weights
         try:
             self.layers = [*message.children("layer"), *message.children("layers")]
             self.net = Net(source, "caffe", map(_name_of, self.layers))
@@ -66,7 +65,7 @@ class _Reader:
             state = message.child("state")
             self.level, self.stages = state.whole("level", 0), set(state.texts("stage"))
         except ValueError as error:
-            raise GraphscopeError(f"{self.where}: {error}.") from None
+            raise GraphscopeError(f"{source.files[0]}: {error}.") from None
         self.blobs = {value.name: value for value in declared}  # the latest write of each
         self.unread: dict[str, None] = {}
         self.ignored: dict[str, str] = {}
@@ -75,15 +74,14 @@ class _Reader:
         if not self.layers:
             solver = "net" in self.message or "base_lr" in self.message
             what = "this is a solver; give the net that it names" if solver else "it has no layers"
-            raise GraphscopeError(f"{self.where}: {what}.")
+            raise self.net.error(what)
         for message in self.layers:
             self.read_layer(message)
         self.weights.check_whole()
         for name in self.unread:
             self.net.output(name, self.blobs[name])
         for setting, layer in self.ignored.items():
-            text = f"{self.where}: layer {layer!r} has {setting}, which is unknown and is ignored."
-            warnings.warn(text, GraphscopeWarning, stacklevel=1)
+            self.net.warn(f"layer {layer!r} has {setting}, which is unknown and is ignored")
         return self.net.finish()
 
     def read_layer(self, message: Message) -> None:
@@ -98,17 +96,16 @@ class _Reader:
             values = [self.bottom(each) for each in bottoms]
             layer = Layer(self.net, message, name, values, tops, self.weights)
             reader = READERS.get(_key(message.text("type")))
-            results = self.net.lower(
-                partial(reader, layer) if reader else None, partial(self.opaque, layer), tops
-            )
+            convert = partial(reader, layer) if reader else None
+            results = self.net.lower(convert, partial(self.opaque, layer), tops)
         for bottom in bottoms:
             self.unread.pop(bottom, None)
         self.blobs |= zip(tops, results, strict=True)
         self.unread |= dict.fromkeys(tops if bottoms or reader is None else ())
         for block in (key for key in message.fields if key in message.asked and "_param" in key):
             p = message.child(block)
-            for key in (key for key in p.fields if key not in p.asked and key not in _IDLE):
-                if not key.endswith("filler"):
+            for key in p.fields:
+                if key not in p.asked and key not in _IDLE and not key.endswith("filler"):
                     self.ignored.setdefault(f"{block}.{key}", name)
 
     def bottom(self, name: str) -> Value:
@@ -159,7 +156,5 @@ def _takes_part(layer: Message, level: int, stages: set[str]) -> bool:
             and stages.isdisjoint(rule.texts("not_stage"))
         )
 
-    included = layer.children("include")
-    return (not included or any(map(holds, included))) and not any(
-        map(holds, layer.children("exclude"))
-    )
+    included = not (rules := layer.children("include")) or any(map(holds, rules))
+    return included and not any(map(holds, layer.children("exclude")))

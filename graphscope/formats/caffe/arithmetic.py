@@ -96,14 +96,10 @@ def mvn(layer: Layer) -> Value:
     p, x = layer.settings("mvn_param"), layer.x
     if lower.rank_of(x) < 4:  # Caffe's result has four axes, whatever comes in
         x = layer.net.op("Unsqueeze", x, list(range(lower.rank_of(x), 4)))
-    return layer.net.op(
-        "MVN",
-        x,
-        axes=list(range(1 if p.flag("across_channels") else 2, lower.rank_of(x))),
-        eps=p.number("eps", 1e-9),
-        eps_mode="outside_sqrt",
-        normalize_variance=p.flag("normalize_variance", True),
-    )
+    axes = list(range(1 if p.flag("across_channels") else 2, lower.rank_of(x)))
+    eps, scales = p.number("eps", 1e-9), p.flag("normalize_variance", True)
+    attrs = {"eps": eps, "eps_mode": "outside_sqrt", "normalize_variance": scales}
+    return layer.net.op("MVN", x, axes=axes, **attrs)
 
 
 def grn(layer: Layer) -> Value:

@@ -14,26 +14,26 @@ from graphscope.ir.records import Value
 def prior_box(layer: Layer) -> Value:
     """With `width` and `height` lists, it is what OpenVINO calls PriorBoxClustered."""
     p = layer.settings("prior_box_param")
-    grid: dict[str, Any] = {
-        "clip": p.flag("clip"),
-        "offset": p.number("offset", 0.5),
-        "variance": p.numbers("variance") or [0.1],
-    }
+    grid = _fields(p, clip=False, offset=0.5) | {"variance": p.numbers("variance") or [0.1]}
     for side in "hw":
         grid[f"step_{side}"] = p.number(f"step_{side}", p.number("step", 0)) or None
         grid[f"img_{side}"] = p.whole(f"img_{side}", p.whole("img_size", 0)) or None
     flip = p.flag("flip", True)
     if "width" in p:
-        sizes = _lists(p, "width", "height")
+        sizes = _lists(p, "width height")
         return layer.net.op("PriorBoxClustered", *layer.inputs(2), **sizes, **grid)
-    sizes = _lists(
-        p, "min_size", "max_size", "aspect_ratio", "fixed_size", "fixed_ratio", "density"
-    )
+    sizes = _lists(p, "min_size max_size aspect_ratio fixed_size fixed_ratio density")
     return lower.priors(layer.net, "PriorBox", layer.inputs(2), flip=flip, **sizes, **grid)
 
 
-def _lists(p: Message, *names: str) -> dict[str, Any]:
-    return {name: p.numbers(name) or None for name in names}
+def _lists(p: Message, names: str) -> dict[str, Any]:
+    return {name: p.numbers(name) or None for name in names.split()}
+
+
+def _fields(p: Message, **defaults: bool | int | float) -> dict[str, Any]:
+    """Read the named fields as attributes, each with the type of its default."""
+    getters: dict[type, Any] = {bool: p.flag, int: p.whole, float: p.number}
+    return {name: getters[type(default)](name, default) for name, default in defaults.items()}
 
 
 def detection_output(layer: Layer) -> Value:
@@ -46,13 +46,10 @@ def detection_output(layer: Layer) -> Value:
         "DetectionOutput",
         *(bottoms if refined else bottoms[:3]),
         num_classes=p.whole("num_classes"),
-        background_label_id=p.whole("background_label_id", 0),
-        share_location=p.flag("share_location", True),
+        **_fields(p, background_label_id=0, share_location=True),
         code_type=p.choice("code_type", "CORNER CENTER_SIZE CORNER_SIZE", "CORNER", first=1),
-        variance_encoded_in_target=p.flag("variance_encoded_in_target"),
-        confidence_threshold=p.number("confidence_threshold", float("-inf")),
-        top_k=nms.whole("top_k", -1),
-        nms_threshold=nms.number("nms_threshold", 0.3),
+        **_fields(p, variance_encoded_in_target=False, confidence_threshold=float("-inf")),
+        **_fields(nms, top_k=-1, nms_threshold=0.3),
         eta=nms.number("eta") if "eta" in nms else None,
         keep_top_k=p.whole("keep_top_k", -1),
         clip_before_nms=p.flag("clip") or None,
@@ -62,19 +59,11 @@ def detection_output(layer: Layer) -> Value:
 
 def proposal(layer: Layer) -> list[Value]:
     p = layer.settings("proposal_param")
-    return layer.net.ops(
-        "Proposal",
-        len(layer.tops),
-        *layer.inputs(3),
-        base_size=p.whole("base_size", 16),
-        feat_stride=p.whole("feat_stride", 16),
-        min_size=p.whole("min_size", 16),
-        ratio=p.numbers("ratio") or [0.5, 1.0, 2.0],
-        scale=p.numbers("scale") or [8.0, 16.0, 32.0],
-        pre_nms_topn=p.whole("pre_nms_topn", 6000),
-        post_nms_topn=p.whole("post_nms_topn", 300),
-        nms_thresh=p.number("nms_thresh", 0.7),
-    )
+    attrs = _fields(p, base_size=16, feat_stride=16, min_size=16)
+    attrs["ratio"] = p.numbers("ratio") or [0.5, 1.0, 2.0]
+    attrs["scale"] = p.numbers("scale") or [8.0, 16.0, 32.0]
+    attrs |= _fields(p, pre_nms_topn=6000, post_nms_topn=300, nms_thresh=0.7)
+    return layer.net.ops("Proposal", len(layer.tops), *layer.inputs(3), **attrs)
 
 
 def roi_pooling(layer: Layer) -> Value:
@@ -95,17 +84,9 @@ def region_yolo(layer: Layer) -> Value:
     p = layer.settings("region_yolo_param")
     flat = layer.message.child("flatten_param")
     p.asked.add("anchors")  # they matter only to what decodes the result
-    return layer.net.op(
-        "RegionYolo",
-        layer.x,
-        coords=p.whole("coords", 4),
-        classes=p.whole("classes", 20),
-        num=p.whole("num", 1),
-        do_softmax=p.flag("do_softmax", True),
-        mask=p.wholes("mask") or None,
-        axis=flat.whole("axis", 1),
-        end_axis=flat.whole("end_axis", -1),
-    )
+    attrs = _fields(p, coords=4, classes=20, num=1, do_softmax=True)
+    attrs |= {"mask": p.wholes("mask") or None, **_fields(flat, axis=1, end_axis=-1)}
+    return layer.net.op("RegionYolo", layer.x, **attrs)
 
 
 def reorg_yolo(layer: Layer) -> Value:

@@ -46,10 +46,8 @@ class Layer:
             for n, shape in enumerate(shapes)
         ]
 
-    def blobs(self, **shapes: Sizes | None) -> list[Value]:
-        """Its blobs as constants, by role. A shape of None is a blob that it lacks."""
-        present = {role: shape for role, shape in shapes.items() if shape is not None}
-        pairs = zip(present, self.tensors(*present.values()), strict=True)
+    def blobs(self, **shapes: Sizes) -> list[Value]:
+        pairs = zip(shapes, self.tensors(*shapes.values()), strict=True)
         return [self.net.once(t, partial(self.net.constant, t, role)) for role, t in pairs]
 
 

@@ -38,8 +38,7 @@ def slice_(layer: Layer) -> list[Value]:
 
 def permute(layer: Layer) -> Value:
     order = layer.settings("permute_param").wholes("order")
-    rest = [axis for axis in range(lower.rank_of(layer.x)) if axis not in order]
-    return layer.net.op("Transpose", layer.x, perm=[*order, *rest])
+    return layer.net.op("Transpose", layer.x, perm=lower.full_perm(order, lower.rank_of(layer.x)))
 
 
 def flatten(layer: Layer) -> Value:

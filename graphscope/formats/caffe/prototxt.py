@@ -59,7 +59,7 @@ class Message:
         return self._all(name, _whole, "a whole number")
 
     def numbers(self, name: str) -> list[float]:
-        return self._all(name, number, "a number")
+        return self._all(name, _parse_float, "a number")
 
     def text(self, name: str, default: str | None = None) -> str:
         return _last(name, self.texts(name), default)
@@ -94,7 +94,7 @@ class Message:
         return found
 
 
-def number(text: str) -> float:
+def _parse_float(text: str) -> float:
     return float(re.sub(r"(?<=[\d.])[fF]$", "", text))
 
 

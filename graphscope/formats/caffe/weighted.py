@@ -27,12 +27,15 @@ def convolution(layer: Layer, kind: str = "Conv", depthwise: bool = False) -> li
     if min(group, out) < 1 or out % group or (channels or 0) % group:
         raise ValueError(f"{group} groups do not divide {channels or '?'} channels into {out}")
     sides = (out, channels and channels // group) if kind == "Conv" else (channels, out // group)
-    blobs = layer.blobs(
-        weights=(*sides, *window["kernel_shape"]),
-        bias=[out] if p.flag("bias_term", True) else None,
-    )
+    blobs = _weights_and_bias(layer, p, (*sides, *window["kernel_shape"]))
     tops = [layer.net.op(kind, each, *blobs, group=group, **window) for each in layer.bottoms]
     return [layer.net.declare(y, None, (None, out, *[None] * len(window["strides"]))) for y in tops]
+
+
+def _weights_and_bias(layer: Layer, p: Message, shape: tuple[int | None, ...]) -> list[Value]:
+    """Return the layer's weights in this shape, then its bias unless `bias_term` is off."""
+    bias = {"bias": [p.whole("num_output")]} if p.flag("bias_term", True) else {}
+    return layer.blobs(weights=shape, **bias)
 
 
 def pooling(layer: Layer) -> Value:
@@ -46,10 +49,8 @@ def pooling(layer: Layer) -> Value:
         p.asked |= {"pad", "stride"}
         return layer.net.op(f"Global{kind}", layer.x)
     window = _window(p, lower.rank_of(layer.x) - 2)
-    counts_padding = True if method == "AVE" else None
-    return layer.net.op(
-        kind, layer.x, ceil_mode=rounds_up, count_include_pad=counts_padding, **window
-    )
+    attrs = {"ceil_mode": rounds_up, "count_include_pad": method == "AVE" or None}
+    return layer.net.op(kind, layer.x, **attrs, **window)
 
 
 def _window(p: Message, axes: int) -> dict[str, Any]:
@@ -76,19 +77,14 @@ def inner_product(layer: Layer) -> Value:
     p, x = layer.settings("inner_product_param"), layer.x
     axis, out = lower.axis_of(x, p.whole("axis", 1)), p.whole("num_output")
     by_rows, width = not p.flag("transpose"), lower.size_of(x, axis)
-    weights, *bias = layer.blobs(
-        weights=(out, width) if by_rows else (width, out),
-        bias=[out] if p.flag("bias_term", True) else None,
-    )
+    weights, *bias = _weights_and_bias(layer, p, (out, width) if by_rows else (width, out))
     return lower.fully_connected(layer.net, x, weights, bias[0] if bias else None, axis, by_rows)
 
 
 def embed(layer: Layer) -> Value:
     p, net = layer.settings("embed_param"), layer.net
     out = p.whole("num_output")
-    table, *bias = layer.blobs(
-        weights=(p.whole("input_dim"), out), bias=[out] if p.flag("bias_term", True) else None
-    )
+    table, *bias = _weights_and_bias(layer, p, (p.whole("input_dim"), out))
     rows = net.op("Gather", table, lower.cast(net, layer.x, "int64"))
     return lower.chained(net, "Add", [rows, *bias])
 

@@ -13,7 +13,7 @@ from graphscope.formats.caffe.caffemodel import Blob, Caffemodel, scan_caffemode
 from graphscope.formats.layered.net import check_type
 from graphscope.formats.layered.weights_file import WeightsFile
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Type, format_shape, plural
+from graphscope.ir.types import Array, Type, format_shape, plural
 
 Sizes = Sequence[int | None]  # None where it follows from a custom layer's result
 
@@ -47,11 +47,9 @@ class Weights:
             return [self._file.absent(layer, "float32", shape) for shape in least]
         blobs = self._scan.layers.get(layer)
         if blobs is None:
-            cause = (
-                f"it {self._scan.fault}" if self._scan.fault else f"is it for {self._model.name}"
-            )
-            end = "." if self._scan.fault else "?"
-            raise WrongWeights(f"{self._path}: it has no weights for layer {layer!r}; {cause}{end}")
+            fault = self._scan.fault
+            cause = f"it {fault}." if fault else f"is it for {self._model.name}?"
+            raise WrongWeights(f"{self._path}: it has no weights for layer {layer!r}; {cause}")
         if len(blobs) != len(shapes):
             raise self._wrong(layer, plural(len(blobs), "blob"), str(len(shapes)))
         return [self._tensor(layer, *pair) for pair in zip(blobs, shapes, strict=True)]
@@ -73,12 +71,11 @@ class Weights:
         if not flat and [n for n in shape if n != 1] != [n for n in blob.shape if n != 1]:
             found = f"weights of shape {format_shape(blob.shape)}"
             raise self._wrong(layer, found, format_shape(tuple(wanted)))
-        return Tensor(
-            "float32",
-            shape,
-            lambda: blob.read(layer).reshape(shape),
-            in_source=self._file.in_source,
-        )
+
+        def load() -> Array:
+            return blob.read(layer).reshape(shape)
+
+        return Tensor("float32", shape, load, in_source=self._file.in_source)
 
     def _wrong(self, layer: str, found: str, wanted: str) -> WrongWeights:
         return WrongWeights(

@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError, InvariantError, WeightsError
 from graphscope.base.limits import MAX_OPS, too_many_ops
+from graphscope.formats.builder import GraphBuilder
 from graphscope.formats.dot.sketch import Item, Link, Sketch
+from graphscope.formats.postorder import postorder
 from graphscope.ir.facts import Affinity, fact_fields
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.names import Namer
-from graphscope.ir.records import (
-    CONSTANT,
-    INPUT,
-    OUTPUT,
-    OWN_DOMAIN,
-    ROOT,
-    Body,
-    Island,
-    Model,
-    Op,
-    Value,
-)
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, Island, Model, Op
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type, static_shape
 from graphscope.ops.dialects import DOT_DOMAIN, EDGE_LABELS, LOOPS_TO
@@ -49,15 +37,15 @@ def build_graph(sketch: Sketch, title: str, source: Source, *, labels: bool) -> 
     return _Builder(sketch, title, source).build(labels)
 
 
-class _Builder:
+class _Builder(GraphBuilder):
     def __init__(self, sketch: Sketch, title: str, source: Source) -> None:
-        self.sketch, self.graph, self.ids = sketch, Graph(source), itertools.count(ROOT + 1)
+        super().__init__(source)
+        self.sketch = sketch
         self.values: dict[str, dict[str, int]] = {key: {} for key in sketch.items}
-        told = [("title", title), ("tool", sketch.tool), *(("note", n) for n in sketch.notes)]
+        props = [("title", title), ("tool", sketch.tool), *(("note", n) for n in sketch.notes)]
+        model = Model(((DOT_DOMAIN, 1),), 10, tuple(prop for prop in props if prop[1]))
         self.graph.store.write("body", ROOT, Body(ROOT, source.name))
-        self.graph.store.write(
-            "model", ROOT, Model(((DOT_DOMAIN, 1),), 10, tuple(t for t in told if t[1]))
-        )
+        self.graph.store.write("model", ROOT, model)
 
     def build(self, labels: bool) -> Graph:
         items, names = self.sketch.items, Namer()
@@ -79,7 +67,9 @@ class _Builder:
         cut = _back_edges(entering, leaving)
         if len(items) + 2 * len(cut) > MAX_OPS:
             where = self.graph.source.name
-            raise GraphscopeError(f"{where}: with the ends of its cycles, {too_many_ops()}.")
+            raise GraphscopeError(
+                f"{where}: with an input and an output for each cycle, {too_many_ops()}."
+            )
         ops = {}
         for key, item in items.items():
             links = sorted(entering[key], key=lambda k: (k.position is None, k.position or 0))
@@ -92,7 +82,7 @@ class _Builder:
             ops[key] = self.add_item(item, inputs, attrs)
             if labels:
                 told = (tuple(item.lines), item.cluster, item.caption, tuple(item.merged))
-                self.add_fact(ops[key], DotNode(key, *told))
+                self.write_fact(ops[key], DotNode(key, *told))
         self.add_islands(ops)
         return self.graph
 
@@ -103,42 +93,28 @@ class _Builder:
         for port, (name, type_) in (results or {"": ("", Type())}).items():
             default = f"{item.name}:{port}" if self.values[item.id] and port else item.name
             if item.role != OUTPUT:
-                self.values[item.id][port] = self.add_value(name or default, type_)
+                self.values[item.id][port] = self.write_new_value(name or default, type_).id
 
     def operand(self, link: Link, is_cut: bool) -> int:
         value = self.values[link.source][link.port]
         if not is_cut:
             return value
         source, target = (self.sketch.items[key].name for key in (link.source, link.target))
-        again = self.add_value(f"↺ {self.graph.value(value).name}", self.graph.value(value).type)
-        self.add_op(f"{source} ↺ {target}", OUTPUT, OWN_DOMAIN, [value], [], {FAR_END: target})
-        self.add_op(f"{source} ↺ {target}", INPUT, OWN_DOMAIN, [], [again], {FAR_END: source})
+        original = self.graph.value(value)
+        again = self.write_new_value(f"↺ {original.name}", original.type).id
+        self.write_op(f"{source} ↺ {target}", OUTPUT, OWN_DOMAIN, [value], [], {FAR_END: target})
+        self.write_op(f"{source} ↺ {target}", INPUT, OWN_DOMAIN, [], [again], {FAR_END: source})
         return again
 
     def add_item(self, item: Item, inputs: list[int], attrs: dict[str, Any]) -> Op:
         outputs = list(self.values[item.id].values())
         if not item.role:
-            return self.add_op(item.name, item.kind, DOT_DOMAIN, inputs, outputs, attrs)
+            return self.write_op(item.name, item.kind, DOT_DOMAIN, inputs, outputs, attrs)
         attrs = {}
         if item.role == CONSTANT:
             known = item.data is not None and Tensor.of(item.data)
             attrs["value"] = known or _absent(self.graph.value(outputs[0]).type)
-        return self.add_op(item.name, item.role, OWN_DOMAIN, inputs, outputs, attrs)
-
-    def add_op(
-        self, name: str, kind: str, domain: str, ins: list[int], outs: list[int], attrs: Any
-    ) -> Op:
-        key = next(self.ids)
-        op = Op(key, name, kind, domain, tuple(ins), tuple(outs), MappingProxyType(attrs), rank=key)
-        self.graph.store.write("op", key, op)
-        return op
-
-    def add_value(self, name: str, type_: Type) -> int:
-        self.graph.store.write("value", key := next(self.ids), Value(key, name, *type_))
-        return key
-
-    def add_fact(self, op: Op, fact: object) -> None:
-        self.graph.store.write("fact", (op.id, type(fact).__name__), fact_fields(fact))
+        return self.write_op(item.name, item.role, OWN_DOMAIN, inputs, outputs, attrs)
 
     def add_islands(self, ops: dict[str, Op]) -> None:
         """Unless they form a cycle, as the loops of a control-flow graph do."""
@@ -151,11 +127,10 @@ class _Builder:
         plain = self.graph.copy()
         for number, (home, inside) in enumerate(members.items(), start=1):
             key, tag = next(self.ids), self.sketch.islands.get(home) or None
-            self.graph.store.write(
-                "island", key, Island(key, number, tuple(op.id for op in inside))
-            )
+            island = Island(key, number, tuple(op.id for op in inside))
+            self.graph.store.write("island", key, island)
             for op in inside:
-                self.add_fact(op, Affinity(self.sketch.tool or "cluster", tag))
+                self.write_fact(op, Affinity(self.sketch.tool or "cluster", tag))
         if _has_island_cycle(self.graph):
             self.graph = plain
 
@@ -174,22 +149,10 @@ def _has_island_cycle(graph: Graph) -> bool:
 
 def _back_edges(entering: dict[str, list[Link]], leaving: dict[str, list[Link]]) -> set[int]:
     """The `id` of each link that a depth-first walk finds going up. It starts at the entries."""
-    on_path: dict[str, bool] = {}
-    found = set()
-    for start in sorted(entering, key=lambda key: bool(entering[key])):
-        stack: list[tuple[str, Iterator[Link]]] = []
-        if start not in on_path:
-            on_path[start], stack = True, [(start, iter(leaving[start]))]
-        while stack:
-            link = next(stack[-1][1], None)
-            if link is None:
-                on_path[stack.pop()[0]] = False
-            elif link.target not in on_path:
-                on_path[link.target] = True
-                stack.append((link.target, iter(leaving[link.target])))
-            elif on_path[link.target]:
-                found.add(id(link))
-    return found
+    starts = sorted(entering, key=lambda key: bool(entering[key]))
+    order = postorder({key: [link.target for link in leaving[key]] for key in starts})
+    links = (link for each in leaving.values() for link in each)
+    return {id(link) for link in links if order[link.target] >= order[link.source]}
 
 
 def _absent(type_: Type) -> Tensor:

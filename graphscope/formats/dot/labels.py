@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+from functools import partial
 from typing import NamedTuple
 
 from graphscope.base.decoding import SPELT_OUT_BYTE
@@ -35,9 +36,8 @@ def fields_of(label: str, owner: str = "", *, record: bool = False) -> list[Fiel
         else:
             fields[-1][1].append(token)
     escapes = {"n": "\n", "l": "\n", "r": "\n", "N": owner, "G": ""}
-    return _kept(
-        [(port, _PLAIN.sub(lambda m: escapes.get(m[1], m[1]), "".join(t))) for port, t in fields]
-    )
+    unescape = partial(_PLAIN.sub, lambda match: escapes.get(match[1], match[1]))
+    return _kept([(port, unescape("".join(parts))) for port, parts in fields])
 
 
 def lines_of(label: str) -> list[str]:

@@ -98,8 +98,6 @@ def read_opencv(_: Document, sketch: Sketch) -> bool:
         shapes = [line[len("output:") :] for line in settings if line.startswith("output:")]
         settings = [line for line in settings if not line.startswith("output:")]
         item.restate("+".join(each.lines[1] for each in item.fields), names[0], settings)
-        item.results, item.caption = (
-            {"": (names[-1], type_of("", shapes[0] if shapes else None))},
-            "",
-        )
+        item.results = {"": (names[-1], type_of("", shapes[0] if shapes else None))}
+        item.caption = ""
     return True

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -70,10 +71,7 @@ def weighted_sum(net: Net, terms: Sequence[Value], weights: Sequence[float]) -> 
 
 def chained(net: Net, kind: str, terms: Sequence[Value]) -> Value:
     """An op of two operands, over any number."""
-    result = terms[0]
-    for term in terms[1:]:
-        result = net.op(kind, result, term)
-    return result
+    return reduce(partial(net.op, kind), terms)
 
 
 def flatten(net: Net, x: Value, start: int, end: int = -1) -> Value:
@@ -146,6 +144,11 @@ def crop_like(
     return net.op("Slice", x, offsets, net.op("Add", sizes, offsets), axes)
 
 
+def full_perm(first: Sequence[int], rank: int) -> list[int]:
+    """Return the permutation that puts the axes `first` in front and keeps the others in order."""
+    return [*first, *(axis for axis in range(rank) if axis not in first)]
+
+
 def tile(net: Net, x: Value, axis: int, count: int) -> Value:
     axis = axis_of(x, axis)
     return net.op("Tile", x, [count if n == axis else 1 for n in range(rank_of(x))])
@@ -169,3 +172,12 @@ def resize(net: Net, x: Value, sizes: Value | Sequence[int], mode: str, grid: st
     rounding = "floor" if mode == "nearest" else None
     attrs = {"mode": mode, "coordinate_transformation_mode": grid, "nearest_mode": rounding}
     return net.op("Resize", x, None, None, whole, **attrs)
+
+
+def alike(net: Net, values: Sequence[Value]) -> list[Value]:
+    """In one dtype. Legacy layers mix them."""
+    dtypes = {value.dtype for value in values if value.dtype}
+    if len(dtypes) < 2:
+        return list(values)
+    dtype = "float32" if any("float" in each for each in dtypes) else "int64"
+    return [cast(net, value, dtype) for value in values]

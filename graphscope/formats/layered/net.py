@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from graphscope.base.errors import GraphscopeError, WeightsError, one_line
 from graphscope.base.limits import MAX_OPS, MAX_RANK, MAX_TENSOR_BYTES, too_many_ops
-from graphscope.ir.facts import SourceLayer, fact_fields, plain
+from graphscope.formats.builder import GraphBuilder
+from graphscope.ir.facts import SourceLayer, plain
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, Model, Op, Value
@@ -30,10 +29,11 @@ OPSET = 22  # the first whose pools drop a last window that starts in the paddin
 # What senseless numbers in a file lead to.
 MISFITS = (ValueError, IndexError, OverflowError, ZeroDivisionError, MemoryError)
 _SIZES_ONLY = ("Shape", "PriorBox", "PriorBoxClustered")  # they may be folded without their data
-# In all. Otherwise a few bytes of settings could ask for gigabytes.
+# In all. Otherwise a few bytes of attributes could ask for gigabytes.
 _MAX_MADE_NUMBERS = 1 << 26
 MAX_NAME = 4096  # in characters: a name is repeated in those of all its parts
 T = TypeVar("T")
+_Inputs: TypeAlias = Sequence[Value | None]
 Given: TypeAlias = Value | float | Sequence[int] | Array | None
 
 
@@ -41,16 +41,16 @@ class Opaque(Exception):
     """A layer that we know, with a setting that we do not. It is kept as an unknown op."""
 
 
-class Net:
+class Net(GraphBuilder):
     """Each op is made inside `with net.layer(...)`, and is named after that layer."""
 
     def __init__(self, source: Source, domain: str, layers: Iterable[str]) -> None:
         """`domain` is that of the opaque ops. No other op will take the name of a layer."""
-        self.where = str(source.files[0] if source.files else source.name)
-        self.graph, self._domain = Graph(source), domain
+        super().__init__(source)
+        self._domain = domain
         self.graph.store.write("body", ROOT, Body(ROOT, source.name))
         self.graph.store.write("model", ROOT, Model((("", OPSET),), 10))
-        self._walk, self._ids = Walk(self.graph), itertools.count(ROOT + 1)
+        self._walk = Walk(self.graph)
         self._unclaimed = set(layers)
         self._names = Namer(self._unclaimed)
         self._inputs: set[str] = set()
@@ -71,7 +71,9 @@ class Net:
                 raise ValueError(f"its name has over {MAX_NAME:,} characters")
             yield
         except MISFITS as error:
-            cause = one_line(error) if type(error) is ValueError else _misfit(error)
+            cause = one_line(error)
+            if type(error) is not ValueError:
+                cause = f"its inputs and attributes do not fit each other ({cause})"
             where = f"{self.where}, {place}" if place else self.where
             end = "" if cause.endswith("?") else "."
             raise GraphscopeError(f"{where}: layer {name!r} ({type_}): {cause}{end}") from None
@@ -104,8 +106,7 @@ class Net:
             if results[n].id not in own:  # so that every layer can be found by its name
                 results[n] = self.op("Identity", results[n])
             own.discard(results[n].id)
-            results[n] = replace(self.graph.value(results[n]), name=name)
-            self.graph.store.write("value", results[n].id, results[n])
+            results[n] = self.write_value(replace(self.graph.value(results[n]), name=name))
         self._name_ops(results[: len(names)])
         return results[: len(names)]
 
@@ -147,7 +148,7 @@ class Net:
         self._made_numbers += max(count, 0)
         if self._made_numbers > _MAX_MADE_NUMBERS:
             raise ValueError(
-                f"its settings call for a table of {count:,} numbers, and the limit for all such "
+                f"its attributes call for a table of {count:,} numbers, and the limit for all such "
                 f"tables is {_MAX_MADE_NUMBERS:,}"
             )
 
@@ -182,13 +183,13 @@ class Net:
         told = replace(self.graph.value(value), dtype=value.dtype or dtype, shape=shape)
         if told.type != value.type:
             check_type(told.type)
-            self.graph.store.write("value", told.id, told)
+            self.write_value(told)
             self._walk.types.pop(told.id, None)
         return told
 
     def finish(self) -> Graph:
         if not self.graph.outputs():
-            raise GraphscopeError(f"{self.where}: the model has no outputs.")
+            raise self.error("the model has no outputs")
         unread = (op for op in self.graph.members(ROOT) if op.is_a(CONSTANT))
         self._discard([op for op in unread if not self.graph.is_used(op.outputs[0])])
         opsets = {op.domain: 1 for op in self.graph.ops()} | {"": OPSET}
@@ -204,39 +205,26 @@ class Net:
         return self.constant(np.array(given, numpy_dtype(dtype if is_number else "int64")))
 
     def _add(
-        self,
-        kind: str,
-        domain: str,
-        name: str,
-        inputs: Sequence[Value | None],
-        types: Sequence[Type],
-        attrs: Mapping[str, Any],
+        self, kind: str, domain: str, name: str, inputs: _Inputs, types: Sequence[Type], attrs: Any
     ) -> list[Value]:
         if len(self.graph.store.ops) >= MAX_OPS:
             raise ValueError(too_many_ops().replace("it has", "with it, the model has"))
-        values = [Value(next(self._ids), name, *check_type(type_)) for type_ in types]
+        values = [self.write_new_value(name, check_type(type_)) for type_ in types]
         given = {key: _attribute(value) for key, value in attrs.items() if value is not None}
-        operands, key = tuple(None if v is None else v.id for v in inputs), next(self._ids)
-        results, frozen = tuple(each.id for each in values), MappingProxyType(given)
-        op = Op(key, name, kind, domain, operands, results, frozen, ROOT, key)
-        for value in values:
-            self.graph.store.write("value", value.id, value)
-        self.graph.store.write("op", key, op)
+        operands, results = [None if v is None else v.id for v in inputs], [v.id for v in values]
+        op = self.write_op(name, kind, domain, operands, results, given)
         self._made.append(op)
         if kind not in _SIZES_ONLY and not self.lacking.isdisjoint(operands):
             self.lacking.update(results)
         if op.computes:
             self._walk.visit(op)
-            inferred = (check_type(labelled(self._walk.type_of(key))) for key in results)
-            values = [Value(key, name, *t) for key, t in zip(results, inferred, strict=True)]
-            for value in values:
-                self.graph.store.write("value", value.id, value)
+            inferred = {key: check_type(labelled(self._walk.type_of(key))) for key in results}
+            values = [self.write_value(Value(key, name, *t)) for key, t in inferred.items()]
         return values
 
     def _name_ops(self, results: Sequence[Value]) -> None:
         """The op that gives the layer's first result takes its name. Names are unique."""
         main = self.graph.producer(results[0]).id if results else None
-        layer = fact_fields(self._layer)
         for op in self._made:
             if op.computes:
                 name = self._layer.name if op.id == main else op.name
@@ -245,7 +233,7 @@ class Net:
                 else:
                     name = self._names.unique(name)
                 self.graph.store.write("op", op.id, replace(op, name=name))
-                self.graph.store.write("fact", (op.id, SourceLayer.__name__), layer)
+                self.write_fact(op, self._layer)
 
     def _discard(self, ops: Sequence[Op]) -> None:
         for op in ops:
@@ -309,7 +297,3 @@ def _attribute(value: Any) -> Any:
         with np.errstate(over="ignore"):
             return float(np.float32(value))
     return int(value) if isinstance(value, bool) else value
-
-
-def _misfit(error: Exception) -> str:
-    return f"its inputs and settings do not fit each other ({one_line(error)})"

@@ -21,7 +21,12 @@ _POOLS_AGREE_FROM = 22  # the opset
 _MAX_READ_ELEMENTS = 1024  # shape inference reads the data of no larger constant
 
 
-def with_undisputed_windows(graph: Graph, op: Op) -> Op:
+def respell_for_checker(graph: Graph, op: Op) -> Op:
+    """Return an equivalent op whose output sizes onnx infers as runtimes do; mostly `op` itself."""
+    return _without_empty_scales(graph, _with_undisputed_windows(graph, op))
+
+
+def _with_undisputed_windows(graph: Graph, op: Op) -> Op:
     """Respell a `ceil_mode` pool's padding, if onnx would count a window that runtimes drop.
 
     Leaving that size undeclared is not enough, since constants may have been folded from it.
@@ -32,9 +37,8 @@ def with_undisputed_windows(graph: Graph, op: Op) -> Op:
     sizes = static_shape((graph.value(op.inputs[0]).shape or ())[2:])
     if not sizes or (auto_pad := op.attr("auto_pad", "NOTSET")).startswith("SAME"):
         return op
-    kernel, strides, dilations, pads = map(
-        op.attr, ("kernel_shape", "strides", "dilations", "pads")
-    )
+    kernel, strides = op.attr("kernel_shape"), op.attr("strides")
+    dilations, pads = op.attr("dilations"), op.attr("pads")
     try:
         axes = window_axes(sizes, kernel, strides, dilations, pads, auto_pad, 1)
     except (ValueError, ArithmeticError, LookupError):  # an invalid op is saved as it is
@@ -57,7 +61,7 @@ def with_undisputed_windows(graph: Graph, op: Op) -> Op:
     return replace(op, attrs={**op.attrs, **settings})
 
 
-def without_empty_scales(graph: Graph, op: Op) -> Op:
+def _without_empty_scales(graph: Graph, op: Op) -> Op:
     """Omit the empty `scales` of a Resize to `sizes`, as opset 13 and later ask.
 
     In a body, onnx cannot see that a constant from outside is empty, and takes both to be given.

@@ -37,9 +37,8 @@ class DataFiles:
         self.claimed: Counter[tuple[int, int]] = Counter()  # bytes, by device and inode
 
     def tensor(self, proto: TensorProto, dtype: str, name: str) -> Tensor:
-        fields = {entry.key: proto_text(entry.value) for entry in proto.external_data}
-        self._locations[fields.setdefault("location", "")] = None
-        span = _Span(self, name, dtype, tuple(proto.dims), fields)
+        span = _Span(self, name, proto, dtype)
+        self._locations[span.location] = None
         return _ExternalTensor(span, in_source=self._model is not None)
 
     def paths(self) -> list[Path]:
@@ -96,18 +95,13 @@ class _Span:
     """One tensor's stretch of a file. Nothing is checked until it is read, so that a model whose
     data is missing or wrong can still be viewed."""
 
-    def __init__(
-        self,
-        files: DataFiles,
-        name: str,
-        dtype: str,
-        shape: tuple[int, ...],
-        fields: dict[str, str],
-    ) -> None:
-        self.dtype, self.shape = dtype, shape
-        self._files, self._name, self._fields = files, name, fields
+    def __init__(self, files: DataFiles, name: str, proto: TensorProto, dtype: str) -> None:
+        self.dtype, self.shape = dtype, tuple(proto.dims)
+        self._files, self._name = files, name
+        self._fields = {entry.key: proto_text(entry.value) for entry in proto.external_data}
+        self.location = self._fields.get("location", "")
         self._is_packed = element_bits(dtype) < 8
-        self.length = byte_size(Type(dtype, shape)) or 0
+        self.length = byte_size(Type(dtype, self.shape)) or 0
         self._is_counted = False
 
     def array(self) -> Array:
@@ -129,7 +123,7 @@ class _Span:
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
-        location = self._fields["location"]
+        location = self.location
         path = self._files.allowed_path(location, self._name)
         offset, length = self._number("offset", 0), self._number("length", self.length)
         if self.dtype == "string":

@@ -14,10 +14,8 @@ from graphscope.ops.proto import proto_domain, proto_text
 MAX_EXPANSION_BYTES = 256 << 20  # that a file stands for without holding them
 MAX_DOMAINS = 1000
 TOO_DEEP = f"functions or bodies are recursive, or over {MAX_NESTING} deep"
-TOO_MUCH_INLINED = (
-    f"its functions come to over {format_bytes(MAX_EXPANSION_BYTES)} once inlined, which is the "
-    "limit"
-)
+_EXPANSION_LIMIT = format_bytes(MAX_EXPANSION_BYTES)
+TOO_MUCH_INLINED = f"its functions come to over {_EXPANSION_LIMIT} once inlined, which is the limit"
 
 FunctionKey: TypeAlias = tuple[str, str, str]
 

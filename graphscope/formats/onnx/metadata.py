@@ -9,6 +9,7 @@ from typing import Any
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from graphscope.ir.metadata import Metadata, Pairs
+from graphscope.ir.records import Model
 from graphscope.ir.tensor import Tensor
 from graphscope.ops.proto import proto_text
 
@@ -24,8 +25,7 @@ def read_metadata(message: Described) -> Metadata | None:
     """None if the message has none, as most do."""
     fields: dict[str, Any] = {}
     if isinstance(message, NodeProto):
-        documented = [each for each in message.attribute if each.doc_string]
-        if documented:
+        if documented := [each for each in message.attribute if each.doc_string]:
             docs = ((proto_text(each.name), proto_text(each.doc_string)) for each in documented)
             fields["attribute_docs"] = tuple(docs)
     elif isinstance(message, ValueInfoProto):
@@ -38,11 +38,15 @@ def read_metadata(message: Described) -> Metadata | None:
     return Metadata(proto_text(message.doc_string), read_pairs(message.metadata_props), **fields)
 
 
-def read_model_metadata(model: ModelProto) -> Metadata | None:
-    """All but its properties, which the Model record holds, and traces with it."""
+def read_model_record(model: ModelProto, opsets: Mapping[str, int]) -> Model:
+    """Return the Model record: opsets, IR version, properties and other metadata.
+
+    The properties are kept apart from the rest, since a trace stores only those.
+    """
     doc_string, domain = proto_text(model.doc_string), proto_text(model.domain)
     metadata = Metadata(doc_string, domain=domain, model_version=model.model_version)
-    return None if metadata == _NOTHING else metadata
+    props, rest = read_pairs(model.metadata_props), None if metadata == _NOTHING else metadata
+    return Model(tuple(sorted(opsets.items())), model.ir_version, props, rest)
 
 
 def read_value_metadata(graph: GraphProto, weights: Mapping[str, Tensor]) -> dict[str, Metadata]:

@@ -9,52 +9,31 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
-from graphscope.base.errors import GraphscopeError, InvariantError
+from graphscope.base.errors import InvariantError
 from graphscope.base.limits import MAX_NESTING, MAX_OPS, MAX_RANK, too_many_ops
-from graphscope.formats.onnx.limits import (
-    MAX_DOMAINS,
-    MAX_EXPANSION_BYTES,
-    TOO_DEEP,
-    TOO_MUCH_INLINED,
-    all_nodes,
-    check_size,
-    function_key,
-)
-from graphscope.formats.onnx.metadata import (
-    read_metadata,
-    read_model_metadata,
-    read_pairs,
-    read_value_metadata,
-)
+from graphscope.formats.builder import GraphBuilder
+from graphscope.formats.onnx import limits
+from graphscope.formats.onnx.metadata import read_metadata, read_model_record, read_value_metadata
 from graphscope.formats.onnx.tensors import TensorReader
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.metadata import Metadata, merged
 from graphscope.ir.names import Namer
-from graphscope.ir.records import (
-    CONSTANT,
-    INPUT,
-    OUTPUT,
-    OWN_DOMAIN,
-    ROOT,
-    Body,
-    Model,
-    Op,
-    RawAttr,
-    Value,
-)
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, RawAttr, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, rank_only
 from graphscope.ops.dialects import DOT_DOMAIN
 from graphscope.ops.inference.single_op import InferenceError, check_shape
 from graphscope.ops.proto import proto_domain, proto_text, type_from_proto
 from graphscope.ops.signatures import signature_fault
+
+_Attributes = Mapping[str, AttributeProto]
+_Ids = list[int | None]
 
 OLDEST_OPSET = 7
 _NEWEST_VERSION = 2**31 - 1  # onnx looks versions up as 32-bit numbers
@@ -74,7 +53,7 @@ class _Scope:
     body: int
     outer: _Scope | None = None
     captured: dict[int, None] = field(default_factory=dict)  # shared by the bodies of one op
-    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+    arguments: _Attributes = field(default_factory=dict)
     prefix: str = ""
     depth: int = 0
     names: dict[str, int | None] = field(default_factory=dict)
@@ -82,31 +61,39 @@ class _Scope:
     described: dict[str, Metadata] = field(default_factory=dict)  # values, by name
     call_metadata: Metadata | None = None  # of the node that calls the function
 
+    def for_body(self, body: int, captured: dict[int, None]) -> _Scope:
+        """Return the scope of a nested body, which can see this scope's names."""
+        return _Scope(body, self, captured, self.arguments, self.prefix, self.depth + 1)
 
-class _Reader:
+    def for_call(
+        self, function: FunctionProto, name: str, arguments: _Attributes, metadata: Metadata | None
+    ) -> _Scope:
+        """Return the scope of the function call named `name`, which sees no outer names."""
+        bound = {proto_text(each.name): each for each in function.attribute_proto} | dict(arguments)
+        prefix = f"{name[-_PREFIX_LENGTH:]}/"
+        return _Scope(self.body, None, {}, bound, prefix, self.depth + 1, call_metadata=metadata)
+
+
+class _Reader(GraphBuilder):
     def __init__(self, model: ModelProto, source: Source, weights: Path | None) -> None:
+        super().__init__(source)
         self.model = model
-        path = source.files[0] if source.files else None
-        self.where = str(path or source.name)
-        self.graph = Graph(source)
-        self.tensors = TensorReader(self.where, path, weights)
-        self.ids = itertools.count(ROOT + 1)
+        self.tensors = TensorReader(self.where, source.files[0] if source.files else None, weights)
         self.opsets: dict[str, int] = {}
         for entry in model.opset_import:
             self.set_opset(proto_domain(entry.domain), entry.version)
-        self.functions = {function_key(function): function for function in model.functions}
+        self.functions = {limits.function_key(function): function for function in model.functions}
         try:
-            check_size(model.graph, self.functions)
+            limits.check_size(model.graph, self.functions)
         except ValueError as error:
             raise self.error(str(error)) from None
         # What is passed as a function's attribute can only be counted as it is used.
         self.op_count = self.argument_bytes = 0
         # Derived names must not take one that the model uses further on.
-        self.unclaimed = {proto_text(node.name) for node in all_nodes(model.graph.node)} - {""}
+        self.unclaimed = {proto_text(node.name) for node in limits.all_nodes(model.graph.node)} - {
+            ""
+        }
         self.namer = Namer(self.unclaimed)
-
-    def error(self, text: str) -> GraphscopeError:
-        return GraphscopeError(f"{self.where}: {text}.")
 
     def read(self) -> Graph:
         if not self.opsets:
@@ -114,9 +101,7 @@ class _Reader:
         self.read_graph(self.model.graph, _Scope(ROOT))
         if not self.model.graph.output:
             raise self.error("the model has no outputs")
-        opsets, props = tuple(sorted(self.opsets.items())), read_pairs(self.model.metadata_props)
-        model = Model(opsets, self.model.ir_version, props, read_model_metadata(self.model))
-        self.graph.store.write("model", ROOT, model)
+        self.graph.store.write("model", ROOT, read_model_record(self.model, self.opsets))
         source = self.graph.source
         self.graph.source = replace(source, files=(*source.files, *self.tensors.data_files.paths()))
         for op in self.graph.store.ops.values():
@@ -156,8 +141,9 @@ class _Reader:
                 scope.declared[name] = attrs["default"].type
             if not name:
                 raise self.error("a graph input has no name")
-            results = [self.define(scope, name)]
-            self.add(scope, name, INPUT, OWN_DOMAIN, (), results, attrs, read_metadata(info))
+            self.add_own_op(
+                scope, name, INPUT, self.define(scope, name), attrs, read_metadata(info)
+            )
         for name, tensor in weights.items():
             self.add_constant(scope, self.define(scope, name), tensor)
         self.read_nodes(proto.node, scope)
@@ -166,26 +152,21 @@ class _Reader:
             if value is None:
                 raise self.error("a graph output has no name")
             declared = {k: v for k, v in scope.declared[name]._asdict().items() if v is not None}
-            self.add(scope, name, OUTPUT, OWN_DOMAIN, [value], (), declared, read_metadata(info))
+            self.add_own_op(scope, name, OUTPUT, value, declared, read_metadata(info))
 
     def read_nodes(
         self, nodes: Sequence[NodeProto], scope: _Scope, given: Mapping[str, int] | None = None
     ) -> None:
         """`given` holds values that exist already: a function's results, made by its caller."""
         if scope.depth > MAX_NESTING:
-            raise self.error(TOO_DEEP)
+            raise self.error(limits.TOO_DEEP)
         # Every result is defined first, since not every exporter sorts its nodes.
-        results = [
-            [
-                self.define(scope, name, given) if name else None
-                for name in map(proto_text, node.output)
-            ]
-            for node in nodes
-        ]
+        names = (map(proto_text, node.output) for node in nodes)
+        results = [[self.define(scope, n, given) if n else None for n in each] for each in names]
         for node, outputs in zip(nodes, results, strict=True):
             self.read_node(node, scope, outputs)
 
-    def read_node(self, node: NodeProto, scope: _Scope, outputs: list[int | None]) -> None:
+    def read_node(self, node: NodeProto, scope: _Scope, outputs: _Ids) -> None:
         kind, domain = proto_text(node.op_type), proto_domain(node.domain)
         protos = dict(self.bound_attributes(node, scope))
         metadata = merged([read_metadata(node), scope.call_metadata])
@@ -194,9 +175,10 @@ class _Reader:
             return self.add_constant(scope, outputs[0], tensor, metadata)
         name = self.name_of(node, scope)
         inputs = [self.resolve(scope, proto_text(operand), name) for operand in node.input]
-        if self.functions and (function := self.functions.get(function_key(node))):
+        if self.functions and (function := self.functions.get(limits.function_key(node))):
             self.count_op()
-            return self.inline(function, name, scope, inputs, outputs, protos, metadata)
+            inner = scope.for_call(function, name, protos, metadata)
+            return self.inline(function, name, inner, inputs, outputs)
         self.require_opset(domain, kind)
         if domain == DOT_DOMAIN or (domain == OWN_DOMAIN and kind in (INPUT, OUTPUT, CONSTANT)):
             raise self.error(f"{name} has the kind {domain}::{kind}, which is reserved")
@@ -208,33 +190,22 @@ class _Reader:
                 continue
             graphs = {f"{key}[{n}]": g for n, g in enumerate(proto.graphs)} or {key: proto.g}
             for label, body in graphs.items():
-                inner = _Scope(
-                    next(self.ids), scope, captured, scope.arguments, scope.prefix, scope.depth + 1
-                )
+                inner = scope.for_body(next(self.ids), captured)
                 self.read_graph(body, inner)
                 bodies.append((label, inner.body))
-        control = {"bodies": tuple(bodies), "captures": tuple(captured)}
-        self.add(
-            scope, name, kind, domain, [*inputs, *captured], outputs, attrs, metadata, **control
+        self.count_op()
+        fields = {"body": scope.body, "bodies": tuple(bodies), "captures": tuple(captured)}
+        inputs += captured
+        self.write_op(
+            name, kind, domain, inputs, outputs, attrs, source_metadata=metadata, **fields
         )
 
     def inline(
-        self,
-        function: FunctionProto,
-        name: str,
-        caller: _Scope,
-        inputs: list[int | None],
-        outputs: list[int | None],
-        arguments: Mapping[str, AttributeProto],
-        metadata: Metadata | None,
+        self, function: FunctionProto, name: str, scope: _Scope, inputs: _Ids, outputs: _Ids
     ) -> None:
         for entry in function.opset_import:
             if proto_domain(entry.domain) not in self.opsets:
                 self.set_opset(proto_domain(entry.domain), entry.version)
-        defaults = {proto_text(attribute.name): attribute for attribute in function.attribute_proto}
-        prefix = f"{name[-_PREFIX_LENGTH:]}/"
-        scope = _Scope(caller.body, None, {}, defaults | dict(arguments), prefix, caller.depth + 1)
-        scope.call_metadata = metadata
         actuals = itertools.chain(inputs, itertools.repeat(None))
         scope.names = dict(zip(map(proto_text, function.input), actuals, strict=False))
         if len(outputs) > len(function.output) or len(inputs) > len(function.input):
@@ -247,9 +218,9 @@ class _Reader:
             source = self.resolve(scope, formal, name)
             if source != value:  # an operand handed straight back, or one result returned twice
                 self.require_opset("", "Identity")
-                self.add(
-                    scope, self.namer.unique(f"{name}/out"), "Identity", "", [source], [value], {}
-                )
+                self.count_op()
+                copy = self.namer.unique(f"{name}/out")
+                self.write_op(copy, "Identity", "", [source], [value], {}, body=scope.body)
 
     def define(self, scope: _Scope, name: str, given: Mapping[str, int] | None = None) -> int:
         if name in scope.names:
@@ -257,8 +228,7 @@ class _Reader:
         key = given[name] if given and name in given else next(self.ids)
         if key not in self.graph.store.values:
             type_ = scope.declared.get(name, Type())
-            value = Value(key, scope.prefix + name, *type_, scope.described.get(name))
-            self.graph.store.write("value", key, value)
+            self.write_value(Value(key, scope.prefix + name, *type_, scope.described.get(name)))
         scope.names[name] = key
         return key
 
@@ -274,15 +244,17 @@ class _Reader:
             return None
         scope.captured[outer] = None
         scope.declared[name] = self.graph.value(outer).type
-        self.add(scope, name, INPUT, OWN_DOMAIN, (), [self.define(scope, name)], {"capture": outer})
+        self.add_own_op(scope, name, INPUT, self.define(scope, name), {"capture": outer})
         return scope.names[name]
 
     def set_opset(self, domain: str, version: int) -> None:
         if not 0 <= version <= _NEWEST_VERSION:
             raise self.error(f"{version} is no valid opset for {domain or 'ONNX'}")
         self.opsets[domain] = version
-        if len(self.opsets) > MAX_DOMAINS:
-            raise self.error(f"it uses more than {MAX_DOMAINS:,} domains, which is the limit")
+        if len(self.opsets) > limits.MAX_DOMAINS:
+            raise self.error(
+                f"it uses more than {limits.MAX_DOMAINS:,} domains, which is the limit"
+            )
 
     def require_opset(self, domain: str, kind: str) -> None:
         if domain:
@@ -312,8 +284,8 @@ class _Reader:
                 yield proto_text(proto.name), proto
             elif argument := scope.arguments.get(proto_text(proto.ref_attr_name)):
                 self.argument_bytes += argument.ByteSize()
-                if self.argument_bytes > MAX_EXPANSION_BYTES:
-                    raise self.error(TOO_MUCH_INLINED)
+                if self.argument_bytes > limits.MAX_EXPANSION_BYTES:
+                    raise self.error(limits.TOO_MUCH_INLINED)
                 yield proto_text(proto.name), argument
 
     def attribute(self, proto: AttributeProto, op: str) -> Any:
@@ -334,7 +306,7 @@ class _Reader:
             raise self.error(f"the attribute {proto.name!r} of {op} may not hold external data")
         return RawAttr(proto.SerializeToString())
 
-    def literal(self, protos: Mapping[str, AttributeProto], name: str) -> Tensor:
+    def literal(self, protos: _Attributes, name: str) -> Tensor:
         for key, proto in protos.items():
             if key == "value":
                 return self.tensors.dense(proto.t, name)
@@ -354,45 +326,27 @@ class _Reader:
         self, scope: _Scope, value: int, tensor: Tensor, metadata: Metadata | None = None
     ) -> None:
         declared = self.graph.value(value)
-        self.graph.store.write("value", value, declared.with_type(*tensor.type))
-        self.add(
-            scope, declared.name, CONSTANT, OWN_DOMAIN, (), [value], {"value": tensor}, metadata
-        )
+        self.write_value(declared.with_type(*tensor.type))
+        self.add_own_op(scope, declared.name, CONSTANT, value, {"value": tensor}, metadata)
 
     def count_op(self) -> None:
         self.op_count += 1
         if self.op_count > MAX_OPS:
             raise self.error(too_many_ops())
 
-    def add(
+    def add_own_op(
         self,
         scope: _Scope,
         name: str,
         kind: str,
-        domain: str,
-        inputs: Iterable[int | None],
-        outputs: Iterable[int | None],
+        value: int,
         attrs: dict[str, Any],
         metadata: Metadata | None = None,
-        **control: Any,
     ) -> None:
         self.count_op()
-        key = next(self.ids)
-        frozen = MappingProxyType(attrs)
-        op = Op(
-            key,
-            name,
-            kind,
-            domain,
-            (*inputs,),
-            (*outputs,),
-            frozen,
-            scope.body,
-            key,
-            source_metadata=metadata,
-            **control,
-        )
-        self.graph.store.write("op", key, op)
+        inputs, outputs = ([value], []) if kind == OUTPUT else ([], [value])
+        fields = {"body": scope.body, "source_metadata": metadata}
+        self.write_op(name, kind, OWN_DOMAIN, inputs, outputs, attrs, **fields)
 
 
 def _reaches_out(proto: AttributeProto) -> bool:

@@ -11,11 +11,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoP
 
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.base.files import refuse_overwrite, whole_file
-from graphscope.formats.onnx.disputed_shapes import (
-    drop_disputed_sizes,
-    with_undisputed_windows,
-    without_empty_scales,
-)
+from graphscope.formats.onnx.disputed_shapes import drop_disputed_sizes, respell_for_checker
 from graphscope.formats.onnx.metadata import Described, write_metadata
 from graphscope.formats.onnx.serialize import serialize
 from graphscope.ir.graph import Graph
@@ -111,14 +107,10 @@ class _Writer:
             if op.is_a(CONSTANT):
                 self.write_constant(proto, op)
             elif op.computes:
-                self.write_op(
-                    proto, without_empty_scales(graph, with_undisputed_windows(graph, op))
-                )
+                self.write_op(proto, respell_for_checker(graph, op))
                 for result in (graph.value(v) for v in op.outputs if v is not None):
-                    if result.dtype is not None and self.name(result.id) not in boundary:
-                        proto.value_info.append(
-                            self.info(self.name(result.id), result.type, result)
-                        )
+                    if result.dtype is not None and (name := self.name(result.id)) not in boundary:
+                        proto.value_info.append(self.info(name, result.type, result))
         for name, source in copies.items():
             proto.node.append(helper.make_node("Identity", [self.name(source)], [name]))
         if self.with_metadata:

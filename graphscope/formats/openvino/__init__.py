@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeWarning, one_line
+from graphscope.base.errors import one_line
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import MISFITS, Net, guessed_setting
 from graphscope.formats.openvino import (
@@ -23,14 +22,7 @@ from graphscope.formats.openvino import (
     resizing,
     windows,
 )
-from graphscope.formats.openvino.document import (
-    Document,
-    Node,
-    Port,
-    dim_of,
-    parse_document,
-    tensor_name,
-)
+from graphscope.formats.openvino.document import Document, Node, Port, dim_of, parse_document
 from graphscope.formats.openvino.layer import Layer, Reader
 from graphscope.formats.openvino.preprocess import centred
 from graphscope.formats.openvino.weights import Weights, count_of, dtype_of
@@ -53,7 +45,7 @@ def read_ir(data: bytes, source: Source, weights: Path | None) -> Graph:
 
 class _Reader:
     def __init__(self, document: Document, source: Source, weights: Weights) -> None:
-        self.document, self.weights, self.where = document, weights, source.files[0]
+        self.document, self.weights = document, weights
         self.net = Net(source, "openvino", (node.name for node in document.nodes))
         table = LEGACY if document.is_legacy else CURRENT
         self.readers = {type_.casefold(): reader for type_, reader in table.items()}
@@ -90,7 +82,7 @@ class _Reader:
         for node in self.document.nodes:
             if node.key == "result":
                 ((source, n),) = node.sources()
-                name = tensor_name(node.header, "output_names") or _name(source, n)
+                name = node.header.tensor_name("output_names") or _name(source, n)
                 found.append((name, self.results[source][n]))
             elif self.document.is_legacy and node.key not in ("input", "const"):
                 ports = zip(_names(node), self.results[node], node.outputs, strict=True)
@@ -137,7 +129,7 @@ class _Reader:
         if preprocess is None or preprocess.input is not layer.node:
             return x
         if any(scale != 1 for scale in preprocess.scales):
-            self.warn(
+            self.net.warn(
                 f"the <scale> in its <pre-process> is not applied to {x.name!r}, because "
                 "OpenVINO's plugins differ on what it means"
             )
@@ -200,10 +192,7 @@ class _Reader:
         if layer.consulted:
             raise layer.misfit(cause)
         self.warned = True
-        self.warn(f"layer {layer.node.name!r} ({layer.node.type}) {cause}")
-
-    def warn(self, clause: str) -> None:
-        warnings.warn(f"{self.where}: {clause}.", GraphscopeWarning, stacklevel=1)
+        self.net.warn(f"layer {layer.node.name!r} ({layer.node.type}) {cause}")
 
 
 def _name(node: Node, n: int) -> str:

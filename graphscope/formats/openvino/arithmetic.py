@@ -12,7 +12,8 @@ import numpy as np
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.constants import reshaped
-from graphscope.formats.openvino.layer import Layer, Reader, alike, changed_axes, rank, spare_axes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import changed_axes, rank, spare_axes
 from graphscope.ir.records import Value
 
 Binary: TypeAlias = str | Callable[[Net, Value, Value], Value]  # or ONNX's op
@@ -59,10 +60,7 @@ _BINARY: list[tuple[str, str, Binary]] = [
     ("LessEqual", "less_equal", "LessOrEqual"),
     ("Greater", "greater", "Greater"),
     ("GreaterEqual", "greater_equal", "GreaterOrEqual"),
-    *(
-        (f"Logical{kind}", f"logical_{kind.lower()}", _logical(kind))
-        for kind in ("And", "Or", "Xor")
-    ),
+    *((f"Logical{k}", f"logical_{k.lower()}", _logical(k)) for k in ("And", "Or", "Xor")),
     *((f"Bitwise{kind}", "", _bitwise(kind)) for kind in ("And", "Or", "Xor")),
 ]
 _OPERATIONS = {word: how for _, words, how in _BINARY for word in words.split()}
@@ -82,7 +80,7 @@ def _broadcast(layer: Layer, count: int) -> list[Value]:
 
 def binary(layer: Layer, how: Binary) -> Value:
     net = layer.net
-    a, b = alike(net, _broadcast(layer, 2))
+    a, b = lower.alike(net, _broadcast(layer, 2))
     if how == "Div" and str(a.dtype).startswith("int") and layer.p.flag("m_pythondiv", True):
         a = net.op("Sub", a, net.op("Mod", a, b))  # it rounds down, and ONNX towards zero
     return _apply(net, how, a, b)
@@ -93,7 +91,7 @@ def eltwise(layer: Layer) -> Value:
     operation = layer.p.choice("operation", " ".join([*_OPERATIONS, "mean logical_not"]), "sum")
     if operation == "logical_not":
         return logical_not(layer)
-    terms = alike(net, layer.inputs(2, None))
+    terms = lower.alike(net, layer.inputs(2, None))
     if operation == "sum":
         return lower.weighted_sum(net, terms, layer.p.numbers("coeff", ()))
     if operation == "mean":
@@ -104,7 +102,7 @@ def eltwise(layer: Layer) -> Value:
 def select(layer: Layer) -> Value:
     condition, *choices = _broadcast(layer, 3)
     truth = lower.cast(layer.net, condition, "bool")
-    return layer.net.op("Where", truth, *alike(layer.net, choices))
+    return layer.net.op("Where", truth, *lower.alike(layer.net, choices))
 
 
 def unary(layer: Layer, kind: str, **attrs: float) -> Value:
@@ -124,9 +122,8 @@ def rounded(layer: Layer) -> Value:
     if layer.p.choice("mode", "half_to_even half_away_from_zero", "half_to_even") == "half_to_even":
         return net.op("Round", x)
     almost_half = float(np.nextafter(np.float32(0.5), np.float32(0)))  # the sum rounds too
-    return net.op(
-        "Mul", net.op("Sign", x), net.op("Floor", net.op("Add", net.op("Abs", x), almost_half))
-    )
+    sign, magnitude = net.op("Sign", x), net.op("Abs", x)
+    return net.op("Mul", sign, net.op("Floor", net.op("Add", magnitude, almost_half)))
 
 
 def clamp(layer: Layer) -> Value:
@@ -199,6 +196,11 @@ def reduction(layer: Layer, kind: str, logical: bool = False) -> Value:
     return lower.cast(net, y, "bool") if logical else y
 
 
+def _reductions(*names: str) -> dict[str, Reader]:
+    """Return the converters of these reductions, which have the same name in OpenVINO and ONNX."""
+    return {f"Reduce{name}": partial(reduction, kind=f"Reduce{name}") for name in names}
+
+
 def cum_sum(layer: Layer) -> Value:
     x, *given = layer.inputs(1, 2)
     flags = {name: layer.p.flag(name) for name in ("exclusive", "reverse")}
@@ -220,10 +222,7 @@ _LEGACY_UNARY: dict[str, Reader] = {
     "ReLU6": lambda layer: layer.net.op("Clip", layer.x, 0, layer.p.number("n", 6)),
 }
 _BOTH: dict[str, Reader] = {
-    **{
-        f"Reduce{name}": partial(reduction, kind=f"Reduce{name}")
-        for name in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")
-    },
+    **_reductions("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum"),
     "Convert": convert,
     "LogSoftmax": partial(softmax, kind="LogSoftmax"),
     "Select": select,
@@ -232,10 +231,7 @@ _BOTH: dict[str, Reader] = {
 LEGACY: dict[str, Reader] = {
     **_LEGACY_UNARY,
     **_BOTH,
-    **{
-        kind: partial(reduction, kind=kind)
-        for kind in ("ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
-    },
+    **_reductions("LogSum", "LogSumExp", "SumSquare"),
     "Activation": activation,
     "Eltwise": eltwise,
     "ReduceAnd": partial(reduction, kind="ReduceMin", logical=True),

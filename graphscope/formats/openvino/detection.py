@@ -10,7 +10,8 @@ import numpy as np
 
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Opaque
-from graphscope.formats.openvino.layer import Layer, Reader, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import sizes
 from graphscope.ir.records import Value
 from graphscope.ops.layers import LAYERS
 
@@ -32,15 +33,13 @@ def own(layer: Layer, kind: str, operands: int, **given: Any) -> Value:
 
 def detection_output(layer: Layer) -> Value:
     p = layer.p
-    return own(
-        layer,
-        "DetectionOutput",
-        5 if len(layer.values) > 3 else 3,
-        code_type=p.choice("code_type", "corner center_size corner_size", "corner").upper(),
-        keep_top_k=p.wholes("keep_top_k", [-1])[0],
-        clip_before_nms=p.flag(p.spelling("clip_before_nms", "clip")),
-        normalized=p.flag("normalized", layer.is_legacy),
-    )
+    given = {
+        "code_type": p.choice("code_type", "corner center_size corner_size", "corner").upper(),
+        "keep_top_k": p.wholes("keep_top_k", [-1])[0],
+        "clip_before_nms": p.flag(p.spelling("clip_before_nms", "clip")),
+        "normalized": p.flag("normalized", layer.is_legacy),
+    }
+    return own(layer, "DetectionOutput", 5 if len(layer.values) > 3 else 3, **given)
 
 
 def _sides(layer: Layer, n: int) -> Value:
@@ -70,17 +69,13 @@ def prior_box(layer: Layer) -> Value:
     if layer.is_legacy and not p.flag("scale_all_sizes", True):  # it has pixels, and we shares
         height = sizes(layer.inputs(2)[1].shape)[2]
         given["min_size"], step = [size / height for size in p.numbers("min_size")], step / height
-    offset = p.number("offset", 0.5) if step else 0.5
-    return _priors(
-        layer, "PriorBox", step_h=step or None, step_w=step or None, offset=offset, **given
-    )
+    offset, steps = p.number("offset", 0.5) if step else 0.5, step or None
+    return _priors(layer, "PriorBox", step_h=steps, step_w=steps, offset=offset, **given)
 
 
 def prior_box_clustered(layer: Layer) -> Value:
     p = layer.p
-    steps = {
-        name: p.number(name, 0) or p.number("step", 0) or None for name in ("step_h", "step_w")
-    }
+    steps = {key: p.number(key, 0) or p.number("step", 0) or None for key in ("step_h", "step_w")}
     image = {name: layer.is_legacy and p.whole(name, 0) or None for name in ("img_h", "img_w")}
     return _priors(layer, "PriorBoxClustered", **steps, **image)
 
@@ -123,14 +118,11 @@ def ctc_by_length(layer: Layer) -> list[Value]:
     steps = net.op("Gather", net.op("Shape", scores), np.array(1, np.int64))
     times = net.op("Unsqueeze", net.op("Range", np.array(0, np.int64), steps, 1), [1])
     mask = lower.cast(net, net.op("Less", times, lower.cast(net, lengths, "int64")), "float32")
-    by_time, merge = (
-        net.op("Transpose", scores, perm=[1, 0, 2]),
-        layer.p.flag("merge_repeated", True),
-    )
+    by_time = net.op("Transpose", scores, perm=[1, 0, 2])
+    merge = layer.p.flag("merge_repeated", True)
     classes = net.op("Flatten", net.op("CTCGreedyDecoder", by_time, mask, ctc_merge_repeated=merge))
-    found = lower.cast(
-        net, net.op("Greater", classes, -1), layer.dtype("sequence_length_type", "i32")
-    )
+    is_class = net.op("Greater", classes, -1)
+    found = lower.cast(net, is_class, layer.dtype("sequence_length_type", "i32"))
     classes = lower.cast(net, classes, layer.dtype("classes_index_type", "i32"))
     return [classes, net.op("ReduceSum", found, [1], keepdims=0)]
 

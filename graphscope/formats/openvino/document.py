@@ -14,6 +14,7 @@ from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.formats.layered.net import check_rank
 from graphscope.formats.openvino.elements import parse_xml
 from graphscope.formats.openvino.settings import Settings
+from graphscope.formats.postorder import postorder
 from graphscope.ir.types import Dim, Shape
 
 _VERSIONS = (2, 3, 4, 5, 6, 7, 10, 11)
@@ -115,12 +116,6 @@ def dim_of(word: str) -> Dim:
     return int(word)
 
 
-def tensor_name(settings: Settings, attribute: str) -> str:
-    """Of several names, the one that OpenVINO's `any_name` gives."""
-    names = re.split(r"(?<!\\),", settings.text(attribute, ""))
-    return min((name.strip().replace("\\,", ",") for name in names if name), default="")
-
-
 def blob_of(settings: Settings) -> Blob:
     blob = Blob(settings.whole("offset"), settings.whole("size"), settings.text("precision", ""))
     if min(blob.offset, blob.size) < 0:
@@ -192,7 +187,7 @@ def _port(element: Element) -> Port:
         raise ValueError("one of its ports has no id")
     shape = tuple(dim_of((dim.text or "").strip()) for dim in element.iterfind("dim"))
     check_rank(len(shape))
-    return Port(own.whole("id"), shape, own.text("precision", ""), tensor_name(own, "names"))
+    return Port(own.whole("id"), shape, own.text("precision", ""), own.tensor_name("names"))
 
 
 def _blobs(layer: Element) -> dict[str, Blob]:
@@ -231,20 +226,11 @@ def _connect(root: Element, nodes: dict[int, Node], path: Path) -> None:
 
 def _ordered(nodes: list[Node], path: Path) -> list[Node]:
     """As near to the file's order as the edges allow, with the model's inputs first."""
-    order: list[Node] = []
-    finished: dict[Node, bool] = {}
-    stack = sorted(nodes, key=lambda node: not node.is_input)[::-1]
-    while stack:
-        if (node := stack[-1]) in finished:
-            if not finished[stack.pop()]:
-                finished[node] = True
-                order.append(node)
-            continue
-        finished[node] = False
-        for source, _ in reversed(node.sources()):
-            if source not in finished:
-                stack.append(source)
-            elif not finished[source]:
-                with _blaming(path, node):
-                    raise ValueError(f"it is in a cycle, through {source.name!r}")
-    return order
+    starts = sorted(nodes, key=lambda node: not node.is_input)
+    producers = {node: [source for source, _ in node.sources()] for node in starts}
+    order = postorder(producers)
+    for node, number in order.items():
+        if source := next((each for each in producers[node] if order[each] >= number), None):
+            with _blaming(path, node):
+                raise ValueError(f"it is in a cycle, through {source.name!r}")
+    return list(order)

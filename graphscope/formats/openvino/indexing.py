@@ -10,7 +10,8 @@ import numpy as np
 from graphscope.base.limits import MAX_RANK
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Net, Opaque
-from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import axis_in, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import Dim, Shape
 
@@ -140,12 +141,8 @@ def gather(layer: Layer) -> Value:
     return _moved(net, y, [*range(batch), *range(batch + picks, axis + picks)])
 
 
-def _order(x: Value, first: Sequence[int]) -> list[int]:
-    return [*first, *(axis for axis in range(rank(x)) if axis not in first)]
-
-
 def _moved(net: Net, x: Value, first: Sequence[int]) -> Value:
-    order = _order(x, first)
+    order = lower.full_perm(first, rank(x))
     return x if order == sorted(order) else net.op("Transpose", x, perm=order)
 
 
@@ -228,20 +225,18 @@ def top_k(layer: Layer) -> list[Value]:
 def reverse_sequence(layer: Layer) -> Value:
     """ONNX's works only on the first two axes."""
     net, (x, lengths) = layer.net, layer.inputs(2)
-    batch, time = (
-        axis_in(x, layer.p.whole(*each)) for each in [("batch_axis", 0), ("seq_axis", 1)]
-    )
+    batch = axis_in(x, layer.p.whole("batch_axis", 0))
+    time = axis_in(x, layer.p.whole("seq_axis", 1))
     lengths = lower.cast(net, lengths, "int64")
     if batch + time == 1:
         return net.op("ReverseSequence", x, lengths, batch_axis=batch, time_axis=time)
     y = net.op("ReverseSequence", _moved(net, x, [batch, time]), lengths, batch_axis=0, time_axis=1)
-    return net.op("Transpose", y, perm=np.argsort(_order(x, [batch, time])).tolist())
+    return net.op("Transpose", y, perm=np.argsort(lower.full_perm([batch, time], rank(x))).tolist())
 
 
 def non_zero(layer: Layer) -> Value:
-    return lower.cast(
-        layer.net, layer.net.op("NonZero", layer.x), layer.dtype("output_type", "i64")
-    )
+    indices = layer.net.op("NonZero", layer.x)
+    return lower.cast(layer.net, indices, layer.dtype("output_type", "i64"))
 
 
 _BOTH: dict[str, Reader] = {

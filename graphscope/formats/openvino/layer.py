@@ -17,9 +17,10 @@ from graphscope.formats.layered.net import Net, Opaque, counted
 from graphscope.formats.openvino.constants import reshaped
 from graphscope.formats.openvino.document import Blob, Node
 from graphscope.formats.openvino.settings import Settings
+from graphscope.formats.openvino.shapes import sizes
 from graphscope.formats.openvino.weights import Weights, count_of, dtype_of
 from graphscope.ir.records import Value
-from graphscope.ir.types import Array, Shape, plural, static_shape
+from graphscope.ir.types import Array, Shape, plural
 
 Guess: TypeAlias = Callable[[], Sequence[int]]
 
@@ -94,7 +95,9 @@ class Layer:
         """An input that holds a few numbers for each axis or result, such as sizes or pads."""
         value = self.inputs(n + 1, None)[n]
         if (count := lower.size_of(value, 0) or 0) > max(2 * MAX_RANK, len(self.node.outputs)):
-            raise ValueError(f"its input {n} has {count:,} numbers, too many for a setting")
+            raise ValueError(
+                f"its input {n} has {count:,} numbers, too many for sizes, axes or pads"
+            )
         return value
 
     def array(self, n: int) -> Array | None:
@@ -165,45 +168,3 @@ class Layer:
 
 
 Reader: TypeAlias = Callable[[Layer], Value | Sequence[Value]]
-
-
-def rank(x: Value) -> int:
-    if x.shape is None:
-        raise Opaque("the rank of an input is not known")
-    return len(x.shape)
-
-
-def axis_in(x: Value, axis: int) -> int:
-    rank(x)
-    return lower.axis_of(x, axis)
-
-
-def sizes(shape: Shape | None) -> tuple[int, ...]:
-    if (known := static_shape(shape)) is None:
-        raise Opaque("it needs sizes that are not known before the model runs")
-    return known
-
-
-def alike(net: Net, values: Sequence[Value]) -> list[Value]:
-    """In one dtype. Legacy layers mix them."""
-    dtypes = {value.dtype for value in values if value.dtype}
-    if len(dtypes) < 2:
-        return list(values)
-    dtype = "float32" if any("float" in each for each in dtypes) else "int64"
-    return [lower.cast(net, value, dtype) for value in values]
-
-
-def spare_axes(longer: Shape | None, shorter: Shape | None) -> list[int]:
-    """A guess at the axes that one shape has and the other lacks."""
-    left, spare = list(shorter or ()), []
-    for n, dim in enumerate(longer or ()):
-        must_stay = len(longer or ()) - n <= len(left)
-        if left and (must_stay or dim == left[0] or (dim != 1 and None in (dim, left[0]))):
-            del left[0]
-        else:
-            spare.append(n)
-    return spare
-
-
-def changed_axes(before: Shape | None, after: Shape) -> list[int]:
-    return [n for n, (a, b) in enumerate(zip(before or (), after, strict=False)) if a != b]

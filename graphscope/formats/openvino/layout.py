@@ -9,16 +9,8 @@ import numpy as np
 
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Net, Opaque
-from graphscope.formats.openvino.layer import (
-    Layer,
-    Reader,
-    alike,
-    axis_in,
-    changed_axes,
-    rank,
-    sizes,
-    spare_axes,
-)
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import axis_in, changed_axes, rank, sizes, spare_axes
 from graphscope.ir.records import Value
 from graphscope.ir.types import static_shape
 
@@ -69,10 +61,9 @@ def transpose(layer: Layer) -> Value:
 
 
 def concat(layer: Layer) -> Value:
-    parts = alike(layer.net, layer.inputs(1, None))
-    return layer.net.op(
-        "Concat", *parts, axis=layer.p.whole("axis", 1 if layer.is_legacy else None)
-    )
+    parts = lower.alike(layer.net, layer.inputs(1, None))
+    axis = layer.p.whole("axis", 1 if layer.is_legacy else None)
+    return layer.net.op("Concat", *parts, axis=axis)
 
 
 def _split_axis(layer: Layer) -> int:
@@ -92,9 +83,8 @@ def variadic_split(layer: Layer) -> list[Value]:
     if isinstance(lengths, Value) or -1 in lengths:
         given = lengths if isinstance(lengths, Value) else net.constant(np.array(lengths, np.int64))
         last = net.op("Sub", net.op("Gather", net.op("Shape", x), [axis]), 1)
-        others = lower.chained(
-            net, "Add", [net.op("Gather", given, [n]) for n in range(len(ports))]
-        )
+        parts = [net.op("Gather", given, [n]) for n in range(len(ports))]
+        others = lower.chained(net, "Add", parts)
         lengths = net.op("Where", net.op("Equal", given, -1), net.op("Sub", last, others), given)
     return net.ops("Split", len(ports), x, lengths, axis=axis)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from graphscope.formats.layered import lowerings as lower
-from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import axis_in, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import format_shape
 
@@ -62,15 +63,9 @@ def normalize(layer: Layer) -> Value:
 
 
 def power(layer: Layer) -> Value:
-    p = layer.p
-    x = (
-        layer.x
-        if "float" in (layer.x.dtype or "float")
-        else lower.cast(layer.net, layer.x, "float32")
-    )
-    return lower.power(
-        layer.net, x, p.number("power", 1), p.number("scale", 1), p.number("shift", 0)
-    )
+    p, net, x = layer.p, layer.net, layer.x
+    x = x if "float" in (x.dtype or "float") else lower.cast(net, x, "float32")
+    return lower.power(net, x, p.number("power", 1), p.number("scale", 1), p.number("shift", 0))
 
 
 def arg_max(layer: Layer) -> Value:
@@ -130,8 +125,7 @@ def _with_free_batch(target: list[int], old: tuple[int, ...], new: tuple[int, ..
 
 def permute(layer: Layer) -> Value:
     order = layer.p.wholes("order")
-    rest = [axis for axis in range(rank(layer.x)) if axis not in order]
-    return layer.net.op("Transpose", layer.x, perm=order + rest)
+    return layer.net.op("Transpose", layer.x, perm=lower.full_perm(order, rank(layer.x)))
 
 
 def split(layer: Layer) -> list[Value]:

@@ -9,7 +9,8 @@ import numpy as np
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.constants import transposed
-from graphscope.formats.openvino.layer import Layer, Reader, axis_in, rank
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import axis_in, rank
 from graphscope.ir.records import Value
 
 
@@ -72,14 +73,9 @@ def mvn(layer: Layer) -> Value:
         axes = p.wholes("reduction_axes", range(first, rank(x)))
     if not axes:
         return layer.net.op("Sub", x, x)
-    return layer.net.op(
-        "MVN",
-        x,
-        axes=axes,
-        eps=p.number("eps"),
-        eps_mode=p.choice("eps_mode", "inside_sqrt outside_sqrt", "inside_sqrt"),
-        normalize_variance=p.flag("normalize_variance"),
-    )
+    eps, mode = p.number("eps"), p.choice("eps_mode", "inside_sqrt outside_sqrt", "inside_sqrt")
+    attrs = {"eps": eps, "eps_mode": mode, "normalize_variance": p.flag("normalize_variance")}
+    return layer.net.op("MVN", x, axes=axes, **attrs)
 
 
 def normalize_l2(layer: Layer) -> Value:

@@ -6,7 +6,8 @@ import numpy as np
 
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.openvino.document import Preprocess, blob_of
-from graphscope.formats.openvino.layer import Layer, sizes
+from graphscope.formats.openvino.layer import Layer
+from graphscope.formats.openvino.shapes import sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import format_shape, plural, static_shape
 

@@ -8,7 +8,8 @@ from functools import partial
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Opaque
 from graphscope.formats.openvino.constants import columns, regrouped, reshaped
-from graphscope.formats.openvino.layer import Layer, Reader, rank, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import format_shape
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Net, Opaque
-from graphscope.formats.openvino.layer import Layer, Reader, axis_in, changed_axes, rank, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
+from graphscope.formats.openvino.shapes import axis_in, changed_axes, rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import static_shape
 
@@ -37,9 +38,7 @@ class _Target:
         if old := static_shape(tuple((x.shape or ())[axis] for axis in self.axes)):
             exact = np.multiply(old, scales[self.axes], dtype=float)
             if ((new := np.floor(exact + np.multiply(old, _SLACK))) > exact).any():
-                return replace(self, sizes=new.astype(int).tolist(), scales=None).resize(
-                    net, x, grid, **attrs
-                )
+                return _Target(self.axes, new.astype(int).tolist()).resize(net, x, grid, **attrs)
         return net.op("Resize", x, None, scales, **attrs)
 
     def sized(self, net: Net, x: Value) -> _Target:
@@ -56,9 +55,9 @@ class _Target:
         new = net.known(given) if isinstance(given, Value) else given
         old = static_shape(tuple((x.shape or ())[axis] for axis in self.axes))
         old = old if self.scales is None else (1,) * len(self.axes)
-        return (
-            None if new is None or old is None else {*np.sign(np.subtract(new, old)).tolist()} - {0}
-        )
+        if new is None or old is None:
+            return None
+        return {*np.sign(np.subtract(new, old)).tolist()} - {0}
 
 
 def _nearest(net: Net, x: Value, target: _Target, grid: str, rounding: str) -> Value:
@@ -137,9 +136,8 @@ def interpolate(layer: Layer) -> Value:
     if "cubic" in mode:
         attrs = {"mode": "cubic", "cubic_coeff_a": p.number("cube_coeff", -0.75)}
     if "pillow" in mode:
-        return target.sized(net, x).resize(
-            net, x, "half_pixel", antialias=1, exclude_outside=1, **attrs
-        )
+        target, grid = target.sized(net, x), "half_pixel"
+        attrs = {"antialias": 1, "exclude_outside": 1, **attrs}
     return target.resize(net, x, grid, **attrs)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -43,6 +44,11 @@ class Settings:
             wanted = ", ".join(choices.split())
             raise ValueError(f"{name} must be one of {wanted}, not {self.text(name)!r}")
         return word
+
+    def tensor_name(self, name: str) -> str:
+        """Pick from a list of tensor names the one that OpenVINO's `any_name` gives, or ""."""
+        names = re.split(r"(?<!\\),", self.text(name, ""))
+        return min((each.strip().replace("\\,", ",") for each in names if each), default="")
 
     def words(self, name: str) -> list[str]:
         return self._texts.get(name, "").replace(",", " ").split()

@@ -12,8 +12,9 @@ import numpy as np
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import Net, Opaque
 from graphscope.formats.openvino.constants import reshaped
-from graphscope.formats.openvino.layer import Layer, Reader, rank, sizes
+from graphscope.formats.openvino.layer import Layer, Reader
 from graphscope.formats.openvino.settings import Settings
+from graphscope.formats.openvino.shapes import rank, sizes
 from graphscope.ir.records import Value
 from graphscope.ir.types import Shape, shapes_agree, static_shape
 from graphscope.ops.kernels.windows import split_padding, window_axes
@@ -30,20 +31,16 @@ class Window:
 
     @classmethod
     def of(cls, p: Settings, kernel: Sequence[int] = ()) -> Window:
-        def listed(
-            name: str, stem: str, default: Sequence[int] | None, ends: str = "yx"
-        ) -> list[int]:
+        def listed(name: str, stem: str, default: list[int] | None, sides: str = "yx") -> list[int]:
             if "kernel_x" not in p:
                 return p.wholes(name, default)
             usual = default or (None, None)  # version 2 names each side
-            return [p.whole(f"{stem}_{end}", each) for end, each in zip(ends, usual, strict=True)]
+            return [p.whole(f"{stem}_{side}", n) for side, n in zip(sides, usual, strict=True)]
 
         kernel = list(kernel) or listed("kernel", "kernel", None)
         ones, zeros = [1] * len(kernel), [0] * len(kernel)
-        strides, dilations = (
-            listed("strides", "stride", ones),
-            listed("dilations", "dilation", ones),
-        )
+        strides = listed("strides", "stride", ones)
+        dilations = listed("dilations", "dilation", ones)
         before = listed("pads_begin", "pad", zeros)
         after = listed("pads_end", "pad", before, "br")
         mode = p.choice("auto_pad", "explicit notset valid same_upper same_lower auto", "explicit")
@@ -74,9 +71,8 @@ class Window:
         if not self.same or known is None:
             return self
         axes = window_axes(known, self.kernel, self.strides, self.dilations, None, self.same)
-        return replace(
-            self, before=[a.before for a in axes], after=[a.after for a in axes], same=""
-        )
+        before, after = [axis.before for axis in axes], [axis.after for axis in axes]
+        return replace(self, before=before, after=after, same="")
 
     def attrs(self, padded: bool = True) -> dict[str, Any]:
         pads = {"auto_pad": self.same} if self.same else {"pads": self.before + self.after}
@@ -168,15 +164,13 @@ def legacy_convolution(layer: Layer, transposed: bool = False) -> Value:
     if min(group, out) < 1 or out % group or channels % group:
         raise ValueError(f"{group} groups do not divide {channels} channels into {out}")
     sides = (channels, out // group) if transposed else (out, channels // group)
-    blobs = (
-        layer.blob("weights", 1, [*sides, *window.kernel]),
-        layer.optional_blob("biases", 2, [out]),
-    )
+    weights = layer.blob("weights", 1, [*sides, *window.kernel])
+    operands = [x, weights, layer.optional_blob("biases", 2, [out])]
     if not transposed:
-        return layer.net.op("Conv", x, *blobs, group=group, **padded.attrs())
+        return layer.net.op("Conv", *operands, group=group, **padded.attrs())
     none, stated = [0] * len(window.kernel), layer.node.inputs[0].shape
     wanted = sizes(layer.out[2:]) if x.shape == stated else None  # it states no output padding
-    return _deconvolve(layer.net, [x, *blobs], group, window, none, wanted)
+    return _deconvolve(layer.net, operands, group, window, none, wanted)
 
 
 def pool(layer: Layer, kind: str) -> list[Value]:
@@ -184,12 +178,8 @@ def pool(layer: Layer, kind: str) -> list[Value]:
     window = Window.of(p).on(x)
     rounding = _rounding(layer, window)
     counted = kind == "AveragePool" and not p.flag("exclude_pad")
-    if (
-        counted
-        and rounding != "floor"
-        and any(window.before + window.after)
-        and not layer.is_legacy
-    ):
+    is_padded = any(window.before + window.after)
+    if counted and is_padded and rounding != "floor" and not layer.is_legacy:
         window, rounding = window.overhung(rounding), "floor"  # today's plugin counts overhang too
     # With `ceil`, OpenVINO keeps a last window that starts past the input. ONNX drops it.
     slack = [stride - 1 if rounding == "ceil" else 0 for stride in window.strides]

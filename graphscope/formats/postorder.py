@@ -1,0 +1,29 @@
+"""The depth-first walk that orders an OpenVINO model's layers and finds a DOT file's cycles.
+
+networkx gives the same order, but importing it takes longer than reading most of these files.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def postorder(successors: Mapping[T, Sequence[T]]) -> dict[T, int]:
+    """Number the nodes in depth-first postorder, starting from each in the mapping's order.
+
+    An edge closes a cycle exactly when its target's number is no lower than its source's.
+    """
+    numbers: dict[T, int] = {}
+    seen: set[T] = set()
+    stack = [(node, False) for node in reversed(list(successors))]
+    while stack:
+        node, is_expanded = stack.pop()
+        if is_expanded:
+            numbers[node] = len(numbers)
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((each, False) for each in reversed(successors[node]))]
+    return numbers
