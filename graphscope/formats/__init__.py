@@ -1,4 +1,4 @@
-"""Model files in and out. A file's content decides its format, not its suffix."""
+"""Reads and writes model files. A file's content decides its format, not its suffix."""
 
 from __future__ import annotations
 
@@ -25,17 +25,21 @@ _SNIFFED_BYTES = 1 << 20
 
 
 def is_dot(path: Path) -> bool:
-    """Whether `read_model` takes it for DOT, whose graph can be seen but not compiled."""
+    """Whether `read_model` would read this file as DOT, which can be viewed but not compiled."""
     start = read_bytes(path, _SNIFFED_BYTES) if path.is_file() else b""
     return _is_dot(decode_text(start))
 
 
 def _is_dot(start: str) -> bool:
+    """Whether a file that starts with this text is DOT."""
     return _DOT.match(start) is not None and not _is_onnx_protobuf_text(start)
 
 
 def _is_onnx_protobuf_text(start: str) -> bool:
-    """It starts like a Caffe net or like DOT, so only the names of its fields tell."""
+    """Whether a file that starts with this text is an ONNX model in protobuf's text format.
+
+    It starts like a Caffe net or like DOT, so only the names of its fields tell.
+    """
     fields = (r"\bgraph\s*+\{", r"\bnode\s*+\{[^{}]*\bop_type\s*+:")
     has_fields = _PROTOTXT.match(start) and all(re.search(field, start) for field in fields)
     return bool(has_fields) or start.lstrip().startswith("ir_version")
@@ -56,6 +60,7 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
 
 
 def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
+    """Detect a file's format, and hand its bytes to the reader for that format."""
     path, start = source.files[0], decode_text(data[:_SNIFFED_BYTES])
     if _XML.match(start):
         from graphscope.formats.openvino import read_ir
@@ -83,7 +88,7 @@ def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
 
 
 def undecoded_name(graph: Graph) -> str | None:
-    """A name whose bytes are not all UTF-8, and are spelt out, if the graph has one."""
+    """Return the first name or kind in which bytes that are not UTF-8 are spelt out, if any."""
     ops, values = graph.store.ops.values(), graph.store.values.values()
     names = [*(op.kind for op in ops), *(op.name for op in ops), *(v.name for v in values)]
     return next((name for name in names if "\\" in name and re.search(SPELT_OUT_BYTE, name)), None)

@@ -39,6 +39,7 @@ class GraphBuilder:
         return value
 
     def write_new_value(self, name: str, type_: Type) -> Value:
+        """Store a value with a fresh id, and return it."""
         return self.write_value(Value(next(self.ids), name, *type_))
 
     def write_op(
@@ -51,4 +52,5 @@ class GraphBuilder:
         return op
 
     def write_fact(self, op: Op, fact: object) -> None:
+        """Attach a fact, which is a dataclass instance, to an op."""
         self.graph.store.write("fact", (op.id, type(fact).__name__), fact_fields(fact))

@@ -73,6 +73,7 @@ def describe_unparsed(data: bytes, path: Path) -> str | None:
 
 
 def _first_match(formats: tuple[tuple[bytes, str], ...], data: bytes) -> str | None:
+    """Return "this is ..." for the first of the formats whose pattern matches the file's start."""
     head = data[:_HEAD_BYTES]
     found = (what for pattern, what in formats if re.match(pattern, head, re.DOTALL))
     return next((f"this is {what}" for what in found), None)

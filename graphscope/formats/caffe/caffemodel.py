@@ -1,4 +1,4 @@
-"""Where each layer's weights lie in a .caffemodel. Only the fields that hold them are read."""
+"""Finds where each layer's weights lie in a .caffemodel, without reading the weights."""
 
 from __future__ import annotations
 
@@ -22,17 +22,21 @@ from graphscope.ir.types import Array
 
 # By a field of NetParameter: the fields of a layer's name and of its blobs. 2 is the V1 form.
 _LAYER_FIELDS = {100: (1, 7), 2: (4, 6)}
-_OLD_SIZES, _FLOATS, _SHAPE, _DOUBLES, _RAW_TYPE, _RAW = (1, 2, 3, 4), 5, 7, 8, 10, 12
+_LEGACY_DIMS, _FLOATS, _SHAPE, _DOUBLES, _RAW_TYPE, _RAW = (1, 2, 3, 4), 5, 7, 8, 10, 12
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}  # NVIDIA's fork, and OpenCV's half-size models
 _VARINT, _SPAN, _WIDTHS = 0, 2, {1: 8, 5: 4}
 
 
 class _Malformed(Exception):
+    """The bytes are not valid protobuf, or not a valid blob."""
+
     pass
 
 
 @dataclass
-class Blob:
+class CaffeBlob:
+    """One weight tensor in a caffemodel: its shape, stored dtype and byte ranges."""
+
     path: Path
     shape: tuple[int, ...] = ()
     dtype: str = "<f4"
@@ -40,14 +44,16 @@ class Blob:
 
     @cached_property
     def size(self) -> int:
-        """In bytes."""
+        """The number of bytes stored."""
         return sum(end - start for start, end in self.spans)
 
     @property
     def count(self) -> int:
+        """The number of elements stored."""
         return self.size // np.dtype(self.dtype).itemsize
 
     def read(self, layer: str) -> Array:
+        """Read the data as a flat float32 array. `layer` is named in errors."""
         data = np.frombuffer(read_spans(self.path, self.spans, layer), self.dtype)
         with np.errstate(all="ignore"):  # a double may be too large
             return data.astype(np.float32, copy=False)
@@ -55,29 +61,35 @@ class Blob:
 
 @dataclass
 class Caffemodel:
-    layers: dict[str, list[Blob]]
+    """The blobs of each layer in a caffemodel, by layer name."""
+
+    layers: dict[str, list[CaffeBlob]]
     fault: str = ""  # a clause, if the file could not be read to its end
 
 
 def scan_caffemodel(path: Path) -> Caffemodel:
+    """Index a caffemodel's blobs. A damaged file gives those before the damage, and a `fault`."""
     try:
         with path.open("rb") as file:
-            return _Scanner(path.absolute(), file).net()
+            return _CaffemodelScanner(path.absolute(), file).scan_net()
     except OSError as error:
         return Caffemodel({}, f"cannot be read ({one_line(error)})")
 
 
-class _Scanner:
+class _CaffemodelScanner:
+    """Walks the protobuf wire format of a caffemodel, seeking past all the data."""
+
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self.file, self.size = path, file, os.fstat(file.fileno()).st_size
         self.name: str | None = None  # of the layer that was met last
 
-    def net(self) -> Caffemodel:
+    def scan_net(self) -> Caffemodel:
+        """Index the NetParameter message, which is the whole file."""
         model = Caffemodel({})
         try:
-            for number, wire, start, end in self.fields(0, math.inf):
+            for number, wire, start, end in self.scan_fields(0, math.inf):
                 if number in _LAYER_FIELDS and wire == _SPAN:
-                    blobs = self.layer(start, end, *_LAYER_FIELDS[number])
+                    blobs = self.scan_layer(start, end, *_LAYER_FIELDS[number])
                     if blobs and self.name is not None:
                         model.layers[self.name] = blobs
         except _Malformed:
@@ -86,51 +98,57 @@ class _Scanner:
                 model.fault = f"is truncated or corrupt from layer {self.name!r} on"
         return model
 
-    def layer(self, start: int, end: int, name_field: int, blob_field: int) -> list[Blob]:
+    def scan_layer(self, start: int, end: int, name_field: int, blob_field: int) -> list[CaffeBlob]:
+        """Return the blobs of the layer message in this byte range, and note its name."""
         blobs = []
-        for number, wire, first, last in self.fields(start, end):
+        for number, wire, first, last in self.scan_fields(start, end):
             if (number, wire) == (name_field, _SPAN):
                 self.name = decode_name(self.file.read(min(last - first, 4 * MAX_NAME)))
             elif (number, wire) == (blob_field, _SPAN):
-                blobs.append(self.blob(first, last))
+                blobs.append(self.scan_blob(first, last))
         return blobs
 
-    def blob(self, start: int, end: int) -> Blob:
-        blob, old = Blob(self.path), {}
-        for number, wire, first, last in self.fields(start, end):
-            if wire == _VARINT and number in _OLD_SIZES:
+    def scan_blob(self, start: int, end: int) -> CaffeBlob:
+        """Return the shape, dtype and data ranges of the BlobProto in this byte range."""
+        blob, old = CaffeBlob(self.path), {}
+        for number, wire, first, last in self.scan_fields(start, end):
+            if wire == _VARINT and number in _LEGACY_DIMS:
                 old[number] = first
             elif wire == _VARINT and number == _RAW_TYPE and first in _RAW_TYPES:
                 blob.dtype = _RAW_TYPES[first]
             elif wire == _SPAN and number == _SHAPE:
-                blob.shape = tuple(islice(self.sizes(first, last), MAX_RANK + 1))
+                blob.shape = tuple(islice(self.scan_dims(first, last), MAX_RANK + 1))
             elif wire != _VARINT and number in (_FLOATS, _DOUBLES, _RAW):
                 blob.dtype = "<f8" if number == _DOUBLES else blob.dtype
                 blob.spans.append((first, last))
         if len(blob.shape) > MAX_RANK or blob.size % np.dtype(blob.dtype).itemsize:
             raise _Malformed
         if old and not blob.shape:
-            blob.shape = tuple(old.get(number, 1) for number in _OLD_SIZES)
+            blob.shape = tuple(old.get(number, 1) for number in _LEGACY_DIMS)
         elif not blob.shape and blob.count != 1:
             blob.shape = (blob.count,)
         return blob
 
-    def sizes(self, start: int, end: int) -> Iterator[int]:
-        for number, wire, first, last in self.fields(start, end):
+    def scan_dims(self, start: int, end: int) -> Iterator[int]:
+        """Yield the dimensions of the BlobShape in this byte range, packed or not."""
+        for number, wire, first, last in self.scan_fields(start, end):
             if (number, wire) == (1, _VARINT):
                 yield first
             while (number, wire) == (1, _SPAN) and self.file.tell() < last:
-                yield self.varint()
+                yield self.read_varint()
 
-    def fields(self, start: int, end: float) -> Iterator[tuple[int, int, int, int]]:
-        """Number, wire type, and then the value of a varint, or else where the bytes lie."""
+    def scan_fields(self, start: int, end: float) -> Iterator[tuple[int, int, int, int]]:
+        """Yield the number, wire type, start and end of each protobuf field in a byte range.
+
+        For a varint, its value stands in place of the start.
+        """
         position = start
         while position < min(end, self.size):
             self.file.seek(position)
-            number, wire = divmod(self.varint(), 8)
+            number, wire = divmod(self.read_varint(), 8)
             if not number or wire not in (_VARINT, _SPAN, *_WIDTHS):
                 raise _Malformed
-            length = _WIDTHS.get(wire) or self.varint()
+            length = _WIDTHS.get(wire) or self.read_varint()
             first = self.file.tell()
             position = first if wire == _VARINT else first + length
             if position > end:
@@ -139,7 +157,7 @@ class _Scanner:
         if position > self.size or self.size < end < math.inf:
             raise _Malformed
 
-    def varint(self) -> int:
+    def read_varint(self) -> int:
         value = 0
         for shift in range(0, 70, 7):
             if not (byte := self.file.read(1)):

@@ -1,4 +1,4 @@
-"""Protobuf's text format, read without a schema: each fork of Caffe has its own."""
+"""Parses protobuf's text format without a schema, since each fork of Caffe has its own."""
 
 from __future__ import annotations
 
@@ -22,29 +22,34 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(rb"\\(?:([0-3]?[0-7]{1,2})|x([0-9a-fA-F]{1,2})|(.))")
 _CONTROL_CHARACTERS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
 _CLOSERS = {"{": "}", "<": ">"}
-_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 class Message:
-    """Fields by name, each with all its values. A getter raises ValueError for a misfit."""
+    """A parsed block: every value of each field, with getters that convert them by type.
+
+    A getter raises ValueError if a value has another type, and notes the field in `accessed`.
+    One that returns a single value takes the last; with no default, the field is required.
+    """
 
     def __init__(self, line: int = 0) -> None:
         self.line = line
         self.fields: dict[str, list[str | Message]] = {}
-        self.asked: set[str] = set()
+        self.accessed: set[str] = set()
 
     def __contains__(self, name: str) -> bool:
         return name in self.fields
 
     def children(self, name: str) -> list[Message]:
-        self.asked.add(name)
+        """Return every nested block with this name."""
+        self.accessed.add(name)
         found = self.fields.get(name, [])
         if not all(isinstance(each, Message) for each in found):
             raise ValueError(f"{name} must be a block in braces")
         return [each for each in found if isinstance(each, Message)]
 
     def child(self, name: str) -> Message:
-        """An absent block is an empty one, and repeats of it are merged."""
+        """Return the nested block with this name, merging repeats; an absent one is empty."""
         first, *rest = self.children(name) or [Message(self.line)]
         for other in rest:
             for key, values in other.fields.items():
@@ -53,36 +58,48 @@ class Message:
         return first
 
     def texts(self, name: str) -> list[str]:
-        return self._all(name, str, "a word")
+        """Return every value of a repeated field, as strings."""
+        return self._parse_all(name, str, "a word")
 
-    def wholes(self, name: str) -> list[int]:
-        return self._all(name, _whole, "a whole number")
+    def integers(self, name: str) -> list[int]:
+        """Return every value of a repeated field, as integers."""
+        return self._parse_all(name, _parse_int, "a whole number")
 
     def numbers(self, name: str) -> list[float]:
-        return self._all(name, _parse_float, "a number")
+        """Return every value of a repeated field, as floats."""
+        return self._parse_all(name, _parse_float, "a number")
 
     def text(self, name: str, default: str | None = None) -> str:
-        return _last(name, self.texts(name), default)
+        """Return a field's value as a string."""
+        return _last_or_default(name, self.texts(name), default)
 
-    def whole(self, name: str, default: int | None = None) -> int:
-        return _last(name, self.wholes(name), default)
+    def integer(self, name: str, default: int | None = None) -> int:
+        """Return a field's value as an integer."""
+        return _last_or_default(name, self.integers(name), default)
 
     def number(self, name: str, default: float | None = None) -> float:
-        return _last(name, self.numbers(name), default)
+        """Return a field's value as a float."""
+        return _last_or_default(name, self.numbers(name), default)
 
     def flag(self, name: str, default: bool = False) -> bool:
-        return _last(name, self._all(name, lambda t: _TRUTHS[t.lower()], "true or false"), default)
+        """Return a field's value as a boolean."""
+        flags = self._parse_all(name, lambda word: _BOOLEANS[word.lower()], "true or false")
+        return _last_or_default(name, flags, default)
 
     def choice(self, name: str, choices: str, default: str, first: int = 0) -> str:
-        """An enum, by name or by number. `choices` are in order of number, from `first`."""
+        """Return the name of an enum field's value, which the file may give by name or by number.
+
+        `choices` are in order of number, from `first`.
+        """
         names, word = choices.split(), self.text(name, default).upper()
         numbered = {str(number): each for number, each in enumerate(names, first)}
         if word not in names and word not in numbered:
             raise ValueError(f"{name} must be one of {', '.join(names)}, not {word}")
         return numbered.get(word, word)
 
-    def _all(self, name: str, convert: Callable[[str], T], wanted: str) -> list[T]:
-        self.asked.add(name)
+    def _parse_all(self, name: str, convert: Callable[[str], T], wanted: str) -> list[T]:
+        """Convert every value of a field. `wanted` describes the type, for errors."""
+        self.accessed.add(name)
         found = []
         for value in self.fields.get(name, ()):
             if isinstance(value, Message):
@@ -95,17 +112,20 @@ class Message:
 
 
 def _parse_float(text: str) -> float:
+    """Parse a float, which may end in `f`."""
     return float(re.sub(r"(?<=[\d.])[fF]$", "", text))
 
 
-def _whole(text: str) -> int:
+def _parse_int(text: str) -> int:
+    """Parse a decimal or hexadecimal integer that fits in 64 bits."""
     value = int(text, 16 if "x" in text.lower() else 10)
     if abs(value) >= 2**63:
         raise ValueError
     return value
 
 
-def _last(name: str, values: list[T], default: T | None) -> T:
+def _last_or_default(name: str, values: list[T], default: T | None) -> T:
+    """Return a field's last value, or `default`; raise ValueError if there is neither."""
     if values:
         return values[-1]
     if default is None:
@@ -114,19 +134,23 @@ def _last(name: str, values: list[T], default: T | None) -> T:
 
 
 def parse_prototxt(text: str, where: str) -> Message:
+    """Parse a whole prototxt. `where` names the file in errors."""
     # Parsing them all would take a minute.
     if sum(1 for _ in re.finditer(r"layers?\s*+:?\s*+[{<]", text)) > MAX_OPS:
         raise GraphscopeError(f"{where}: {too_many_ops()}.")
-    return _Parser(text, where).message("", 0)
+    return _PrototxtParser(text, where).parse_message("", 0)
 
 
-class _Parser:
+class _PrototxtParser:
+    """A recursive-descent parser with one token of lookahead, in `kind` and `text`."""
+
     def __init__(self, text: str, where: str) -> None:
         self.where, self.line = where, 1
-        self.tokens = self._tokens(text.replace("\r\n", "\n").replace("\r", "\n"))
+        self.tokens = self._scan(text.replace("\r\n", "\n").replace("\r", "\n"))
         self.kind, self.text = next(self.tokens)
 
-    def _tokens(self, text: str) -> Iterator[tuple[str, str]]:
+    def _scan(self, text: str) -> Iterator[tuple[str, str]]:
+        """Yield the kind and text of each token, counting lines, and then "end" for ever."""
         for match in _TOKEN.finditer(text):
             if match.lastgroup == "space":
                 self.line += match[0].count("\n", 0, -1 if match.end() == len(text) else None)
@@ -136,20 +160,24 @@ class _Parser:
             yield "end", ""
 
     def take(self) -> str:
+        """Consume the current token, and return its text."""
         text = self.text
         self.kind, self.text = next(self.tokens)
         return text
 
     def skip(self, *signs: str) -> bool:
+        """Consume the current token if it is one of `signs`, and say whether it was."""
         return self.text in signs and bool(self.take())
 
-    def expected(self, what: str) -> GraphscopeError:
+    def syntax_error(self, what: str) -> GraphscopeError:
+        """Return the error for finding the current token where `what` was expected."""
         found = "the file ends" if self.kind == "end" else f"there is {self.text[:40]!r}"
         if self.text in ("'", '"'):
             found = "a quote is not closed"
         return GraphscopeError(f"{self.where}, line {self.line}: {found} where {what} should be.")
 
-    def message(self, closer: str, depth: int) -> Message:
+    def parse_message(self, closer: str, depth: int) -> Message:
+        """Parse a block up to its `closer`, which is "" for the whole file."""
         message = Message(self.line)
         if closer:
             self.take()
@@ -159,35 +187,37 @@ class _Parser:
         while self.text != closer:
             if self.kind != "word" or len(self.text) > _MAX_FIELD_NAME:
                 closing = f" or the {closer} for line {message.line}" if closer else ""
-                raise self.expected(f"a field's name{closing}")
+                raise self.syntax_error(f"a field's name{closing}")
             name = self.take()
             values = message.fields.setdefault(name, [])
             if not self.skip(":") and self.text not in ("{", "<", "["):
-                raise self.expected(f"a colon after {name[:40]}")
+                raise self.syntax_error(f"a colon after {name[:40]}")
             if self.skip("["):
                 while not self.skip("]"):
-                    values.append(self.value(name, depth))
+                    values.append(self.parse_value(name, depth))
                     self.skip(",")
             else:
-                values.append(self.value(name, depth))
+                values.append(self.parse_value(name, depth))
             self.skip(",", ";")
         self.take()
         return message
 
-    def value(self, name: str, depth: int) -> str | Message:
+    def parse_value(self, name: str, depth: int) -> str | Message:
+        """Parse one value of the field `name`: a block, a word, or adjacent quoted strings."""
         if self.text in _CLOSERS:
-            return self.message(_CLOSERS[self.text], depth + 1)
+            return self.parse_message(_CLOSERS[self.text], depth + 1)
         if self.kind == "word":
             return self.take()
         if self.kind != "quoted":
-            raise self.expected(f"the value of {name[:40]}")
+            raise self.syntax_error(f"the value of {name[:40]}")
         parts = []
         while self.kind == "quoted":
-            parts.append(_ESCAPE.sub(_unescaped, self.take()[1:-1].encode()))
+            parts.append(_ESCAPE.sub(_unescape, self.take()[1:-1].encode()))
         return decode_name(b"".join(parts))
 
 
-def _unescaped(match: re.Match[bytes]) -> bytes:
+def _unescape(match: re.Match[bytes]) -> bytes:
+    """Return the byte that a backslash escape stands for."""
     octal, hexadecimal, letter = match.groups()
     if letter:
         return letter.translate(_CONTROL_CHARACTERS)

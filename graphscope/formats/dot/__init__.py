@@ -1,4 +1,8 @@
-"""Any tool's DOT file as a graph to look at. Its ops have no meaning, so it cannot be run."""
+"""Reads any program's DOT file as a graph to look at. Its ops have no meaning, so it cannot run.
+
+The text is parsed into a DotDocument, which gives a generic Sketch. The first `refine_*` function
+that recognizes the program amends the sketch, and the Graph is built from that.
+"""
 
 from __future__ import annotations
 
@@ -6,23 +10,23 @@ import re
 
 from graphscope.base.decoding import decode_text
 from graphscope.base.errors import GraphscopeError
-from graphscope.formats.dot import dialects, gapi, networks
+from graphscope.formats.dot import compiler_dumps, gapi, runtime_dumps
 from graphscope.formats.dot.build import build_graph
-from graphscope.formats.dot.labels import lines_of, without_addresses
+from graphscope.formats.dot.labels import label_lines, without_addresses
 from graphscope.formats.dot.parser import parse_dot
-from graphscope.formats.dot.sketch import sketch_of
+from graphscope.formats.dot.sketch import make_sketch
 from graphscope.ir.graph import Graph, Source
 
-_DIALECTS = (
-    gapi.read_gapi,
-    networks.read_openvino,
-    networks.read_opencv,
-    dialects.read_xla,
-    dialects.read_torch_fx,
-    dialects.read_relay,
-    dialects.read_control_flow,
-    dialects.read_gstreamer,
-    dialects.read_graphscope,
+_REFINERS = (
+    gapi.refine_gapi,
+    runtime_dumps.refine_openvino,
+    runtime_dumps.refine_opencv,
+    compiler_dumps.refine_xla,
+    compiler_dumps.refine_torch_fx,
+    compiler_dumps.refine_relay,
+    compiler_dumps.refine_control_flow,
+    compiler_dumps.refine_gstreamer,
+    compiler_dumps.refine_graphscope,
 )
 _CHARSET = re.compile(rb'charset"?\s*+=\s*+"?([\w-]++)')
 # The values of `charset` that Graphviz knows, besides UTF-8.
@@ -44,7 +48,7 @@ def read_dot(data: bytes, source: Source, *, labels: bool = True) -> Graph:
         document = parse_dot(decode_text(data, declared=declared), where)
     if not document.nodes:
         raise GraphscopeError(f"{where}: the graph has no nodes.")
-    sketch = sketch_of(document)
-    any(read(document, sketch) for read in _DIALECTS)
-    title = without_addresses(", ".join(lines_of(document.label)[:2]) or document.name)
+    sketch = make_sketch(document)
+    any(refine(document, sketch) for refine in _REFINERS)
+    title = without_addresses(", ".join(label_lines(document.label)[:2]) or document.name)
     return build_graph(sketch, title, source, labels=labels)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Node:
+class ParsedNode:
+    """A node of a DOT file."""
+
     id: str
     label: str = ""
     shape: str = ""
@@ -15,7 +17,9 @@ class Node:
 
 
 @dataclass(slots=True)
-class Edge:
+class ParsedEdge:
+    """An edge of a DOT file, from the node `tail` to the node `head`."""
+
     tail: str
     head: str
     label: str = ""
@@ -26,19 +30,23 @@ class Edge:
 
 
 @dataclass(slots=True)
-class Cluster:
+class ParsedCluster:
+    """A cluster subgraph. `parent` is an index into the document's clusters."""
+
     id: str
     parent: int | None
     label: str = ""
 
 
 @dataclass
-class Document:
+class DotDocument:
+    """The first graph of a DOT file."""
+
     name: str
     directed: bool
     label: str = ""
     charset: str = ""
-    nodes: list[Node] = field(default_factory=list)
-    edges: list[Edge] = field(default_factory=list)  # in the file's order
-    clusters: list[Cluster] = field(default_factory=list)  # each after its parent
+    nodes: list[ParsedNode] = field(default_factory=list)
+    edges: list[ParsedEdge] = field(default_factory=list)  # in the file's order
+    clusters: list[ParsedCluster] = field(default_factory=list)  # each after its parent
     graphs: int = 1  # in the file, of which this is the first

@@ -1,4 +1,4 @@
-"""The words of the DOT language."""
+"""The tokenizer of the DOT language."""
 
 from __future__ import annotations
 
@@ -23,12 +23,16 @@ _TOKEN = re.compile(
 )
 _ANGLES = re.compile("[<>]")
 _ESCAPE = re.compile(r'\\["\n\\]')
-_ESCAPES = {'\\"': '"', "\\\n": "", "\\\\": "\\\\"}  # the others are left for the label's reader
+_ESCAPES = {'\\"': '"', "\\\n": "", "\\\\": "\\\\"}  # the others are left for `label_fields`
 _OPENERS = {'"': "a quoted string", "/*": "a comment", "<": "an HTML string"}
 
 
-class Tokens:
-    """Looks at one token. The `kind` of a keyword or a sign is that itself, in lower case."""
+class DotTokens:
+    """A stream of DOT tokens, with one token of lookahead.
+
+    `kind` is that of the current token. For a keyword or a sign it is the token itself, in lower
+    case.
+    """
 
     def __init__(self, text: str, where: str) -> None:
         lines = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -37,22 +41,25 @@ class Tokens:
         self.kind, self._text, self._place = next(self._tokens)
 
     def advance(self) -> str:
+        """Consume the current token, and return its text."""
         text = self._text
         self.kind, self._text, self._place = next(self._tokens)
         return text
 
     def skip(self, kind: str) -> bool:
+        """Consume the current token if it is of this kind, and say whether it was."""
         if found := self.kind == kind:
             self.advance()
         return found
 
     def expect(self, kind: str) -> str:
+        """Consume a token of this kind and return its text, or raise a syntax error."""
         if self.kind != kind:
             raise self.unexpected()
         return self.advance()
 
-    def name(self) -> str:
-        """An ID, in any of its spellings."""
+    def read_id(self) -> str:
+        """Consume an ID: a word, a number, or quoted or HTML strings joined by `+`."""
         if self.kind == WORD:
             return self.advance()
         parts = [self.expect(STRING)]
@@ -61,6 +68,7 @@ class Tokens:
         return "".join(parts)
 
     def unexpected(self) -> GraphscopeError:
+        """Return the syntax error for the current token."""
         if self.kind == UNCLOSED:
             return self.error(f"this is not valid DOT ({_OPENERS[self._text]} is not closed)")
         if self.kind == END:
@@ -68,10 +76,12 @@ class Tokens:
         return self.error(f"this is not valid DOT near {one_line(repr(self._text), 60)}")
 
     def error(self, cause: str) -> GraphscopeError:
+        """Return an error that names the file and the current token's line."""
         line = self._source.count("\n", 0, self._place) + 1
         return GraphscopeError(f"{self._where}, line {line}: {cause}.")
 
     def _scan(self) -> Iterator[tuple[str, str, int]]:
+        """Yield the kind, text and offset of each token, and then END for ever."""
         source, at = self._source, 0
         while token := _TOKEN.match(source, at):
             kind = token.lastgroup or END
@@ -88,6 +98,7 @@ class Tokens:
 
 
 def _end_of_html(text: str, start: int) -> int | None:
+    """Return the offset after the `>` that closes an HTML string, or None if none does."""
     depth = 1
     for angle in _ANGLES.finditer(text, start):
         depth += 1 if angle[0] == "<" else -1

@@ -1,4 +1,4 @@
-"""The layers of Caffe and OpenVINO that are read as ops of another name, for listing."""
+"""Which Caffe and OpenVINO layer types each op kind is read from, for listings and hints."""
 
 from __future__ import annotations
 
@@ -43,7 +43,10 @@ LAYER_TYPES: dict[str, tuple[str, ...]] = {
 
 
 def kind_hint(word: str, kinds: Iterable[str]) -> str:
-    """The end of a sentence about an unknown kind, which may be a layer's type."""
+    """Suggest what an unknown op kind may have meant, as the end of an error message.
+
+    If `word` is a layer type, it names the kinds that the layer is read as.
+    """
     read_as = [k for k, types in LAYER_TYPES.items() if word.lower() in map(str.lower, types)]
     if read_as:
         return f"that layer is read as {' or '.join(read_as)}."

@@ -1,4 +1,4 @@
-"""Building a Graph layer by layer, with shapes inferred on the way, for formats other than ONNX."""
+"""Builds a Graph layer by layer, inferring shapes as it goes, for Caffe and OpenVINO models."""
 
 from __future__ import annotations
 
@@ -27,25 +27,35 @@ from graphscope.ops.own import domain_for
 
 OPSET = 22  # the first whose pools drop a last window that starts in the padding, as Caffe's do
 # What senseless numbers in a file lead to.
-MISFITS = (ValueError, IndexError, OverflowError, ZeroDivisionError, MemoryError)
-_SIZES_ONLY = ("Shape", "PriorBox", "PriorBoxClustered")  # they may be folded without their data
+BAD_LAYER_ERRORS = (ValueError, IndexError, OverflowError, ZeroDivisionError, MemoryError)
+# These may be folded without the data of their inputs.
+_SHAPE_ONLY_KINDS = ("Shape", "PriorBox", "PriorBoxClustered")
 # In all. Otherwise a few bytes of attributes could ask for gigabytes.
-_MAX_MADE_NUMBERS = 1 << 26
+_MAX_TABLE_ELEMENTS = 1 << 26
 MAX_NAME = 4096  # in characters: a name is repeated in those of all its parts
 T = TypeVar("T")
 _Inputs: TypeAlias = Sequence[Value | None]
-Given: TypeAlias = Value | float | Sequence[int] | Array | None
+Operand: TypeAlias = Value | float | Sequence[int] | Array | None
 
 
 class Opaque(Exception):
-    """A layer that we know, with a setting that we do not. It is kept as an unknown op."""
+    """Raised by a converter that cannot express a layer in ONNX ops, with the reason.
+
+    The layer is then kept as one opaque op, which can be viewed but not run.
+    """
 
 
-class Net(GraphBuilder):
-    """Each op is made inside `with net.layer(...)`, and is named after that layer."""
+class NetBuilder(GraphBuilder):
+    """Adds the ONNX ops that each source layer is lowered to, and infers their types.
+
+    Each op is made inside `with net.in_layer(...)`, and is named after that layer.
+    """
 
     def __init__(self, source: Source, domain: str, layers: Iterable[str]) -> None:
-        """`domain` is that of the opaque ops. No other op will take the name of a layer."""
+        """Start an empty graph whose opaque ops will be in `domain`.
+
+        The names in `layers` are reserved, each for the main op of that layer.
+        """
         super().__init__(source)
         self._domain = domain
         self.graph.store.write("body", ROOT, Body(ROOT, source.name))
@@ -54,23 +64,26 @@ class Net(GraphBuilder):
         self._unclaimed = set(layers)
         self._names = Namer(self._unclaimed)
         self._inputs: set[str] = set()
-        self._once: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
         self._layer = SourceLayer("", "")
-        self._made: list[Op] = []  # for this layer
-        self._made_numbers = 0
+        self._layer_ops: list[Op] = []  # for this layer
+        self._table_elements = 0
         self.unrolled_steps = 0
-        self.lacking: set[int] = set()  # given absent weights, it gains what follows from them
+        self.unavailable: set[int] = set()  # given absent weights, it gains what follows from them
 
     @contextmanager
-    def layer(self, name: str, type_: str, place: str = "") -> Iterator[None]:
-        """A ValueError inside becomes an error that names the file, the `place` and the layer."""
-        self._layer, self._made = SourceLayer(name, type_), []
+    def in_layer(self, name: str, type_: str, place: str = "") -> Iterator[None]:
+        """Attribute the ops and errors made inside the `with` block to this source layer.
+
+        A ValueError inside becomes an error that names the file, the `place` and the layer.
+        """
+        self._layer, self._layer_ops = SourceLayer(name, type_), []
         try:
             if len(name) > MAX_NAME:
                 name = one_line(name, 60)
                 raise ValueError(f"its name has over {MAX_NAME:,} characters")
             yield
-        except MISFITS as error:
+        except BAD_LAYER_ERRORS as error:
             cause = one_line(error)
             if type(error) is not ValueError:
                 cause = f"its inputs and attributes do not fit each other ({cause})"
@@ -78,30 +91,33 @@ class Net(GraphBuilder):
             end = "" if cause.endswith("?") else "."
             raise GraphscopeError(f"{where}: layer {name!r} ({type_}): {cause}{end}") from None
 
-    def lower(
+    def lower_layer(
         self,
-        read: Callable[[], Value | Sequence[Value]] | None,
+        convert: Callable[[], Value | Sequence[Value]] | None,
         opaque: Callable[[], Sequence[Value]],
         names: Sequence[str],
         needed: int | None = None,
     ) -> list[Value]:
-        """The results of this layer, which take these names: from `read`, if it can. It need not
-        give more than `needed`."""
+        """Add the current layer's ops, and return its results renamed to `names`.
+
+        It calls `convert`, and falls back to `opaque` if there is no converter or it raises Opaque.
+        Results after the first `needed` may be left out.
+        """
         if len(names) > MAX_OPS:
             raise ValueError(too_many_ops())
-        start, problems = len(self._made), len(self._walk.problems)
+        start, problems = len(self._layer_ops), len(self._walk.problems)
         try:
-            found = read() if read else opaque()
+            found = convert() if convert else opaque()
         except Opaque as reason:
-            self._discard(self._made[start:])
-            del self._made[start:], self._walk.problems[problems:]
+            self._discard(self._layer_ops[start:])
+            del self._layer_ops[start:], self._walk.problems[problems:]
             self._layer = replace(self._layer, note=str(reason))
             found = opaque()
         results = [found] if isinstance(found, Value) else list(found)
         names = names[: max(len(results), len(names) if needed is None else needed)]
         if len(results) < len(names):
             raise ValueError(f"it has {len(names)} outputs, but can give only {len(results)}")
-        own = {value for op in self._made[start:] for value in op.outputs}
+        own = {value for op in self._layer_ops[start:] for value in op.outputs}
         for n, name in enumerate(names):
             if results[n].id not in own:  # so that every layer can be found by its name
                 results[n] = self.op("Identity", results[n])
@@ -111,57 +127,72 @@ class Net(GraphBuilder):
         return results[: len(names)]
 
     def input(self, name: str, type_: Type) -> Value:
+        """Add a graph input, and return its value."""
         if name in self._inputs:
             raise ValueError(f"the input {name!r} is declared twice")
         self._inputs.add(name)
         return self._add(INPUT, OWN_DOMAIN, name, (), [type_], {})[0]
 
     def output(self, name: str, value: Value) -> None:
+        """Add a graph output for `value`."""
         self._add(OUTPUT, OWN_DOMAIN, name, [value], (), {})
 
     def constant(self, data: Tensor | ArrayLike, role: str = "const", name: str = "") -> Value:
+        """Add a constant, named `name` or else `<layer>/<role>`, and return its value."""
         tensor = data if isinstance(data, Tensor) else Tensor.of(np.asarray(data))
         name = name or f"{self._layer.name}/{role}"
         return self._add(CONSTANT, OWN_DOMAIN, name, (), [tensor.type], {"value": tensor})[0]
 
-    def op(self, kind: str, *operands: Given, **attrs: Any) -> Value:
-        """A number stands for a constant of the first operand's dtype, a list for int64s, and None
-        for an omitted operand or attribute. `kind` is ONNX's, or one of our layers."""
+    def op(self, kind: str, *operands: Operand, **attrs: Any) -> Value:
+        """Add an op with one result, and return that result.
+
+        A number stands for a constant of the first operand's dtype, a list for int64s, and None for
+        an omitted operand or attribute. `kind` is ONNX's, or one of our layers.
+        """
         return self.ops(kind, 1, *operands, **attrs)[0]
 
-    def ops(self, kind: str, results: int, *operands: Given, **attrs: Any) -> list[Value]:
+    def ops(self, kind: str, results: int, *operands: Operand, **attrs: Any) -> list[Value]:
+        """Add an op with `results` results, and return them. Operands are as for `op`."""
         dtype = next((each.dtype for each in operands if isinstance(each, Value)), None)
-        inputs = [self._operand(each, dtype or "float32") for each in operands]
+        inputs = [self._as_value(each, dtype or "float32") for each in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
         name, domain = f"{self._layer.name}/{kind.lower()}", domain_for(self.graph, kind)
         return self._add(kind, domain, name, inputs, [Type()] * results, attrs)
 
-    def opaque(
+    def opaque_op(
         self, inputs: Sequence[Value], results: Sequence[Type], attrs: Mapping[str, Any]
     ) -> list[Value]:
-        """This layer as an unknown op, whose kind is the layer's type."""
+        """Add the current layer as one opaque op, whose kind is the layer's type."""
         return self._add(self._layer.type, self._domain, self._layer.name, inputs, results, attrs)
 
-    def afford(self, count: int) -> None:
-        """Call it before making a constant whose size comes from settings, not from weights."""
-        self._made_numbers += max(count, 0)
-        if self._made_numbers > _MAX_MADE_NUMBERS:
+    def reserve_table(self, count: int) -> None:
+        """Count `count` elements against the limit on generated constants, or raise ValueError.
+
+        Call it before making a constant whose size comes from attributes, not from weights.
+        """
+        self._table_elements += max(count, 0)
+        if self._table_elements > _MAX_TABLE_ELEMENTS:
             raise ValueError(
                 f"its attributes call for a table of {count:,} numbers, and the limit for all such "
-                f"tables is {_MAX_MADE_NUMBERS:,}"
+                f"tables is {_MAX_TABLE_ELEMENTS:,}"
             )
 
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """For what several layers share, such as weights and their rearrangements."""
-        if key not in self._once or not self._stands(self._once[key]):
-            self._once[key] = make()
-        found: T = self._once[key]
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gave for this key, calling it again only if its values were discarded.
+
+        It serves what several layers share, such as weights and their rearrangements.
+        """
+        if key not in self._cache or not self._is_in_graph(self._cache[key]):
+            self._cache[key] = make()
+        found: T = self._cache[key]
         return found
 
-    def known(self, value: Value) -> Array | None:
-        """The data of a constant, or of a small value that follows from constants and shapes.
-        None too if it is in a weights file that is absent."""
+    def known_data(self, value: Value) -> Array | None:
+        """Return the data of a constant, or of a small value computed from constants and shapes.
+
+        Returns None for any other value, and for data in a missing weights file.
+        """
         if (data := self._walk.data.get(value.id)) is not None:
             return data if is_concrete(data) else None
         try:
@@ -170,33 +201,35 @@ class Net(GraphBuilder):
         except WeightsError:
             return None
 
-    def problem(self) -> str | None:
-        """Why the first op that does not accept its operands does not."""
+    def first_error(self) -> str | None:
+        """Return the first error that shape inference has reported, if any."""
         return self._walk.problems[0][1] if self._walk.problems else None
 
-    def declare(self, value: Value, dtype: str | None, shape: Shape | None) -> Value:
-        """Fill in what inference could not tell."""
+    def refine_type(self, value: Value, dtype: str | None, shape: Shape | None) -> Value:
+        """Fill the gaps in a value's inferred type from a declared one, and return the value."""
         if value.shape is not None:
             pairs = zip(value.shape, shape or (), strict=False)
-            merged = tuple(known if isinstance(known, int) else told for known, told in pairs)
+            merged = tuple(dim if isinstance(dim, int) else stated for dim, stated in pairs)
             shape = merged if shape is not None and len(shape) == len(value.shape) else value.shape
-        told = replace(self.graph.value(value), dtype=value.dtype or dtype, shape=shape)
-        if told.type != value.type:
-            check_type(told.type)
-            self.write_value(told)
-            self._walk.types.pop(told.id, None)
-        return told
+        declared = replace(self.graph.value(value), dtype=value.dtype or dtype, shape=shape)
+        if declared.type != value.type:
+            check_type(declared.type)
+            self.write_value(declared)
+            self._walk.types.pop(declared.id, None)
+        return declared
 
     def finish(self) -> Graph:
+        """Drop unused constants, record the opsets, and return the graph."""
         if not self.graph.outputs():
             raise self.error("the model has no outputs")
-        unread = (op for op in self.graph.members(ROOT) if op.is_a(CONSTANT))
-        self._discard([op for op in unread if not self.graph.is_used(op.outputs[0])])
+        constants = (op for op in self.graph.members(ROOT) if op.is_a(CONSTANT))
+        self._discard([op for op in constants if not self.graph.is_used(op.outputs[0])])
         opsets = {op.domain: 1 for op in self.graph.ops()} | {"": OPSET}
         self.graph.store.write("model", ROOT, Model(tuple(sorted(opsets.items())), 10))
         return self.graph
 
-    def _operand(self, given: Given, dtype: str) -> Value | None:
+    def _as_value(self, given: Operand, dtype: str) -> Value | None:
+        """Return the value for an operand, adding a constant if it is a number, list or array."""
         if given is None or isinstance(given, Value):
             return given
         if isinstance(given, np.ndarray):
@@ -207,15 +240,16 @@ class Net(GraphBuilder):
     def _add(
         self, kind: str, domain: str, name: str, inputs: _Inputs, types: Sequence[Type], attrs: Any
     ) -> list[Value]:
+        """Add an op with results of these types, run inference on it, and return its results."""
         if len(self.graph.store.ops) >= MAX_OPS:
             raise ValueError(too_many_ops().replace("it has", "with it, the model has"))
         values = [self.write_new_value(name, check_type(type_)) for type_ in types]
-        given = {key: _attribute(value) for key, value in attrs.items() if value is not None}
+        given = {key: _normalize_attribute(v) for key, v in attrs.items() if v is not None}
         operands, results = [None if v is None else v.id for v in inputs], [v.id for v in values]
         op = self.write_op(name, kind, domain, operands, results, given)
-        self._made.append(op)
-        if kind not in _SIZES_ONLY and not self.lacking.isdisjoint(operands):
-            self.lacking.update(results)
+        self._layer_ops.append(op)
+        if kind not in _SHAPE_ONLY_KINDS and not self.unavailable.isdisjoint(operands):
+            self.unavailable.update(results)
         if op.computes:
             self._walk.visit(op)
             inferred = {key: check_type(labelled(self._walk.type_of(key))) for key in results}
@@ -223,9 +257,12 @@ class Net(GraphBuilder):
         return values
 
     def _name_ops(self, results: Sequence[Value]) -> None:
-        """The op that gives the layer's first result takes its name. Names are unique."""
+        """Give the current layer's ops unique names and a SourceLayer fact.
+
+        The producer of the layer's first result takes the layer's own name.
+        """
         main = self.graph.producer(results[0]).id if results else None
-        for op in self._made:
+        for op in self._layer_ops:
             if op.computes:
                 name = self._layer.name if op.id == main else op.name
                 if name == self._layer.name and name in self._unclaimed:
@@ -236,24 +273,30 @@ class Net(GraphBuilder):
                 self.write_fact(op, self._layer)
 
     def _discard(self, ops: Sequence[Op]) -> None:
+        """Remove these ops and their results from the graph."""
         for op in ops:
             self.graph.store.write("op", op.id, None)
             for value in op.outputs:
                 self.graph.store.write("value", value or 0, None)
 
-    def _stands(self, shared: Any) -> bool:
+    def _is_in_graph(self, shared: Any) -> bool:
+        """Whether every value in a cached item, or list of items, is still in the graph."""
         values = shared if isinstance(shared, list | tuple) else [shared]
         return all(v.id in self.graph.store.values for v in values if isinstance(v, Value))
 
 
 def check_rank(rank: int) -> int:
+    """Return the rank, or raise ValueError if it is over the limit."""
     if rank > MAX_RANK:
         raise ValueError(f"a tensor would have {rank:,} axes, and the limit is {MAX_RANK}")
     return rank
 
 
 def check_type(type_: Type) -> Type:
-    """An unknown size counts as 1. So does 0, as numpy limits the other sizes all the same."""
+    """Return the type, or raise ValueError if no tensor within the limits could have it.
+
+    A dynamic dimension counts as 1. So does 0, as numpy limits the other sizes all the same.
+    """
     check_rank(len(type_.shape or ()))
     sizes = [size for size in type_.shape or () if isinstance(size, int) and size]
     if min(sizes, default=1) < 0:
@@ -266,9 +309,11 @@ def check_type(type_: Type) -> Type:
     return type_
 
 
-def counted(operands: list[Value], noun: str, least: int, most: int | None) -> list[Value]:
-    """A layer's operands, if they are as many as it takes. `most` is None for any number,
-    and 0 for exactly `least`."""
+def check_count(operands: list[Value], noun: str, least: int, most: int | None) -> list[Value]:
+    """Return the operands, or raise ValueError if the layer has too few or too many.
+
+    `most` is None for any number, and 0 for exactly `least`.
+    """
     count = len(operands)
     if count < least or (most is not None and count > max(least, most)):
         bound = "" if most == 0 else "at least " if count < least else "at most "
@@ -277,8 +322,11 @@ def counted(operands: list[Value], noun: str, least: int, most: int | None) -> l
     return operands
 
 
-def guessed_setting(words: Sequence[str]) -> Any:
-    """An opaque layer's setting, whose type nothing states. Several words make a tuple."""
+def guess_attribute(words: Sequence[str]) -> Any:
+    """Parse an untyped attribute of an opaque layer as integers, floats or else strings.
+
+    One word gives a scalar, and several give a tuple.
+    """
     truths = {"true": "1", "false": "0"}
     items: Sequence[Any] = words
     for convert in (float, np.int64):
@@ -287,12 +335,15 @@ def guessed_setting(words: Sequence[str]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
-def _attribute(value: Any) -> Any:
-    """Floats are rounded as ONNX holds them, so that an export computes the same."""
+def _normalize_attribute(value: Any) -> Any:
+    """Convert an attribute to the plain ints, floats and tuples that an op stores.
+
+    Floats are rounded as ONNX holds them, so that an export computes the same.
+    """
     if isinstance(value, Tensor):
         return value
     if isinstance(value := plain(value), tuple):
-        return tuple(map(_attribute, value))
+        return tuple(map(_normalize_attribute, value))
     if isinstance(value, float):
         with np.errstate(over="ignore"):
             return float(np.float32(value))

@@ -53,12 +53,12 @@ def _with_undisputed_windows(graph: Graph, op: Op) -> Op:
     # Pad more and drop ceil_mode; or, where more padding would count in an average, pad less.
     keeps_ceil_mode = bool(op.attr("count_include_pad")) and max(overhangs) > 0
     change = min if keeps_ceil_mode else max
-    ends = [axis.after + change(0, each) for axis, each in zip(axes, overhangs, strict=True)]
-    if not all(0 <= end < axis.kernel for axis, end in zip(axes, ends, strict=True)):
+    after = [axis.after + change(0, each) for axis, each in zip(axes, overhangs, strict=True)]
+    if not all(0 <= end < axis.kernel for axis, end in zip(axes, after, strict=True)):
         return op
-    pads = (*(axis.before for axis in axes), *ends)
-    settings = {"auto_pad": "NOTSET", "ceil_mode": int(keeps_ceil_mode), "pads": pads}
-    return replace(op, attrs={**op.attrs, **settings})
+    pads = (*(axis.before for axis in axes), *after)
+    attrs = {"auto_pad": "NOTSET", "ceil_mode": int(keeps_ceil_mode), "pads": pads}
+    return replace(op, attrs={**op.attrs, **attrs})
 
 
 def _without_empty_scales(graph: Graph, op: Op) -> Op:
@@ -80,27 +80,31 @@ def drop_disputed_sizes(model: ModelProto) -> None:
         inferred = shape_inference.infer_shapes(_without_weights_or_known_shapes(model))
     except (shape_inference.InferenceError, ValueError):
         return  # the model is invalid for another reason, and can still be saved
-    for ours, theirs in zip(_graphs(model.graph), _graphs(inferred.graph), strict=True):
-        their_results = {info.name: info for info in _results(theirs)}
-        for info in (info for info in _results(ours) if info.name in their_results):
-            _drop_disputed(info, their_results[info.name])
+    for body, checked in zip(_all_graphs(model.graph), _all_graphs(inferred.graph), strict=True):
+        inferred_results = {info.name: info for info in _declared_results(checked)}
+        for info in (info for info in _declared_results(body) if info.name in inferred_results):
+            _drop_disputed(info, inferred_results[info.name])
 
 
-def _drop_disputed(ours: ValueInfoProto, theirs: ValueInfoProto) -> None:
-    our_type, their_type = ours.type.tensor_type, theirs.type.tensor_type
-    if not (our_type.HasField("shape") and their_type.HasField("shape")):
+def _drop_disputed(declared: ValueInfoProto, checked: ValueInfoProto) -> None:
+    """Clear the dimensions, or the whole shape, on which a declaration and onnx disagree."""
+    declared_type, inferred_type = declared.type.tensor_type, checked.type.tensor_type
+    if not (declared_type.HasField("shape") and inferred_type.HasField("shape")):
         return
-    if len(our_type.shape.dim) != len(their_type.shape.dim):
-        our_type.ClearField("shape")
+    if len(declared_type.shape.dim) != len(inferred_type.shape.dim):
+        declared_type.ClearField("shape")
         return
-    for our, their in zip(our_type.shape.dim, their_type.shape.dim, strict=True):
-        if our.HasField("dim_value") and their.HasField("dim_value"):
-            if our.dim_value != their.dim_value:
-                our.ClearField("dim_value")
+    for dim, other in zip(declared_type.shape.dim, inferred_type.shape.dim, strict=True):
+        if dim.HasField("dim_value") and other.HasField("dim_value"):
+            if dim.dim_value != other.dim_value:
+                dim.ClearField("dim_value")
 
 
 def _without_weights_or_known_shapes(model: ModelProto) -> ModelProto:
-    """A light copy that declares shapes only for what onnx cannot infer: other domains' ops."""
+    """Copy a model without its large weights, and without the shapes that onnx can infer.
+
+    Only the results of other domains' ops keep their declared shapes.
+    """
     graph = model.graph
     light = GraphProto(
         node=graph.node, input=graph.input, output=graph.output, value_info=graph.value_info
@@ -110,9 +114,9 @@ def _without_weights_or_known_shapes(model: ModelProto) -> ModelProto:
             light.initializer.append(tensor)
         else:
             light.initializer.add(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
-    for body in _graphs(light):
+    for body in _all_graphs(light):
         standard = {name for node in body.node if not node.domain for name in node.output}
-        for info in (info for info in _results(body) if info.name in standard):
+        for info in (info for info in _declared_results(body) if info.name in standard):
             if info.type.HasField("tensor_type"):
                 info.type.tensor_type.ClearField("shape")
     return ModelProto(
@@ -123,11 +127,13 @@ def _without_weights_or_known_shapes(model: ModelProto) -> ModelProto:
     )
 
 
-def _results(graph: GraphProto) -> list[ValueInfoProto]:
+def _declared_results(graph: GraphProto) -> list[ValueInfoProto]:
+    """Return the declarations of a graph's intermediate values and outputs."""
     return [*graph.value_info, *graph.output]
 
 
-def _graphs(root: GraphProto) -> Iterator[GraphProto]:
+def _all_graphs(root: GraphProto) -> Iterator[GraphProto]:
+    """Yield a graph, and its bodies at any depth."""
     graphs = [root]
     for graph in graphs:
         yield graph

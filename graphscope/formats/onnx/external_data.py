@@ -26,7 +26,7 @@ _MAX_OVERLAP = 64  # tied weights share bytes, but a file must not pass for one 
 
 
 class DataFiles:
-    """The files that one model's tensors name."""
+    """Locates the external data files of one model, and decides which it may read."""
 
     def __init__(self, where: str, model: Path | None, weights: Path | None) -> None:
         self.where = where
@@ -37,20 +37,22 @@ class DataFiles:
         self.claimed: Counter[tuple[int, int]] = Counter()  # bytes, by device and inode
 
     def tensor(self, proto: TensorProto, dtype: str, name: str) -> Tensor:
-        span = _Span(self, name, proto, dtype)
+        """Return a lazy tensor for a message whose data is external, and note its file."""
+        span = _DataSpan(self, name, proto, dtype)
         self._locations[span.location] = None
         return _ExternalTensor(span, in_source=self._model is not None)
 
     def paths(self) -> list[Path]:
-        """Those that exist, where they are read from and beside the model."""
+        """Return the data files that exist, both where they are read from and beside the model."""
         beside = (self._model and self._model.parent / each for each in self._locations)
-        found = dict.fromkeys([*map(self._path, self._locations), *beside])
+        found = dict.fromkeys([*map(self._resolve, self._locations), *beside])
         return [path for path in found if path and os.path.isfile(path)]
 
     def allowed_path(self, location: str, name: str) -> Path:
+        """Return the file for the tensor `name`, or raise WeightsError if it may not be read."""
         if location in self._allowed:
             return self._allowed[location]
-        path, start = self._path(location), f"{self.where}: {name!r} is in {location}"
+        path, start = self._resolve(location), f"{self.where}: {name!r} is in {location}"
         if not location or "\0" in location:
             raise WeightsError(f"{self.where}: the external data of {name!r} names no valid file.")
         if path is None:
@@ -69,7 +71,8 @@ class DataFiles:
         self._allowed[location] = path
         return path
 
-    def _path(self, location: str) -> Path | None:
+    def _resolve(self, location: str) -> Path | None:
+        """Return the file that a `location` refers to, preferring the user's `weights`."""
         if self._weights is not None:
             if self._weights.is_dir():
                 return self._weights / location
@@ -79,6 +82,7 @@ class DataFiles:
         return self._model and self._model.parent / location
 
     def _may_read(self, path: Path) -> bool:
+        """Whether a path stays inside the folder of the model, or the folder given for weights."""
         folder = self._weights if self._weights and self._weights.is_dir() else None
         folder = folder or (self._model and self._model.parent)
         assert folder is not None
@@ -91,9 +95,12 @@ class DataFiles:
         return blobs.name == "blobs" and Path(os.path.realpath(path)).parent == blobs
 
 
-class _Span:
-    """One tensor's stretch of a file. Nothing is checked until it is read, so that a model whose
-    data is missing or wrong can still be viewed."""
+class _DataSpan:
+    """The byte range of an external data file that holds one tensor.
+
+    Nothing is checked until it is read, so that a model whose data is missing or wrong can still be
+    viewed.
+    """
 
     def __init__(self, files: DataFiles, name: str, proto: TensorProto, dtype: str) -> None:
         self.dtype, self.shape = dtype, tuple(proto.dims)
@@ -105,7 +112,8 @@ class _Span:
         self._is_counted = False
 
     def array(self) -> Array:
-        with self._opened() as file:
+        """Read the tensor's data from the file."""
+        with self._open() as file:
             data = file.read(self.length)
             if not self._is_packed:
                 return np.frombuffer(data, numpy_dtype(self.dtype)).reshape(self.shape)
@@ -113,19 +121,21 @@ class _Span:
             return numpy_helper.to_array(packed)
 
     def digest(self) -> str:
+        """Return the SHA-256 of the tensor's data, reading it in chunks unless it is packed."""
         if self._is_packed:
             return hashlib.sha256(tensor_bytes(self.array())).hexdigest()
         digest = hashlib.sha256()
-        with self._opened() as file:
+        with self._open() as file:
             for done in range(0, self.length, _CHUNK_BYTES):
                 digest.update(file.read(min(_CHUNK_BYTES, self.length - done)))
         return digest.hexdigest()
 
     @contextmanager
-    def _opened(self) -> Iterator[BinaryIO]:
+    def _open(self) -> Iterator[BinaryIO]:
+        """Open the file at the tensor's offset, after checking its path, offset and length."""
         location = self.location
         path = self._files.allowed_path(location, self._name)
-        offset, length = self._number("offset", 0), self._number("length", self.length)
+        offset, length = self._byte_count("offset", 0), self._byte_count("length", self.length)
         if self.dtype == "string":
             raise self._error(f"{self._name!r} holds strings, which cannot be external")
         if length != self.length:
@@ -147,6 +157,7 @@ class _Span:
             ) from None
 
     def _check_fit(self, status: os.stat_result, offset: int, file_name: str) -> None:
+        """Refuse a range that passes the file's end, or tensors that overlap in it too often."""
         if offset + self.length > status.st_size:
             raise self._error(f"{file_name} is truncated: {self._name!r} is cut off")
         if not self._is_counted:
@@ -157,34 +168,39 @@ class _Span:
                 claimed[file] += self.length
             self._is_counted = True
 
-    def _number(self, key: str, default: int) -> int:
+    def _byte_count(self, key: str, default: int) -> int:
+        """Parse the "offset" or "length" entry of the tensor's external data."""
         text = self._fields.get(key, str(default))
         if not text.isdecimal() or len(text) > 20:
             raise self._error(f"the {key} of {self._name!r} is {text[:40]!r}, not a count of bytes")
         return int(text)
 
     def _error(self, text: str) -> WeightsError:
+        """Return a WeightsError that names the model file."""
         return WeightsError(f"{self._files.where}: {text}.")
 
 
 class _ExternalTensor(Tensor):
-    """Its data is in memory only while someone holds it, since all of it together may not fit."""
+    """A tensor in an external data file, kept in memory only while its array is in use.
 
-    __slots__ = ("_held", "_span")
+    All the model's data together may not fit. Small tensors stay in memory.
+    """
 
-    def __init__(self, span: _Span, in_source: bool) -> None:
+    __slots__ = ("_weak_array", "_span")
+
+    def __init__(self, span: _DataSpan, in_source: bool) -> None:
         super().__init__(span.dtype, span.shape, span.array, in_source=in_source)
         self._span = span
-        self._held: weakref.ref[Array] | None = None
+        self._weak_array: weakref.ref[Array] | None = None
 
     def array(self) -> Array:
         if self._span.length <= _KEPT_BYTES:
             return super().array()
-        array = None if self._held is None else self._held()
+        array = None if self._weak_array is None else self._weak_array()
         if array is None:
             array = self._span.array()
             array.flags.writeable = False
-            self._held = weakref.ref(array)
+            self._weak_array = weakref.ref(array)
         return array
 
     def digest(self) -> str:

@@ -1,4 +1,4 @@
-"""How large an ONNX model is once its functions are inlined, worked out without inlining them."""
+"""Checks how large an ONNX model would be once its functions are inlined, without inlining them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from graphscope.ir.types import format_bytes
 from graphscope.ops.proto import proto_domain, proto_text
 
 MAX_EXPANSION_BYTES = 256 << 20  # that a file stands for without holding them
-MAX_DOMAINS = 1000
 TOO_DEEP = f"functions or bodies are recursive, or over {MAX_NESTING} deep"
 _EXPANSION_LIMIT = format_bytes(MAX_EXPANSION_BYTES)
 TOO_MUCH_INLINED = f"its functions come to over {_EXPANSION_LIMIT} once inlined, which is the limit"
@@ -21,18 +20,20 @@ FunctionKey: TypeAlias = tuple[str, str, str]
 
 
 class _Size(NamedTuple):
+    """The number of ops after inlining, and the bytes of function bodies that it copies."""
+
     ops: int
     inlined_bytes: int
 
 
 def function_key(proto: FunctionProto | NodeProto) -> FunctionKey:
-    """The same for a function and for a node that calls it."""
+    """Return the domain, name and overload that identify a function, or the one a node calls."""
     name = proto.op_type if isinstance(proto, NodeProto) else proto.name
     return proto_domain(proto.domain), proto_text(name), proto_text(proto.overload)
 
 
 def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
-    """Those of their bodies too."""
+    """Yield these nodes, and those of their bodies at any depth."""
     lists = [nodes]
     for each in lists:
         for node in each:
@@ -43,7 +44,7 @@ def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
 
 
 def check_size(graph: GraphProto, functions: Mapping[FunctionKey, FunctionProto]) -> None:
-    """Raises ValueError, with the cause."""
+    """Raise ValueError if inlining would recurse, or pass the limit on ops, depth or bytes."""
     sizes: dict[FunctionKey, _Size] = {}
 
     def size_of(nodes: Sequence[NodeProto], own: _Size, callers: tuple[FunctionKey, ...]) -> _Size:
@@ -64,8 +65,8 @@ def check_size(graph: GraphProto, functions: Mapping[FunctionKey, FunctionProto]
                 raise ValueError(too_many_ops())
         return _Size(ops, inlined_bytes)
 
-    ends = (graph.input, graph.output, graph.initializer, graph.sparse_initializer)
-    if (boundary := sum(map(len, ends))) + len(graph.node) > MAX_OPS:
+    declared = (graph.input, graph.output, graph.initializer, graph.sparse_initializer)
+    if (boundary := sum(map(len, declared))) + len(graph.node) > MAX_OPS:
         raise ValueError(too_many_ops())
     if size_of(graph.node, _Size(boundary, 0), ()).inlined_bytes > MAX_EXPANSION_BYTES:
         raise ValueError(TOO_MUCH_INLINED)

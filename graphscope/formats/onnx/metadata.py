@@ -1,4 +1,4 @@
-"""Doc strings, properties, denotations and annotations, to and from ONNX's messages."""
+"""Reads and writes ONNX's doc strings, properties, denotations and annotations."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from graphscope.ir.records import Model
 from graphscope.ir.tensor import Tensor
 from graphscope.ops.proto import proto_text
 
-Described = GraphProto | NodeProto | TensorProto | ValueInfoProto
-_NOTHING = Metadata()
+HasMetadata = GraphProto | NodeProto | TensorProto | ValueInfoProto
+_EMPTY = Metadata()
 
 
 def read_pairs(entries: Iterable[Any]) -> Pairs:
+    """Return the keys and values of a repeated StringStringEntryProto field."""
     return tuple((proto_text(entry.key), proto_text(entry.value)) for entry in entries)
 
 
-def read_metadata(message: Described) -> Metadata | None:
-    """None if the message has none, as most do."""
+def read_metadata(message: HasMetadata) -> Metadata | None:
+    """Return a message's metadata, or None if it has none, as most do."""
     fields: dict[str, Any] = {}
     if isinstance(message, NodeProto):
         if documented := [each for each in message.attribute if each.doc_string]:
@@ -45,22 +46,22 @@ def read_model_record(model: ModelProto, opsets: Mapping[str, int]) -> Model:
     """
     doc_string, domain = proto_text(model.doc_string), proto_text(model.domain)
     metadata = Metadata(doc_string, domain=domain, model_version=model.model_version)
-    props, rest = read_pairs(model.metadata_props), None if metadata == _NOTHING else metadata
+    props, rest = read_pairs(model.metadata_props), None if metadata == _EMPTY else metadata
     return Model(tuple(sorted(opsets.items())), model.ir_version, props, rest)
 
 
 def read_value_metadata(graph: GraphProto, weights: Mapping[str, Tensor]) -> dict[str, Metadata]:
-    """By value name: what `value_info` and `quantization_annotation` say."""
+    """Return the metadata in `value_info` and `quantization_annotation`, by value name."""
     infos = ((proto_text(info.name), read_metadata(info)) for info in graph.value_info)
     found = {name: metadata for name, metadata in infos if metadata}
     for annotation in graph.quantization_annotation:
         name, pairs = proto_text(annotation.tensor_name), annotation.quant_parameter_tensor_names
         parameters = tuple((role, each, weights.get(each)) for role, each in read_pairs(pairs))
-        found[name] = replace(found.get(name, _NOTHING), quantization=parameters)
+        found[name] = replace(found.get(name, _EMPTY), quantization=parameters)
     return found
 
 
-def write_metadata(message: Described | ModelProto, metadata: Metadata | None) -> None:
+def write_metadata(message: HasMetadata | ModelProto, metadata: Metadata | None) -> None:
     """Set those fields of `metadata` that this kind of message has."""
     if metadata is None:
         return

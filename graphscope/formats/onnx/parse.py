@@ -1,4 +1,4 @@
-"""Bytes to an ONNX message, from any of the four forms that `onnx.save` writes."""
+"""Parses an ONNX model from any of the four forms that `onnx.save` writes."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def parse_model(data: bytes, where: str) -> onnx.ModelProto:
         model: onnx.ModelProto | None = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
         if binary and _TOO_DEEP.search(str(error)):
-            raise _too_deep(where) from None
+            raise _too_deep_error(where) from None
         model = None
     if model is not None and model.HasField("graph"):
         return model
@@ -54,7 +54,7 @@ def parse_protobuf_text(data: bytes, where: str) -> onnx.ModelProto:
         raise GraphscopeError(
             f"{where}: the ONNX protobuf text is truncated or malformed ({one_line(error, 200)})."
         ) from None
-    return _with_graph(model, where)
+    return _require_graph(model, where)
 
 
 def _parse_json(text: str, where: str) -> onnx.ModelProto:
@@ -64,22 +64,27 @@ def _parse_json(text: str, where: str) -> onnx.ModelProto:
     except json_format.ParseError as error:
         cause = one_line(_ENCLOSING_FIELD.sub("", str(error)).partition("\n")[0], 200)
         raise GraphscopeError(f"{where}: this JSON is not an ONNX model ({cause}).") from None
-    return _with_graph(model, where)
+    return _require_graph(model, where)
 
 
-def _with_graph(model: onnx.ModelProto, where: str) -> onnx.ModelProto:
+def _require_graph(model: onnx.ModelProto, where: str) -> onnx.ModelProto:
+    """Return the model, or raise if it has no graph."""
     if not model.HasField("graph"):
         raise GraphscopeError(f"{where}: it has no graph, so it is truncated or no ONNX model.")
     return model
 
 
 def _decode(data: bytes) -> str:
+    """Decode a text form, with every line ending made a line feed."""
     # The parsers end a comment only at a line feed.
     return re.sub(r"\r\n?", "\n", decode_text(data, errors=AS_ESCAPED_TEXT))
 
 
 def parse_text(text: str, where: str) -> onnx.ModelProto:
-    """A graph with no `<ir_version: ..., opset_import: ...>` header is taken to be opset 21."""
+    """Parse onnx's own text syntax.
+
+    A graph with no `<ir_version: ..., opset_import: ...>` header is taken to be opset 21.
+    """
     start = _TEXT_START.match(text)
     header = "" if start and start[2] == "<" else _BARE_HEADER
     try:
@@ -88,7 +93,7 @@ def parse_text(text: str, where: str) -> onnx.ModelProto:
         message = error.args[0] if error.args else error
         text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
         if _TOO_DEEP.search(text):
-            raise _too_deep(where) from None
+            raise _too_deep_error(where) from None
         if header:  # the place and the quotation must be those of the user's own text
             text = _FIRST_LINE_COLUMN.sub(lambda m: str(int(m[0]) - len(header)), text)
             text = text.replace(header, "")
@@ -97,7 +102,7 @@ def parse_text(text: str, where: str) -> onnx.ModelProto:
         ) from None
 
 
-def _too_deep(where: str) -> GraphscopeError:
+def _too_deep_error(where: str) -> GraphscopeError:
     return GraphscopeError(
         f"{where}: its bodies or types nest too deeply; protobuf reads about 30 levels of bodies."
     )

@@ -1,4 +1,4 @@
-"""An ONNX model to a Graph.
+"""Reads an ONNX model as a Graph.
 
 Local functions are inlined here. onnx's own inliner drops a function's default attributes.
 """
@@ -36,6 +36,7 @@ _Attributes = Mapping[str, AttributeProto]
 _Ids = list[int | None]
 
 OLDEST_OPSET = 7
+_MAX_DOMAINS = 1000
 _NEWEST_VERSION = 2**31 - 1  # onnx looks versions up as 32-bit numbers
 _PREFIX_LENGTH = 500  # each op of a function repeats its caller's name
 _LITERAL_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
@@ -43,12 +44,13 @@ _LITERAL_ITEMS: dict[type, Any] = {np.float32: int | float, np.int64: int, objec
 
 
 def graph_from_model(model: ModelProto, source: Source, weights: Path | None = None) -> Graph:
-    return _Reader(model, source, weights).read()
+    """Convert a parsed model to a Graph. `weights` is a file or folder of external data."""
+    return _OnnxReader(model, source, weights).read()
 
 
 @dataclass
 class _Scope:
-    """The names that nodes can see: those of one graph, or of one call of a function."""
+    """The value names that nodes can see: those of one graph, or of one call of a function."""
 
     body: int
     outer: _Scope | None = None
@@ -58,7 +60,7 @@ class _Scope:
     depth: int = 0
     names: dict[str, int | None] = field(default_factory=dict)
     declared: dict[str, Type] = field(default_factory=dict)
-    described: dict[str, Metadata] = field(default_factory=dict)  # values, by name
+    value_metadata: dict[str, Metadata] = field(default_factory=dict)  # values, by name
     call_metadata: Metadata | None = None  # of the node that calls the function
 
     def for_body(self, body: int, captured: dict[int, None]) -> _Scope:
@@ -74,7 +76,9 @@ class _Scope:
         return _Scope(self.body, None, {}, bound, prefix, self.depth + 1, call_metadata=metadata)
 
 
-class _Reader(GraphBuilder):
+class _OnnxReader(GraphBuilder):
+    """Converts one ModelProto to a Graph, inlining its functions and checking its limits."""
+
     def __init__(self, model: ModelProto, source: Source, weights: Path | None) -> None:
         super().__init__(source)
         self.model = model
@@ -90,12 +94,11 @@ class _Reader(GraphBuilder):
         # What is passed as a function's attribute can only be counted as it is used.
         self.op_count = self.argument_bytes = 0
         # Derived names must not take one that the model uses further on.
-        self.unclaimed = {proto_text(node.name) for node in limits.all_nodes(model.graph.node)} - {
-            ""
-        }
+        self.unclaimed = {proto_text(n.name) for n in limits.all_nodes(model.graph.node)} - {""}
         self.namer = Namer(self.unclaimed)
 
     def read(self) -> Graph:
+        """Convert the model, refuse bad signatures and cycles, and return the graph."""
         if not self.opsets:
             raise self.error("the model names no opset, so it is truncated or very old")
         self.read_graph(self.model.graph, _Scope(ROOT))
@@ -114,6 +117,7 @@ class _Reader(GraphBuilder):
         return self.graph
 
     def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
+        """Convert the main graph or a body: its inputs, initializers, nodes and outputs."""
         body = Body(scope.body, proto_text(proto.name), read_metadata(proto))
         self.graph.store.write("body", scope.body, body)
         for info in (*proto.value_info, *proto.output, *proto.input):
@@ -131,7 +135,7 @@ class _Reader(GraphBuilder):
         for sparse in proto.sparse_initializer:
             name = proto_text(sparse.values.name)
             weights[name] = self.tensors.sparse(sparse, name)
-        scope.described = read_value_metadata(proto, weights)
+        scope.value_metadata = read_value_metadata(proto, weights)
         for name, info in ((proto_text(info.name), info) for info in proto.input):
             # Before IR version 4 every initializer had to be listed as an input.
             if name in weights and self.model.ir_version < 4:
@@ -141,9 +145,8 @@ class _Reader(GraphBuilder):
                 scope.declared[name] = attrs["default"].type
             if not name:
                 raise self.error("a graph input has no name")
-            self.add_own_op(
-                scope, name, INPUT, self.define(scope, name), attrs, read_metadata(info)
-            )
+            new_value = self.define(scope, name)
+            self.add_own_op(scope, name, INPUT, new_value, attrs, read_metadata(info))
         for name, tensor in weights.items():
             self.add_constant(scope, self.define(scope, name), tensor)
         self.read_nodes(proto.node, scope)
@@ -157,7 +160,10 @@ class _Reader(GraphBuilder):
     def read_nodes(
         self, nodes: Sequence[NodeProto], scope: _Scope, given: Mapping[str, int] | None = None
     ) -> None:
-        """`given` holds values that exist already: a function's results, made by its caller."""
+        """Convert the nodes of a graph or function, in whatever order they are listed.
+
+        `given` holds values that exist already: a function's results, made by its caller.
+        """
         if scope.depth > MAX_NESTING:
             raise self.error(limits.TOO_DEEP)
         # Every result is defined first, since not every exporter sorts its nodes.
@@ -167,13 +173,14 @@ class _Reader(GraphBuilder):
             self.read_node(node, scope, outputs)
 
     def read_node(self, node: NodeProto, scope: _Scope, outputs: _Ids) -> None:
+        """Convert one node to a constant, an inlined function, or an op with its bodies."""
         kind, domain = proto_text(node.op_type), proto_domain(node.domain)
         protos = dict(self.bound_attributes(node, scope))
         metadata = merged([read_metadata(node), scope.call_metadata])
         if (kind, domain) == (CONSTANT, "") and len(outputs) == 1 and outputs[0] is not None:
-            tensor = self.literal(protos, proto_text(node.output[0]))
+            tensor = self.read_literal(protos, proto_text(node.output[0]))
             return self.add_constant(scope, outputs[0], tensor, metadata)
-        name = self.name_of(node, scope)
+        name = self.choose_name(node, scope)
         inputs = [self.resolve(scope, proto_text(operand), name) for operand in node.input]
         if self.functions and (function := self.functions.get(limits.function_key(node))):
             self.count_op()
@@ -186,7 +193,7 @@ class _Reader(GraphBuilder):
         captured: dict[int, None] = {}
         for key, proto in sorted(protos.items()):
             if proto.type not in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
-                attrs[key] = self.attribute(proto, name)
+                attrs[key] = self.read_attribute(proto, name)
                 continue
             graphs = {f"{key}[{n}]": g for n, g in enumerate(proto.graphs)} or {key: proto.g}
             for label, body in graphs.items():
@@ -194,15 +201,15 @@ class _Reader(GraphBuilder):
                 self.read_graph(body, inner)
                 bodies.append((label, inner.body))
         self.count_op()
-        fields = {"body": scope.body, "bodies": tuple(bodies), "captures": tuple(captured)}
+        fields: dict[str, Any] = {"bodies": tuple(bodies), "captures": tuple(captured)}
         inputs += captured
-        self.write_op(
-            name, kind, domain, inputs, outputs, attrs, source_metadata=metadata, **fields
-        )
+        fields |= {"body": scope.body, "source_metadata": metadata}
+        self.write_op(name, kind, domain, inputs, outputs, attrs, **fields)
 
     def inline(
         self, function: FunctionProto, name: str, scope: _Scope, inputs: _Ids, outputs: _Ids
     ) -> None:
+        """Add a function's nodes in place of the call `name`, wired to its inputs and outputs."""
         for entry in function.opset_import:
             if proto_domain(entry.domain) not in self.opsets:
                 self.set_opset(proto_domain(entry.domain), entry.version)
@@ -223,40 +230,46 @@ class _Reader(GraphBuilder):
                 self.write_op(copy, "Identity", "", [source], [value], {}, body=scope.body)
 
     def define(self, scope: _Scope, name: str, given: Mapping[str, int] | None = None) -> int:
+        """Bind a name in a scope to a new value, or to the one in `given`, and return its id."""
         if name in scope.names:
             raise self.error(f"the value {name!r} is written twice")
         key = given[name] if given and name in given else next(self.ids)
         if key not in self.graph.store.values:
             type_ = scope.declared.get(name, Type())
-            self.write_value(Value(key, scope.prefix + name, *type_, scope.described.get(name)))
+            metadata = scope.value_metadata.get(name)
+            self.write_value(Value(key, scope.prefix + name, *type_, metadata))
         scope.names[name] = key
         return key
 
-    def resolve(self, scope: _Scope, name: str, reader: str) -> int | None:
+    def resolve(self, scope: _Scope, name: str, consumer: str) -> int | None:
+        """Return the id of the value with this name, capturing it if it is in an outer scope.
+
+        An empty name is an omitted operand, and gives None. `consumer` is named in errors.
+        """
         if not name:
             return None
         if name in scope.names:
             return scope.names[name]
         if scope.outer is None:
-            raise self.error(f"{reader} reads {name!r}, which nothing writes")
-        outer = self.resolve(scope.outer, name, reader)
+            raise self.error(f"{consumer} reads {name!r}, which nothing writes")
+        outer = self.resolve(scope.outer, name, consumer)
         if outer is None:
             return None
         scope.captured[outer] = None
         scope.declared[name] = self.graph.value(outer).type
-        self.add_own_op(scope, name, INPUT, self.define(scope, name), {"capture": outer})
+        self.add_own_op(scope, name, INPUT, self.define(scope, name), {"capture": outer}, None)
         return scope.names[name]
 
     def set_opset(self, domain: str, version: int) -> None:
+        """Record a domain's opset version, checking it and the number of domains."""
         if not 0 <= version <= _NEWEST_VERSION:
             raise self.error(f"{version} is no valid opset for {domain or 'ONNX'}")
         self.opsets[domain] = version
-        if len(self.opsets) > limits.MAX_DOMAINS:
-            raise self.error(
-                f"it uses more than {limits.MAX_DOMAINS:,} domains, which is the limit"
-            )
+        if len(self.opsets) > _MAX_DOMAINS:
+            raise self.error(f"it uses more than {_MAX_DOMAINS:,} domains, which is the limit")
 
     def require_opset(self, domain: str, kind: str) -> None:
+        """Make sure that an op's domain has an opset, and that ONNX's own is new enough."""
         if domain:
             self.set_opset(domain, self.opsets.get(domain, 1))
         elif "" not in self.opsets:
@@ -267,7 +280,8 @@ class _Reader(GraphBuilder):
                 "reads; upgrade the model with onnx.version_converter"
             )
 
-    def name_of(self, node: NodeProto, scope: _Scope) -> str:
+    def choose_name(self, node: NodeProto, scope: _Scope) -> str:
+        """Return a unique op name: the node's own if possible, or else a derived one."""
         name = proto_text(node.name)
         if not scope.prefix and name in self.unclaimed:
             self.unclaimed.remove(name)
@@ -279,6 +293,7 @@ class _Reader(GraphBuilder):
     def bound_attributes(
         self, node: NodeProto, scope: _Scope
     ) -> Iterator[tuple[str, AttributeProto]]:
+        """Yield a node's attributes, with references replaced by the calling node's arguments."""
         for proto in node.attribute:
             if not proto.ref_attr_name:
                 yield proto_text(proto.name), proto
@@ -288,7 +303,8 @@ class _Reader(GraphBuilder):
                     raise self.error(limits.TOO_MUCH_INLINED)
                 yield proto_text(proto.name), argument
 
-    def attribute(self, proto: AttributeProto, op: str) -> Any:
+    def read_attribute(self, proto: AttributeProto, op: str) -> Any:
+        """Convert an attribute of the op named `op` to a Python value, or else to raw bytes."""
         match proto.type:
             case AttributeProto.TENSOR:
                 return self.tensors.dense(proto.t, f"{op}.{proto_text(proto.name)}")
@@ -302,18 +318,19 @@ class _Reader(GraphBuilder):
                 return proto.s.decode()
             case AttributeProto.STRINGS if proto.strings and _is_utf8(proto.strings):
                 return tuple(item.decode() for item in proto.strings)
-        if _reaches_out(proto):
+        if _may_hold_external_data(proto):
             raise self.error(f"the attribute {proto.name!r} of {op} may not hold external data")
         return RawAttr(proto.SerializeToString())
 
-    def literal(self, protos: _Attributes, name: str) -> Tensor:
+    def read_literal(self, protos: _Attributes, name: str) -> Tensor:
+        """Return the tensor that a Constant node's attributes hold."""
         for key, proto in protos.items():
             if key == "value":
                 return self.tensors.dense(proto.t, name)
             if key == "sparse_value":
                 return self.tensors.sparse(proto.sparse_tensor, name)
             if dtype := _LITERAL_DTYPES.get(key.removesuffix("s")):
-                value = self.attribute(proto, name)
+                value = self.read_attribute(proto, name)
                 if isinstance(value, RawAttr) and not (proto.s or proto.strings):
                     value = ()
                 items = value if isinstance(value, tuple) else (value,)
@@ -325,31 +342,28 @@ class _Reader(GraphBuilder):
     def add_constant(
         self, scope: _Scope, value: int, tensor: Tensor, metadata: Metadata | None = None
     ) -> None:
+        """Add the Constant op that produces `value`, and give that value the tensor's type."""
         declared = self.graph.value(value)
         self.write_value(declared.with_type(*tensor.type))
         self.add_own_op(scope, declared.name, CONSTANT, value, {"value": tensor}, metadata)
 
     def count_op(self) -> None:
+        """Count one more op, and raise once the limit is passed."""
         self.op_count += 1
         if self.op_count > MAX_OPS:
             raise self.error(too_many_ops())
 
     def add_own_op(
-        self,
-        scope: _Scope,
-        name: str,
-        kind: str,
-        value: int,
-        attrs: dict[str, Any],
-        metadata: Metadata | None = None,
+        self, scope: _Scope, name: str, kind: str, value: int, attrs: Any, metadata: Metadata | None
     ) -> None:
+        """Add an Input or Constant op that produces `value`, or an Output op that consumes it."""
         self.count_op()
         inputs, outputs = ([value], []) if kind == OUTPUT else ([], [value])
         fields = {"body": scope.body, "source_metadata": metadata}
         self.write_op(name, kind, OWN_DOMAIN, inputs, outputs, attrs, **fields)
 
 
-def _reaches_out(proto: AttributeProto) -> bool:
+def _may_hold_external_data(proto: AttributeProto) -> bool:
     """Whether a runtime that is handed the attribute as it is might open a file for it."""
     sparse = [proto.sparse_tensor, *proto.sparse_tensors]
     tensors = [proto.t, *proto.tensors, *(t for s in sparse for t in (s.values, s.indices))]

@@ -1,4 +1,4 @@
-"""An ONNX message to bytes, in the form that `onnx.load` expects of a file's suffix."""
+"""Serializes an ONNX model in the form that `onnx.load` expects of a file's suffix."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from graphscope.formats.onnx.metadata import read_metadata
 
 
 def serialize(model: ModelProto, path: Path) -> bytes:
-    """A suffix that onnx does not know gets the binary form."""
+    """Return the model's bytes in the form that the suffix names, or else in binary."""
     form = registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
     if form == "onnxtxt":
         return _as_onnx_text(model, path)
@@ -24,7 +24,10 @@ def serialize(model: ModelProto, path: Path) -> bytes:
 
 
 def _as_onnx_text(model: ModelProto, path: Path) -> bytes:
-    """onnx's printer writes `...` for what it cannot spell, so the text is read back."""
+    """Print a model in onnx's text syntax, or raise if that syntax cannot hold it.
+
+    onnx's printer writes `...` for what it cannot spell, so the text is read back.
+    """
     text = onnx.printer.to_text(model)
     try:
         onnx.parser.parse_model(text)

@@ -1,4 +1,4 @@
-"""ONNX tensors as lazy Tensors: embedded, sparse, or in external data files."""
+"""Reads ONNX tensors, embedded, sparse or in external data files, as lazy Tensors."""
 
 from __future__ import annotations
 
@@ -21,17 +21,22 @@ _SPARSEST = 100  # elements for each one stored; only zeros beyond that count as
 
 
 class TensorReader:
+    """Turns one model's tensor messages into Tensors that decode their data on first use."""
+
     def __init__(self, where: str, model: Path | None, weights: Path | None) -> None:
+        """`where` starts each error; external data is looked for beside `model` or in `weights`."""
         self._where, self._in_source = where, model is not None
         self.data_files = DataFiles(where, model, weights)
         self._zero_bytes = 0
 
     def dense(self, proto: TensorProto, name: str) -> Tensor:
-        tensor = self._lazy(proto, name)
+        """Return a TensorProto as a lazy Tensor, with its metadata. `name` is for errors."""
+        tensor = self._lazy_tensor(proto, name)
         tensor.source_metadata = read_metadata(proto)
         return tensor
 
-    def _lazy(self, proto: TensorProto, name: str) -> Tensor:
+    def _lazy_tensor(self, proto: TensorProto, name: str) -> Tensor:
+        """Return a Tensor that decodes the message, or reads its external data, on first use."""
         shape = tuple(proto.dims)
         dtype = self._checked_dtype(proto.data_type, shape, name)
         if proto.data_location == TensorProto.EXTERNAL:
@@ -52,6 +57,7 @@ class TensorReader:
         return Tensor(dtype, shape, load, in_source=self._in_source)
 
     def sparse(self, proto: SparseTensorProto, name: str) -> Tensor:
+        """Return a sparse tensor as a lazy dense Tensor, unless the model has too many zeros."""
         values, indices = self.dense(proto.values, name), self.dense(proto.indices, name)
         shape = tuple(proto.dims)
         dtype = numpy_dtype(self._checked_dtype(proto.values.data_type, shape, name))
@@ -80,6 +86,7 @@ class TensorReader:
         return tensor
 
     def _checked_dtype(self, code: int, shape: tuple[int, ...], name: str) -> str:
+        """Return the dtype for an ONNX type code, after checking that such a tensor can exist."""
         dtype = DTYPE_NAMES.get(code)
         if dtype is None:
             fault = f"has the unknown element type {code}"

@@ -1,4 +1,4 @@
-"""A Graph to an ONNX model."""
+"""Writes a Graph as an ONNX model."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoP
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.base.files import refuse_overwrite, whole_file
 from graphscope.formats.onnx.disputed_shapes import drop_disputed_sizes, respell_for_checker
-from graphscope.formats.onnx.metadata import Described, write_metadata
+from graphscope.formats.onnx.metadata import HasMetadata, write_metadata
 from graphscope.formats.onnx.serialize import serialize
 from graphscope.ir.graph import Graph
 from graphscope.ir.metadata import Metadata, merged
@@ -46,23 +46,29 @@ def save_model(graph: Graph, path: Path) -> None:
 
 
 def exported_model(graph: Graph, external: DataFile | None = None) -> ModelProto:
-    """The graph as a model for a user to keep, with its metadata."""
-    model = _Writer(graph, with_metadata=True, external=external).model()
+    """Convert a graph to a model for a user to keep, with its metadata.
+
+    Large tensors are written to the `external` data file, if one is given.
+    """
+    model = _OnnxWriter(graph, with_metadata=True, external=external).write_model()
     drop_disputed_sizes(model)
     return model
 
 
 def model_from_graph(graph: Graph) -> ModelProto:
-    """The graph as a model for a runtime or a bug report, without the metadata of its parts."""
-    return _Writer(graph, with_metadata=False).model()
+    """Convert a graph to a model for a runtime or a bug report, without its parts' metadata."""
+    return _OnnxWriter(graph, with_metadata=False).write_model()
 
 
 def needs_external_data(graph: Graph) -> bool:
+    """Whether a graph's tensors are too large to embed in one ONNX file."""
     attrs = (value for op in graph.store.ops.values() for value in op.attrs.values())
     return sum(byte_size(t.type) or 0 for t in attrs if isinstance(t, Tensor)) > EMBED_LIMIT
 
 
-class _Writer:
+class _OnnxWriter:
+    """Converts one Graph to ONNX messages, giving every value a unique name."""
+
     def __init__(
         self, graph: Graph, *, with_metadata: bool, external: DataFile | None = None
     ) -> None:
@@ -74,13 +80,14 @@ class _Writer:
         self.names: dict[int | None, str] = {None: ""}
         self.namer = Namer(op.name for op in (*graph.inputs(), *graph.outputs()))
 
-    def model(self) -> ModelProto:
+    def write_model(self) -> ModelProto:
+        """Build the ModelProto, with a local function for each of our own ops."""
         record = self.graph.model
         model = ModelProto(producer_name="graphscope", opset_import=opset_protos(self.graph))
         model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
         try:
             helper.set_model_props(model, dict(record.metadata))
-            self.describe(model, record.source_metadata)
+            self.attach_metadata(model, record.source_metadata)
             self.write_body(ROOT, model.graph, {})
         except (TypeError, ValueError) as error:  # a trace can hold what protobuf cannot
             text = f"it cannot be written as ONNX ({one_line(error)})"
@@ -89,16 +96,17 @@ class _Writer:
         return model
 
     def write_body(self, body: int, proto: GraphProto, captured: Mapping[int, str]) -> None:
+        """Fill `proto` with one body. `captured` names the outer values that the body reads."""
         graph = self.graph
         proto.name = graph.store.bodies[body].name or "graph"
-        self.describe(proto, graph.store.bodies[body].source_metadata)
+        self.attach_metadata(proto, graph.store.bodies[body].source_metadata)
         for node in graph.inputs(body):
             value = graph.value(node.outputs[0])
             if "capture" in node.attrs:
                 self.names[value.id] = captured[node.attrs["capture"]]
                 continue
             self.names[value.id] = node.name if body == ROOT else self.namer.unique(node.name)
-            proto.input.append(self.info(self.names[value.id], value.type, node, value))
+            proto.input.append(self.value_info(self.names[value.id], value.type, node, value))
             if "default" in node.attrs:
                 self.write_tensor(proto, node.attrs["default"], self.names[value.id])
         copies = self.name_outputs(body, proto)
@@ -109,30 +117,34 @@ class _Writer:
             elif op.computes:
                 self.write_op(proto, respell_for_checker(graph, op))
                 for result in (graph.value(v) for v in op.outputs if v is not None):
-                    if result.dtype is not None and (name := self.name(result.id)) not in boundary:
-                        proto.value_info.append(self.info(name, result.type, result))
+                    name = self.name_of(result.id)
+                    if result.dtype is not None and name not in boundary:
+                        proto.value_info.append(self.value_info(name, result.type, result))
         for name, source in copies.items():
-            proto.node.append(helper.make_node("Identity", [self.name(source)], [name]))
+            proto.node.append(helper.make_node("Identity", [self.name_of(source)], [name]))
         if self.with_metadata:
             self.write_annotations(body, proto)
 
-    def describe(self, message: Described | ModelProto, metadata: Metadata | None) -> None:
+    def attach_metadata(self, message: HasMetadata | ModelProto, metadata: Metadata | None) -> None:
+        """Write metadata into a message, if this export keeps metadata."""
         if self.with_metadata:
             write_metadata(message, metadata)
 
-    def info(self, name: str, type_: Type, *records: Op | Value) -> ValueInfoProto:
+    def value_info(self, name: str, type_: Type, *records: Op | Value) -> ValueInfoProto:
         """Declare a value, with the metadata of the first of the records that has any."""
         info = ValueInfoProto(name=name)
         if type_.dtype is not None:
             info.type.CopyFrom(type_to_proto(*type_))
-        self.describe(info, next(filter(None, (each.source_metadata for each in records)), None))
+        metadata = next(filter(None, (each.source_metadata for each in records)), None)
+        self.attach_metadata(info, metadata)
         return info
 
     def write_constant(self, proto: GraphProto, op: Op) -> None:
+        """Write a Constant op as an initializer."""
         value = self.graph.value(op.outputs[0])
-        self.write_tensor(proto, op.attrs["value"], self.name(value.id), op.source_metadata)
+        self.write_tensor(proto, op.attrs["value"], self.name_of(value.id), op.source_metadata)
         if self.with_metadata and value.source_metadata:
-            proto.value_info.append(self.info(self.name(value.id), value.type, value))
+            proto.value_info.append(self.value_info(self.name_of(value.id), value.type, value))
 
     def write_annotations(self, body: int, proto: GraphProto) -> None:
         """Write `quantization_annotation`, and the tensors that only it names."""
@@ -141,7 +153,7 @@ class _Writer:
             metadata = self.graph.value(value).source_metadata
             if metadata is None or not metadata.quantization:
                 continue
-            annotation = proto.quantization_annotation.add(tensor_name=self.name(value))
+            annotation = proto.quantization_annotation.add(tensor_name=self.name_of(value))
             for role, name, tensor in metadata.quantization:
                 if name not in names and tensor is not None:
                     names[name] = self.namer.unique(name)
@@ -149,7 +161,10 @@ class _Writer:
                 annotation.quant_parameter_tensor_names.add(key=role, value=names.get(name, name))
 
     def name_outputs(self, body: int, proto: GraphProto) -> dict[str, int]:
-        """Give each output's value its name. Returns those that need an Identity to carry it."""
+        """Declare a body's outputs, and give each output's value that name if it can take it.
+
+        Returns the values that need an Identity to carry the name, by that name.
+        """
         copies, inputs = {}, {info.name for info in proto.input}
         for node in self.graph.outputs(body):
             value = self.graph.value(node.inputs[0])
@@ -160,18 +175,20 @@ class _Writer:
                 self.names[value.id] = name
             elif self.names.get(value.id) != name:
                 copies[name] = value.id
-            proto.output.append(self.info(name, _output_type(node, value.type), node, value))
+            proto.output.append(self.value_info(name, _output_type(node, value.type), node, value))
         return copies
 
-    def name(self, value: int | None) -> str:
+    def name_of(self, value: int | None) -> str:
+        """Return a value's name in the file, choosing a unique one on first use."""
         if value not in self.names:
             self.names[value] = self.namer.unique(self.graph.value(value).name or "value")
         return self.names[value]
 
     def write_op(self, proto: GraphProto, op: Op) -> None:
-        inputs = [self.name(value) for value in op.inputs]
+        """Append an op, with its bodies, to a graph as a node."""
+        inputs = [self.name_of(value) for value in op.inputs]
         count = len(op.operands)
-        node = node_to_proto(self.graph, op, inputs[:count], [self.name(v) for v in op.outputs])
+        node = node_to_proto(self.graph, op, inputs[:count], [self.name_of(v) for v in op.outputs])
         if is_own(op):
             node.op_type = self.functions.name_for(op)
         captured = dict(zip(op.captures, inputs[count:], strict=True))
@@ -191,15 +208,16 @@ class _Writer:
                 )
             self.write_body(body, inner, captured)
             self.depth -= 1
-        self.describe(node, op.source_metadata)
+        self.attach_metadata(node, op.source_metadata)
         for attribute in node.attribute if self.with_metadata else ():
             if isinstance(tensor := op.attr(attribute.name), Tensor):
-                self.describe(attribute.t, tensor.source_metadata)
+                self.attach_metadata(attribute.t, tensor.source_metadata)
         proto.node.append(node)
 
     def write_tensor(
         self, proto: GraphProto, tensor: Tensor, name: str, node_metadata: Metadata | None = None
     ) -> None:
+        """Append a tensor as an initializer, with large data in the external file, if any."""
         message = tensor_to_proto(tensor, name)
         if self.external and len(data := message.raw_data) > _SMALL_BYTES:
             location, file = self.external
@@ -210,12 +228,12 @@ class _Writer:
             message.data_location = TensorProto.EXTERNAL
             for key, value in fields.items():
                 message.external_data.add(key=key, value=str(value))
-        self.describe(message, merged([tensor.source_metadata, node_metadata]))
+        self.attach_metadata(message, merged([tensor.source_metadata, node_metadata]))
         proto.initializer.append(message)
 
 
 def _output_type(node: Op, known: Type) -> Type:
-    """What we know, with the gaps filled from what the model declared."""
+    """Return an output's inferred type, with the gaps filled from what the model declared."""
     shape, declared = known.shape, node.attr("shape")
     if shape is None:
         shape = declared

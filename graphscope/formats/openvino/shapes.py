@@ -1,4 +1,4 @@
-"""Questions about shapes that make a layer opaque if they have no answer, and guesses at axes."""
+"""Shape queries that keep a layer opaque when they have no answer, and guesses at axes."""
 
 from __future__ import annotations
 
@@ -9,24 +9,27 @@ from graphscope.ir.types import Shape, static_shape
 
 
 def rank(x: Value) -> int:
+    """Return the rank of `x`, or raise Opaque if it is unknown."""
     if x.shape is None:
         raise Opaque("the rank of an input is not known")
     return len(x.shape)
 
 
-def axis_in(x: Value, axis: int) -> int:
+def known_axis(x: Value, axis: int) -> int:
+    """Return `axis` counted from the front of `x`, or raise Opaque if its rank is unknown."""
     rank(x)
-    return lower.axis_of(x, axis)
+    return lower.positive_axis(x, axis)
 
 
-def sizes(shape: Shape | None) -> tuple[int, ...]:
+def known_dims(shape: Shape | None) -> tuple[int, ...]:
+    """Return a shape's dimensions, or raise Opaque if any is dynamic."""
     if (known := static_shape(shape)) is None:
         raise Opaque("it needs sizes that are not known before the model runs")
     return known
 
 
-def spare_axes(longer: Shape | None, shorter: Shape | None) -> list[int]:
-    """A guess at the axes that one shape has and the other lacks."""
+def new_axes(longer: Shape | None, shorter: Shape | None) -> list[int]:
+    """Guess which axes of the shape `longer` are missing from `shorter`."""
     left, spare = list(shorter or ()), []
     for n, dim in enumerate(longer or ()):
         must_stay = len(longer or ()) - n <= len(left)
@@ -38,4 +41,5 @@ def spare_axes(longer: Shape | None, shorter: Shape | None) -> list[int]:
 
 
 def changed_axes(before: Shape | None, after: Shape) -> list[int]:
+    """Return the axes along which two shapes differ."""
     return [n for n, (a, b) in enumerate(zip(before or (), after, strict=False)) if a != b]

@@ -1,4 +1,4 @@
-"""Convolutions and pools."""
+"""Converters for OpenVINO's convolutions and pools."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from graphscope.formats.layered import lowerings as lower
-from graphscope.formats.layered.net import Net, Opaque
-from graphscope.formats.openvino.constants import reshaped
-from graphscope.formats.openvino.layer import Layer, Reader
-from graphscope.formats.openvino.settings import Settings
-from graphscope.formats.openvino.shapes import rank, sizes
+from graphscope.formats.layered.net import NetBuilder, Opaque
+from graphscope.formats.openvino.attributes import XmlAttributes
+from graphscope.formats.openvino.layer import Converter, OvLayer
+from graphscope.formats.openvino.rearrange import reshape_lazily
+from graphscope.formats.openvino.shapes import known_dims, rank
 from graphscope.ir.records import Value
 from graphscope.ir.types import Shape, shapes_agree, static_shape
 from graphscope.ops.kernels.windows import split_padding, window_axes
 
 
 @dataclass(frozen=True)
-class Window:
+class SlidingWindow:
+    """The kernel, strides, dilations and pads of a convolution or pool, for each spatial axis."""
+
     kernel: list[int]
     strides: list[int]
     dilations: list[int]
@@ -30,19 +32,23 @@ class Window:
     same: str = ""  # ONNX's auto_pad, if the pads follow from the sizes
 
     @classmethod
-    def of(cls, p: Settings, kernel: Sequence[int] = ()) -> Window:
-        def listed(name: str, stem: str, default: list[int] | None, sides: str = "yx") -> list[int]:
-            if "kernel_x" not in p:
-                return p.wholes(name, default)
-            usual = default or (None, None)  # version 2 names each side
-            return [p.whole(f"{stem}_{side}", n) for side, n in zip(sides, usual, strict=True)]
+    def parse(cls, p: XmlAttributes, kernel: Sequence[int] = ()) -> SlidingWindow:
+        """Read a window from a layer's attributes. `kernel` is given where the weights fix it."""
 
-        kernel = list(kernel) or listed("kernel", "kernel", None)
+        def per_axis(
+            name: str, stem: str, default: list[int] | None, axes: str = "yx"
+        ) -> list[int]:
+            if "kernel_x" not in p:
+                return p.integers(name, default)
+            defaults = default or (None, None)  # version 2 names each side
+            return [p.integer(f"{stem}_{axis}", n) for axis, n in zip(axes, defaults, strict=True)]
+
+        kernel = list(kernel) or per_axis("kernel", "kernel", None)
         ones, zeros = [1] * len(kernel), [0] * len(kernel)
-        strides = listed("strides", "stride", ones)
-        dilations = listed("dilations", "dilation", ones)
-        before = listed("pads_begin", "pad", zeros)
-        after = listed("pads_end", "pad", before, "br")
+        strides = per_axis("strides", "stride", ones)
+        dilations = per_axis("dilations", "dilation", ones)
+        before = per_axis("pads_begin", "pad", zeros)
+        after = per_axis("pads_end", "pad", before, "br")
         mode = p.choice("auto_pad", "explicit notset valid same_upper same_lower auto", "explicit")
         if mode not in ("explicit", "notset"):
             before = after = zeros
@@ -57,13 +63,18 @@ class Window:
 
     @property
     def spans(self) -> list[int]:
+        """The extent of the kernel along each axis, once dilated."""
         return [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True)]
 
-    def on(self, x: Value) -> Window:
-        """With explicit pads where no size can change them, or where runtimes differ on SAME."""
+    def resolve_pads(self, x: Value) -> SlidingWindow:
+        """Check the window against its input, and replace SAME by explicit pads where that is best.
+
+        That is where no size can change the pads, or where runtimes differ on SAME.
+        """
         if rank(x) != len(self.kernel) + 2:
             raise ValueError(f"its kernel {self.kernel} does not fit an input of rank {rank(x)}")
-        pairs, known = list(zip(self.spans, self.strides, strict=True)), static_shape(_spatial(x))
+        pairs = list(zip(self.spans, self.strides, strict=True))
+        known = static_shape(_spatial_dims(x))
         if all(1 in pair for pair in pairs):
             known = (1,) * len(pairs)
         elif max(self.dilations) == 1 and all(span >= stride for span, stride in pairs):
@@ -75,19 +86,21 @@ class Window:
         return replace(self, before=before, after=after, same="")
 
     def attrs(self, padded: bool = True) -> dict[str, Any]:
+        """Return the window as ONNX attributes, leaving out the padding unless `padded`."""
         pads = {"auto_pad": self.same} if self.same else {"pads": self.before + self.after}
         dilations = self.dilations if max(self.dilations) > 1 else None
         fixed = {"kernel_shape": self.kernel, "strides": self.strides, "dilations": dilations}
         return {**fixed, **(pads if padded else {})}
 
-    def overhung(self, rounding: str) -> Window:
-        """With more padding at the end, so that rounding down finds the same windows."""
+    def with_ceil_padding(self, rounding: str) -> SlidingWindow:
+        """Pad each axis's end, so that rounding down finds the windows that `rounding` does."""
         after = [pad + stride - 1 for pad, stride in zip(self.after, self.strides, strict=True)]
         if rounding == "ceil_torch":
             after = [min(pad, span - 1) for pad, span in zip(after, self.spans, strict=True)]
         return replace(self, after=after)
 
-    def counts(self, known: Sequence[int], rounding: str) -> tuple[int, ...]:
+    def output_sizes(self, known: Sequence[int], rounding: str) -> tuple[int, ...]:
+        """Return the number of windows along each axis of an input with the sizes `known`."""
         pads, ceil = self.before + self.after, rounding != "floor"
         axes = window_axes(known, self.kernel, self.strides, self.dilations, pads, "NOTSET", ceil)
         if rounding != "ceil":
@@ -96,56 +109,64 @@ class Window:
         return tuple(1 - (span - a.size - a.before - a.after) // a.stride for a, span in pairs)
 
 
-def _spatial(x: Value) -> Shape:
+def _spatial_dims(x: Value) -> Shape:
     return (x.shape or ())[2:]
 
 
-def _filters(layer: Layer, grouped: bool) -> tuple[Value, int, Window]:
-    """OpenVINO gives the groups an axis of their own."""
+def _read_filters(layer: OvLayer, grouped: bool) -> tuple[Value, int, SlidingWindow]:
+    """Return a convolution's weights in ONNX's layout, its number of groups, and its window.
+
+    OpenVINO gives the groups an axis of their own.
+    """
     weights = layer.values[1]
-    shape = sizes(weights.shape)
+    shape = known_dims(weights.shape)
     if len(shape) < 3 + grouped:
         raise ValueError(f"its weights have rank {len(shape)}")
     if grouped:
-        weights = reshaped(layer.net, weights, [shape[0] * shape[1], *shape[2:]])
-    return weights, shape[0] if grouped else 1, Window.of(layer.p, shape[2 + grouped :])
+        weights = reshape_lazily(layer.net, weights, [shape[0] * shape[1], *shape[2:]])
+    window = SlidingWindow.parse(layer.attrs, shape[2 + grouped :])
+    return weights, shape[0] if grouped else 1, window
 
 
-def convolution(layer: Layer, grouped: bool = False) -> Value:
+def convert_convolution(layer: OvLayer, grouped: bool = False) -> Value:
     x, _ = layer.inputs(2)
-    weights, group, window = _filters(layer, grouped)
-    return layer.net.op("Conv", x, weights, group=group, **window.on(x).attrs())
+    weights, group, window = _read_filters(layer, grouped)
+    return layer.net.op("Conv", x, weights, group=group, **window.resolve_pads(x).attrs())
 
 
-def backprop(layer: Layer, grouped: bool = False) -> Value:
+def convert_backprop(layer: OvLayer, grouped: bool = False) -> Value:
+    """Convert ConvolutionBackpropData, grouped or not, to ConvTranspose."""
     x, _, *stated = layer.inputs(2, 3)
-    weights, group, window = _filters(layer, grouped)
-    extra = layer.p.wholes("output_padding", [0] * len(window.kernel))
-    wanted = layer.ints(2, lambda: sizes(layer.out[2:])) if stated else None
+    weights, group, window = _read_filters(layer, grouped)
+    extra = layer.attrs.integers("output_padding", [0] * len(window.kernel))
+    wanted = layer.input_ints(2, lambda: known_dims(layer.out_shape[2:])) if stated else None
     # SAME puts the odd pixel on the other side than in a convolution, or in legacy IR.
     return _deconvolve(layer.net, [x, weights], group, window, extra, wanted, mirrored=True)
 
 
 def _deconvolve(
-    net: Net,
+    net: NetBuilder,
     operands: Sequence[Value | None],
     group: int,
-    window: Window,
+    window: SlidingWindow,
     extra: Sequence[int],
     wanted: Sequence[int] | None,
     mirrored: bool = False,
 ) -> Value:
-    """A `wanted` size decides the pads at the end, and with SAME those at the start too."""
+    """Add a ConvTranspose with the output padding `extra`, and a Pad if that exceeds the stride.
+
+    A `wanted` output size decides the pads at the end, and with SAME those at the start too.
+    """
     x, before = operands[0], window.before
     assert x is not None
     ends = [after - more for after, more in zip(window.after, extra, strict=True)]
     if wanted is not None:
-        axes = zip(sizes(_spatial(x)), window.strides, window.spans, wanted, strict=True)
-        spare = [(size - 1) * stride + span - want for size, stride, span, want in axes]
+        axes = zip(known_dims(_spatial_dims(x)), window.strides, window.spans, wanted, strict=True)
+        excess = [(size - 1) * stride + span - want for size, stride, span, want in axes]
         if window.same:
-            totals = (max(0, each + more) for each, more in zip(spare, extra, strict=True))
+            totals = (max(0, each + more) for each, more in zip(excess, extra, strict=True))
             before = [split_padding(total, window.same)[mirrored] for total in totals]
-        ends = [each - start for each, start in zip(spare, before, strict=True)]
+        ends = [each - start for each, start in zip(excess, before, strict=True)]
     window = replace(window, before=before, after=[max(0, end) for end in ends], same="")
     extra = [max(0, -end) for end in ends]
     if all(more < stride for more, stride in zip(extra, window.strides, strict=True)):
@@ -157,10 +178,10 @@ def _deconvolve(
     return net.op("Pad", y, [*[0] * (len(extra) + 4), *extra])
 
 
-def legacy_convolution(layer: Layer, transposed: bool = False) -> Value:
-    p, (x, *_) = layer.p, layer.inputs(1, 3)
-    window, group, out = Window.of(p), p.whole("group", 1), p.whole("output")
-    padded, channels = window.on(x), sizes(x.shape)[1]
+def convert_legacy_convolution(layer: OvLayer, transposed: bool = False) -> Value:
+    p, (x, *_) = layer.attrs, layer.inputs(1, 3)
+    window, group, out = SlidingWindow.parse(p), p.integer("group", 1), p.integer("output")
+    padded, channels = window.resolve_pads(x), known_dims(x.shape)[1]
     if min(group, out) < 1 or out % group or channels % group:
         raise ValueError(f"{group} groups do not divide {channels} channels into {out}")
     sides = (channels, out // group) if transposed else (out, channels // group)
@@ -168,51 +189,67 @@ def legacy_convolution(layer: Layer, transposed: bool = False) -> Value:
     operands = [x, weights, layer.optional_blob("biases", 2, [out])]
     if not transposed:
         return layer.net.op("Conv", *operands, group=group, **padded.attrs())
-    none, stated = [0] * len(window.kernel), layer.node.inputs[0].shape
-    wanted = sizes(layer.out[2:]) if x.shape == stated else None  # it states no output padding
-    return _deconvolve(layer.net, operands, group, window, none, wanted)
+    no_extra, stated = [0] * len(window.kernel), layer.node.inputs[0].shape
+    # The layer states no output padding, so the port decides.
+    wanted = known_dims(layer.out_shape[2:]) if x.shape == stated else None
+    return _deconvolve(layer.net, operands, group, window, no_extra, wanted)
 
 
-def pool(layer: Layer, kind: str) -> list[Value]:
-    p, net, x = layer.p, layer.net, layer.x
-    window = Window.of(p).on(x)
-    rounding = _rounding(layer, window)
-    counted = kind == "AveragePool" and not p.flag("exclude_pad")
+def convert_pool(layer: OvLayer, kind: str) -> list[Value]:
+    """Convert a pool to the ONNX op `kind`, with a MaxPool's indices if they are used."""
+    p, net, x = layer.attrs, layer.net, layer.x
+    window = SlidingWindow.parse(p).resolve_pads(x)
+    rounding = _rounding_mode(layer, window)
+    counts_pads = kind == "AveragePool" and not p.flag("exclude_pad")
     is_padded = any(window.before + window.after)
-    if counted and is_padded and rounding != "floor" and not layer.is_legacy:
-        window, rounding = window.overhung(rounding), "floor"  # today's plugin counts overhang too
+    if counts_pads and is_padded and rounding != "floor" and not layer.is_legacy:
+        # Today's plugin counts the overhang too.
+        window, rounding = window.with_ceil_padding(rounding), "floor"
     # With `ceil`, OpenVINO keeps a last window that starts past the input. ONNX drops it.
     slack = [stride - 1 if rounding == "ceil" else 0 for stride in window.strides]
     axes = zip(window.spans, window.before, window.after, slack, strict=True)
     if any(max(before, after + more) >= span for span, before, after, more in axes):
-        if layer.needed > 1 or rounding == "ceil_torch":
+        if layer.used_outputs > 1 or rounding == "ceil_torch":
             raise Opaque("one of its windows may hold nothing but padding")
-        return [_padded_pool(net, kind, x, window, slack, counted)]
-    attrs = {"ceil_mode": rounding != "floor", "count_include_pad": counted or None}
-    y, *indices = net.ops(kind, max(1, layer.needed), x, **window.attrs(), **attrs)
-    if indices and (axis := p.whole("axis", 0)):
+        return [_padded_pool(net, kind, x, window, slack, counts_pads)]
+    attrs = {"ceil_mode": rounding != "floor", "count_include_pad": counts_pads or None}
+    y, *indices = net.ops(kind, max(1, layer.used_outputs), x, **window.attrs(), **attrs)
+    if indices and (axis := p.integer("axis", 0)):
         count = net.op("ReduceProd", net.op("Shape", x, start=axis))
         indices = [net.op("Mod", indices[0], count)]
-    return [y, *(lower.cast(net, i, layer.dtype("index_element_type", "i64")) for i in indices)]
+    indices = [lower.cast(net, i, layer.dtype_attr("index_element_type", "i64")) for i in indices]
+    return [y, *indices]
 
 
-def _rounding(layer: Layer, window: Window) -> str:
-    """`ceil_torch` is ONNX's rounding up, and Caffe's. Legacy plugins went by the output port."""
+def _rounding_mode(layer: OvLayer, window: SlidingWindow) -> str:
+    """Return how a pool rounds its output size: "floor", "ceil" or "ceil_torch".
+
+    `ceil_torch` is ONNX's rounding up, and Caffe's. Legacy plugins went by the output port.
+    """
     default = "ceil" if layer.is_legacy else "floor"
-    stated = layer.p.choice("rounding_type", "floor ceil ceil_torch", default)
-    if layer.p.text("auto_pad", "").lower().startswith("same"):
+    stated = layer.attrs.choice("rounding_type", "floor ceil ceil_torch", default)
+    if layer.attrs.text("auto_pad", "").lower().startswith("same"):
         return "floor"
     if not layer.is_legacy:
         return stated
-    ways = ["floor", "ceil_torch", "ceil"] if stated == "floor" else ["ceil_torch", "floor", "ceil"]
-    known = sizes(layer.node.inputs[0].shape[2:])
-    return next((way for way in ways if window.counts(known, way) == layer.out[2:]), ways[0])
+    modes = ["floor", "ceil_torch"] if stated == "floor" else ["ceil_torch", "floor"]
+    known = known_dims(layer.node.inputs[0].shape[2:])
+    fitting = (m for m in [*modes, "ceil"] if window.output_sizes(known, m) == layer.out_shape[2:])
+    return next(fitting, modes[0])
 
 
 def _padded_pool(
-    net: Net, kind: str, x: Value, window: Window, slack: Sequence[int], counted: bool
+    net: NetBuilder,
+    kind: str,
+    x: Value,
+    window: SlidingWindow,
+    slack: Sequence[int],
+    counts_pads: bool,
 ) -> Value:
-    """For windows that may see no input: they give the lowest number, or an average of 0."""
+    """Pool an explicitly padded input, for windows that may hold nothing but padding.
+
+    Such a window gives the lowest number, or an average of 0.
+    """
 
     def pooled(data: Value, inside: float, outside: float) -> Value:
         data = net.op("Pad", data, [0, 0, *window.before, 0, 0, *window.after], inside)
@@ -222,23 +259,25 @@ def _padded_pool(
     if kind == "MaxPool":
         limits = (np.iinfo if "int" in str(x.dtype) else np.finfo)(x.dtype or "float32")
         return pooled(x, *[np.array(limits.min).item()] * 2)
-    share = pooled(net.op("Expand", np.ones((), x.dtype), net.op("Shape", x)), int(counted), 0)
+    share = pooled(net.op("Expand", np.ones((), x.dtype), net.op("Shape", x)), int(counts_pads), 0)
     return net.op("Div", pooled(x, 0, 0), net.op("Max", share, 1e-30))
 
 
-def legacy_pool(layer: Layer) -> list[Value]:
-    method = layer.p.choice("pool_method", "max avg", "max")
-    return pool(layer, "MaxPool" if method == "max" else "AveragePool")
+def convert_legacy_pool(layer: OvLayer) -> list[Value]:
+    method = layer.attrs.choice("pool_method", "max avg", "max")
+    return convert_pool(layer, "MaxPool" if method == "max" else "AveragePool")
 
 
-def adaptive_average(layer: Layer) -> Value:
-    x, wanted = layer.inputs(2)[0], layer.ints(1, lambda: sizes(layer.out[2:]))
-    if not shapes_agree(tuple(wanted), layer.out[2:]):
+def convert_adaptive_average(layer: OvLayer) -> Value:
+    """Convert AdaptiveAvgPool to a global pool, or to an averaging matrix for each axis."""
+    x, wanted = layer.inputs(2)[0], layer.input_ints(1, lambda: known_dims(layer.out_shape[2:]))
+    if not shapes_agree(tuple(wanted), layer.out_shape[2:]):
         raise ValueError(f"its port does not have the sizes {wanted}")
     if set(wanted) == {1}:
         return layer.net.op("GlobalAveragePool", x)
-    for axis, (size, count) in enumerate(zip(sizes(_spatial(x)), wanted, strict=True), 2):
-        layer.net.afford(count * size)
+    old_sizes = known_dims(_spatial_dims(x))
+    for axis, (size, count) in enumerate(zip(old_sizes, wanted, strict=True), 2):
+        layer.net.reserve_table(count * size)
         starts, places = np.arange(count)[:, None] * size, np.arange(size)
         inside = (starts // count <= places) & (places < -(-(starts + size) // count))
         shares = (inside / inside.sum(1, keepdims=True)).astype(x.dtype)
@@ -248,17 +287,17 @@ def adaptive_average(layer: Layer) -> Value:
     return x
 
 
-LEGACY: dict[str, Reader] = {
-    "Convolution": legacy_convolution,
-    "Deconvolution": partial(legacy_convolution, transposed=True),
-    "Pooling": legacy_pool,
+LEGACY: dict[str, Converter] = {
+    "Convolution": convert_legacy_convolution,
+    "Deconvolution": partial(convert_legacy_convolution, transposed=True),
+    "Pooling": convert_legacy_pool,
 }
-CURRENT: dict[str, Reader] = {
-    "AvgPool": partial(pool, kind="AveragePool"),
-    "Convolution": convolution,
-    "ConvolutionBackpropData": backprop,
-    "GroupConvolution": partial(convolution, grouped=True),
-    "GroupConvolutionBackpropData": partial(backprop, grouped=True),
-    "MaxPool": partial(pool, kind="MaxPool"),
-    "AdaptiveAvgPool": adaptive_average,
+CURRENT: dict[str, Converter] = {
+    "AvgPool": partial(convert_pool, kind="AveragePool"),
+    "Convolution": convert_convolution,
+    "ConvolutionBackpropData": convert_backprop,
+    "GroupConvolution": partial(convert_convolution, grouped=True),
+    "GroupConvolutionBackpropData": partial(convert_backprop, grouped=True),
+    "MaxPool": partial(convert_pool, kind="MaxPool"),
+    "AdaptiveAvgPool": convert_adaptive_average,
 }

@@ -1,4 +1,4 @@
-"""An IR's bytes to XML elements, with no entities and within the limits."""
+"""Parses untrusted XML, with no entities and within the limits on size and depth."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
 _DECLARED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^<>]*encoding\s*=\s*["']([\w.:-]+)""")
 
 
-class _Builder(TreeBuilder):
-    """Tags are put in lower case."""
+class _ShallowTreeBuilder(TreeBuilder):
+    """A tree builder that lowercases tags, and raises RecursionError if they nest too deeply."""
 
     depth = 0
 
@@ -33,15 +33,18 @@ class _Builder(TreeBuilder):
 
 
 def parse_xml(data: bytes, path: Path) -> Element:
+    """Decode and parse an IR's XML, and return its root. `path` is named in errors."""
     declaration = _DECLARED_ENCODING.match(data)
     text = decode_text(data, declared=declaration[1].decode() if declaration else "")
     if sum(1 for _ in re.finditer(r"(?i)<layer[\s/>]", text)) > MAX_OPS:
         raise GraphscopeError(f"{path}: {too_many_ops()}.")
-    parser = DefusedXMLParser(target=_Builder())
+    parser = DefusedXMLParser(target=_ShallowTreeBuilder())
     expat = parser.parser
-    expat.AttlistDeclHandler = _refuse  # a default is copied into every element, like an entity
+    # A default is copied into every element, like an entity.
+    expat.AttlistDeclHandler = _refuse_declaration
     try:
-        parser.feed(_undeclared(text))
+        # expat refuses an XML declaration below a comment or a blank line, so it is dropped.
+        parser.feed(re.sub(r"(?i)<\?xml\s[^<>]*>", "", text, count=1))
         root: Element = parser.close()
     except DefusedXmlException:
         text = "it declares XML entities or attribute lists, which we do not read"
@@ -54,10 +57,6 @@ def parse_xml(data: bytes, path: Path) -> Element:
     return root
 
 
-def _undeclared(text: str) -> str:
-    """Drop the XML declaration, which expat refuses below a comment or a blank line."""
-    return re.sub(r"(?i)<\?xml\s[^<>]*>", "", text, count=1)
-
-
-def _refuse(*_: object) -> None:
+def _refuse_declaration(*_: object) -> None:
+    """Abort the parse; expat calls this for an attribute-list declaration."""
     raise DefusedXmlException
