@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import openvino as ov
 import openvino.opset15 as ops
+import pytest
 from openvino.utils.node_factory import NodeFactory
 
 import graphscope as gs
 from graphscope.base.errors import WeightsError
+from graphscope.ir.records import CONSTANT
 from graphscope.ir.types import static_shape
 from support import assert_outputs, floats
 
@@ -38,9 +40,22 @@ def window(strides=(1, 1), before=(0, 0), after=(0, 0), dilations=(1, 1), auto_p
     return {name: list(each) for name, each in lists.items()} | {"auto_pad": auto_pad}
 
 
-def model_of(build, arrays, free=False):
+class Cases(dict):
+    """Test cases by name: a function that builds the ops, and the arrays that it is given."""
+
+    def add(self, name, *arrays):
+        return lambda build: self.update({name: (build, arrays)})
+
+
+def recurrent_weights(gates, *directions, biases=None):
+    """W, R and B for 5 inputs and 3 cells."""
+    w, r = f(*directions, gates * 3, 5) / 2, f(*directions, gates * 3, 3) / 2
+    return w, r, f(*directions, (biases or gates) * 3)
+
+
+def model_of(build, arrays, dynamic=False):
     """Inputs x0, x1, ... and outputs y0, y1, ... `build` gives a node, or a list of them."""
-    inputs = [ops.parameter([-1] * a.ndim if free else a.shape, a.dtype) for a in arrays]
+    inputs = [ops.parameter([-1] * a.ndim if dynamic else a.shape, a.dtype) for a in arrays]
     built = build(*inputs)
     built = built if isinstance(built, list) else [built]
     outputs = [
@@ -76,8 +91,18 @@ def unsized(graph):
     return [value.name for value in values if static_shape(value.shape) is None]
 
 
+def needs_missing_weights(graph):
+    try:
+        for op in graph.store.ops.values():
+            if op.is_a(CONSTANT):
+                op.attrs["value"].array()
+    except WeightsError:
+        return True
+    return False
+
+
 def check_file(path, arrays, expected):
-    """It runs on both hosts. With no .bin it keeps its shapes, and never gives a wrong result."""
+    """It runs on both hosts. With no .bin it keeps its shapes, and runs only if it needs none."""
     graph, feeds = gs.load(path), feeds_of(arrays)
     assert opaque_kinds(graph) == []
     assert_outputs(gs.compile(graph).run(feeds), expected, atol=1e-4)
@@ -91,10 +116,11 @@ def check_file(path, arrays, expected):
     ]
     if not unsized(graph):
         assert shapes[0] == shapes[1]
-    try:
+    if needs_missing_weights(program.graph):
+        with pytest.raises(WeightsError, match="--weights"):
+            program.run(feeds)
+    else:
         assert_outputs(program.run(feeds), expected, atol=1e-4)
-    except WeightsError as error:
-        assert "--weights" in str(error)
 
 
 class Legacy:

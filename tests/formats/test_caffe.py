@@ -165,8 +165,10 @@ def test_wrong_weights_are_exit_2_and_name_the_layer(cause, save, cli):
 
 
 def test_weights_that_are_cut_anywhere_are_refused(save):
+    end_of_conv = len(caffemodel({"conv": WEIGHTS["conv"]}))
     for size in range(len(WHOLE)):
-        with pytest.raises(gs.GraphscopeError, match="layer '(conv|fc)'"):
+        layer = "conv" if size < end_of_conv else "fc"
+        with pytest.raises(gs.GraphscopeError, match=f"no weights for layer '{layer}'"):
             gs.load(save(weights=WHOLE[:size]))
 
 

@@ -92,9 +92,9 @@ def test_damage_gives_a_result_or_names_the_file(name, damage, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["caffe", "current"])
-def test_a_model_that_is_cut_anywhere_but_between_layers_is_refused(name, tmp_path):
+def test_the_smallest_model_is_refused_wherever_it_is_cut(name, tmp_path):
     make, model_name, _ = FORMATS[name]
     model = min((model for model, _ in make()), key=len).rstrip()
     for size in range(len(model)):
         (path := tmp_path / model_name).write_bytes(model[:size])
-        assert not loads(path) or (name == "caffe" and model[:size].rstrip().endswith(b"}"))
+        assert not loads(path), f"cut at byte {size}"

@@ -8,6 +8,7 @@ import pytest
 
 import graphscope as gs
 from formats.openvino_files import (
+    Cases,
     check_file,
     f,
     feeds_of,
@@ -16,6 +17,7 @@ from formats.openvino_files import (
     node,
     on_cpu,
     opaque_kinds,
+    recurrent_weights,
     saved,
     window,
 )
@@ -27,15 +29,7 @@ IMAGE, CUBE, ROWS = f(2, 4, 7, 6), f(3, 4, 5), f(3, 5)
 WHOLE = i(7, -7, 7, -7, 0, 6, dtype="i"), i(2, 2, -2, -2, 3, 3, dtype="i")
 SAME = ("same_upper", "same_lower", "valid")
 F32 = np.float32
-CASES = {}
-
-
-def case(name, *arrays):
-    def add(build):
-        CASES[name] = build, arrays
-
-    return add
-
+CASES = Cases()
 
 WINDOWS = [
     window(),
@@ -48,13 +42,15 @@ WINDOWS = [
 ]
 
 
-@case("convolutions", IMAGE)
+@CASES.add("convolutions", IMAGE)
 def _(x):
     filters = {"Convolution": f(5, 4, 3, 2), "GroupConvolution": f(2, 3, 2, 3, 2)}
     return [node(kind, x, w, **each) for kind, w in filters.items() for each in WINDOWS]
 
 
-@case("convolutions of other ranks, and by computed weights", CUBE, f(1, 2, 3, 4, 5), f(2, 1, 2, 3))
+@CASES.add(
+    "convolutions of other ranks, and by computed weights", CUBE, f(1, 2, 3, 4, 5), f(2, 1, 2, 3)
+)
 def _(line, volume, w):
     return [
         node("GroupConvolution", line, w, **window([2], [1], [0], [1])),
@@ -62,7 +58,7 @@ def _(line, volume, w):
     ]
 
 
-@case("deconvolutions", IMAGE)
+@CASES.add("deconvolutions", IMAGE)
 def _(x):
     filters = {"Convolution": f(4, 3, 3, 2), "GroupConvolution": f(2, 2, 3, 3, 2)}
     settings = [
@@ -91,7 +87,7 @@ def pools(roundings):
         yield attrs | {"kernel": list(kernel), "rounding_type": rounding}
 
 
-@case("max pools", IMAGE)
+@CASES.add("max pools", IMAGE)
 def _(x):
     indexed = {"kernel": [2, 2], "rounding_type": "floor", **window((2, 1), dilations=(1, 2))}
     return [
@@ -102,7 +98,7 @@ def _(x):
     ]
 
 
-@case("average pools", IMAGE)
+@CASES.add("average pools", IMAGE)
 def _(x):
     every = [(1, each) for each in pools(["floor", "ceil"])] + [
         (14, each) for each in pools(["ceil_torch"])
@@ -114,7 +110,7 @@ def _(x):
     return [*found, *(o.adaptive_avg_pool(x, i(*size)) for size in [(1, 1), (3, 4)])]
 
 
-@case("products", ROWS, f(5, 3), CUBE, f(5))
+@CASES.add("products", ROWS, f(5, 3), CUBE, f(5))
 def _(a, b, cube, vector):
     return [
         o.matmul(a, b, False, False),
@@ -128,7 +124,7 @@ def _(a, b, cube, vector):
     ]
 
 
-@case("attention", f(2, 3, 4), f(2, 5, 4), f(2, 5, 6), ROWS)
+@CASES.add("attention", f(2, 3, 4), f(2, 5, 4), f(2, 5, 6), ROWS)
 def _(q, k, v, mask):
     attend = o.scaled_dot_product_attention
     return [
@@ -139,7 +135,7 @@ def _(q, k, v, mask):
     ]
 
 
-@case(
+@CASES.add(
     "unary",
     f(3, 5, low=-3, high=3),
     f(2, 5, low=0.1, high=0.9),
@@ -172,7 +168,7 @@ COMPARISONS = ["Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqua
 ARITHMETIC = "Add Subtract Multiply Divide Maximum Minimum SquaredDifference Mod FloorMod".split()
 
 
-@case("binary", f(2, 3, 5), ROWS, *WHOLE)
+@CASES.add("binary", f(2, 3, 5), ROWS, *WHOLE)
 def _(a, b, m, n):
     p, q = o.greater(a, F32(0)), o.greater(b, F32(0))
     return [
@@ -187,13 +183,13 @@ def _(a, b, m, n):
     ]
 
 
-@case("prelu", f(2, 3, 4, 3), ROWS)
+@CASES.add("prelu", f(2, 3, 4, 3), ROWS)
 def _(x, rows):
     slopes = [f(3), f(1), f(1, 3, 1, 1), f(4, 3)]
     return [*(o.prelu(x, slope) for slope in slopes), o.prelu(rows, f(5))]
 
 
-@case("reductions", CUBE)
+@CASES.add("reductions", CUBE)
 def _(x):
     settings = [(i(1), True), (i(-1, 0), False), (np.int32(2), False), (i(0, 1, 2), False)]
     kinds = ["L1", "L2", "Max", "Mean", "Min", "Prod", "Sum", "LogicalAnd", "LogicalOr"]
@@ -203,7 +199,7 @@ def _(x):
     ] + [o.reduce_sum(x, i())]
 
 
-@case("norms", IMAGE, CUBE)
+@CASES.add("norms", IMAGE, CUBE)
 def _(x, cube):
     old = dict(opset=2, eps=0.1, normalize_variance=True)
     lrns = [(x, [1], 3), (x, [1], 4), (x, [2, 3], 3), (x, [2, 3], 2)]
@@ -225,7 +221,7 @@ def _(x, cube):
     ]
 
 
-@case("shapes", f(2, 1, 6, 1), CUBE)
+@CASES.add("shapes", f(2, 1, 6, 1), CUBE)
 def _(x, cube):
     sizes = o.shape_of(cube)
     return [
@@ -247,7 +243,7 @@ def _(x, cube):
     ]
 
 
-@case("blocks", f(2, 8, 4, 6))
+@CASES.add("blocks", f(2, 8, 4, 6))
 def _(x):
     modes = ("blocks_first", "depth_first")
     return [
@@ -256,7 +252,7 @@ def _(x):
     ]
 
 
-@case("pads", CUBE)
+@CASES.add("pads", CUBE)
 def _(x):
     modes = ("constant", "edge", "reflect", "symmetric")
     return [
@@ -267,7 +263,7 @@ def _(x):
     ]
 
 
-@case("slices", IMAGE, i(1, -3, 2))
+@CASES.add("slices", IMAGE, i(1, -3, 2))
 def _(x, given):
     def strided(begin, end, steps, *masks):
         bits = ([int(bit) for bit in mask] for mask in (*masks, "", "", "", "", "")[:5])
@@ -285,7 +281,7 @@ def _(x, given):
     ]
 
 
-@case("computed bounds", IMAGE, i(1, -3, 2))
+@CASES.add("computed bounds", IMAGE, i(1, -3, 2))
 def _(x, begin):
     end = o.subtract(o.gather(o.shape_of(x), i(0, 1, 2), 0), i(0, 1, 1))
     return [
@@ -295,7 +291,7 @@ def _(x, begin):
     ]
 
 
-@case("gathers", IMAGE, i([1, -1, 0], [2, 3, 1], dtype="i"))
+@CASES.add("gathers", IMAGE, i([1, -1, 0], [2, 3, 1], dtype="i"))
 def _(x, places):
     deep = np.arange(16).reshape(2, 4, 2) % 3
     return [
@@ -311,7 +307,7 @@ def _(x, places):
     ]
 
 
-@case("top k", IMAGE)
+@CASES.add("top k", IMAGE)
 def _(x):
     settings = product([1, 3, 11], ["max", "min"], ["value", "index"])
     return [
@@ -320,12 +316,12 @@ def _(x):
     ]
 
 
-@case("reverse sequence", f(3, 4, 3, 5), i(1, 3, 2, dtype="i"))
+@CASES.add("reverse sequence", f(3, 4, 3, 5), i(1, 3, 2, dtype="i"))
 def _(x, lengths):
     return [o.reverse_sequence(x, lengths, *axes) for axes in [(0, 1), (2, 0), (0, -1), (2, 1)]]
 
 
-@case("interpolate 1", IMAGE)
+@CASES.add("interpolate 1", IMAGE)
 def _(x):
     settings = product(["nearest", "linear", "cubic"], [True, False], [(11, 13), (4, 5), (5, 9)])
     return [
@@ -343,7 +339,7 @@ def interpolate(x, target, mode, grid="half_pixel", **attrs):
     return o.interpolate(x, target, mode, how, **attrs)
 
 
-@case("interpolate nearest", IMAGE)
+@CASES.add("interpolate nearest", IMAGE)
 def _(x):
     roundings = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"]
     return [
@@ -352,7 +348,7 @@ def _(x):
     ]
 
 
-@case("interpolate smooth", IMAGE)
+@CASES.add("interpolate smooth", IMAGE)
 def _(x):
     targets = [i(12, 11), i(0.6, 0.7, dtype="f")]
     pillows = product(targets, ["bilinear_pillow", "bicubic_pillow"])
@@ -383,11 +379,7 @@ def _(x):
     ]
 
 
-def recurrent_weights(gates, *ways, biases=None):
-    return f(*ways, gates * 3, 5) / 2, f(*ways, gates * 3, 3) / 2, f(*ways, (biases or gates) * 3)
-
-
-@case("cells", f(2, 5), f(2, 3), f(2, 3) * 2)
+@CASES.add("cells", f(2, 5), f(2, 3), f(2, 3) * 2)
 def _(x, h, c):
     w, r, b = recurrent_weights(4)
     return [
@@ -403,7 +395,9 @@ def _(x, h, c):
 
 for direction, ways in [("forward", 1), ("reverse", 1), ("bidirectional", 2)]:
 
-    @case(f"sequences {direction}", f(2, 4, 5), f(2, ways, 3), -f(2, ways, 3), i(4, 2, dtype="i"))
+    @CASES.add(
+        f"sequences {direction}", f(2, 4, 5), f(2, ways, 3), -f(2, ways, 3), i(4, 2, dtype="i")
+    )
     def _(x, h, c, lengths, direction=direction, ways=ways):
         linear = recurrent_weights(3, ways, biases=4)
         return [
@@ -414,7 +408,7 @@ for direction, ways in [("forward", 1), ("reverse", 1), ("bidirectional", 2)]:
         ]
 
 
-@case("regions", f(2, 12, 6, 8), i([0, 0.1, 0.2, 0.8, 0.7], [1, 0, 0.3, 0.5, 1], dtype="f"))
+@CASES.add("regions", f(2, 12, 6, 8), i([0, 0.1, 0.2, 0.8, 0.7], [1, 0, 0.3, 0.5, 1], dtype="f"))
 def _(x, rois):
     return [
         o.roi_pooling(x, rois, [2, 3], 1.0, "bilinear"),
@@ -423,7 +417,7 @@ def _(x, rois):
     ]
 
 
-@case("priors", IMAGE)
+@CASES.add("priors", IMAGE)
 def _(x):
     sides = [o.slice(o.shape_of(x), i(2), i(4), i(1)), i(70, 90)]
     sides[1] = o.multiply(sides[0], i(10, 15))
@@ -443,14 +437,14 @@ def _(x):
     ]
 
 
-@case("proposals", f(1, 4, 5, 6), f(1, 8, 5, 6) / 4, i(80, 96, 1, dtype="f"))
+@CASES.add("proposals", f(1, 4, 5, 6), f(1, 8, 5, 6) / 4, i(80, 96, 1, dtype="f"))
 def _(*operands):
     attrs = dict(base_size=16, pre_nms_topn=40, post_nms_topn=5, nms_thresh=0.6, feat_stride=16)
     attrs |= dict(min_size=2, ratio=[0.5, 2.0], scale=[2.0], clip_after_nms=True, normalize=True)
     return node("Proposal", *operands, opset=4, **attrs)
 
 
-@case("detections", f(1, 32) / 4, abs(f(1, 24)) / 2, abs(f(1, 16)) / 2, f(1, 32) / 8)
+@CASES.add("detections", f(1, 32) / 4, abs(f(1, 24)) / 2, abs(f(1, 16)) / 2, f(1, 32) / 8)
 def _(locations, scores, *refined):
     corners = np.sort(f(8, 2, 2, low=0, high=1), 1).reshape(8, 4)
     pixels = np.pad(corners * 50, [(0, 0), (1, 0)]).reshape(1, 1, -1)
@@ -473,7 +467,7 @@ def _(locations, scores, *refined):
     ]
 
 
-@case("ctc by length", f(3, 9, 4), i(9, 4, 1, dtype="i"))
+@CASES.add("ctc by length", f(3, 9, 4), i(9, 4, 1, dtype="i"))
 def _(scores, lengths):
     return [o.ctc_greedy_decoder_seq_len(scores, lengths, None, merge) for merge in (True, False)]
 
@@ -487,13 +481,13 @@ def test_ops_give_what_openvino_gives(name, tmp_path):
     check_file(saved(model, tmp_path), arrays, expected)
 
 
-FREE = ["max pools", "products", "shapes", "pads", "slices", "gathers", "interpolate 1", "cells"]
+DYNAMIC = ["max pools", "products", "shapes", "pads", "slices", "gathers", "interpolate 1", "cells"]
 
 
-@pytest.mark.parametrize("name", FREE)
+@pytest.mark.parametrize("name", DYNAMIC)
 def test_ops_need_no_sizes(name, tmp_path):
     build, arrays = CASES[name]
     expected = on_cpu(model_of(build, arrays), arrays)
-    graph = gs.load(saved(model_of(build, arrays, free=True), tmp_path))
+    graph = gs.load(saved(model_of(build, arrays, dynamic=True), tmp_path))
     assert opaque_kinds(graph) == []
     assert_outputs(gs.interpret(graph)(feeds_of(arrays)), expected, atol=1e-4)

@@ -7,22 +7,25 @@ import openvino as ov
 import openvino.opset15 as o
 import pytest
 
-from formats.openvino_files import Legacy, check_file, f, i, model_of, node, on_cpu, window
+from formats.openvino_files import (
+    Cases,
+    Legacy,
+    check_file,
+    f,
+    i,
+    model_of,
+    node,
+    on_cpu,
+    recurrent_weights,
+    window,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning")
 
 IMAGE, CUBE, ROWS = f(2, 4, 7, 6), f(3, 4, 5), f(3, 5)
 F32 = np.float32
-CASES = {}
-
-
-def case(name, *arrays):
-    """The function yields a layer's type, its settings, its inputs, its twin and its blobs."""
-
-    def add(build):
-        CASES[name] = build, arrays
-
-    return add
+# A case yields a layer's type, its attributes, its inputs, its twin and its blobs.
+CASES = Cases()
 
 
 def channels(array):
@@ -33,7 +36,7 @@ def as_float(x):
     return o.convert(x, "f32")
 
 
-@case("convolutions", IMAGE)
+@CASES.add("convolutions", IMAGE)
 def _(x):
     w, b, up = f(2, 3, 2, 3, 2), f(6), f(2, 2, 3, 3, 2)
     twin = o.add(
@@ -68,7 +71,7 @@ def _(x):
     yield "Deconvolution", data, [x], twin, {"weights": up}
 
 
-@case("pools", IMAGE)
+@CASES.add("pools", IMAGE)
 def _(x):
     def pool(kind, kernel, rounding, attrs, exclude=True):
         attrs = attrs | {"kernel": kernel, "rounding_type": rounding, "exclude-pad": exclude}
@@ -99,7 +102,7 @@ def _(x):
     )
 
 
-@case("weights by channel", IMAGE, CUBE, f(4))
+@CASES.add("weights by channel", IMAGE, CUBE, f(4))
 def _(x, cube, given):
     w, b, variance, full = f(4) * 3, -f(4), f(4) ** 2, f(3, 168)
     for type_ in ("ScaleShift", "Scale"):
@@ -133,7 +136,7 @@ def _(x, cube, given):
     )
 
 
-@case("norms", IMAGE)
+@CASES.add("norms", IMAGE)
 def _(x):
     for type_, (region, axes) in product(["Norm", "LRN"], [("across", i(1)), ("same", i(2, 3))]):
         yield (
@@ -152,7 +155,7 @@ def _(x):
         yield type_, "levels=4", [x, *limits], o.fake_quantize(x, *limits, 4)
 
 
-@case("activations", ROWS * 4, abs(ROWS))
+@CASES.add("activations", ROWS * 4, abs(ROWS))
 def _(x, positive):
     twins = {"sigmoid": o.sigmoid(x), "tanh": o.tanh(x), "exp": o.exp(x), "elu": o.elu(x, 1.0)}
     for function, twin in (twins | {"relu6": o.clamp(x, 0, 6), "floor": o.floor(x)}).items():
@@ -167,7 +170,7 @@ def _(x, positive):
     yield "Copy", "", [x], o.negative(o.negative(x))
 
 
-@case("eltwise", np.round(f(2, 3, 5)) + 3, np.round(ROWS) + 3, ROWS)
+@CASES.add("eltwise", np.round(f(2, 3, 5)) + 3, np.round(ROWS) + 3, ROWS)
 def _(a, b, c):
     names = "sum=Add sub=Subtract mul=Multiply prod=Multiply div=Divide max=Maximum min=Minimum "
     names += "pow=Power squared_diff=SquaredDifference floor_mod=FloorMod equal=Equal less=Less "
@@ -185,7 +188,7 @@ def _(a, b, c):
     yield "Select", "", [bits[0].astype("i"), b, c], o.select(bits[0] > 0, b, c)
 
 
-@case("products", CUBE, f(3, 2, 5), ROWS)
+@CASES.add("products", CUBE, f(3, 2, 5), ROWS)
 def _(a, b, rows):
     product_, c = o.matmul(a, b, False, True), f(3, 4, 2)
     twin = o.add(o.multiply(product_, F32(2)), c / 2)
@@ -198,7 +201,7 @@ def _(a, b, rows):
     )
 
 
-@case("reductions", IMAGE)
+@CASES.add("reductions", IMAGE)
 def _(x):
     axes = i(1, -1, dtype="i")
     for kind, keep in product(["L1", "L2", "Max", "Mean", "Min", "Prod", "Sum"], (True, False)):
@@ -236,7 +239,7 @@ def _(x):
         )
 
 
-@case("layout", IMAGE, f(2, 4, 3, 2), i(2, 5, dtype="f"))
+@CASES.add("layout", IMAGE, f(2, 4, 3, 2), i(2, 5, dtype="f"))
 def _(x, small, lengths):
     cropped = o.slice(x, i(1, 3), i(4, 5), i(1, 1), i(2, 3))
     yield "Crop", "axis=2,3 offset=1,3", [x, small], cropped
@@ -273,7 +276,7 @@ def _(x, small, lengths):
     yield "StridedSlice", data, [x, *bounds], twin
 
 
-@case("resizing", IMAGE, f(1, 1, 9, 4))
+@CASES.add("resizing", IMAGE, f(1, 1, 9, 4))
 def _(x, like):
     def twin(size, mode, grid, source=x):
         return o.interpolate(
@@ -312,18 +315,15 @@ def _(x, like):
     )
 
 
-def recurrent_weights(gates, *ways, biases=None):
-    w, r, b = (
-        f(*ways, gates * 3, 5) / 2,
-        f(*ways, gates * 3, 3) / 2,
-        f(*ways, (biases or gates) * 3),
-    )
+def weights_and_blobs(*args, **options):
+    """Recurrent weights as the twin takes them, and as legacy IR stores them."""
+    w, r, b = recurrent_weights(*args, **options)
     return (w, r, b), {"weights": np.concatenate([w, r], -1), "biases": b}
 
 
-@case("cells", f(2, 5), f(2, 3), f(2, 3) * 2)
+@CASES.add("cells", f(2, 5), f(2, 3), f(2, 3) * 2)
 def _(x, h, c):
-    weights, blobs = recurrent_weights(4)
+    weights, blobs = weights_and_blobs(4)
     yield (
         "LSTMCell",
         "hidden_size=3 clip=0.6",
@@ -332,10 +332,10 @@ def _(x, h, c):
         blobs,
     )
     for linear in (False, True):
-        weights, blobs = recurrent_weights(3, biases=3 + linear)
+        weights, blobs = weights_and_blobs(3, biases=3 + linear)
         twin = o.gru_cell(x, h, *weights, 3, linear_before_reset=linear)
         yield "GRUCell", f"hidden_size=3 linear_before_reset={linear}", [x, h], twin, blobs
-    weights, blobs = recurrent_weights(1)
+    weights, blobs = weights_and_blobs(1)
     yield (
         "RNNCell",
         "hidden_size=3 activations=relu",
@@ -345,7 +345,7 @@ def _(x, h, c):
     )
 
 
-@case("sequences", f(2, 4, 5), f(2, 3), f(2, 3) * 2)
+@CASES.add("sequences", f(2, 4, 5), f(2, 3), f(2, 3) * 2)
 def _(x, h, c):
     def twin(kind, weights, direction, states, lengths=(4, 4)):
         given = [o.unsqueeze(state, 1) for state in states]
@@ -355,7 +355,7 @@ def _(x, h, c):
         ]
 
     for kind, gates, states in [("LSTM", 4, [h, c]), ("GRU", 3, [h]), ("RNN", 1, [h])]:
-        weights, blobs = recurrent_weights(gates, 1)
+        weights, blobs = weights_and_blobs(gates, 1)
         yield "RNN", "hidden_size=3", [x, *states], twin(kind, weights, "forward", states), blobs
         found, lengths = twin(kind, weights, "reverse", states, (2, 4)), i(2, 4, dtype="f")
         yield (
@@ -365,7 +365,7 @@ def _(x, h, c):
             found,
             blobs,
         )
-    weights, blobs = recurrent_weights(3, 2)
+    weights, blobs = weights_and_blobs(3, 2)
     steps = f(4, 2, 5)
     both = o.gru_sequence(
         steps.swapaxes(0, 1).copy(), np.zeros((2, 2, 3), F32), i(4, 4), *weights, 3, "bidirectional"
@@ -374,7 +374,7 @@ def _(x, h, c):
     yield "GRUSequence", data, [steps], o.transpose(both.output(0), i(1, 2, 0, 3)), blobs
 
 
-@case("detection", f(1, 12, 4, 6), f(1, 3, 40, 60), f(1, 24, 4, 6) / 4, f(7, 2, 4))
+@CASES.add("detection", f(1, 12, 4, 6), f(1, 3, 40, 60), f(1, 24, 4, 6) / 4, f(7, 2, 4))
 def _(x, image, deltas, scores):
     rois, sides = i([0, 1, 0, 9, 6], [0, 3, 2, 5, 7], dtype="f"), (i(4, 6), i(40, 60))
     yield (
