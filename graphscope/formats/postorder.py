@@ -18,12 +18,15 @@ def postorder(successors: Mapping[T, Sequence[T]]) -> dict[T, int]:
     """
     numbers: dict[T, int] = {}
     seen: set[T] = set()
-    stack = [(node, False) for node in reversed(list(successors))]
-    while stack:
-        node, is_expanded = stack.pop()
-        if is_expanded:
-            numbers[node] = len(numbers)
+    path: list[T] = []
+    pending = [iter(successors)]  # the starts, then the successors of each node on the path
+    while pending:
+        if (node := next(pending[-1], None)) is None:
+            pending.pop()
+            if path:
+                numbers[path.pop()] = len(numbers)
         elif node not in seen:
             seen.add(node)
-            stack += [(node, True), *((each, False) for each in reversed(successors[node]))]
+            path.append(node)
+            pending.append(iter(successors[node]))
     return numbers
