@@ -14,7 +14,6 @@ from graphscope.ir.steps import Step
 
 MERGE, MERGE_ALL, ASSIGN = "merge", "merge-all", "assign"
 DUPLICATE, INFER, TAKE_BRANCH = "duplicate", "infer", "take-branch"
-_STAGINGS = ("hardware-stage", "software-stage")
 
 
 class MergeAttempt(NamedTuple):
@@ -74,7 +73,7 @@ def cycle_path(step: Step | None) -> tuple[int, ...]:
 
 def is_staging(step: Step) -> bool:
     """Whether a step marks ops as a device's hardware or software stages."""
-    return is_built_in(step, *_STAGINGS) and bool(step.about)
+    return is_built_in(step, "hardware-stage", "software-stage") and bool(step.about)
 
 
 def traceback_of(step: Step | None) -> str:

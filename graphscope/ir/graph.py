@@ -9,15 +9,7 @@ from typing import TypeVar, cast
 
 from graphscope.base.errors import GraphscopeError, InvariantError, suggestion
 from graphscope.ir.order import CycleError, topological
-from graphscope.ir.records import (
-    CONSTANT,
-    INPUT,
-    OUTPUT,
-    ROOT,
-    Model,
-    Op,
-    Value,
-)
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Model, Op, Value
 from graphscope.ir.store import GraphStore
 from graphscope.ir.tensor import Tensor
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import Op
@@ -59,24 +59,20 @@ def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> li
 
 def detour(model: IslandModel, first: LiveIsland, last: LiveIsland) -> list[LiveIsland] | None:
     """A shortest path by way of other islands: if there is one, by way of another class."""
-    readers: dict[int | None, dict[int, None]] = {}
+    import networkx as nx
+
+    # A node is an island, and whether the path to it has been through another affinity.
+    start, paths = (first.id, False), nx.DiGraph()
+    paths.add_node(start)
     for slot in model.slots.values():
-        readers.setdefault(slot.writer, {}).update(dict.fromkeys(slot.readers))
-    start = (first.id, False)  # an island, and whether the way there has left the class
-    came_from = {start: start}
-    queue = [start]
-    for here in queue:
-        for island in (model.islands[key] for key in readers.get(here[0], ())):
-            there = (island.id, here[1] or not island.is_like(first))
-            if there not in came_from and not (here is start and island is last):
-                came_from[there] = here
-                queue += [] if island is last else [there]
+        for reader, has_left in product(slot.readers, (False, True)):
+            if slot.writer != last.id and ((slot.writer, has_left), reader) != (start, last.id):
+                leaves = not model.islands[reader].is_like(first)
+                paths.add_edge((slot.writer, has_left), (reader, has_left or leaves))
+    tree = nx.bfs_tree(paths, start)  # of equally short paths, it keeps that of the earliest slots
     for end in ((last.id, True), (last.id, False)):
-        if end in came_from:
-            path = [end]
-            while path[-1] != start:
-                path.append(came_from[path[-1]])
-            return [model.islands[key] for key, _ in reversed(path)]
+        if end in tree:
+            return [model.islands[key] for key, _ in nx.shortest_path(tree, start, end)]
     return None
 
 

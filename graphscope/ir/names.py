@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from graphscope.base.wording import printable as printable
+
 _SHORT_KINDS = {
     "AveragePool": "AvgPool",
     "BatchNormalization": "BatchNorm",
@@ -47,10 +49,3 @@ class Namer:
 
 def short_kind(kind: str) -> str:
     return _SHORT_KINDS.get(kind, kind)
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that a name cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

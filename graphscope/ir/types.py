@@ -13,6 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from graphscope.base.wording import format_bytes as format_bytes
+from graphscope.base.wording import plural as plural
+
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
 Shape: TypeAlias = tuple[Dim, ...]
@@ -96,14 +99,3 @@ def format_type(type_: Type) -> str:
     for long, short in (("float", "f"), ("uint", "u"), ("int", "i")):
         dtype = dtype.replace(long, short)
     return f"{dtype} {format_shape(type_.shape)}".strip()
-
-
-def format_bytes(count: int) -> str:
-    for unit, size in (("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10)):
-        if count >= size:
-            return f"{count / size:.1f}".removesuffix(".0") + f" {unit}"
-    return f"{count} B"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

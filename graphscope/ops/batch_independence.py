@@ -35,7 +35,7 @@ _ALONG_AXIS = frozenset(
     """ArgMax ArgMin Concat Gather Hardmax LayerNormalization LogSoftmax LpNormalization
     RMSNormalization Softmax Split TopK""".split()
 )
-# Where `axes` stands if it is an operand. Without it, they work on every axis.
+# The position of `axes` as an operand, or 9 for none. Without `axes`, they work on every axis.
 _ALONG_AXES = {"MVN": 9, "NormalizeL2": 9, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}
 _ACROSS = "works across the items"
 
@@ -59,16 +59,18 @@ def mixes_items(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
                 return "has an operand that differs from item to item, or is spread over them"
         return None
     if not (all(batched) if kind == "Concat" else batched[0] and not any(batched[1:])):
-        return "takes the batch in an operand that it does not go through row by row"
+        return "takes the batch in an operand that it does not process row by row"
     try:
         types = [Type() if value is None else graph.value(value).type for value in op.operands]
         infer_op(graph, op, types, small_constants(graph, op))
-        apart = _keeps_apart(graph, op, kind, len(shapes[0] or ()), len(result))
+        independent = _keeps_apart(graph, op, kind, len(shapes[0] or ()), len(result))
     except InferenceError:
         return "does not accept its operands"
     except NotConstant:
-        return "is given its settings at run time"
-    return "is not known to treat the items apart" if apart is None else None if apart else _ACROSS
+        return "has axes, sizes or the like that are only known at run time"
+    if independent is None:
+        return "is not known to process the items independently"
+    return None if independent else _ACROSS
 
 
 def sizes_operand(graph: Graph, op: Op) -> int | None:
@@ -80,9 +82,7 @@ def sizes_operand(graph: Graph, op: Op) -> int | None:
 
 def _keeps_apart(graph: Graph, op: Op, kind: str, rank: int, result_rank: int) -> bool | None:
     if kind in _PER_ROW:  # further results are indices into the whole, or statistics of it
-        return not any(graph.is_used(value) for value in op.outputs[1:]) and not op.attr(
-            "training_mode"
-        )
+        return not op.attr("training_mode") and not any(map(graph.is_used, op.outputs[1:]))
     if kind in _RESHAPING:
         return kind == "Flatten" or setting(graph, op, "shape", 1) is not None
     if kind in _ALONG_AXIS or kind == "RegionYolo":
@@ -103,11 +103,11 @@ def _keeps_apart(graph: Graph, op: Op, kind: str, rank: int, result_rank: int) -
             return all(a % rank for a in axes) if axes else not any(pads[::rank])
         case "Tile" | "Resize" | "Upsample":
             for position in range(1, len(op.inputs)):
-                setting(graph, op, "", position)
+                setting(graph, op, "", position)  # raises NotConstant
             if op.attr("axes"):
                 return all(axis % rank for axis in op.attr("axes"))
             x, y = (graph.value(values[0]).shape or () for values in (op.inputs, op.outputs))
-            plain = op.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
+            stretches = op.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
             crops = op.attr("coordinate_transformation_mode") == "tf_crop_and_resize"
-            return x[0] == y[0] and plain and not crops
+            return x[0] == y[0] and stretches and not crops
     return None

@@ -28,6 +28,7 @@ class Dialect:
     Such an op has a schema only if onnx registers one. Without it, the op is opaque.
     """
 
+    is_standard = False  # its kinds are those of the ONNX specification
     is_drawing = False  # its ops mean nothing, so they can be viewed but not compiled
     shows_domain = True  # beside an op's kind
     uses_numpy_kernels = False  # `ops.kernels` holds its kernels, by kind
@@ -58,7 +59,7 @@ class Dialect:
 class _OnnxDialect(Dialect):
     """The default domain."""
 
-    shows_domain, uses_numpy_kernels = False, True
+    is_standard, shows_domain, uses_numpy_kernels = True, False, True
 
 
 class _GraphscopeDialect(Dialect):

@@ -116,8 +116,8 @@ def _layer(expansion: Callable[..., str], f: Body, *operands: str) -> str:
     """Like a layer's kernel, it computes in float32 unless x is float64."""
     types = [f.graph.value(value).type for value in f.op.inputs if value is not None]
     try:
-        layer = LAYERS[f.op.kind].of(f.op.attrs)
-        ((dtype, _),) = layer.types(types, {})
+        layer = LAYERS[f.op.kind].from_attributes(f.op.attrs)
+        ((dtype, _),) = layer.infer_types(types, {})
     except ValueError as error:
         raise GraphscopeError(f"{f.op.name}: {error}.") from None
     f.dtype = "float64" if dtype == "float64" else "float32"

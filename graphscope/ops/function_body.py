@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import FunctionProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import FunctionProto, NodeProto, helper, numpy_helper
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
@@ -52,9 +52,9 @@ class Body:
         if narrow not in ("float16", "bfloat16"):
             return compute(x)
         self.dtype = "float32"
-        y = compute(self("Cast", x, to=TensorProto.FLOAT))
+        y = compute(self.cast(x, narrow, "float32"))
         self.dtype = narrow
-        return self("Cast", y, to=DTYPE_CODES[narrow])
+        return self.cast(y, "float32", narrow)
 
     def cast(self, x: str, given: str | None, dtype: str) -> str:
         return x if given == dtype else self("Cast", x, to=DTYPE_CODES[dtype])

@@ -31,12 +31,10 @@ def schema_of(graph: Graph, op: Op) -> OpSchema | None:
 
 def is_random(graph: Graph, op: Op) -> bool:
     """Whether two runs of the op on the same inputs may differ."""
-    if op.domain:
-        return False
-    if op.kind == "Dropout" and len(op.inputs) > 2 and op.inputs[2] is not None:
+    if op.qualified_kind == "Dropout" and len(op.inputs) > 2 and op.inputs[2] is not None:
         training = graph.constant(op.inputs[2])
         return training is None or bool(training.array().any())
-    return op.kind in _RANDOM
+    return op.qualified_kind in _RANDOM
 
 
 @cache

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, RawAttr
 from graphscope.ir.tensor import Tensor
-from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV, is_layer
+from graphscope.ops.dialects import dialect_of
+from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV
 from graphscope.ops.schema import schema_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class _Signature(NamedTuple):
     required: list[str]
 
 
-# A layer checks the rest for itself, in its own words.
+# A layer checks its own operands and attributes, with better messages.
 _LAYER = _Signature(_Ports(1, 64, ["data", None]), _Ports(1, 64, ["data", None]), {}, [])
 
 
@@ -44,7 +45,7 @@ def signature_fault(graph: Graph, op: Op) -> str | None:
     schema = schema_of(graph, op)
     if schema is None:
         return None
-    signature = _LAYER if is_layer(op) else _signature(schema)
+    signature = _LAYER if dialect_of(op).layer_class(op) else _signature(schema)
     for what, ports, values in (
         ("operand", signature.operands, op.operands),
         ("result", signature.results, op.outputs),
@@ -58,17 +59,14 @@ def signature_fault(graph: Graph, op: Op) -> str | None:
     for name in bodies:
         if signature.attribute_types.get(name) != "GRAPH":
             return f"takes no body as {name}"
+    extra_types = _FUSED_ATTRIBUTES if op.is_a(FUSED_CONV) else {}
     for name, value in op.attrs.items():
-        wanted = signature.attribute_types.get(name, _own_type(op, name))
+        wanted = signature.attribute_types.get(name, extra_types.get(name))
         if wanted and not _is_of_type(value, wanted):
             return f"needs its attribute {name} to be of type {wanted}"
     if op.is_a(FUSED_CONV) and op.attr("activation") not in ACTIVATION_PARAMS:
         return f"needs one of these as its activation: {', '.join(ACTIVATION_PARAMS)}"
     return None
-
-
-def _own_type(op: Op, name: str) -> str | None:
-    return _FUSED_ATTRIBUTES.get(name) if op.is_a(FUSED_CONV) else None
 
 
 def _port_fault(what: str, ports: _Ports, values: Sequence[int | None]) -> str | None:

@@ -32,7 +32,7 @@ def feeds_of(operands):
 def ours(kind, operands, **attrs):
     frozen = {name: tuple(v) if isinstance(v, list) else v for name, v in attrs.items()}
     with np.errstate(all="ignore"):
-        results = LAYERS[kind].of(frozen)(operands)
+        results = LAYERS[kind].from_attributes(frozen)(operands)
     return results if len(results) > 1 else results[0]
 
 

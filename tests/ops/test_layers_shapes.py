@@ -19,7 +19,7 @@ TENSORS = [(1, 8, 3, 5), (1, 3, 30, 50)]
 
 def infer(kind, shapes, attrs, data=None):
     types = [Type("float32", shape) for shape in shapes]
-    return LAYERS[kind].of(attrs).types(types, data or {})[0].shape
+    return LAYERS[kind].from_attributes(attrs).infer_types(types, data or {})[0].shape
 
 
 @pytest.mark.parametrize(

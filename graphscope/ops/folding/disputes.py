@@ -17,13 +17,13 @@ def dispute(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> str |
     dtypes = {str(type_.dtype) for type_ in results}
     if op.kind in ("Cast", "CastLike") and 0 in data:
         if "string" in dtypes or data[0].dtype == object:
-            return "how they spell numbers"
+            return "how they convert between numbers and strings"
         if dtypes & {"int2", "int4", "uint2", "uint4"} and "float" in data[0].dtype.name:
             return "how they round to integers of under a byte"
     if op.kind == "Dropout" and any(value is not None for value in op.outputs[1:]):
         return "the mask of a Dropout outside training"
     if op.kind in _ORDERING and 0 in data and data[0].dtype.kind == "f" and np.isnan(data[0]).any():
-        return "where NaN comes in an order"
+        return "how they order NaN"
     if op.kind == "Slice" and slices_back_to_the_maximum(data):
         return "a backward Slice that ends at the largest integer"
     return None

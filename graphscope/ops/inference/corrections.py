@@ -15,7 +15,7 @@ from graphscope.ops.kernels.windows import window_axes
 def corrected(
     op: Op, operands: Sequence[Type], data: Mapping[int, Array], results: list[Type]
 ) -> list[Type]:
-    correct = None if op.domain else _CORRECTIONS.get(op.kind)
+    correct = _CORRECTIONS.get(op.qualified_kind)
     if correct is None or not results or operands[0].shape is None or results[0].shape is None:
         return results
     shape = correct(op, operands[0].shape, data, results[0].shape)

@@ -16,7 +16,6 @@ from graphscope.ops.dialects import dialect_of
 from graphscope.ops.inference.corrections import corrected
 from graphscope.ops.inference.operand_checks import check_operands
 from graphscope.ops.layers.base import Layer
-from graphscope.ops.schema import schema_of
 
 if TYPE_CHECKING:
     from onnx import NodeProto, TypeProto
@@ -52,14 +51,15 @@ def infer_op(
 
     from graphscope.ops import proto
 
-    schema = schema_of(graph, op)
+    dialect = dialect_of(op)
+    schema = dialect.schema(graph, op)
     known = all(t.dtype for t, value in zip(types, op.operands, strict=True) if value is not None)
     if schema is None or not known:
         return None
-    if layer_class := dialect_of(op).layer_class(op):
+    if layer_class := dialect.layer_class(op):
         return _within_limits(_infer_layer(layer_class, op, types, data))
     _check_sizes_operand(op, types)
-    op = dialect_of(op).for_inference(op, schema)
+    op = dialect.for_inference(op, schema)
     node = proto.lone_node(graph, op)
     operands = {name: proto.type_to_proto(*t) for name, t in zip(node.input, types, strict=True)}
     operands.pop("", None)
@@ -105,7 +105,7 @@ def _infer_layer(
     layer_class: type[Layer], op: Op, types: Sequence[Type], data: Mapping[int, Array]
 ) -> list[Type]:
     try:
-        results = layer_class.of(op.attrs).types(types, data)
+        results = layer_class.from_attributes(op.attrs).infer_types(types, data)
     except ValueError as error:
         raise InferenceError(str(error)) from None
     if None in op.inputs or len(op.outputs) > len(results):
@@ -130,6 +130,5 @@ def _without_invented_symbols(type_: Type) -> Type:
     """onnx numbers unknown sizes unk__0, unk__1, ... afresh in each call, so they would clash."""
     if type_.shape is None:
         return type_
-    invented = [isinstance(dim, str) and dim.startswith("unk__") for dim in type_.shape]
-    shape = tuple(None if drop else dim for dim, drop in zip(type_.shape, invented, strict=True))
-    return Type(type_.dtype, shape)
+    dims = (None if str(dim).startswith("unk__") else dim for dim in type_.shape)
+    return Type(type_.dtype, tuple(dims))

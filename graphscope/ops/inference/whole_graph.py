@@ -8,16 +8,8 @@ from typing import NamedTuple
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.types import (
-    Array,
-    Dim,
-    Shape,
-    Type,
-    format_type,
-    is_tensor,
-    rank_only,
-    static_shape,
-)
+from graphscope.ir.types import Array, Shape, Type, format_type, is_tensor, rank_only, static_shape
+from graphscope.ops.dialects import dialect_of
 from graphscope.ops.inference.shape_values import evaluate, is_concrete
 from graphscope.ops.inference.single_op import (
     SIZES_OPERAND,
@@ -113,7 +105,7 @@ class Walk:
         data = self.data_of(op)
         concrete = {n: array for n, array in data.items() if is_concrete(array)}
         types = infer_op(self.graph, op, operands, concrete)
-        if not types or op.domain:
+        if not types or not dialect_of(op).is_standard:
             return types
         if (shape := self.symbolic_shape(op, [t.shape for t in operands], data)) is not None:
             inferred = types[0].shape
@@ -154,7 +146,7 @@ class Walk:
 
     def control(self, op: Op) -> list[Type] | None:
         operands = [self.type_of(value) for value in op.operands]
-        kind = "" if op.domain else op.kind
+        kind = op.qualified_kind
         if kind == "Loop" and len(op.bodies) == 1:
             return self.loop(op, operands[2:])
         if kind == "If" and (condition := self.data_of(op).get(0)) is not None:
@@ -216,16 +208,13 @@ class Walk:
 
 def _scan_formals(op: Op, operands: list[Type]) -> list[Type]:
     carried = len(operands) - op.attr("num_scan_inputs", 0)
-    scanned = operands[carried:]
-    formals = operands[:carried]
-    for type_, axis in zip(
-        scanned, op.attr("scan_input_axes") or (0,) * len(scanned), strict=False
-    ):
-        shape = type_.shape
+    formals, scanned = operands[:carried], operands[carried:]
+    axes = op.attr("scan_input_axes") or (0,) * len(scanned)
+    for (dtype, shape), axis in zip(scanned, axes, strict=False):
         if shape:
             axis %= len(shape)
             shape = shape[:axis] + shape[axis + 1 :]
-        formals.append(Type(type_.dtype, shape))
+        formals.append(Type(dtype, shape))
     return formals
 
 
@@ -235,15 +224,14 @@ def _either(a: Type, b: Type) -> Type:
         return Type()
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return Type(a.dtype)
-    return Type(
-        a.dtype, tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
-    )
+    dims = (x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
+    return Type(a.dtype, tuple(dims))
 
 
 def _stacked(item: Type, axis: int) -> Type:
     if item.shape is None:
         return item
-    shape: list[Dim] = list(item.shape)
-    shape.insert(axis % (len(shape) + 1), None)
-    check_shape(tuple(shape))
-    return Type(item.dtype, tuple(shape))
+    axis %= len(item.shape) + 1
+    shape = (*item.shape[:axis], None, *item.shape[axis:])
+    check_shape(shape)
+    return Type(item.dtype, shape)

@@ -10,7 +10,7 @@ import numpy as np
 from graphscope.ir.types import Array
 from graphscope.ops.kernels.convolution import conv
 from graphscope.ops.kernels.table import kernel
-from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV, MAP, UNMAP
+from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV
 
 
 @kernel(FUSED_CONV)
@@ -37,9 +37,3 @@ def fused_conv(
         case "HardSwish":
             y *= np.clip(y / 6 + 0.5, 0, 1)
     return y
-
-
-@kernel(MAP)
-@kernel(UNMAP)
-def hand_over(x: Array) -> Array:
-    return x

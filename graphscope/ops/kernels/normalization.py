@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graphscope.ir.types import Array
+from graphscope.ops.kernels.shape import flatten
 from graphscope.ops.kernels.table import dtype_of, kernel, widened
 
 
@@ -169,22 +170,14 @@ def hardmax(x: Array, *, axis: int = -1) -> Array:
     return y
 
 
-def _over_flattened(function: Callable[..., Array], x: Array, axis: int) -> Array:
-    """Before version 13 these ops work on all axes from `axis` on, taken as one."""
-    rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
-    return function(rows, axis=1).reshape(x.shape)
+def _register_flattening(kind: str, function: Callable[..., Array]) -> None:
+    """Register the kernel for before version 13, which takes all axes from `axis` on as one."""
+
+    @kernel(kind)
+    def flattening(x: Array, *, axis: int = 1) -> Array:
+        return function(flatten(x, axis=axis), axis=1).reshape(x.shape)
 
 
-@kernel("Softmax")
-def flat_softmax(x: Array, *, axis: int = 1) -> Array:
-    return _over_flattened(softmax, x, axis)
-
-
-@kernel("LogSoftmax")
-def flat_log_softmax(x: Array, *, axis: int = 1) -> Array:
-    return _over_flattened(log_softmax, x, axis)
-
-
-@kernel("Hardmax")
-def flat_hardmax(x: Array, *, axis: int = 1) -> Array:
-    return _over_flattened(hardmax, x, axis)
+_register_flattening("Softmax", softmax)
+_register_flattening("LogSoftmax", log_softmax)
+_register_flattening("Hardmax", hardmax)

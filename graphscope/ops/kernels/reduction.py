@@ -15,7 +15,7 @@ from graphscope.ops.kernels.windows import Ints
 _Reducer: TypeAlias = Callable[[Array, tuple[int, ...]], Array]  # keeps the reduced axes
 
 
-def _reduction(kind: str, reducer: _Reducer) -> Callable[..., Array]:
+def _reduction(kind: str, reducer: _Reducer) -> None:
     """The axes are an attribute in old versions, and an operand in new ones."""
 
     @kernel(kind)
@@ -32,8 +32,6 @@ def _reduction(kind: str, reducer: _Reducer) -> Callable[..., Array]:
         chosen = tuple({every[a] for a in named or (() if noop_with_empty_axes else every)})
         y = np.asarray(reducer(widened(x), chosen)).astype(x.dtype, copy=False)
         return y if keepdims else y.squeeze(chosen)
-
-    return reduce
 
 
 def _sum(x: Array, axes: tuple[int, ...]) -> Array:
@@ -56,10 +54,10 @@ def _log_sum_exp(x: Array, axes: tuple[int, ...]) -> Array:
     return np.asarray(np.log(_sum(np.exp(data - shift), axes)) + shift)
 
 
-reduce_sum = _reduction("ReduceSum", _sum)
-reduce_sum_square = _reduction("ReduceSumSquare", lambda x, axes: _sum(x * x, axes))
-reduce_l1 = _reduction("ReduceL1", lambda x, axes: _sum(np.abs(x), axes))
-reduce_l2 = _reduction("ReduceL2", lambda x, axes: np.sqrt(_sum(_real(x) ** 2, axes)))
-reduce_log_sum = _reduction("ReduceLogSum", lambda x, axes: np.log(_sum(_real(x), axes)))
-reduce_mean = _reduction("ReduceMean", _mean)
-reduce_log_sum_exp = _reduction("ReduceLogSumExp", _log_sum_exp)
+_reduction("ReduceSum", _sum)
+_reduction("ReduceSumSquare", lambda x, axes: _sum(x * x, axes))
+_reduction("ReduceL1", lambda x, axes: _sum(np.abs(x), axes))
+_reduction("ReduceL2", lambda x, axes: np.sqrt(_sum(_real(x) ** 2, axes)))
+_reduction("ReduceLogSum", lambda x, axes: np.log(_sum(_real(x), axes)))
+_reduction("ReduceMean", _mean)
+_reduction("ReduceLogSumExp", _log_sum_exp)

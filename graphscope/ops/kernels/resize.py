@@ -46,9 +46,8 @@ class _Stretch:
                 return (index + 0.5) / self.scale - 0.5
             case "half_pixel_symmetric":
                 offset = self.old / 2 * (1 - self.new / (np.float32(self.scale) * self.old))
-                return np.asarray(
-                    offset + (index.astype(float) + 0.5) / self.scale - 0.5, np.float32
-                )
+                precise = offset + (index.astype(float) + 0.5) / self.scale - 0.5
+                return np.asarray(precise, np.float32)
             case "align_corners":
                 return index * last / (self.new - 1)
             case "tf_crop_and_resize" if self.new == 1:

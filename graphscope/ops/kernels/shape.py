@@ -11,9 +11,12 @@ import numpy as np
 from graphscope.ir.types import Array
 from graphscope.ops.kernels.table import kernel
 from graphscope.ops.kernels.windows import Ints
+from graphscope.ops.own import MAP, UNMAP
 
 
 @kernel("Identity")
+@kernel(MAP)
+@kernel(UNMAP)
 def identity(x: Any) -> tuple[Any]:
     return (x,)
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from types import ModuleType
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,30 +15,51 @@ from graphscope.ir.types import Array, numpy_dtype
 from graphscope.ops.dialects import dialect_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class _Declaration:
-    kind: str
-    since: int
-    until: int | None
+# By kind, then by first op version. None leaves the versions from there on to onnx's reference.
+KERNELS: dict[str, dict[int, Callable[..., Any] | None]] = {}
+_parameters_of = cache(inspect.getfullargspec)
 
 
 def kernel(
     kind: str, *, since: int = 1, until: int | None = None
 ) -> Callable[[Function], Function]:
-    """Mark a function as the kernel of `kind`, from op version `since` until the next kernel's.
+    """Register a function as the kernel of `kind`, from op version `since` until the next kernel's.
 
     From version `until` on, the op is left to onnx's reference.
     Operands are positional, with None for an omitted one. Attributes are keywords, with the
     specification's names and defaults. The keyword `outputs` receives the number of results.
     """
 
-    def mark(function: Function) -> Function:
-        function.__dict__.setdefault("declarations", []).append(_Declaration(kind, since, until))
+    def register(function: Function) -> Function:
+        KERNELS.setdefault(kind, {})[since] = function
+        if until:
+            KERNELS[kind].setdefault(until, None)
         return function
 
-    return mark
+    return register
+
+
+def bind_kernel(op: Op, version: int) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
+    """Our kernel for this version of the op, with the op's attributes applied.
+
+    None if there is no kernel, or the op has an attribute that the kernel does not know.
+    """
+    versions = KERNELS.get(op.kind, {}) if dialect_of(op).uses_numpy_kernels else {}
+    since = max((since for since in versions if since <= version), default=None)
+    if since is None or (function := versions[since]) is None:
+        return None
+    parameters = _parameters_of(function)
+    if not parameters.varkw and op.attrs.keys() - parameters.kwonlyargs:
+        return None
+    keywords = {k: v.array() if isinstance(v, Tensor) else v for k, v in op.attrs.items()}
+    if "outputs" in parameters.kwonlyargs:
+        keywords["outputs"] = len(op.outputs)
+
+    def run(operands: Sequence[Any]) -> Sequence[Any]:
+        results = function(*operands, **keywords)
+        return results if isinstance(results, tuple) else (results,)
+
+    return run
 
 
 def widened(x: Array) -> Array:
@@ -62,39 +82,3 @@ def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
     describe: Callable[..., Any] = ml_dtypes.iinfo if whole else ml_dtypes.finfo
     info = describe(dtype)
     return (info.min, info.max) if whole else (float(info.min), float(info.max))
-
-
-class KernelTable:
-    def __init__(self, modules: Iterable[ModuleType]) -> None:
-        self._kernels: dict[str, dict[int, Callable[..., Any] | None]] = {}
-        self._signatures: dict[Callable[..., Any], inspect.FullArgSpec] = {}
-        for module in modules:
-            for _, function in inspect.getmembers(module, inspect.isfunction):
-                for declared in getattr(function, "declarations", ()):
-                    versions = self._kernels.setdefault(declared.kind, {})
-                    versions[declared.since] = function
-                    if declared.until:
-                        versions.setdefault(declared.until, None)
-                    self._signatures[function] = inspect.getfullargspec(function)
-
-    def __contains__(self, kind: str) -> bool:
-        return kind in self._kernels
-
-    def bind(self, op: Op, version: int) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
-        """None if there is no kernel, or the op has an attribute that the kernel does not know."""
-        versions = self._kernels.get(op.kind, {}) if dialect_of(op).uses_numpy_kernels else {}
-        since = max((since for since in versions if since <= version), default=None)
-        if since is None or (function := versions[since]) is None:
-            return None
-        signature = self._signatures[function]
-        if not signature.varkw and op.attrs.keys() - signature.kwonlyargs:
-            return None
-        keywords = {k: v.array() if isinstance(v, Tensor) else v for k, v in op.attrs.items()}
-        if "outputs" in signature.kwonlyargs:
-            keywords["outputs"] = len(op.outputs)
-
-        def run(operands: Sequence[Any]) -> Sequence[Any]:
-            results = function(*operands, **keywords)
-            return results if isinstance(results, tuple) else (results,)
-
-        return run

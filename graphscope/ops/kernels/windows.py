@@ -47,7 +47,7 @@ def window_axes(
     auto_pad: str,
     ceil_mode: int = 0,
 ) -> list[Axis]:
-    axes = []
+    axes, rank = [], len(sizes)
     for n, (size, taps) in enumerate(zip(sizes, kernel, strict=True)):
         stride = strides[n] if strides else 1
         dilation = dilations[n] if dilations else 1
@@ -56,9 +56,7 @@ def window_axes(
             windows = -(-size // stride)
             before, after = split_padding(max(0, (windows - 1) * stride + span - size), auto_pad)
         else:
-            before, after = (
-                (pads[n], pads[n + len(sizes)]) if pads and auto_pad != "VALID" else (0, 0)
-            )
+            before, after = (pads[n], pads[n + rank]) if pads and auto_pad != "VALID" else (0, 0)
             room = size + before + after - span
             windows = (-(-room // stride) if ceil_mode else room // stride) + 1
             if ceil_mode and (windows - 1) * stride >= size + before:

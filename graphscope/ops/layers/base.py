@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
 from graphscope.base.errors import suggestion
-from graphscope.ir.types import Array, Shape, Type, dtype_name, numpy_dtype, plural, static_shape
+from graphscope.base.wording import plural
+from graphscope.ir.types import Array, Shape, Type, dtype_name, numpy_dtype, static_shape
 
 Floats: TypeAlias = tuple[float, ...]
 Ints: TypeAlias = tuple[int, ...]
 
-# By a field's annotation: ONNX's name for the type, and ours.
+# By a field's annotation: ONNX's name for the type, and how an error describes it.
 ATTRIBUTE_TYPES = {
     "bool": ("INT", "0 or 1"),
     "int": ("INT", "a whole number"),
@@ -25,6 +27,7 @@ ATTRIBUTE_TYPES = {
     "Floats": ("FLOATS", "a list of numbers"),
 }
 _ITEMS = {"INT": int, "FLOAT": int | float, "STRING": str}
+LAYERS: dict[str, type[Layer]] = {}  # by op kind
 
 
 class Operand(NamedTuple):
@@ -34,21 +37,38 @@ class Operand(NamedTuple):
     data: Array | None = None  # if it is small and constant
 
 
-class Layer:
-    """A subclass is a frozen dataclass. Its name is the op's kind, and its fields the attributes.
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Layer(ABC):
+    """A Caffe or OpenVINO layer as an op: its attributes, its shape inference and its kernel.
 
-    `shapes` takes an Operand for each operand, and gives a list with a Shape or None for each
-    result. `run` takes arrays of float32 or float64, and gives one or a tuple, which are
-    then cast and reshaped as `shapes` says. `shapes` and `__post_init__` raise ValueError, with a
-    clause that says what does not fit.
+    A subclass becomes a frozen dataclass, and is entered in LAYERS unless it is abstract. Its name
+    is the op's kind, and its fields are the attributes. `__post_init__` and `infer_shapes` raise
+    ValueError, with a clause that says what does not fit.
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
-    shapes: Callable[..., Sequence[Shape | None]]
-    run: Callable[..., Array | tuple[Array, ...]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        if not inspect.isabstract(cls):
+            LAYERS[cls.__name__] = cls
+
+    @abstractmethod
+    def infer_shapes(self, *operands: Any, **named: Any) -> Sequence[Shape | None]:
+        """The shape of each result, or None where it is unknown.
+
+        An override has one OperandInfo parameter for each operand, whose name shows in errors.
+        """
+
+    @abstractmethod
+    def run(self, *operands: Any, **named: Any) -> Array | tuple[Array, ...]:
+        """Compute the results from arrays of float32 or float64.
+
+        The caller casts and reshapes them to the inferred types.
+        """
 
     @classmethod
-    def of(cls, attrs: Mapping[str, Any]) -> Self:
+    def from_attributes(cls, attrs: Mapping[str, Any]) -> Self:
         fields = {field.name: field for field in dataclasses.fields(cls)}
         for name, value in attrs.items():
             if name not in fields:
@@ -65,26 +85,25 @@ class Layer:
                 raise ValueError(f"{cls.__name__} needs the attribute {name}")
         return cls(**attrs)
 
-    def types(self, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:
+    def infer_types(self, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:
         """The results have the first operand's float type, or else float32."""
-        formals = inspect.signature(self.shapes).parameters.values()
+        formals = inspect.signature(self.infer_shapes).parameters.values()
         required = [each.name for each in formals if each.default is each.empty]
         if not len(required) <= len(types) <= len(formals):
             count = plural(len(required), "operand")
             raise ValueError(f"it takes {count} ({', '.join(required)}), not {len(types)}")
         operands = (Operand(type_.shape, data.get(n)) for n, type_ in enumerate(types))
         dtype = types[0].dtype if "float" in str(types[0].dtype) else "float32"
-        return [Type(dtype, shape) for shape in self.shapes(*operands)]
+        return [Type(dtype, shape) for shape in self.infer_shapes(*operands)]
 
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
         given = [Type(dtype_name(x), x.shape) for x in operands]
-        types = self.types(given, dict(enumerate(operands)))
+        types = self.infer_types(given, dict(enumerate(operands)))
         results = self.run(*map(self._widened, operands))
+        results = results if isinstance(results, tuple) else (results,)
         return [
             np.asarray(y, numpy_dtype(str(dtype))).reshape(static_shape(shape) or y.shape)
-            for y, (dtype, shape) in zip(
-                results if isinstance(results, tuple) else [results], types, strict=True
-            )
+            for y, (dtype, shape) in zip(results, types, strict=True)
         ]
 
     def _widened(self, x: Array) -> Array:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from graphscope.ir.types import Array, Shape
@@ -11,7 +9,6 @@ from graphscope.ops.layers.base import Layer, Operand
 from graphscope.ops.layers.checks import dims, same
 
 
-@dataclass(frozen=True, kw_only=True)
 class CTCGreedyDecoder(Layer):
     """The best class at each step, without blanks (the last class), padded with -1.
 
@@ -21,7 +18,7 @@ class CTCGreedyDecoder(Layer):
 
     ctc_merge_repeated: bool = True
 
-    def shapes(self, scores: Operand, mask: Operand) -> list[Shape | None]:
+    def infer_shapes(self, scores: Operand, mask: Operand) -> list[Shape | None]:
         ours, theirs = dims(scores, "scores", 3), dims(mask, "mask", 2)
         steps = same("the number of steps", scores=ours[0], mask=theirs[0])
         return [(same("the batch", scores=ours[1], mask=theirs[1]), steps, 1, 1)]

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from graphscope.ir.types import Array, Dim, Shape, plural, static_shape
+from graphscope.base.wording import plural
+from graphscope.ir.types import Array, Dim, Shape, static_shape
 from graphscope.ops.layers.base import Layer, Operand
 from graphscope.ops.layers.boxes import best_first, shifted, survivors
 from graphscope.ops.layers.checks import differ, dims, one_of, positive, product, quotient, same
 
 
-@dataclass(frozen=True, kw_only=True)
 class DetectionOutput(Layer):
     """Rows of (image, label, score, x0, y0, x1, y1), by image, then label, then falling score.
 
@@ -47,7 +46,7 @@ class DetectionOutput(Layer):
         if not self.normalized:
             positive(self, "input_height", "input_width")
 
-    def shapes(
+    def infer_shapes(
         self,
         locations: Operand,
         confidences: Operand,
@@ -111,7 +110,7 @@ class DetectionOutput(Layer):
         return count, classes
 
     def run(self, locations: Array, confidences: Array, priors: Array, *arm: Array) -> Array:
-        (shape,) = self.shapes(*(Operand(x.shape) for x in (locations, confidences, priors)))
+        (shape,) = self.infer_shapes(*(Operand(x.shape) for x in (locations, confidences, priors)))
         found = [
             (image, *row)
             for image, item in enumerate(zip(locations, confidences, *arm, strict=True))

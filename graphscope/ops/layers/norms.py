@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from graphscope.ir.types import Array, Shape
@@ -11,7 +9,6 @@ from graphscope.ops.layers.base import Ints, Layer, Operand
 from graphscope.ops.layers.checks import one_of
 
 
-@dataclass(frozen=True, kw_only=True)
 class NormalizeL2(Layer):
     """x / sqrt(Σx² + eps), or with `eps_mode` max, x / sqrt(max(Σx², eps))."""
 
@@ -22,7 +19,7 @@ class NormalizeL2(Layer):
     def __post_init__(self) -> None:
         one_of(self, "eps_mode", "add", "max")
 
-    def shapes(self, x: Operand) -> list[Shape | None]:
+    def infer_shapes(self, x: Operand) -> list[Shape | None]:
         return [_with_axes(x, self.axes)]
 
     def run(self, x: Array) -> Array:
@@ -31,7 +28,6 @@ class NormalizeL2(Layer):
         return np.asarray(x / np.sqrt(floored))
 
 
-@dataclass(frozen=True, kw_only=True)
 class MVN(Layer):
     """(x - mean) / sqrt(variance + eps), or with the eps outside the root."""
 
@@ -43,7 +39,7 @@ class MVN(Layer):
     def __post_init__(self) -> None:
         one_of(self, "eps_mode", "inside_sqrt", "outside_sqrt")
 
-    def shapes(self, x: Operand) -> list[Shape | None]:
+    def infer_shapes(self, x: Operand) -> list[Shape | None]:
         return [_with_axes(x, self.axes)]
 
     def run(self, x: Array) -> Array:

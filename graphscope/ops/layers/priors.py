@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,6 @@ class _Box(NamedTuple):
     cropped: bool = False  # to the image, whatever `clip` says
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Grid(Layer):
     """One row of corners, as shares of the image, and one of variances.
 
@@ -45,8 +44,9 @@ class _Grid(Layer):
         if len(self.variance) not in (0, 1, 4):
             raise ValueError(f"variance must have 0, 1 or 4 values, not {len(self.variance)}")
 
+    @abstractmethod
     def _boxes(self, image_height: int) -> Iterator[_Box]:
-        raise NotImplementedError
+        """The boxes that every cell has."""
 
     def _steps(self, rows: int, image_height: int) -> tuple[float, float]:
         return self.step_w, self.step_h
@@ -54,7 +54,7 @@ class _Grid(Layer):
     def _widened(self, x: Array) -> Array:
         return x  # it may be a stand-in with a shape and no data
 
-    def shapes(self, feature: Operand, image: Operand) -> list[Shape | None]:
+    def infer_shapes(self, feature: Operand, image: Operand) -> list[Shape | None]:
         _sides(image, "image")
         count = len(list(islice(self._boxes(1), MAX_PRIOR_BOXES + 1)))
         if count > MAX_PRIOR_BOXES:
@@ -81,7 +81,6 @@ class _Grid(Layer):
         return np.stack([corners.clip(0, 1) if self.clip else corners, variances])
 
 
-@dataclass(frozen=True, kw_only=True)
 class PriorBox(_Grid):
     """Boxes from sizes and aspect ratios.
 
@@ -106,9 +105,7 @@ class PriorBox(_Grid):
             raise ValueError("PriorBox needs a min_size or a fixed_size")
         if self.scale_all_sizes:
             positive(self, "max_size")
-        if len(self.aspect_ratio) > MAX_PRIOR_BOXES or not all(
-            n <= MAX_PRIOR_BOXES for n in self.density
-        ):
+        if not all(n <= MAX_PRIOR_BOXES for n in (len(self.aspect_ratio), *self.density)):
             raise ValueError(f"it has over {MAX_PRIOR_BOXES:,} boxes in each cell")
         if self.density and (len(self.density) != len(self.fixed_size) or min(self.density) < 1):
             raise ValueError(
@@ -124,9 +121,7 @@ class PriorBox(_Grid):
 
     def _boxes(self, image_height: int) -> Iterator[_Box]:
         ratios = self._ratios()
-        for size, density in zip(
-            self.fixed_size, self.density or [1] * len(self.fixed_size), strict=True
-        ):
+        for size, density in zip_longest(self.fixed_size, self.density, fillvalue=1):
             stretched = [_stretched(size, ratio) for ratio in self.fixed_ratio or ratios]
             # In whole pixels, as when OpenVINO folds the op. Its CPU kernel differs on odd sizes.
             shift = size // int(density)
@@ -153,7 +148,6 @@ class PriorBox(_Grid):
         return ratios[1:]
 
 
-@dataclass(frozen=True, kw_only=True)
 class PriorBoxClustered(_Grid):
     """Boxes from a list of widths and one of heights."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -13,7 +12,6 @@ from graphscope.ops.layers.boxes import best_first, round_away, shifted, survivo
 from graphscope.ops.layers.checks import differ, dims, one_of, positive, product, same
 
 
-@dataclass(frozen=True, kw_only=True)
 class Proposal(Layer):
     """`post_nms_topn` rows of (image, x0, y0, x1, y1) for each image, best first, and the scores.
 
@@ -41,7 +39,9 @@ class Proposal(Layer):
         positive(self, "base_size", "post_nms_topn", "feat_stride", "ratio", "scale")
         positive(self, "box_size_scale", "box_coordinate_scale")
 
-    def shapes(self, scores: Operand, deltas: Operand, im_info: Operand) -> list[Shape | None]:
+    def infer_shapes(
+        self, scores: Operand, deltas: Operand, im_info: Operand
+    ) -> list[Shape | None]:
         ours, theirs = dims(scores, "scores", 4), dims(deltas, "deltas", 4)
         batch = same("the batch", scores=ours[0], deltas=theirs[0])
         same("the height", scores=ours[2], deltas=theirs[2])

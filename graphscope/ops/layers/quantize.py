@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from graphscope.ir.types import Array, Dim, Shape, format_shape
@@ -11,7 +9,6 @@ from graphscope.ops.layers.base import Layer, Operand
 from graphscope.ops.layers.checks import differ
 
 
-@dataclass(frozen=True, kw_only=True)
 class FakeQuantize(Layer):
     """The nearest of `levels` steps over the input range, mapped to the output range."""
 
@@ -21,7 +18,7 @@ class FakeQuantize(Layer):
         if self.levels < 2:
             raise ValueError(f"levels must be 2 or more, not {self.levels}")
 
-    def shapes(
+    def infer_shapes(
         self, x: Operand, in_low: Operand, in_high: Operand, out_low: Operand, out_high: Operand
     ) -> list[Shape | None]:
         limits = {"in_low": in_low, "in_high": in_high, "out_low": out_low, "out_high": out_high}

@@ -6,7 +6,6 @@ From the first row with image -1 on, which is a Proposal's end marker, the resul
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from graphscope.ops.layers.boxes import round_away
 from graphscope.ops.layers.checks import differ, dims, one_of, positive
 
 
-@dataclass(frozen=True, kw_only=True)
 class ROIPooling(Layer):
     """The maximum of each bin, or with bilinear, samples of a region given in 0..1."""
 
@@ -29,7 +27,7 @@ class ROIPooling(Layer):
         one_of(self, "method", "max", "bilinear")
         positive(self, "pooled_h", "pooled_w", "spatial_scale")
 
-    def shapes(self, x: Operand, rois: Operand) -> list[Shape | None]:
+    def infer_shapes(self, x: Operand, rois: Operand) -> list[Shape | None]:
         return [(_count(rois), dims(x, "x", 4)[1], self.pooled_h, self.pooled_w)]
 
     def run(self, x: Array, rois: Array) -> Array:
@@ -47,7 +45,6 @@ class ROIPooling(Layer):
         return _sampled(image, box, self.pooled_h, self.pooled_w)
 
 
-@dataclass(frozen=True, kw_only=True)
 class PSROIPooling(Layer):
     """Position-sensitive pooling: each bin of a region reads channels of its own."""
 
@@ -70,7 +67,7 @@ class PSROIPooling(Layer):
             return self.group_size, self.group_size
         return self.spatial_bins_y, self.spatial_bins_x
 
-    def shapes(self, x: Operand, rois: Operand) -> list[Shape | None]:
+    def infer_shapes(self, x: Operand, rois: Operand) -> list[Shape | None]:
         channels, (rows, columns) = dims(x, "x", 4)[1], self._bins
         if differ(channels, needed := self.output_dim * rows * columns):
             raise ValueError(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from graphscope.ir.types import Array, Shape
@@ -11,7 +9,6 @@ from graphscope.ops.layers.base import Ints, Layer, Operand
 from graphscope.ops.layers.checks import differ, dims, positive, product, quotient
 
 
-@dataclass(frozen=True, kw_only=True)
 class RegionYolo(Layer):
     """A sigmoid on each anchor's x, y, objectness and classes.
 
@@ -29,16 +26,15 @@ class RegionYolo(Layer):
     def __post_init__(self) -> None:
         positive(self, "coords", "classes")
         axes = (self.axis, self.end_axis)
-        if self.do_softmax and not (
-            -4 <= min(axes) <= max(axes) < 4 and axes[0] % 4 <= axes[1] % 4
-        ):
+        is_range = -4 <= min(axes) <= max(axes) < 4 and axes[0] % 4 <= axes[1] % 4
+        if self.do_softmax and not is_range:
             raise ValueError(f"axis {axes[0]} to end_axis {axes[1]} is not a range of 4 axes")
 
     @property
     def _anchors(self) -> int:
         return self.num if self.do_softmax or not self.mask else len(self.mask)
 
-    def shapes(self, x: Operand) -> list[Shape | None]:
+    def infer_shapes(self, x: Operand) -> list[Shape | None]:
         batch, channels, height, width = dims(x, "x", 4)
         if differ(channels, needed := self._anchors * (self.coords + 1 + self.classes)):
             raise ValueError(
@@ -62,7 +58,6 @@ class RegionYolo(Layer):
         return y
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReorgYolo(Layer):
     """Darknet's reorg. It has the shape of SpaceToDepth, and another order."""
 
@@ -71,7 +66,7 @@ class ReorgYolo(Layer):
     def __post_init__(self) -> None:
         positive(self, "stride")
 
-    def shapes(self, x: Operand) -> list[Shape | None]:
+    def infer_shapes(self, x: Operand) -> list[Shape | None]:
         batch, channels, height, width = dims(x, "x", 4)
         quotient(channels, self.stride**2, "the number of channels", "the stride squared")
         height = quotient(height, self.stride, "the height", "the stride")

@@ -22,9 +22,10 @@ Flow: TypeAlias = Callable[[Op, Sequence[Any], Bodies], list[Any]]
 
 
 def flow_of(op: Op, version: int) -> Flow | None:
-    if op.domain or (op.kind == "Scan" and version < 9):  # Scan-8 has a batch axis and lengths
+    if op.kind == "Scan" and version < 9:  # Scan-8 has a batch axis and lengths
         return None
-    return {"If": _if, "Loop": _loop, "Scan": _scan, "SequenceMap": _sequence_map}.get(op.kind)
+    runners = {"If": _if, "Loop": _loop, "Scan": _scan, "SequenceMap": _sequence_map}
+    return runners.get(op.qualified_kind)
 
 
 def branch_taken(op: Op, condition: Array) -> int | None:
@@ -58,24 +59,24 @@ def _scan(op: Op, operands: Sequence[Any], bodies: Bodies) -> list[Any]:
     carried = len(operands) - op.attr("num_scan_inputs")
     state, types = list(operands[:carried]), body.result_types[carried:]
 
-    def setting(name: str, index: int) -> int:
+    def attribute_at(name: str, index: int) -> int:
         return int(op.attrs[name][index]) if op.attr(name) else 0
 
+    def directed(items: Any, attribute: str, index: int) -> Any:
+        return items[::-1] if attribute_at(attribute, index) else items
+
     sequences = [
-        np.moveaxis(operand, setting("scan_input_axes", n), 0)[
-            :: -1 if setting("scan_input_directions", n) else 1
-        ]
-        for n, operand in enumerate(operands[carried:])
+        directed(np.moveaxis(x, attribute_at("scan_input_axes", n), 0), "scan_input_directions", n)
+        for n, x in enumerate(operands[carried:])
     ]
-    scans: list[list[Array]] = [[] for _ in types]
+    rows = []
     for items in zip(*sequences, strict=True):
         results = body.run([*state, *map(np.asarray, items)])
         state = results[:carried]
-        for scan, result in zip(scans, results[carried:], strict=True):
-            scan.append(result)
-    for n, (scan, type_) in enumerate(zip(scans, types, strict=True)):
-        ordered = scan[::-1] if setting("scan_output_directions", n) else scan
-        state.append(_stack(ordered, type_, setting("scan_output_axes", n)))
+        rows.append(results[carried:])
+    for n, type_ in enumerate(types):
+        column = directed([row[n] for row in rows], "scan_output_directions", n)
+        state.append(_stack(column, type_, attribute_at("scan_output_axes", n)))
     return state
 
 

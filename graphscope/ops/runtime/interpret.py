@@ -13,7 +13,7 @@ from graphscope.base.errors import GraphscopeError, WeightsError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ops.dialects import dialect_of
-from graphscope.ops.kernels import KERNELS
+from graphscope.ops.kernels.table import bind_kernel
 from graphscope.ops.runtime import control_flow
 from graphscope.ops.runtime.batches import join_items, split_items
 from graphscope.ops.schema import schema_of
@@ -81,8 +81,8 @@ def bind(graph: Graph, op: Op) -> BoundOp:
     if op.bodies:
         return _bind_control(graph, op, schema.since_version)
     if layer_class := dialect_of(op).layer_class(op):
-        return lambda operands: layer_class.of(op.attrs)(operands)
-    if kernel := KERNELS.bind(op, schema.since_version):
+        return lambda operands: layer_class.from_attributes(op.attrs)(operands)
+    if kernel := bind_kernel(op, schema.since_version):
         return kernel
     from graphscope.ops.runtime.reference_kernels import reference_kernel
 

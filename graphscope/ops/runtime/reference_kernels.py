@@ -37,7 +37,7 @@ def has_reference(kind: str) -> bool:
 
 def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
     node = proto.lone_node(graph, op)
-    if op.kind == "RoiAlign" and not op.domain and (graph.opset("") or 0) < 16:
+    if op.qualified_kind == "RoiAlign" and (graph.opset("") or 0) < 16:
         # The reference would apply the default of the attribute that version 16 added.
         mode = helper.make_attribute("coordinate_transformation_mode", "output_half_pixel")
         node.attribute.append(mode)
