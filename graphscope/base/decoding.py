@@ -1,6 +1,6 @@
-"""Bytes to text, for every reader.
+"""Decoding of bytes to text, for every file reader.
 
-A byte that is not valid in the file's encoding is spelt out, as in `\\xe9`. Nothing is guessed, and
+A byte that is not valid in the file's encoding is escaped, as in `\\xe9`. Nothing is guessed, and
 names with different bytes stay different.
 """
 
@@ -20,31 +20,37 @@ AS_BYTE_ESCAPES, AS_ESCAPED_TEXT = "graphscope-byte-escapes", "graphscope-escape
 
 def decode_text(data: bytes, *, declared: str = "", errors: str = "backslashreplace") -> str:
     """Decode by the byte-order mark, or else the encoding that the file declares, or else UTF-8."""
-    text: str = webencodings.decode(data, _encoding(declared), errors)[0]
+    text: str = webencodings.decode(data, _ascii_compatible_encoding(declared), errors)[0]
     return text
 
 
 def decode_name(data: bytes) -> str:
     """Decode one name, such that no two names give the same text."""
-    return re.sub(rb"\\(?=x(5c|[89a-f][0-9a-f]))", rb"\\x5c", data).decode(
-        errors="backslashreplace"
-    )
+    unambiguous = re.sub(rb"\\(?=x(5c|[89a-f][0-9a-f]))", rb"\\x5c", data)
+    return unambiguous.decode(errors="backslashreplace")
 
 
-def _encoding(declared: str) -> object:
-    """A declaration that was read as ASCII cannot be true of an encoding that is not like it."""
+def _ascii_compatible_encoding(declared: str) -> object:
+    """The declared encoding if it is known and extends ASCII, or else UTF-8.
+
+    The declaration was itself read as ASCII, so it cannot be true of any other kind of encoding.
+    """
     with suppress(LookupError, UnicodeError):
         if b"<a b>".decode(declared, "backslashreplace") == "<a b>":
             return webencodings.Encoding(declared, codecs.lookup(declared))
     return webencodings.UTF8
 
 
-def _spell_out(backslash: str, error: UnicodeError) -> tuple[str, int]:
-    """Take a backslash along: in Shift JIS, GBK and Big5 it is the character's second byte."""
+def _escape_invalid_bytes(backslash: str, error: UnicodeError) -> tuple[str, int]:
+    """A codec error handler that writes undecodable bytes as hexadecimal escapes.
+
+    It takes a following backslash along: in Shift JIS, GBK and Big5 that is the character's second
+    byte.
+    """
     assert isinstance(error, UnicodeDecodeError)
     end = error.end + (error.object[error.end : error.end + 1] == b"\\")
     return "".join(f"{backslash}x{byte:02x}" for byte in error.object[error.start : end]), end
 
 
-codecs.register_error(AS_BYTE_ESCAPES, partial(_spell_out, "\\"))
-codecs.register_error(AS_ESCAPED_TEXT, partial(_spell_out, "\\\\"))
+codecs.register_error(AS_BYTE_ESCAPES, partial(_escape_invalid_bytes, "\\"))
+codecs.register_error(AS_ESCAPED_TEXT, partial(_escape_invalid_bytes, "\\\\"))

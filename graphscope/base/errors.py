@@ -25,7 +25,7 @@ class OptionError(GraphscopeError):
 
 
 class GraphscopeWarning(UserWarning):
-    """The compilation went through, but not as it was asked to."""
+    """A warning that compilation succeeded, but did not do all that was asked."""
 
 
 class ShapeError(GraphscopeError):
@@ -41,7 +41,7 @@ class CompileError(GraphscopeError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The end of an "unknown name" sentence: the nearest choice, or else the first few."""
+    """The hint that ends an "unknown name" error: the closest choice, or else the first few."""
     options = list(choices)
     folded = {option.casefold(): option for option in options if len(option) <= _MAX_COMPARED}
     if near := difflib.get_close_matches(word[:_MAX_COMPARED].casefold(), folded, n=1):
@@ -53,7 +53,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException | str, limit: int = 300) -> str:
-    """Another library's message, made fit to stand inside one of our sentences."""
+    """An exception's message as one short line, to quote inside an error of ours."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror[0].lower() + error.strerror[1:]
     text = " ".join(str(error).split()).rstrip(".") or type(error).__name__

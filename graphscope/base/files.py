@@ -19,7 +19,7 @@ LFS_HINT = "a Git LFS pointer, not the real file; fetch it with `git lfs pull`"
 
 
 def read_bytes(path: Path, count: int | None = None) -> bytes:
-    """The first `count` bytes, or else all of a file that is within the limit."""
+    """Read a regular file's first `count` bytes, or all of it if it is within the size limit."""
     try:
         # A pipe or a device may never end, and could not be read a second time.
         if not stat.S_ISREG((status := path.stat()).st_mode):
@@ -39,7 +39,10 @@ def read_bytes(path: Path, count: int | None = None) -> bytes:
 
 
 def is_inside(path: Path, folder: Path) -> bool:
-    """Once links are followed: a stranger's archive may hold one to any file of the user's."""
+    """Whether `path` lies under `folder` once symbolic links are followed.
+
+    An untrusted archive may hold a link to any of the user's files.
+    """
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
@@ -48,13 +51,17 @@ def is_lfs_pointer(path: Path) -> bool:
 
 
 def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
+    """Raise GraphscopeError if the output `path` is the same file as one of `sources`."""
     if os.path.exists(path) and any(os.path.exists(s) and path.samefile(s) for s in sources):
         raise GraphscopeError(f"{path}: this is one of the inputs, so choose another output file.")
 
 
 @contextmanager
 def undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
-    """Also at exit, which is all that is left to a process that is stuck in a runtime."""
+    """Call `undo` if the block raises, or if the process exits inside it.
+
+    A process that is stuck in a runtime can only exit, and never unwinds.
+    """
     atexit.register(undo)
     try:
         yield
@@ -67,7 +74,7 @@ def undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only once it is complete."""
+    """Open `path` for writing, such that the file appears there only once it is complete."""
     # Renaming over a device, a pipe or a link would replace it instead of writing to it.
     direct = os.path.exists(path) and not os.path.isfile(path)
     target = Path(os.path.realpath(path))

@@ -1,4 +1,4 @@
-"""How large a stranger's file may claim to be. docs/safety.md states these."""
+"""Limits on the sizes that an untrusted file may claim. The manual states them too."""
 
 from __future__ import annotations
 
@@ -11,5 +11,5 @@ MAX_FILE_BYTES = 2 << 30  # protobuf's own; weights that are mapped from a file 
 
 
 def too_many_ops() -> str:
-    """The cause, to follow a file's name."""
+    """The error text for a model over MAX_OPS, to follow the file's name."""
     return f"it has more than {MAX_OPS:,} ops, which is the limit"

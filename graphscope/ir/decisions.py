@@ -59,7 +59,7 @@ def as_assignment(step: Step) -> Assignment | None:
 
 
 def placing_backend(step: Step) -> str | None:
-    """The backend that a step gave ops to, or whose islands it merged."""
+    """The backend that a step offered ops to, or whose islands it merged or tried to."""
     is_placing = is_built_in(step, ASSIGN, MERGE, MERGE_ALL) and "backend" in step.details
     return str(step.details["backend"]) if is_placing else None
 

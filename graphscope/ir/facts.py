@@ -1,4 +1,4 @@
-"""Typed metadata: frozen dataclasses of plain fields, looked up by their class."""
+"""Facts: typed metadata on ops, as frozen dataclasses that are looked up by their class."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class DeviceStage:
 
 @dataclass(frozen=True)
 class PerItem:
-    """On an input or an output of a graph that is run once for each item of a batch."""
+    """Marks an input or output of a graph that runs once for each item of a batch."""
 
     batch: int
     detections: bool = False  # its rows are packed together, and not stacked
@@ -54,7 +54,7 @@ def fact_fields(fact: Any) -> Mapping[str, Any]:
 
 
 def plain(data: Any) -> Any:
-    """`data` as immutable built-in types, so that it reads back from a trace unchanged."""
+    """Convert `data` to immutable built-in types, which read back from a trace unchanged."""
     if data is None or type(data) in (str, int, bool, float):
         return data
     if isinstance(data, tuple | list):

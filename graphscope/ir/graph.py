@@ -42,14 +42,16 @@ class Graph:
         return [op for op in nodes if op.computes]
 
     def kinds(self) -> list[str]:
+        """The kind of each computing op, in the order of `ops`."""
         return [op.kind for op in self.ops()]
 
     def inputs(self, body: int = ROOT) -> list[Op]:
         """The Input ops, overridable initializers among them."""
-        return self._boundary(body, INPUT)
+        return self._io_ops(body, INPUT)
 
     def outputs(self, body: int = ROOT) -> list[Op]:
-        return self._boundary(body, OUTPUT)
+        """The Output ops, in their declared order."""
+        return self._io_ops(body, OUTPUT)
 
     def op(self, which: int | str) -> Op:
         """The op with this id or name."""
@@ -63,30 +65,34 @@ class Graph:
         return min(named, key=lambda op: (not op.computes, op.id))
 
     def value(self, value: int | Value | None) -> Value:
+        """The present record of a value. Raises InvariantError if the graph has no such value."""
         try:
-            return self.store.values[_id(value)]
+            return self.store.values[_value_id(value)]
         except (KeyError, TypeError):
-            raise InvariantError(_not_a_value(value)) from None
+            raise InvariantError(_invalid_value_message(value)) from None
 
     def producer(self, value: int | Value | None) -> Op:
-        return self.store.ops[self.store.links.producer[_id(value)]]
+        """The op that has this value among its outputs."""
+        return self.store.ops[self.store.links.producer[_value_id(value)]]
 
     def readers(self, value: int | Value | None) -> list[Op]:
         """Each op that reads the value, once. Output ops count."""
         ops = self.store.ops
-        return [ops[op] for op in sorted(self.store.links.readers.get(_id(value), ()))]
+        return [ops[op] for op in sorted(self.store.links.readers.get(_value_id(value), ()))]
 
     def is_used(self, value: int | Value | None) -> bool:
-        return bool(self.store.links.readers.get(_id(value)))
+        """Whether any op reads the value. Output ops count."""
+        return bool(self.store.links.readers.get(_value_id(value)))
 
     def constant(self, value: int | Value | None) -> Tensor | None:
-        """The value's data, if no caller can change it."""
+        """The value's data if it is a constant, or else None. An overridable initializer is not."""
         if value is None:
             return None
         origin = self.origin(value)
         return origin.attrs["value"] if origin.is_a(CONSTANT) else None
 
     def fact(self, op: Op, kind: type[Fact]) -> Fact | None:
+        """The fact of this class that is attached to the op, or None."""
         fields = self.store.facts.get((op.id, kind.__name__))
         if fields is None:
             return None
@@ -97,6 +103,7 @@ class Graph:
         return cast(Fact, last[1])
 
     def opset(self, domain: str = "") -> int | None:
+        """The opset version that the model imports for a domain, or None."""
         return dict(self.model.opsets).get(domain)
 
     def __contains__(self, op: Op | int) -> bool:
@@ -110,12 +117,12 @@ class Graph:
 
     @property
     def model(self) -> Model:
-        """What holds for the whole file: its opsets, IR version and properties."""
+        """The model's opsets, IR version and properties."""
         model: Model = self.store.tables["model"][ROOT]
         return model
 
     def origin(self, value: int | Value) -> Op:
-        """The op that makes a value, looking out of bodies through their captures."""
+        """The op that produces a value, following a body's captures out to the enclosing graph."""
         op = self.producer(value)
         while op.is_a(INPUT) and "capture" in op.attrs:
             op = self.producer(self.owner(op.body).captured[op.attrs["capture"]])
@@ -131,7 +138,7 @@ class Graph:
         return self.op(self.store.links.owner[body])
 
     def outermost(self, op: Op) -> Op:
-        """The op of the root body that it runs as part of."""
+        """The op of the root body that contains `op`, or `op` itself if it is in the root."""
         while op.body != ROOT:
             op = self.owner(op.body)
         return op
@@ -141,12 +148,16 @@ class Graph:
         ops = self.store.ops
         return [ops[op] for op in self.store.links.members.get(body, ())]
 
-    def _boundary(self, body: int, kind: str) -> list[Op]:
+    def _io_ops(self, body: int, kind: str) -> list[Op]:
+        """A body's Input or Output ops, as `kind` says, in their declared order."""
         found = [op for op in self.members(body) if op.is_a(kind)]
         return sorted(found, key=lambda op: (op.rank, op.id))
 
     def nodes(self, body: int = ROOT) -> list[Op]:
-        """A body's `members` in topological order. Do not modify the list."""
+        """All ops of a body, with inputs, outputs and constants, in topological order.
+
+        The list is cached: do not modify it.
+        """
         if body not in self.store.orders:
             ops, producer = self.store.ops, self.store.links.producer
             sources = {
@@ -164,7 +175,7 @@ class Graph:
         return self.store.orders[body]
 
     def all_nodes(self, body: int = ROOT) -> Iterator[Op]:
-        """A body's ops, each followed by the ops of its own bodies."""
+        """The `nodes` of a body, each followed by those of its own bodies, at any depth."""
         stack = [iter(self.nodes(body))]
         while stack:
             for op in stack[-1]:
@@ -176,22 +187,25 @@ class Graph:
                 stack.pop()
 
     def copy(self) -> Graph:
+        """An independent graph that shares the frozen records."""
         return Graph(self.source, self.store.copy())
 
 
 def require_graph(graph: object, caller: str) -> None:
+    """Raise an error that names the API function `caller`, unless `graph` is a Graph."""
     if not isinstance(graph, Graph):
         hint = "pass its .graph" if type(graph).__name__ == "Program" else "get one from load"
         raise GraphscopeError(f"{caller} takes a Graph, not a {type(graph).__name__}; {hint}.")
 
 
-def _id(value: int | Value | None) -> int:
+def _value_id(value: int | Value | None) -> int:
     if value is None:
         return -1  # an omitted operand: nobody writes or reads it
     return value.id if isinstance(value, Value) else value
 
 
-def _not_a_value(given: object) -> str:
+def _invalid_value_message(given: object) -> str:
+    """The error text for a removed value, or for something else passed as a value."""
     if isinstance(given, int | Value):
         return "a value was used after its op was removed; replace it first, then remove the op"
     hints = {Op: "op.outputs[0]", str: 'm["name"]', float: "b.const(array)", list: "*operands"}

@@ -1,4 +1,4 @@
-"""What makes a graph valid, checked near each edit and in full where a graph comes in."""
+"""Checks that a graph is valid: local ones after each edit, and full ones on loading."""
 
 from __future__ import annotations
 
@@ -12,16 +12,20 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Op, Value
 from graphscope.ir.types import Type, format_type, numpy_dtype, types_agree
 
-_NEARBY = 24  # ops
+_SAFE_SEARCH_LIMIT = 24  # ops
 
 
 def check_acyclic(graph: Graph) -> None:
+    """Raise InvariantError if any body has a cycle."""
     for body in graph.store.bodies:
         graph.nodes(body)
 
 
 def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
-    """Everything but acyclicity, in time proportional to the changes."""
+    """Raise InvariantError if the changes left a dangling or out-of-scope reference.
+
+    It takes time proportional to the changes, and does not look for cycles.
+    """
     for change in changes:
         if change.table != "op":
             continue
@@ -37,13 +41,14 @@ def check_changes(graph: Graph, changes: Iterable[Change]) -> None:
 
 
 def check_same_type(graph: Graph, old: Value, new: Value) -> None:
+    """Raise InvariantError if `new` has a type that conflicts with that of `old`."""
     if not types_agree(old.type, new.type):
         name, was, now = graph.producer(old).name, format_type(old.type), format_type(new.type)
         raise InvariantError(f"it would change the result of {name} from {was} to {now}")
 
 
 def checked_type(dtype: Any, shape: Any) -> Type:
-    """A plugin's idea of a type, as the graph holds one."""
+    """Validate a dtype and shape that a plugin gave, and convert them to a Type."""
     try:
         if dtype is not None and "(" not in str(dtype) and dtype != "string":
             dtype = numpy_dtype(dtype).name
@@ -57,14 +62,15 @@ def checked_type(dtype: Any, shape: Any) -> Type:
 
 
 def check_rewiring(graph: Graph, old: int, new: int, readers: Sequence[Op]) -> None:
-    """That `new` does not depend on the ops that are about to read it in place of `old`."""
+    """Raise InvariantError if making `readers` read `new` in place of `old` forms a cycle."""
     start, targets = graph.producer(new), {reader.id for reader in readers}
     if not start.inputs:
         return
     # What lies upstream of `old` is safe, and a replacement is nearly always made from that.
-    safe = {op.id for op in itertools.islice(_upstream(graph, graph.producer(old), {}), _NEARBY)}
+    upstream = _walk_upstream(graph, graph.producer(old), {})
+    safe = {op.id for op in itertools.islice(upstream, _SAFE_SEARCH_LIMIT)}
     came_from: dict[int, Op | None] = dict.fromkeys(safe)
-    for op in () if start.id in safe else _upstream(graph, start, came_from):
+    for op in () if start.id in safe else _walk_upstream(graph, start, came_from):
         if op.id in targets:
             path = [op]
             while (after := came_from[path[-1].id]) is not None:
@@ -73,8 +79,12 @@ def check_rewiring(graph: Graph, old: int, new: int, readers: Sequence[Op]) -> N
             raise InvariantError(f"the edit would make a cycle: {names}")
 
 
-def _upstream(graph: Graph, start: Op, came_from: dict[int, Op | None]) -> Iterator[Op]:
-    """`start` and what it depends on, nearest first, but for the ops already in `came_from`."""
+def _walk_upstream(graph: Graph, start: Op, came_from: dict[int, Op | None]) -> Iterator[Op]:
+    """Yield `start` and the computing ops that it depends on, breadth first.
+
+    It skips the ops already in `came_from`, and records there the reader that led to each. This
+    runs on every edit, so it must be lazy.
+    """
     came_from[start.id] = None
     queue = [start]
     for op in queue:
@@ -88,6 +98,7 @@ def _upstream(graph: Graph, start: Op, came_from: dict[int, Op | None]) -> Itera
 
 
 def _check_op(graph: Graph, op: Op) -> None:
+    """Raise InvariantError unless the op's inputs, outputs and bodies exist and are in scope."""
     values, producers = graph.store.values, graph.store.links.producer
     for value in op.inputs:
         if value is None:

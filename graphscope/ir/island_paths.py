@@ -1,4 +1,4 @@
-"""Paths between islands, down to the ops and wires that make them."""
+"""Paths between islands, down to the ops and values that they go through."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _LARGE = 200  # ops; the wires into such an island are quicker to find from thei
 
 @dataclass(frozen=True)
 class Link:
-    """A value on its way from one op to another."""
+    """A dataflow edge: a value, its producer, and one op that reads it."""
 
     value: int
     source: Op
@@ -23,7 +23,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Hop:
-    """One leg of a path: the way through an island, if there is one, and the wire out of it."""
+    """One leg of a path between islands: the links inside an island, then the link out of it."""
 
     through: tuple[Link, ...]
     link: Link
@@ -31,23 +31,27 @@ class Hop:
 
 
 def hops_along(model: IslandModel, path: Sequence[LiveIsland]) -> list[Hop]:
-    """A path among islands need not be a path of ops: a hop may enter an island at one op and
-    leave it from an unrelated one. Where a path does exist, it is the one chosen."""
+    """Turn a path of islands into the op-level links that join each island to the next.
+
+    A hop may enter an island at one op and leave it from an unrelated one. Where a path through the
+    island does exist, it is the one chosen. The list is empty if two of the islands are not joined.
+    """
     hops: list[Hop] = []
     for here, there in pairwise(path):
-        ways = _ways_from(model, hops[-1].link.target) if hops else {}
+        reached = _reachable_in_island(model, hops[-1].link.target) if hops else {}
         if not (exits := links_between(model, here, there)):
             return []  # a trace file can claim any path
-        link = next((link for link in exits if link.source.id in ways), exits[0])
+        link = next((link for link in exits if link.source.id in reached), exits[0])
         through, op = [], link.source
-        while way := ways.get(op.id):
-            through.append(way)
-            op = way.source
+        while incoming := reached.get(op.id):
+            through.append(incoming)
+            op = incoming.source
         hops.append(Hop(tuple(reversed(through)), link, there))
     return hops
 
 
 def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> list[Link]:
+    """Every link from an op of island `here` to an op of island `there`."""
     targets = there.ops
     if len(targets) > _LARGE and len(here.ops) < len(targets):
         readers = (r for op in here.ops for value in op.outputs for r in model.graph.readers(value))
@@ -58,7 +62,11 @@ def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> li
 
 
 def detour(model: IslandModel, first: LiveIsland, last: LiveIsland) -> list[LiveIsland] | None:
-    """A shortest path by way of other islands: if there is one, by way of another class."""
+    """A shortest path from `first` to `last` through other islands, or None.
+
+    A path through an island of another backend or user island is preferred to a shorter one that
+    has none.
+    """
     import networkx as nx
 
     # A node is an island, and whether the path to it has been through another affinity.
@@ -76,14 +84,18 @@ def detour(model: IslandModel, first: LiveIsland, last: LiveIsland) -> list[Live
     return None
 
 
-def _ways_from(model: IslandModel, entry: Op) -> dict[int, Link | None]:
-    """The ops that `entry` reaches within its island, each with the link that gets there."""
-    ways: dict[int, Link | None] = {entry.id: None}
+def _reachable_in_island(model: IslandModel, entry: Op) -> dict[int, Link | None]:
+    """The ids of the ops that `entry` reaches within its island, each with the link into it.
+
+    It runs for each frame that shows a cycle, so it visits only what it reaches, and does not build
+    a networkx graph of the whole island.
+    """
+    reached: dict[int, Link | None] = {entry.id: None}
     queue, home = [entry], model.of_op[entry.id]
     for op in queue:
         for value in (value for value in op.outputs if value is not None):
             for reader in model.graph.readers(value):
-                if reader.id not in ways and model.of_op.get(reader.id) is home:
-                    ways[reader.id] = Link(value, op, reader)
+                if reader.id not in reached and model.of_op.get(reader.id) is home:
+                    reached[reader.id] = Link(value, op, reader)
                     queue.append(reader)
-    return ways
+    return reached

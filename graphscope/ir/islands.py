@@ -19,7 +19,7 @@ from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Isl
 
 @dataclass(eq=False)
 class LiveIsland:
-    """An island as it stands, with its ops in topological order."""
+    """An island of the present graph, with its ops in topological order."""
 
     id: int
     number: int
@@ -32,13 +32,16 @@ class LiveIsland:
         return island_label(self.number)
 
     def is_like(self, other: LiveIsland) -> bool:
-        """Of one class: the same backend, and the same user island or none."""
+        """Whether both have the same backend and the same user-island tag, as a merge needs."""
         return (self.backend, self.tag) == (other.backend, other.tag)
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A value that exists outside any one island. Constants go with their readers instead."""
+    """A value at an island's boundary, with the islands that write and read it.
+
+    Constants have no slot: they go with their readers.
+    """
 
     value: int
     writer: int | None  # an island id; None for a graph input
@@ -47,6 +50,7 @@ class Slot:
 
 
 def island_label(number: int) -> str:
+    """The name that users see for an island, such as `I13`."""
     return f"I{number}"
 
 
@@ -57,6 +61,11 @@ def declined_reasons(graph: Graph, op: Op) -> tuple[tuple[str, str, str], ...]:
 
 
 class IslandModel:
+    """A graph's partition into islands, and the values that pass between them.
+
+    It describes the graph as it stands: make a new one after an edit.
+    """
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.islands: dict[int, LiveIsland] = {}
@@ -87,11 +96,12 @@ class IslandModel:
 
     @cached_property
     def slots(self) -> dict[int, Slot]:
+        """The slot of each value at an island's boundary, by value id."""
         values = (value for op in self.graph.nodes(ROOT) for value in op.outputs)
         return {slot.value: slot for slot in map(self._slot, values) if slot}
 
     def _slot(self, value: int | None) -> Slot | None:
-        """A value keeps its slot unless it is read, and only read, inside its writer's island."""
+        """The value's slot, or None if it is a constant or is read only inside its own island."""
         if value is None:
             return None
         writer = self.graph.producer(value)
@@ -138,14 +148,15 @@ class IslandModel:
         return [slot.value for slot in slots if slot and (slot.readers or slot.is_output)]
 
     def in_execution_order(self) -> list[LiveIsland]:
-        feeders: dict[int, list[int]] = {key: [] for key in self.islands}
+        """The islands in topological order. Raises InvariantError if they form a cycle."""
+        producers: dict[int, list[int]] = {key: [] for key in self.islands}
         for slot in self.slots.values():
             if slot.writer is not None:
                 for reader in slot.readers:
-                    feeders[reader].append(slot.writer)
+                    producers[reader].append(slot.writer)
         position = {key: index for index, key in enumerate(self.islands)}
         try:
-            return [self.islands[key] for key in topological(feeders, position.__getitem__)]
+            return [self.islands[key] for key in topological(producers, position.__getitem__)]
         except CycleError as error:
             labels = [self.islands[key].label for key in error.cycle]
             path = " → ".join([*labels, labels[0]])
@@ -155,23 +166,30 @@ class IslandModel:
         """One island as an ordinary graph, whose inputs and outputs are named by `slot_name`."""
         part = extract(self.graph, island.ops, self.reads(island), self.writes(island))
         facts = self.graph.store.facts
-        for key in ((op, kind) for kind in self._fact_kinds for op in part.store.ops):
+        for key in ((op, kind) for kind in self._backend_fact_kinds for op in part.store.ops):
             if key in facts:
                 part.store.write("fact", key, facts[key])
         return part
 
     @cached_property
-    def _fact_kinds(self) -> list[str]:
-        """What a backend's passes may have left for its `build`."""
+    def _backend_fact_kinds(self) -> list[str]:
+        """The names of the fact classes that an extracted island keeps: all but Affinity.
+
+        A backend's passes may have left them for its `build`.
+        """
         return sorted({kind for _, kind in self.graph.store.facts} - {Affinity.__name__})
 
 
 def slot_name(value: int) -> str:
+    """The name that a value has as an input or output of an extracted island."""
     return f"slot{value}"
 
 
 def extract(graph: Graph, ops: Iterable[Op], inputs: list[int], outputs: list[int]) -> Graph:
-    """A graph of these ops and their bodies. Constants that are not among `inputs` come along."""
+    """Copy these ops and their bodies into a new graph with the given input and output values.
+
+    The constants that they read are copied too, unless they are among `inputs`.
+    """
     part = Graph(graph.source)
     part.store.write("model", ROOT, graph.model)
     part.store.write("body", ROOT, graph.store.bodies[ROOT])

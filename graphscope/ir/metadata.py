@@ -1,7 +1,7 @@
-"""What a model says about its parts, beyond what they compute.
+"""A model's descriptive metadata: doc strings, properties and denotations.
 
-It is carried from the file to an export. A trace never stores it, as it often holds source code
-and absolute paths.
+It is carried from the file to an export. A trace never stores it, as it often holds source code and
+absolute paths.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Names are labels: a model's may be missing, repeated or unprintable."""
+"""Unique and short names for ops and values, since a model's may be missing or repeated."""
 
 from __future__ import annotations
 
@@ -22,23 +22,25 @@ _STEMS = {"BatchNormalization": "bn", "ConstantOfShape": "fill", "GlobalAverageP
 
 
 class Namer:
-    """Hands out names that it has not handed out before."""
+    """Generates unique names."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = set(taken)
         self._counts: dict[str, int] = {}
 
     def unique(self, wanted: str) -> str:
+        """Reserve and return `wanted`, with a suffix such as `_2` if it is taken."""
         if wanted not in self._taken:
             self._taken.add(wanted)
             return wanted
-        return self._numbered(f"{wanted}_", first=2)
+        return self._next_numbered(f"{wanted}_", first=2)
 
     def for_kind(self, kind: str) -> str:
-        """A name for an op that has none: conv1, conv2."""
-        return self._numbered(_STEMS.get(kind) or short_kind(kind).lower(), first=1)
+        """Reserve and return a name made from an op's kind: conv1, conv2."""
+        return self._next_numbered(_STEMS.get(kind) or short_kind(kind).lower(), first=1)
 
-    def _numbered(self, stem: str, first: int) -> str:
+    def _next_numbered(self, stem: str, first: int) -> str:
+        """Reserve and return `stem` followed by the next unused number, from `first` up."""
         count = self._counts.get(stem, first)
         while f"{stem}{count}" in self._taken:
             count += 1
@@ -48,4 +50,5 @@ class Namer:
 
 
 def short_kind(kind: str) -> str:
+    """An op kind abbreviated for display, such as `BatchNorm`."""
     return _SHORT_KINDS.get(kind, kind)

@@ -8,41 +8,42 @@ from typing import Any
 
 
 class CycleError(Exception):
-    """The nodes cannot be ordered. Each node of `cycle` feeds the next, and the last the first."""
+    """A cycle prevents the sort. Each node of `cycle` feeds the next, and the last the first."""
 
     def __init__(self, cycle: list[int]) -> None:
         super().__init__(cycle)
         self.cycle = cycle
 
 
-def topological(sources: Mapping[int, Sequence[int]], key: Callable[[int], Any]) -> list[int]:
-    """The nodes of `sources`, each after those that it lists; the lowest key goes first."""
-    targets: dict[int, list[int]] = {node: [] for node in sources}
-    for node, feeders in sources.items():
-        for feeder in feeders:
-            targets[feeder].append(node)
-    waiting = {node: len(feeders) for node, feeders in sources.items()}
+def topological(predecessors: Mapping[int, Sequence[int]], key: Callable[[int], Any]) -> list[int]:
+    """Sort the nodes so that each follows its predecessors; on a tie the lowest key goes first."""
+    successors: dict[int, list[int]] = {node: [] for node in predecessors}
+    for node, sources in predecessors.items():
+        for source in sources:
+            successors[source].append(node)
+    waiting = {node: len(sources) for node, sources in predecessors.items()}
     ready = [(key(node), node) for node, count in waiting.items() if not count]
     heapq.heapify(ready)
     order = []
     while ready:
         node = heapq.heappop(ready)[1]
         order.append(node)
-        for target in targets[node]:
+        for target in successors[node]:
             waiting[target] -= 1
             if not waiting[target]:
                 heapq.heappush(ready, (key(target), target))
-    if len(order) < len(sources):
-        raise CycleError(_find_cycle(sources, waiting))
+    if len(order) < len(predecessors):
+        raise CycleError(_find_cycle(predecessors, waiting))
     return order
 
 
-def _find_cycle(sources: Mapping[int, Sequence[int]], waiting: Mapping[int, int]) -> list[int]:
+def _find_cycle(predecessors: Mapping[int, Sequence[int]], waiting: Mapping[int, int]) -> list[int]:
+    """One cycle among the nodes that the sort left waiting, in the direction of its edges."""
     # Every node left waiting has a source left waiting, so walking up them must come round.
     node = next(node for node, count in waiting.items() if count)
     walked: dict[int, int] = {}
     while node not in walked:
         walked[node] = len(walked)
-        node = next(feeder for feeder in sources[node] if waiting[feeder])
+        node = next(source for source in predecessors[node] if waiting[source])
     first, *upstream = list(walked)[walked[node] :]
     return [first, *reversed(upstream)]

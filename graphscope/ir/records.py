@@ -70,7 +70,7 @@ class Op:
 
     @property
     def computes(self) -> bool:
-        """False for inputs, outputs and constants."""
+        """Whether the op computes something: false for inputs, outputs and constants."""
         return self.domain != OWN_DOMAIN or self.kind not in (INPUT, OUTPUT, CONSTANT)
 
     @property
@@ -85,9 +85,11 @@ class Op:
 
     @property
     def qualified_kind(self) -> str:
+        """The kind with its domain, as `domain::Kind`, or the bare kind for a standard op."""
         return f"{self.domain}::{self.kind}" if self.domain else self.kind
 
     def is_a(self, own_kind: str) -> bool:
+        """Whether this is the op of that kind in the `graphscope` domain, such as INPUT."""
         return self.kind == own_kind and self.domain == OWN_DOMAIN
 
 
@@ -102,7 +104,7 @@ class Body:
 
 @dataclass(frozen=True, slots=True)
 class Island:
-    """The result of a merge. Each part is an op or an earlier island."""
+    """The record of one merge of islands. Each part is an op or an earlier island."""
 
     id: int
     number: int  # what people call it: I13. A merge keeps the number of its larger part.
@@ -111,7 +113,7 @@ class Island:
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    """What holds for the whole file."""
+    """The model-wide settings: opsets, IR version and properties."""
 
     opsets: tuple[tuple[str, int], ...]
     ir_version: int

@@ -1,4 +1,4 @@
-"""Decisions: what a pass did, or why it did not."""
+"""The records of a pass's decisions: what it did, or why it did not."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Refusal:
 
 
 class CodePlace(NamedTuple):
-    """Where a rule or a pass is written. `file` holds no folder of the machine that it ran on."""
+    """The file and line of a rule or a pass. `file` holds no folder of the machine that ran it."""
 
     file: str
     line: int
@@ -38,7 +38,10 @@ class CodePlace(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One decision. Steps are numbered from 1 through the whole compilation."""
+    """One decision of a pass, with its outcome and its changes to the graph.
+
+    Steps are numbered from 1 through the whole compilation.
+    """
 
     number: int
     name: str

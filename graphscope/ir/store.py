@@ -9,7 +9,7 @@ from graphscope.ir.records import TABLES, Body, Change, FactKey, Island, Key, Op
 
 
 class Links:
-    """The producer and readers of each value, and the members and owner of each body, by id."""
+    """An index by id of each value's producer and readers, and each body's ops and owner."""
 
     def __init__(self, ops: Iterable[Op]) -> None:
         self.producer: dict[int, int] = {}
@@ -20,6 +20,7 @@ class Links:
             self.add(op)
 
     def add(self, op: Op) -> None:
+        """Enter an op in the index."""
         self.members.setdefault(op.body, {})[op.id] = None
         for value in op.inputs:
             if value is not None:
@@ -31,6 +32,7 @@ class Links:
             self.owner[body] = op.id
 
     def drop(self, op: Op) -> None:
+        """Remove an op from the index."""
         del self.members[op.body][op.id]
         for value in op.inputs:
             if value is not None:
@@ -68,6 +70,7 @@ class GraphStore:
 
     @property
     def links(self) -> Links:
+        """The index of producers and readers, built on first use."""
         if self._links is None:
             self._links = Links(self.ops.values())
         return self._links
@@ -97,6 +100,7 @@ class GraphStore:
                 yield table, key, rows[key]
 
     def first_free_id(self) -> int:
+        """An id above that of every op, value, body and island."""
         tables = (self.ops, self.values, self.bodies, self.islands)
         return 1 + max(max(rows, default=0) for rows in tables)
 

@@ -14,7 +14,7 @@ from graphscope.ir.types import Array, Type, dtype_name
 
 
 class Tensor:
-    """A constant whose type is known without reading its data."""
+    """Constant data that is loaded on first use, and whose type is known without loading it."""
 
     __slots__ = ("_array", "_digest", "_load", "dtype", "in_source", "shape", "source_metadata")
 
@@ -37,6 +37,7 @@ class Tensor:
 
     @classmethod
     def of(cls, array: Array) -> Tensor:
+        """Wrap an array that is already in memory."""
         return cls(dtype_name(array), array.shape, lambda: array)
 
     @property
@@ -68,14 +69,17 @@ class Tensor:
 
 
 def tensor_bytes(array: Array) -> memoryview:
-    """The elements in C order; strings as a JSON list."""
+    """Serialise an array's elements: raw and in C order, or for strings as a JSON list."""
     if dtype_name(array) == "string":
         return memoryview(json.dumps(array.ravel().tolist()).encode())
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def attribute_key(value: object, hashed: bool) -> Hashable:
-    """Equal only for equal attributes: 0.0 is not -0.0. Unless `hashed`, tensors go by type."""
+    """A hashable key for an attribute's value, which tells even 0.0 from -0.0.
+
+    A tensor's key is its type, and also a digest of its data if `hashed`.
+    """
     if isinstance(value, Tensor):
         return value.type, value.digest() if hashed else None
     return repr(value)

@@ -23,21 +23,24 @@ _PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "floa
 
 
 class Type(NamedTuple):
-    """What is known of a value before it is computed. None means unknown."""
+    """A value's dtype and shape. None means unknown."""
 
     dtype: str | None = None
     shape: Shape | None = None
 
 
 def is_tensor(dtype: str | None) -> bool:
+    """Whether the dtype is known and is not a sequence, map, optional or sparse tensor."""
     return dtype is not None and "(" not in dtype
 
 
 def dtype_name(array: Array) -> str:
+    """The IR's name for an array's dtype."""
     return "string" if array.dtype.kind in "OUS" else array.dtype.name
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The numpy dtype for one of the IR's dtype names."""
     if name == "string":
         return np.dtype(object)
     try:
@@ -50,7 +53,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def static_shape(shape: Shape | None) -> tuple[int, ...] | None:
-    """The shape, if every dimension is a number."""
+    """The shape if every dimension is a number, or else None."""
     if shape is None:
         return None
     sizes = tuple(dim for dim in shape if isinstance(dim, int))
@@ -58,11 +61,12 @@ def static_shape(shape: Shape | None) -> tuple[int, ...] | None:
 
 
 def rank_only(type_: Type) -> Type:
+    """The type with its dtype and rank kept, and every dimension unknown."""
     return Type(type_.dtype, type_.shape and (None,) * len(type_.shape))
 
 
 def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
-    """Whether one tensor could have both: nothing known of either rules out the other."""
+    """Whether one tensor could have both shapes. Unknown and symbolic dimensions match any."""
     if a is None or b is None:
         return True
     sized = (
@@ -72,10 +76,12 @@ def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
 
 
 def types_agree(a: Type, b: Type) -> bool:
+    """Whether one value could have both types. What is unknown matches anything."""
     return (a.dtype == b.dtype or None in (a.dtype, b.dtype)) and shapes_agree(a.shape, b.shape)
 
 
 def byte_size(type_: Type) -> int | None:
+    """The packed size of a tensor of this type, or None unless it is a tensor of static shape."""
     shape = static_shape(type_.shape)
     if shape is None or type_.dtype is None or not is_tensor(type_.dtype):
         return None
@@ -83,18 +89,19 @@ def byte_size(type_: Type) -> int | None:
 
 
 def element_bits(dtype: str) -> int:
-    """The width of an element as runtimes and files hold it. numpy gives even int4 a byte."""
+    """The bits in one element as runtimes and files pack it. numpy gives even int4 a byte."""
     return _PACKED_BITS.get(dtype.partition("_")[0]) or 8 * numpy_dtype(dtype).itemsize
 
 
 def format_shape(shape: Shape | None) -> str:
+    """A shape for display: `1×n×?`, `scalar`, or nothing if the rank is unknown."""
     if shape is None:
         return ""
     return "×".join("?" if dim is None else str(dim) for dim in shape) or "scalar"
 
 
 def format_type(type_: Type) -> str:
-    """For people: `f32 1×64×56×56`."""
+    """A type for display: `f32 1×64×56×56`."""
     dtype = type_.dtype or "?"
     for long, short in (("float", "f"), ("uint", "u"), ("int", "i")):
         dtype = dtype.replace(long, short)

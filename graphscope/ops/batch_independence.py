@@ -1,7 +1,7 @@
-"""Which ops treat the items of a batch apart.
+"""Whether an op processes the items of a batch independently.
 
-A value is *batched* if its first axis is the items' rows, one item after another. An op that is not
-known to keep them apart is taken to mix them.
+A value is *batched* if its first axis holds the items' rows, one item after another. An op that is
+not known to keep the items independent is taken to mix them.
 """
 
 from __future__ import annotations
@@ -37,17 +37,20 @@ _ALONG_AXIS = frozenset(
 )
 # The position of `axes` as an operand, or 9 for none. Without `axes`, they work on every axis.
 _ALONG_AXES = {"MVN": 9, "NormalizeL2": 9, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}
-_ACROSS = "works across the items"
+_MIXES_ITEMS = "works across the items"
 
 
 def mixes_items(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
-    """How, as the end of a sentence about the op. `batched` is by operand."""
+    """Why the op cannot run on one batch item at a time, or None if it can.
+
+    The reason is a clause to follow the op's name. `batched` has a flag for each operand.
+    """
     kind = standard_kind(op)
     shapes = [None if value is None else graph.value(value).shape for value in op.inputs]
     result = graph.value(op.outputs[0]).shape if op.outputs and op.outputs[0] else None
     if kind == "DetectionOutput":
         shared_priors = batched[2] or (shapes[2] or ())[:1] == (1,)
-        return None if all([*batched[:2], *batched[3:], shared_priors]) else _ACROSS
+        return None if all([*batched[:2], *batched[3:], shared_priors]) else _MIXES_ITEMS
     if not result or any(b and not shape for b, shape in zip(batched, shapes, strict=True)):
         return "has a shape that is unknown, or has no axis for the items"
     if kind in _ELEMENTWISE or (kind == "MatMul" and len(shapes[1] or ()) > 2):
@@ -63,24 +66,31 @@ def mixes_items(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
     try:
         types = [Type() if value is None else graph.value(value).type for value in op.operands]
         infer_op(graph, op, types, small_constants(graph, op))
-        independent = _keeps_apart(graph, op, kind, len(shapes[0] or ()), len(result))
+        independent = _is_item_independent(graph, op, kind, len(shapes[0] or ()), len(result))
     except InferenceError:
         return "does not accept its operands"
     except NotConstant:
         return "has axes, sizes or the like that are only known at run time"
     if independent is None:
         return "is not known to process the items independently"
-    return None if independent else _ACROSS
+    return None if independent else _MIXES_ITEMS
 
 
 def sizes_operand(graph: Graph, op: Op) -> int | None:
-    """Where the op is told its result's sizes, the first of which counts all items."""
+    """The position of the constant operand that gives a Reshape's or Resize's result shape.
+
+    Its first element counts all items. None if the op has no such operand.
+    """
     position = {"Reshape": 1, "Resize": 3}.get(op.qualified_kind, len(op.inputs))
     tensor = graph.constant(op.inputs[position]) if position < len(op.inputs) else None
     return position if tensor and tensor.size and not op.attr("axes") else None
 
 
-def _keeps_apart(graph: Graph, op: Op, kind: str, rank: int, result_rank: int) -> bool | None:
+def _is_item_independent(graph: Graph, op: Op, kind: str, rank: int, out_rank: int) -> bool | None:
+    """Whether an op with one of the kinds known here keeps batch items independent, or else None.
+
+    Raises NotConstant if that depends on an operand that is not constant.
+    """
     if kind in _PER_ROW:  # further results are indices into the whole, or statistics of it
         return not op.attr("training_mode") and not any(map(graph.is_used, op.outputs[1:]))
     if kind in _RESHAPING:
@@ -89,7 +99,7 @@ def _keeps_apart(graph: Graph, op: Op, kind: str, rank: int, result_rank: int) -
         return bool(effective_attribute(graph, op, "axis") % rank)
     if kind in _ALONG_AXES or kind.startswith("Reduce"):
         axes = setting(graph, op, "axes", _ALONG_AXES.get(kind, 1))
-        return bool(axes and all(axis % max(rank, result_rank) for axis in axes))
+        return bool(axes and all(axis % max(rank, out_rank) for axis in axes))
     match kind:
         case "Transpose":
             return bool(op.attr("perm", (rank - 1,))[0] == 0)

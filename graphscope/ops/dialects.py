@@ -10,8 +10,8 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import OWN_DOMAIN, Op
 from graphscope.ops.layers import LAYERS
-from graphscope.ops.layers.base import ATTRIBUTE_TYPES, Layer
-from graphscope.ops.own import modelled_on
+from graphscope.ops.layers.base import ATTRIBUTE_TYPES, LayerOp
+from graphscope.ops.own import standard_counterpart
 
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
@@ -23,9 +23,10 @@ LOOPS_TO = "loops_to"  # on the op that a cut edge leaves: the kinds of the ops 
 
 
 class Dialect:
-    """The dialect of any domain that has no other: a vendor's, or Caffe's or OpenVINO's layers.
+    """How the ops of one domain are checked, inferred, run and shown.
 
-    Such an op has a schema only if onnx registers one. Without it, the op is opaque.
+    This base class serves any domain that has no subclass: a vendor's, or Caffe's or OpenVINO's
+    layers. Such an op has a schema only if onnx registers one. Without it, the op is opaque.
     """
 
     is_standard = False  # its kinds are those of the ONNX specification
@@ -35,11 +36,11 @@ class Dialect:
     hidden_attributes: tuple[str, ...] = ()  # which are shown in some other way
 
     def schema(self, graph: Graph, op: Op) -> OpSchema | None:
-        """What the op must look like, or None for an opaque op."""
+        """The ONNX schema that the op must follow, or None for an opaque op."""
         version = graph.opset(op.domain)
         return None if version is None else find_schema(op.domain, op.kind, version)
 
-    def layer_class(self, op: Op) -> type[Layer] | None:
+    def layer_class(self, op: Op) -> type[LayerOp] | None:
         """The class that infers and runs the op, if ONNX has nothing like it."""
         return None
 
@@ -52,12 +53,12 @@ class Dialect:
         return ()
 
     def names_results(self, op: Op) -> bool:
-        """Whether people know its results by their own names, and not by the op's."""
+        """Whether the op's results are shown under their own names, and not the op's."""
         return False
 
 
 class _OnnxDialect(Dialect):
-    """The default domain."""
+    """The standard ONNX ops."""
 
     is_standard, shows_domain, uses_numpy_kernels = True, False, True
 
@@ -68,11 +69,11 @@ class _GraphscopeDialect(Dialect):
     uses_numpy_kernels = True
 
     def schema(self, graph: Graph, op: Op) -> OpSchema | None:
-        if standard := modelled_on(op):
+        if standard := standard_counterpart(op):
             return find_schema("", *standard)
         return layer_schema(op.kind) if op.kind in LAYERS else None
 
-    def layer_class(self, op: Op) -> type[Layer] | None:
+    def layer_class(self, op: Op) -> type[LayerOp] | None:
         return LAYERS.get(op.kind)
 
     def for_inference(self, op: Op, schema: OpSchema) -> Op:
@@ -107,7 +108,7 @@ def is_drawing(graph: Graph) -> bool:
 
 
 def require_model(graph: Graph) -> None:
-    """Refuse a graph whose ops mean nothing."""
+    """Raise GraphscopeError if the graph has ops read from DOT, which cannot be run."""
     if any(dialect_of(op).is_drawing for op in graph.store.ops.values()):
         text = "this graph comes from DOT, which is only a drawing, so it cannot be compiled"
         raise GraphscopeError(f"{graph.source.name}: {text}, run or saved as ONNX.")
@@ -115,6 +116,7 @@ def require_model(graph: Graph) -> None:
 
 @cache
 def find_schema(domain: str, kind: str, version: int) -> OpSchema | None:
+    """onnx's schema for an op at an opset version, or None if it has none."""
     import onnx.defs
 
     try:
@@ -125,7 +127,7 @@ def find_schema(domain: str, kind: str, version: int) -> OpSchema | None:
 
 @cache
 def layer_schema(kind: str) -> OpSchema:
-    """A schema of only its attributes: a layer checks its own operands."""
+    """Build an ONNX schema for a layer, of its attributes only: it checks its own operands."""
     from onnx import AttributeProto, helper
     from onnx.defs import OpSchema
 

@@ -1,4 +1,4 @@
-"""Writes the standard ops that one of ours stands for. Importing this imports onnx."""
+"""A builder for the ONNX function that implements one of our ops. Importing it imports onnx."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from graphscope.ir.types import is_tensor, numpy_dtype
 from graphscope.ops.proto import DTYPE_CODES
 
 
-class Body:
-    """Calling it adds a node, and gives the name of its result. A number becomes a constant."""
+class FunctionBuilder:
+    """Builds an ONNX function for one op, from nodes that are valid at the model's opset.
+
+    Methods emit nodes, and return the name of the result.
+    """
 
     def __init__(self, graph: Graph, op: Op) -> None:
         self.graph, self.op = graph, op
@@ -26,8 +29,8 @@ class Body:
         self.operands = ["" if value is None else f"x{n}" for n, value in enumerate(op.inputs)]
         self.nodes: list[NodeProto] = []
 
-    def function(self, expansion: Callable[..., str]) -> FunctionProto:
-        """It is named after the kind."""
+    def build(self, expansion: Callable[..., str]) -> FunctionProto:
+        """Run `expansion` on the op's operands, and return the function, named after the kind."""
         if len(self.op.outputs) != 1 or not is_tensor(self.x.dtype):
             raise GraphscopeError(f"{self.op.name} needs one result and a tensor of known type.")
         result = expansion(self, *self.operands)
@@ -38,6 +41,7 @@ class Body:
         )
 
     def __call__(self, kind: str, *operands: str | float, **attrs: Any) -> str:
+        """Emit one node. An operand that is a number becomes a constant."""
         inputs = [x if isinstance(x, str) else self.constant(x, self.dtype) for x in operands]
         result = f"t{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, inputs, [result], **attrs))
@@ -46,8 +50,8 @@ class Body:
     def constant(self, data: Any, dtype: str) -> str:
         return self("Constant", value=numpy_helper.from_array(np.array(data, numpy_dtype(dtype))))
 
-    def widened(self, x: str, compute: Callable[[str], str]) -> str:
-        """Compute narrow floats in float32, as the fused op does."""
+    def in_float32(self, x: str, compute: Callable[[str], str]) -> str:
+        """Emit `compute(x)`, in float32 if `x` is a 16-bit float, as the fused op does."""
         narrow = self.dtype
         if narrow not in ("float16", "bfloat16"):
             return compute(x)
@@ -57,10 +61,11 @@ class Body:
         return self.cast(y, "float32", narrow)
 
     def cast(self, x: str, given: str | None, dtype: str) -> str:
+        """Emit a Cast of `x` from the dtype `given` to `dtype`, unless they are the same."""
         return x if given == dtype else self("Cast", x, to=DTYPE_CODES[dtype])
 
     def reduce(self, kind: str, x: str, axes: Sequence[int]) -> str:
-        """Keeps the rank. Before opset 11 an axis may not be negative."""
+        """Emit a Reduce op that keeps the rank. Before opset 11 an axis may not be negative."""
         if not axes:  # which to ONNX would mean all of them
             return x
         if self.opset < 11 and min(axes) < 0:
@@ -70,19 +75,20 @@ class Body:
         return self(kind, x, self.constant(axes, "int64"))
 
     def rank(self) -> int:
+        """The rank of the op's first operand. Raises GraphscopeError if it is unknown."""
         if self.x.shape is None:
             raise GraphscopeError(f"{self.op.name} needs an operand of known rank.")
         return len(self.x.shape)
 
     def where(self, condition: str, a: str | float, b: str | float) -> str:
-        """Before opset 9 it is a weighted sum, which makes a NaN of an infinity."""
+        """Emit Where; before opset 9, a weighted sum, which makes a NaN of an infinity."""
         if self.opset >= 9:
             return self("Where", condition, a, b)
         weight = self.cast(condition, "bool", self.dtype)
         return self("Add", self("Mul", weight, a), self("Mul", self("Sub", 1, weight), b))
 
     def round(self, x: str) -> str:
-        """Halves go to even."""
+        """Emit rounding to the nearest integer, with halves going to even."""
         if self.opset >= 11:
             return self("Round", x)
         # Over 0.5 the ceiling steps up, and from 1.5 the floor does; this repeats every 2.

@@ -1,4 +1,4 @@
-"""Settings that moved from an attribute to an operand as ONNX grew, read at any opset."""
+"""Reading the parameters that are attributes in old opsets and operands in new ones."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from graphscope.ops.kernels.table import limits
 
 
 class NotConstant(Exception):
-    """A setting is given at run time."""
+    """An operand that must be constant is computed at run time. `value` is its id."""
 
     def __init__(self, value: int) -> None:
         super().__init__(value)
@@ -21,7 +21,10 @@ class NotConstant(Exception):
 
 
 def setting(graph: Graph, op: Op, name: str, position: int) -> list[Any] | None:
-    """The attribute, or else the constant operand, as a flat list. None if it is omitted."""
+    """The attribute `name`, or else the constant operand at `position`, as a flat list.
+
+    None if both are omitted. Raises NotConstant if the operand is not constant.
+    """
     if name in op.attrs:
         return list(np.ravel(op.attrs[name]).tolist())
     value = op.operands[position] if position < len(op.operands) else None
@@ -34,7 +37,10 @@ def setting(graph: Graph, op: Op, name: str, position: int) -> list[Any] | None:
 
 
 def clip_bounds(graph: Graph, op: Op) -> tuple[float, float]:
-    """An omitted bound is the dtype's finite extreme, so a Clip lets no infinity through."""
+    """The lower and upper bound of a Clip, at any opset.
+
+    An omitted bound is the dtype's finite extreme, so a Clip lets no infinity through.
+    """
     dtype = graph.value(op.inputs[0]).dtype if (graph.opset() or 0) >= 11 else None
     lowest, highest = limits(numpy_dtype(dtype or "float32"))
     (low,) = setting(graph, op, "min", 1) or [lowest]

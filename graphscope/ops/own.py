@@ -6,7 +6,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import OWN_DOMAIN, Op
 from graphscope.ops.layers import LAYERS
 
-# Standard ops, for models whose opset is older than this. They mean what the standard ones do.
+# Standard ops that our domain provides for models older than the opset that added them.
 STAND_INS = {"Gelu": 20, "HardSwish": 14, "LayerNormalization": 17, "RMSNormalization": 23}
 # A Conv, then `activation`, whose `activation_params` are these attributes of the standard op.
 FUSED_CONV = "FusedConv"
@@ -26,15 +26,17 @@ MAP, UNMAP = "Map", "Unmap"
 
 
 def is_own(op: Op) -> bool:
-    return modelled_on(op) is not None or is_layer(op)
+    """Whether the op is one of the computing ops of the `graphscope` domain."""
+    return standard_counterpart(op) is not None or is_layer(op)
 
 
 def is_layer(op: Op) -> bool:
+    """Whether the op is one of the Caffe or OpenVINO layers that we implement."""
     return op.domain == OWN_DOMAIN and op.kind in LAYERS
 
 
-def modelled_on(op: Op) -> tuple[str, int] | None:
-    """The standard op, and its version, whose operands and result types this one shares."""
+def standard_counterpart(op: Op) -> tuple[str, int] | None:
+    """The kind and version of the standard op whose schema one of our ops shares, or None."""
     if op.domain != OWN_DOMAIN:
         return None
     if op.kind == FUSED_CONV:
@@ -45,11 +47,12 @@ def modelled_on(op: Op) -> tuple[str, int] | None:
 
 
 def standard_kind(op: Op) -> str:
-    """The qualified kind, except that stand-ins and layers need no domain."""
+    """The op's qualified kind, but with no domain on our layers and backported standard ops."""
     if not op.domain or (op.domain == OWN_DOMAIN and op.kind in STAND_INS) or is_layer(op):
         return op.kind
     return op.qualified_kind
 
 
 def domain_for(graph: Graph, kind: str) -> str:
+    """The domain for a new op of this kind: ours for a layer or if the opset predates the kind."""
     return OWN_DOMAIN if kind in LAYERS or (graph.opset() or 0) < STAND_INS.get(kind, 0) else ""

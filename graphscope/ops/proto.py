@@ -1,4 +1,4 @@
-"""Our types, attributes and ops to and from ONNX's messages.
+"""Conversion of our types, attributes and ops to and from ONNX's protobuf messages.
 
 Importing this module imports onnx, which takes about a second, so import it where it is used.
 """
@@ -26,11 +26,12 @@ DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 
 
 def proto_text(text: str | bytes) -> str:
-    """protobuf hands over a string that is not UTF-8 as bytes."""
+    """A protobuf string field as text. protobuf hands over one that is not UTF-8 as bytes."""
     return text if isinstance(text, str) else text.decode(errors="backslashreplace")
 
 
 def proto_domain(domain: str) -> str:
+    """A domain as the IR spells it: `ai.onnx` becomes the empty string."""
     return "" if domain == "ai.onnx" else proto_text(domain)
 
 
@@ -39,7 +40,7 @@ def type_from_proto(proto: TypeProto) -> Type:
     if which in ("tensor_type", "sparse_tensor_type"):
         tensor = getattr(proto, which)
         dtype = DTYPE_NAMES.get(tensor.elem_type)
-        shape = tuple(map(_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
+        shape = tuple(map(_dim_from_proto, tensor.shape.dim)) if tensor.HasField("shape") else None
         return Type(dtype if which == "tensor_type" else f"sparse({dtype or ''})", shape)
     if which == "map_type":
         inner = type_from_proto(proto.map_type.value_type)
@@ -52,7 +53,7 @@ def type_from_proto(proto: TypeProto) -> Type:
     return Type()
 
 
-def _dim(dim: onnx.TensorShapeProto.Dimension) -> Dim:
+def _dim_from_proto(dim: onnx.TensorShapeProto.Dimension) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None  # some exporters write -1
     return proto_text(dim.dim_param) if dim.dim_param not in ("", "?") else None
@@ -81,7 +82,7 @@ def tensor_to_proto(tensor: Tensor, name: str = "") -> TensorProto:
 
 
 def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence[str]) -> NodeProto:
-    """The op with its attributes, but without its bodies."""
+    """Convert an op to a NodeProto, with its attributes but without its bodies."""
     node = NodeProto(op_type=op.kind, name=op.name, input=inputs, output=outputs)
     if op.domain:
         node.domain = op.domain
@@ -99,7 +100,7 @@ def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence
 
 
 def lone_node(graph: Graph, op: Op) -> NodeProto:
-    """The op with operands named by position: i0, i1, ... and o0, o1, ..."""
+    """Convert an op to a NodeProto whose inputs are i0, i1, ... and outputs o0, o1, ..."""
     inputs = ["" if value is None else f"i{n}" for n, value in enumerate(op.operands)]
     outputs = ["" if value is None else f"o{n}" for n, value in enumerate(op.outputs)]
     return node_to_proto(graph, op, inputs, outputs)
@@ -110,6 +111,7 @@ def opset_protos(graph: Graph) -> list[onnx.OperatorSetIdProto]:
 
 
 def _attr_to_proto(name: str, value: Any, wanted: int | None) -> AttributeProto:
+    """Convert an attribute to an AttributeProto. `wanted` is its type in the schema, if any."""
     if isinstance(value, RawAttr):
         proto: AttributeProto = AttributeProto.FromString(value.data)
         proto.name = name

@@ -21,11 +21,14 @@ _RANDOM = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}
     | {"RandomUniformLike"}
 )
-_IMPLIED = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}  # on every axis
+_IMPLIED_DEFAULTS = {"dilations": 1, "output_padding": 0, "pads": 0, "strides": 1}  # on every axis
 
 
 def schema_of(graph: Graph, op: Op) -> OpSchema | None:
-    """None for an unknown op, which is kept, drawn and partitioned but never rewritten."""
+    """The op's ONNX schema, or None for an unknown op.
+
+    An unknown op is kept, drawn and partitioned, but never rewritten.
+    """
     return dialect_of(op).schema(graph, op)
 
 
@@ -39,7 +42,7 @@ def is_random(graph: Graph, op: Op) -> bool:
 
 @cache
 def standard_kinds() -> frozenset[str]:
-    """Those that need no domain: ONNX's, and our layers."""
+    """The op kinds that are written without a domain: ONNX's, and our layers."""
     import onnx.defs
 
     history = onnx.defs.get_all_schemas_with_history()
@@ -48,7 +51,7 @@ def standard_kinds() -> frozenset[str]:
 
 @cache
 def attribute_names(kind: str) -> dict[str, bool]:
-    """Of a standard op, in any of its versions, each with whether it holds text."""
+    """The attribute names of a kind in any of its versions, each with whether it holds text."""
     import onnx.defs
 
     history = [layer_schema(kind)] if kind in LAYERS else onnx.defs.get_all_schemas_with_history()
@@ -69,8 +72,8 @@ def effective_attribute(graph: Graph, op: Op, name: str) -> Any:
     if name == "kernel_shape" and len(op.inputs) > 1:  # a convolution takes it from its weights
         shape = graph.value(op.inputs[3 if op.kind == "QLinearConv" else 1]).shape
         return shape and shape[2:]
-    if name in _IMPLIED:
-        return _IMPLIED[name]
+    if name in _IMPLIED_DEFAULTS:
+        return _IMPLIED_DEFAULTS[name]
     default = schema.attributes[name].default_value
     value = helper.get_attribute_value(default) if default.type else None
     if isinstance(value, list):

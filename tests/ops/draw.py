@@ -15,7 +15,7 @@ SPECIAL = (np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, -0.5, 1.5, 2.5, 1.0, -1.0, 1
 
 
 class Draw(Random):
-    """Makes one call of one op."""
+    """Draws the random operands and attributes of one call of one op."""
 
     def __init__(self, kind, opset, seed):
         super().__init__(zlib.crc32(f"{kind} {opset} {seed}".encode()))

@@ -11,7 +11,7 @@ from graphscope.testing import parse
 
 
 def graph_of(kind, operands, attrs, opset=17, results=1):
-    """Made from ONNX text, with operands x0, x1, ... and results y0, y1, ..."""
+    """A graph of one layer, with operands x0, x1, ... and results y0, y1, ..."""
     inputs = [
         helper.make_tensor_value_info(f"x{n}", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for n, x in enumerate(operands)
@@ -29,7 +29,8 @@ def feeds_of(operands):
     return {f"x{n}": x for n, x in enumerate(operands)}
 
 
-def ours(kind, operands, **attrs):
+def run_layer(kind, operands, **attrs):
+    """Our result for a layer, or the list of them if it has several."""
     frozen = {name: tuple(v) if isinstance(v, list) else v for name, v in attrs.items()}
     with np.errstate(all="ignore"):
         results = LAYERS[kind].from_attributes(frozen)(operands)
@@ -43,8 +44,8 @@ def _core():
     return openvino.Core()
 
 
-def theirs(kind, operands, opset="opset1", constants=(), **attrs):
-    """OpenVINO's op of this name, with its own attributes."""
+def run_openvino(kind, operands, opset="opset1", constants=(), **attrs):
+    """Run OpenVINO's op of this name, with attributes as OpenVINO spells them."""
     import openvino
     from openvino import opset13
     from openvino.utils.node_factory import NodeFactory
@@ -63,4 +64,5 @@ def assert_close(actual, expected, atol=1e-5):
 
 
 def label(attrs):
+    """A test id that lists the attributes."""
     return ",".join(f"{name}={value}" for name, value in attrs.items()).replace(" ", "") or "plain"

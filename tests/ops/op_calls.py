@@ -13,6 +13,8 @@ MAKERS = {}
 
 
 def calls(kinds, first=OLDEST, last=NEWEST):
+    """Register a function in MAKERS, for each version of these kinds between the two opsets."""
+
     def register(maker):
         for kind in kinds.split():
             for opset in range(first, last + 1):

@@ -106,9 +106,11 @@ UNLIKE_ONNX_RUNTIME = {
 @pytest.mark.parametrize("name", UNLIKE_ONNX_RUNTIME)
 def test_a_documented_difference_from_onnx_runtime(name):
     call, feeds, expected = UNLIKE_ONNX_RUNTIME[name]
-    actual, theirs = run(call, **feeds), oracle(one_op(call, 17, feeds), feeds)["y"]
+    actual, from_runtime = run(call, **feeds), oracle(one_op(call, 17, feeds), feeds)["y"]
     np.testing.assert_array_equal(actual, expected, strict=True)
-    assert not np.array_equal(theirs, expected, equal_nan=True), "it is no longer a difference"
+    assert not np.array_equal(from_runtime, expected, equal_nan=True), (
+        "it is no longer a difference"
+    )
 
 
 @pytest.mark.parametrize(("dtype", "ulps"), [("float16", 1), ("float32", 1), ("float64", 4)])

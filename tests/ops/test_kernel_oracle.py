@@ -14,7 +14,7 @@ TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-6}
 
 
 def compare(kind, opset, seed):
-    """False if ONNX Runtime refuses the call, as it does many dtypes and mixes of attributes."""
+    """Check one random call against ONNX Runtime, or return False if that refuses the call."""
     proto, feeds = MAKERS[kind, opset](Draw(kind, opset, seed))
     try:
         expected = oracle(proto, feeds)

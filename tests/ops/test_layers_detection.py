@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ops.layer_support import assert_close, label, ours, theirs
+from ops.layer_support import assert_close, label, run_layer, run_openvino
 from support import floats
 
 PRIORS, CLASSES = 60, 4
@@ -38,13 +38,13 @@ def operands_for(attrs, batch=2, sets=1, arm=False, seed=0):
     return operands
 
 
-def openvino(operands, **attrs):
+def openvino_rows(operands, **attrs):
     attrs["code_type"] = "caffe.PriorBoxParameter." + attrs["code_type"]
     attrs["keep_top_k"] = [attrs["keep_top_k"]]
-    return theirs("DetectionOutput", operands, "opset8", **attrs)
+    return run_openvino("DetectionOutput", operands, "opset8", **attrs)
 
 
-def found(result):
+def detections(result):
     rows = result[0, 0]
     return rows[np.logical_and.accumulate(rows[:, 0] >= 0)]
 
@@ -84,20 +84,20 @@ def test_the_rows_are_openvinos(changes):
     attrs = SSD | changes
     sizes = {name: attrs.pop(name) for name in ("batch", "sets", "arm") if name in attrs}
     operands = operands_for(attrs, **sizes)
-    expected = openvino(operands, **attrs)
-    assert len(found(expected)) > 5
-    assert_close(ours("DetectionOutput", operands, **attrs), expected)
+    expected = openvino_rows(operands, **attrs)
+    assert len(detections(expected)) > 5
+    assert_close(run_layer("DetectionOutput", operands, **attrs), expected)
 
 
 def test_equal_scores_and_scores_at_the_threshold_go_as_in_openvino():
     attrs = SSD | {"confidence_threshold": 0.5, "background_label_id": -1, "keep_top_k": 200}
     locations, confidences, priors = operands_for(attrs)
     operands = [locations, np.round(confidences * 4) / 4, priors]
-    assert_close(ours("DetectionOutput", operands, **attrs), openvino(operands, **attrs))
+    assert_close(run_layer("DetectionOutput", operands, **attrs), openvino_rows(operands, **attrs))
 
 
 def test_when_nothing_is_found_the_first_row_is_the_end_marker():
-    result = ours("DetectionOutput", operands_for(SSD), **SSD | {"confidence_threshold": 2.0})
+    result = run_layer("DetectionOutput", operands_for(SSD), **SSD | {"confidence_threshold": 2.0})
     assert result.shape == (1, 1, 200, 7)
     assert result[0, 0, 0, 0] == -1 and np.count_nonzero(result) == 1
 
@@ -109,8 +109,8 @@ def test_corner_size_is_corner_with_offsets_scaled_by_the_priors(in_target):
     boxes = priors[0, 0].reshape(-1, 4)
     scaled = locations * np.tile(boxes[:, 2:] - boxes[:, :2], 2).ravel()
     assert_close(
-        ours("DetectionOutput", operands, **attrs | {"code_type": "CORNER_SIZE"}),
-        openvino([scaled, confidences, priors], **attrs | {"code_type": "CORNER"}),
+        run_layer("DetectionOutput", operands, **attrs | {"code_type": "CORNER_SIZE"}),
+        openvino_rows([scaled, confidences, priors], **attrs | {"code_type": "CORNER"}),
     )
 
 
@@ -119,8 +119,8 @@ def test_caffes_operands_have_more_axes_and_a_variance_row_that_is_not_read():
     locations, confidences, priors = operands_for(SSD, sets=2)
     caffe = [locations[..., None, None], confidences.reshape(2, PRIORS, CLASSES), priors]
     assert_close(
-        ours("DetectionOutput", caffe, num_classes=CLASSES, **attrs),
-        openvino([locations, confidences, priors[:, :1].copy()], **attrs),
+        run_layer("DetectionOutput", caffe, num_classes=CLASSES, **attrs),
+        openvino_rows([locations, confidences, priors[:, :1].copy()], **attrs),
     )
 
 
@@ -133,7 +133,9 @@ def test_eta_lowers_the_threshold_as_in_opencv():
     rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
     counts = set()
     for eta in (1.0, 0.98, 0.8, 0.3):
-        rows = found(ours("DetectionOutput", operands, eta=eta, **attrs | {"keep_top_k": -1}))
+        rows = detections(
+            run_layer("DetectionOutput", operands, eta=eta, **attrs | {"keep_top_k": -1})
+        )
         kept = cv2.dnn.NMSBoxes(rectangles, scores.tolist(), 0.3, 0.9, eta=eta)
         assert_close(rows[rows[:, 1] == 1, 3:], boxes[kept])
         counts.add(len(kept))
@@ -143,5 +145,7 @@ def test_eta_lowers_the_threshold_as_in_opencv():
 def test_float16_operands_are_computed_in_float32():
     attrs = SSD | {"keep_top_k": -1}
     narrow = [x.astype("float16") for x in operands_for(attrs)]
-    expected = openvino([x.astype("f") for x in narrow], **attrs)
-    assert_close(ours("DetectionOutput", narrow, **attrs), expected.astype("float16"), atol=1e-3)
+    expected = openvino_rows([x.astype("f") for x in narrow], **attrs)
+    assert_close(
+        run_layer("DetectionOutput", narrow, **attrs), expected.astype("float16"), atol=1e-3
+    )

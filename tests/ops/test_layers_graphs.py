@@ -6,7 +6,7 @@ import pytest
 
 import graphscope as gs
 from graphscope.testing import parse
-from ops.layer_support import assert_close, feeds_of, graph_of, ours
+from ops.layer_support import assert_close, feeds_of, graph_of, run_layer
 from support import floats, oracle
 
 SSD = """g (float[1,8] loc, float[1,4] conf) => (float[1,1,3,7] y)
@@ -82,7 +82,7 @@ def test_an_exported_function_gives_what_the_kernel_does(case, opset, dtype, tmp
     operands = [x.astype(dtype) for x in operands]
     gs.save(graph_of(kind, operands, attrs, opset), tmp_path / "m.onnx")
     actual = oracle(tmp_path / "m.onnx", feeds_of(operands))["y0"]
-    assert_close(actual, ours(kind, operands, **attrs), atol=2e-3 if dtype == "f2" else 1e-5)
+    assert_close(actual, run_layer(kind, operands, **attrs), atol=2e-3 if dtype == "f2" else 1e-5)
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
@@ -92,7 +92,7 @@ def test_the_runtimes_take_a_layer_that_has_a_function(case, opset, backend):
     kind, operands, attrs = EXPANDED[case]
     program = gs.compile(graph_of(kind, operands, attrs, opset), backends=[backend])
     assert [island.backend for island in program.islands] == [backend]
-    assert_close(program.run(feeds_of(operands))["y0"], ours(kind, operands, **attrs))
+    assert_close(program.run(feeds_of(operands))["y0"], run_layer(kind, operands, **attrs))
 
 
 def test_ops_share_a_function_only_if_it_suits_them_all(tmp_path):

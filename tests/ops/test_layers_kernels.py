@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ops.layer_support import assert_close, label, ours, theirs
+from ops.layer_support import assert_close, label, run_layer, run_openvino
 from support import floats
 
 SIDES = [np.array([3, 5]), np.array([90, 160])]
@@ -31,9 +31,9 @@ VARIANCES = [0.1, 0.15, 0.2, 0.25]
 )
 def test_prior_box(attrs):
     attrs = {"offset": 0.5} | attrs
-    expected = theirs("PriorBox", [], "opset8", SIDES, **attrs)  # folded, as in a real model
+    expected = run_openvino("PriorBox", [], "opset8", SIDES, **attrs)  # folded, as in a real model
     step = attrs.pop("step", 0.0)
-    assert_close(ours("PriorBox", SIDES, step_h=step, step_w=step, **attrs), expected)
+    assert_close(run_layer("PriorBox", SIDES, step_h=step, step_w=step, **attrs), expected)
 
 
 @pytest.mark.parametrize(
@@ -46,16 +46,16 @@ def test_prior_box(attrs):
 )
 def test_prior_box_clustered(attrs):
     attrs = attrs | {"width": [10.5, 80.0, 33.0], "height": [25.0, 60.0, 9.0]}
-    expected = theirs("PriorBoxClustered", SIDES, **attrs)
-    assert_close(ours("PriorBoxClustered", SIDES, **attrs), expected)
+    expected = run_openvino("PriorBoxClustered", SIDES, **attrs)
+    assert_close(run_layer("PriorBoxClustered", SIDES, **attrs), expected)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "uint8"])
 def test_priors_read_only_the_shapes_of_tensors(dtype):
     """A copy of these would take petabytes."""
     feature, image = (np.broadcast_to(np.zeros((), dtype), (10**7, 10**7, 3, 5)) for _ in "ab")
-    expected = theirs("PriorBox", SIDES, "opset8", min_size=[30.0], offset=0.5)[None]
-    actual = ours("PriorBox", [feature, image], min_size=[30.0], img_h=90, img_w=160)
+    expected = run_openvino("PriorBox", SIDES, "opset8", min_size=[30.0], offset=0.5)[None]
+    actual = run_layer("PriorBox", [feature, image], min_size=[30.0], img_h=90, img_w=160)
     assert_close(actual, expected.astype("float32" if dtype == "uint8" else dtype), atol=1e-3)
 
 
@@ -97,8 +97,8 @@ def test_proposal(changes):
     operands = rpn_operands(
         **{name: attrs.pop(name) for name in ("batch", "info") if name in attrs}
     )
-    rois, scores = ours("Proposal", operands, **attrs)
-    expected, expected_scores = theirs("Proposal", operands, "opset4", **attrs)
+    rois, scores = run_layer("Proposal", operands, **attrs)
+    expected, expected_scores = run_openvino("Proposal", operands, "opset4", **attrs)
     assert_close(rois, expected, atol=1e-4)
     # OpenVINO leaves the scores of spare rows unwritten.
     assert_close(scores, np.where(expected[:, 1:].any(axis=1), expected_scores, 0))
@@ -106,14 +106,16 @@ def test_proposal(changes):
 
 def test_each_image_may_have_its_own_im_info():
     scores, deltas, infos = rpn_operands(2, [(100, 140, 1, 2, 1, 2), (60, 90, 2, 1, 2, 1)])
-    rois, _ = ours("Proposal", [scores, deltas, infos], **RPN)
+    rois, _ = run_layer("Proposal", [scores, deltas, infos], **RPN)
     for n, rows in enumerate(np.split(rois, 2)):
-        expected = theirs("Proposal", [scores[n : n + 1], deltas[n : n + 1], infos[n, :4]], **RPN)
+        expected = run_openvino(
+            "Proposal", [scores[n : n + 1], deltas[n : n + 1], infos[n, :4]], **RPN
+        )
         assert_close(rows[:, 1:], expected[:, 1:], atol=1e-4)
 
 
 def test_an_image_of_no_size_has_no_proposals():
-    rois, _ = ours("Proposal", rpn_operands(info=(-0.3, 0.8, 0.1)), **RPN)
+    rois, _ = run_layer("Proposal", rpn_operands(info=(-0.3, 0.8, 0.1)), **RPN)
     assert rois[0, 0] == -1 and np.count_nonzero(rois) == 1
 
 
@@ -137,9 +139,9 @@ def regions(size):
 def test_roi_pooling(method, scale, size, pooled):
     x, rois = floats(2, 3, 21, 30), regions(size)
     attrs = {"method": method, "spatial_scale": scale, "pooled_h": pooled[0], "pooled_w": pooled[1]}
-    expected = theirs("ROIPooling", [x, rois], "opset2", output_size=pooled, **attrs)
-    assert_close(ours("ROIPooling", [x, rois], **attrs), expected)
-    assert_close(ours("ROIPooling", [x, rois[..., None, None]], **attrs), expected)
+    expected = run_openvino("ROIPooling", [x, rois], "opset2", output_size=pooled, **attrs)
+    assert_close(run_layer("ROIPooling", [x, rois], **attrs), expected)
+    assert_close(run_layer("ROIPooling", [x, rois[..., None, None]], **attrs), expected)
 
 
 @pytest.mark.parametrize("group", [1, 3, 7])
@@ -157,15 +159,20 @@ def test_psroi_pooling(mode, scale, size, bins, group):
     operands = [floats(2, channels, 14, 19), regions(size)]
     attrs = {"output_dim": 2, "group_size": group, "spatial_scale": scale, "mode": mode}
     attrs |= {"spatial_bins_x": bins[0], "spatial_bins_y": bins[1]}
-    assert_close(ours("PSROIPooling", operands, **attrs), theirs("PSROIPooling", operands, **attrs))
+    assert_close(
+        run_layer("PSROIPooling", operands, **attrs),
+        run_openvino("PSROIPooling", operands, **attrs),
+    )
 
 
 def test_a_region_must_be_in_an_image_and_a_nan_stays_in_its_row():
     x, attrs = floats(2, 3, 4, 4), {"pooled_h": 2, "pooled_w": 2}
-    result = ours("ROIPooling", [x, np.float32([[0, 0, np.nan, 3, 3], [1, 0, 0, 1, 1]])], **attrs)
+    result = run_layer(
+        "ROIPooling", [x, np.float32([[0, 0, np.nan, 3, 3], [1, 0, 0, 1, 1]])], **attrs
+    )
     assert np.isnan(result[0]).all() and (result[1] == x[1, :, :2, :2]).all()
     with pytest.raises(ValueError, match="row 0 of rois is in image 2, but x has 2"):
-        ours("ROIPooling", [x, np.float32([[2, 0, 0, 3, 3]])], **attrs)
+        run_layer("ROIPooling", [x, np.float32([[2, 0, 0, 3, 3]])], **attrs)
 
 
 @pytest.mark.parametrize(
@@ -182,24 +189,24 @@ def test_a_region_must_be_in_an_image_and_a_nan_stays_in_its_row():
 def test_region_yolo(changes):
     attrs = {"coords": 4, "classes": 3, "num": 3, "do_softmax": True, "axis": 1, "end_axis": 3}
     x, attrs = [floats(2, 24, 4, 5) * 5], attrs | changes
-    assert_close(ours("RegionYolo", x, **attrs), theirs("RegionYolo", x, **attrs))
+    assert_close(run_layer("RegionYolo", x, **attrs), run_openvino("RegionYolo", x, **attrs))
 
 
 @pytest.mark.parametrize("shape, stride", [((2, 8, 4, 6), 2), ((1, 18, 6, 9), 3)])
 def test_reorg_yolo(shape, stride):
     x = [floats(*shape)]
-    expected = theirs("ReorgYolo", x, "opset2", stride=[stride, stride])
-    assert_close(ours("ReorgYolo", x, stride=stride), expected)
+    expected = run_openvino("ReorgYolo", x, "opset2", stride=[stride, stride])
+    assert_close(run_layer("ReorgYolo", x, stride=stride), expected)
 
 
 @pytest.mark.parametrize("merge", [False, True])
 def test_ctc_greedy_decoder(merge):
     scores, mask = floats(20, 4, 3), np.float32(np.arange(20)[:, None] < [20, 7, 1, 0])
     mask[12:, 1] = 1  # too late to count
-    expected = theirs("CTCGreedyDecoder", [scores, mask], ctc_merge_repeated=merge)
-    assert_close(ours("CTCGreedyDecoder", [scores, mask], ctc_merge_repeated=merge), expected)
+    expected = run_openvino("CTCGreedyDecoder", [scores, mask], ctc_merge_repeated=merge)
+    assert_close(run_layer("CTCGreedyDecoder", [scores, mask], ctc_merge_repeated=merge), expected)
     mask[0, :2] = 0  # as Caffe marks the start of a sequence
-    assert_close(ours("CTCGreedyDecoder", [scores, mask], ctc_merge_repeated=merge), expected)
+    assert_close(run_layer("CTCGreedyDecoder", [scores, mask], ctc_merge_repeated=merge), expected)
 
 
 @pytest.mark.parametrize("levels", [2, 5, 256])
@@ -208,8 +215,8 @@ def test_fake_quantize(levels, inner, outer):
     limits = [floats(*inner, low=-0.8, high=0), floats(*inner, seed=1, low=0.1, high=0.9)]
     limits += [floats(*outer, seed=2), floats(*outer, seed=3)]
     x = [floats(2, 3, 4, 5, seed=4)]
-    expected = theirs("FakeQuantize", x, constants=limits, levels=levels)
-    assert_close(ours("FakeQuantize", x + limits, levels=levels), expected)
+    expected = run_openvino("FakeQuantize", x, constants=limits, levels=levels)
+    assert_close(run_layer("FakeQuantize", x + limits, levels=levels), expected)
 
 
 @pytest.mark.parametrize("axes", [[1], [-1, -2], [1, 2, 3]])
@@ -225,5 +232,5 @@ def test_fake_quantize(levels, inner, outer):
 )
 def test_norms(kind, opset, attrs, axes):
     x = [floats(2, 3, 4, 5)]
-    expected = theirs(kind, x, opset, [np.array(axes)], eps=0.75, **attrs)
-    assert_close(ours(kind, x, axes=axes, eps=0.75, **attrs), expected)
+    expected = run_openvino(kind, x, opset, [np.array(axes)], eps=0.75, **attrs)
+    assert_close(run_layer(kind, x, axes=axes, eps=0.75, **attrs), expected)

@@ -1,4 +1,4 @@
-"""Cases on which runtimes disagree, with each other or with ONNX. Folding would pick a side."""
+"""Cases where runtimes disagree with each other or with ONNX, so folding would pick a side."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _ORDERING = ("ArgMax", "ArgMin", "MaxPool", "ReduceMax", "ReduceMin", "TopK")
 
 
 def dispute(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> str | None:
-    """What they disagree on, given the operands' data by position."""
+    """What runtimes disagree on when they run this op, or None if nothing is known.
+
+    `data` holds the operands, by position.
+    """
     dtypes = {str(type_.dtype) for type_ in results}
     if op.kind in ("Cast", "CastLike") and 0 in data:
         if "string" in dtypes or data[0].dtype == object:
@@ -30,7 +33,10 @@ def dispute(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> str |
 
 
 def slices_back_to_the_maximum(data: Mapping[int, Array]) -> bool:
-    """ONNX says that this takes nothing, and ONNX Runtime takes everything."""
+    """Whether a Slice's operands have a negative step that ends at the largest integer.
+
+    ONNX says that this takes nothing, and ONNX Runtime takes everything.
+    """
     if 2 not in data or 4 not in data:
         return False
     pairs = zip(data[2].ravel().tolist(), data[4].ravel().tolist(), strict=False)

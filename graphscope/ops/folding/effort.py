@@ -1,6 +1,6 @@
-"""A rough bound on the work of running an op, for those whose operands and results do not show it.
+"""Rough bounds on the work of running an op, and on the size of its results.
 
-The unit is the time that it takes to copy a byte or so.
+The unit of work is the time that it takes to copy a byte or so.
 """
 
 from __future__ import annotations
@@ -28,18 +28,20 @@ _SELECTING = frozenset(
 
 
 def has_bounded_results(op: Op, results: Sequence[Type]) -> bool:
+    """Whether the op's results have static shapes, or cannot much outgrow its operands."""
     wanted = (type_ for type_, value in zip(results, op.outputs, strict=False) if value is not None)
     known = bool(results) and all(static_shape(type_.shape) is not None for type_ in wanted)
     return known or op.qualified_kind in _SELECTING or op.kind.startswith("Reduce")
 
 
 def effort(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> int:
-    """`data` holds the operands, by position."""
+    """Estimate the work of running the op on `data`, which holds its operands by position."""
     sizes = [array.size for array in data.values()]
-    made = max((math.prod(static_shape(type_.shape) or ()) for type_ in results), default=1)
-    work = largest = max(made, *sizes, 1)
+    out_size = max((math.prod(static_shape(type_.shape) or ()) for type_ in results), default=1)
+    work = largest = max(out_size, *sizes, 1)
     if op.kind in _PRODUCTS and 0 in data:
-        work = made * max(data[0].shape[-2:] if op.attr("transA") else data[0].shape[-1:] or (1,))
+        depth = max(data[0].shape[-2:] if op.attr("transA") else data[0].shape[-1:] or (1,))
+        work = out_size * depth
         work //= 64 if "float" in data[0].dtype.name else 1  # numpy has BLAS only for floats
     elif op.kind in _CONVOLUTIONS and (weights := data.get(_CONVOLUTIONS[op.kind])) is not None:
         work *= math.prod(weights.shape[1:])
@@ -55,7 +57,10 @@ def effort(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> int:
 
 
 def _padded_size(op: Op, data: Mapping[int, Array]) -> int:
-    """Large strides can make a small result of a hugely padded operand."""
+    """An upper bound on the elements of the first operand once padded, or 0 without a window.
+
+    Large strides can make a small result of a hugely padded operand.
+    """
     margins = [abs(n) for name in ("pads", "dilations", "strides") for n in _ints(op, name)]
     if not margins or 0 not in data:
         return 0
@@ -64,5 +69,6 @@ def _padded_size(op: Op, data: Mapping[int, Array]) -> int:
 
 
 def _ints(op: Op, name: str) -> list[int]:
+    """The integers in an attribute, which may be one, a tuple or absent."""
     value = op.attr(name)
     return [n for n in (value if isinstance(value, tuple) else (value,)) if isinstance(n, int)]

@@ -1,4 +1,8 @@
-"""Where onnx infers a size that the runtimes do not produce. Folding a Shape would bake it in."""
+"""Corrections to the sizes that onnx infers but that runtimes do not produce.
+
+Folding a Shape op would bake a wrong size in. Each correction takes the op, its first operand's
+shape, its constant operands and the shape that onnx inferred.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +15,13 @@ from graphscope.ir.types import Array, Dim, Shape, Type
 from graphscope.ops.folding.disputes import slices_back_to_the_maximum
 from graphscope.ops.kernels.windows import window_axes
 
+_Constants = Mapping[int, Array]  # by operand position
 
-def corrected(
-    op: Op, operands: Sequence[Type], data: Mapping[int, Array], results: list[Type]
+
+def correct_result_types(
+    op: Op, operands: Sequence[Type], data: _Constants, results: list[Type]
 ) -> list[Type]:
+    """Return onnx's inferred `results`, with any shape that it is known to get wrong corrected."""
     correct = _CORRECTIONS.get(op.qualified_kind)
     if correct is None or not results or operands[0].shape is None or results[0].shape is None:
         return results
@@ -22,8 +29,11 @@ def corrected(
     return [Type(result.dtype, shape) for result in results]
 
 
-def _pool(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
-    """Before opset 22, onnx counts a last window that starts in the padding."""
+def _correct_pool(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
+    """Recompute a pool's spatial sizes.
+
+    Before opset 22, onnx counts a last window that starts in the padding.
+    """
     sizes, auto_pad = x[2:], op.attr("auto_pad", "NOTSET")
     axes = window_axes(
         [size if isinstance(size, int) else 1 << 30 for size in sizes],
@@ -44,8 +54,11 @@ def _pool(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape
     return (*inferred[:2], *dims)
 
 
-def _squeeze(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape | None:
-    """Before opset 11, onnx takes the axes to be sorted. An empty list is read in two ways."""
+def _correct_squeeze(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape | None:
+    """Recompute a Squeeze's shape from its axes.
+
+    Before opset 11, onnx takes the axes to be sorted. An empty list is read in two ways.
+    """
     axes = data[1].tolist() if 1 in data else op.attr("axes")
     if axes is None or not x:
         return inferred
@@ -53,7 +66,8 @@ def _squeeze(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Sh
     return tuple(dim for n, dim in enumerate(x) if n not in gone) if gone else None
 
 
-def _conv_transpose(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
+def _correct_conv_transpose(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
+    """Apply `output_shape`; with SAME padding, keep only the sizes that are input × stride."""
     if wanted := op.attr("output_shape"):
         return (*inferred[:2], *wanted[2 - len(x) :])
     if op.attr("auto_pad", "").startswith("SAME"):
@@ -64,8 +78,11 @@ def _conv_transpose(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape
     return inferred
 
 
-def _resize(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
-    """10 × 0.7 is 7 in float32, and just under it in float64: such a size is not certain."""
+def _correct_resize(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
+    """Recompute a Resize's sizes from its scales, leaving unknown those that rounding decides.
+
+    10 × 0.7 is 7 in float32, and just under it in float64.
+    """
     axes = [axis % len(x) for axis in op.attr("axes") or range(len(x))]
     scales = op.attr("scales") or data.get(1 if len(op.inputs) == 2 else 2)
     if scales is None or len(scales) != len(axes):
@@ -83,43 +100,49 @@ def _resize(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Sha
     return tuple(dims)
 
 
-def _unsqueeze(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape | None:
-    """Before opset 11, onnx passes over negative axes."""
+def _correct_unsqueeze(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape | None:
+    """Discard a shape of the wrong rank. Before opset 11, onnx passes over negative axes."""
     return inferred if len(inferred) == len(x) + len(op.attr("axes", inferred[len(x) :])) else None
 
 
-def _einsum(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
-    """onnx takes a label's size from its first operand, where it may be a 1 that broadcasts."""
+def _correct_einsum(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
+    """Keep only the static sizes other than 1 in an Einsum of several operands.
+
+    onnx takes a label's size from its first operand, where it may be a 1 that broadcasts.
+    """
     certain = (dim if isinstance(dim, int) and dim != 1 else None for dim in inferred)
     return tuple(certain) if len(op.inputs) > 1 else inferred
 
 
-def _slice(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
+def _correct_slice(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
+    """Make the sizes unknown for a backward Slice that ends at the largest integer."""
     return (None,) * len(x) if slices_back_to_the_maximum(data) else inferred
 
 
-def _non_zero(op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape) -> Shape:
+def _correct_non_zero(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
+    """Make the sizes unknown for NonZero of a scalar, on which runtimes disagree."""
     return inferred if x else (None, None)
 
 
-def _split_to_sequence(
-    op: Op, x: Shape, data: Mapping[int, Array], inferred: Shape
-) -> Shape | None:
-    """ONNX Runtime heeds `keepdims` beside a scalar `split`, and onnx does not."""
+def _correct_split_to_sequence(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape | None:
+    """Discard the shape if there is a `split` operand and `keepdims` is 0.
+
+    ONNX Runtime heeds `keepdims` beside a scalar `split`, and onnx does not.
+    """
     return None if len(op.inputs) > 1 and not op.attr("keepdims", 1) else inferred
 
 
-_CORRECTIONS: dict[str, Callable[[Op, Shape, Mapping[int, Array], Shape], Shape | None]] = {
-    "AveragePool": _pool,
-    "ConvTranspose": _conv_transpose,
-    "Einsum": _einsum,
-    "LpPool": _pool,
-    "MaxPool": _pool,
-    "NonZero": _non_zero,
-    "Resize": _resize,
-    "Slice": _slice,
-    "SplitToSequence": _split_to_sequence,
-    "Squeeze": _squeeze,
-    "Unsqueeze": _unsqueeze,
-    "Upsample": _resize,
+_CORRECTIONS: dict[str, Callable[[Op, Shape, _Constants, Shape], Shape | None]] = {
+    "AveragePool": _correct_pool,
+    "ConvTranspose": _correct_conv_transpose,
+    "Einsum": _correct_einsum,
+    "LpPool": _correct_pool,
+    "MaxPool": _correct_pool,
+    "NonZero": _correct_non_zero,
+    "Resize": _correct_resize,
+    "Slice": _correct_slice,
+    "SplitToSequence": _correct_split_to_sequence,
+    "Squeeze": _correct_squeeze,
+    "Unsqueeze": _correct_unsqueeze,
+    "Upsample": _correct_resize,
 }

@@ -1,10 +1,11 @@
-"""The types of an op's results, from the types of its operands."""
+"""Type inference for one op: the types of its results, from those of its operands."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from graphscope.base.errors import GraphscopeError, WeightsError, one_line
@@ -13,14 +14,14 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Shape, Type, format_shape
 from graphscope.ops.dialects import dialect_of
-from graphscope.ops.inference.corrections import corrected
+from graphscope.ops.inference.corrections import correct_result_types
 from graphscope.ops.inference.operand_checks import check_operands
-from graphscope.ops.layers.base import Layer
+from graphscope.ops.layers.base import LayerOp
 
 if TYPE_CHECKING:
     from onnx import NodeProto, TypeProto
 
-SMALL = 64  # elements. Operands that decide a shape (axes, pads, scales) are no larger.
+SMALL_SIZE = 64  # elements. Operands that decide a shape (axes, pads, scales) are no larger.
 # Ops that are given their result's sizes, and by which operand.
 SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
 
@@ -30,22 +31,24 @@ class InferenceError(GraphscopeError):
 
 
 def small_constants(graph: Graph, op: Op) -> dict[int, Array]:
-    """The operands whose data may decide the shape of a result, by position."""
+    """The data of the op's small constant operands, which may decide a shape, by position."""
     found = {}
     for index, value in enumerate(op.operands):
         tensor = graph.constant(value)
-        if tensor and tensor.size <= SMALL and len(tensor.shape) <= 1 and tensor.dtype != "string":
-            try:
+        is_small = tensor and tensor.size <= SMALL_SIZE and len(tensor.shape) <= 1
+        if tensor and is_small and tensor.dtype != "string":
+            with suppress(WeightsError):
                 found[index] = tensor.array()
-            except WeightsError:
-                continue
     return found
 
 
 def infer_op(
     graph: Graph, op: Op, types: Sequence[Type], data: Mapping[int, Array]
 ) -> list[Type] | None:
-    """One type for each output of an op without bodies, or None if nothing can be said."""
+    """Infer a type for each output of an op without bodies, or None if nothing can be said.
+
+    `data` holds the operands that are constant, by position. Raises InferenceError.
+    """
     import onnx
     from onnx import numpy_helper
 
@@ -57,7 +60,7 @@ def infer_op(
     if schema is None or not known:
         return None
     if layer_class := dialect.layer_class(op):
-        return _within_limits(_infer_layer(layer_class, op, types, data))
+        return _check_result_shapes(_infer_layer(layer_class, op, types, data))
     _check_sizes_operand(op, types)
     op = dialect.for_inference(op, schema)
     node = proto.lone_node(graph, op)
@@ -73,14 +76,17 @@ def infer_op(
             results = _infer_as_model(graph, node, operands)
         found = [proto.type_from_proto(results.get(name, onnx.TypeProto())) for name in node.output]
         check_operands(op, types, found)
-        found = corrected(op, types, data, [_without_invented_symbols(type_) for type_ in found])
+        found = correct_result_types(op, types, data, [*map(_without_invented_symbols, found)])
     except Exception as error:  # onnx raises several unrelated types for a malformed node
         raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
-    return _within_limits(found)
+    return _check_result_shapes(found)
 
 
 def check_shape(shape: Shape | None) -> None:
-    """That a tensor could have it. onnx counts in 64 bits, and makes room for any rank."""
+    """Raise InferenceError if no tensor could have this shape.
+
+    onnx lets sizes overflow 64 bits, and allocates for any rank.
+    """
     if len(shape or ()) > MAX_RANK:
         raise InferenceError(f"its result would have rank {len(shape or ()):,}, over {MAX_RANK}")
     sizes = [dim for dim in shape or () if isinstance(dim, int) and dim]
@@ -88,13 +94,15 @@ def check_shape(shape: Shape | None) -> None:
         raise InferenceError(f"its result would have the impossible shape {format_shape(shape)}")
 
 
-def _within_limits(results: list[Type]) -> list[Type]:
+def _check_result_shapes(results: list[Type]) -> list[Type]:
+    """Return `results` once each has passed `check_shape`."""
     for type_ in results:
         check_shape(type_.shape)
     return results
 
 
 def _check_sizes_operand(op: Op, types: Sequence[Type]) -> None:
+    """Raise InferenceError if the operand that lists the result's sizes is over the rank limit."""
     position = SIZES_OPERAND.get(op.qualified_kind, len(types))
     for length in (types[position].shape or ()) if position < len(types) else ():
         if isinstance(length, int) and length > MAX_RANK:
@@ -102,8 +110,9 @@ def _check_sizes_operand(op: Op, types: Sequence[Type]) -> None:
 
 
 def _infer_layer(
-    layer_class: type[Layer], op: Op, types: Sequence[Type], data: Mapping[int, Array]
+    layer_class: type[LayerOp], op: Op, types: Sequence[Type], data: Mapping[int, Array]
 ) -> list[Type]:
+    """Infer a layer's result types with its own class. Raises InferenceError."""
     try:
         results = layer_class.from_attributes(op.attrs).infer_types(types, data)
     except ValueError as error:
@@ -116,6 +125,7 @@ def _infer_layer(
 def _infer_as_model(
     graph: Graph, node: NodeProto, operands: Mapping[str, TypeProto]
 ) -> dict[str, TypeProto]:
+    """Infer a node's output types by running onnx's inference on a model of that one node."""
     from onnx import helper, shape_inference
 
     from graphscope.ops import proto
@@ -127,7 +137,10 @@ def _infer_as_model(
 
 
 def _without_invented_symbols(type_: Type) -> Type:
-    """onnx numbers unknown sizes unk__0, unk__1, ... afresh in each call, so they would clash."""
+    """The type with onnx's generated `unk__N` dimensions made unknown.
+
+    onnx numbers them afresh in each call, so they would clash.
+    """
     if type_.shape is None:
         return type_
     dims = (None if str(dim).startswith("unk__") else dim for dim in type_.shape)

@@ -16,46 +16,54 @@ from graphscope.ir.types import Dim, Shape, Type, is_tensor, rank_only
 
 
 def is_symbol(dim: Dim) -> bool:
+    """Whether a dimension is one of our symbols, and not a number, a model's name or None."""
     return isinstance(dim, str) and dim.startswith("#")
 
 
 def labelled(type_: Type) -> Type:
-    """The type as the graph stores it."""
+    """The type with each symbol replaced by its label, as the graph stores it."""
     return type_ if type_.shape is None else Type(type_.dtype, tuple(map(_label, type_.shape)))
 
 
 def _label(dim: Dim) -> Dim:
+    """A symbol's label, or None if it has none. Any other dimension is returned as it is."""
     return (str(dim).partition(":")[2] or None) if is_symbol(dim) else dim
 
 
-class Symbols:
+class DimSymbols:
+    """Creates the symbols for dynamic dimensions, and broadcasts shapes that hold them."""
+
     def __init__(self) -> None:
         self._serials = itertools.count()
         self._parts: dict[str, frozenset[str]] = {}
         self._unions: dict[frozenset[str], str] = {}
 
-    def declared(self, type_: Type) -> Type:
-        """A type from the graph, none of whose names is taken to be a symbol."""
+    def from_declared(self, type_: Type) -> Type:
+        """A type from the graph, with a new symbol for each dynamic dimension."""
         if type_.shape is None:
             return type_
         if not is_tensor(type_.dtype):  # nothing checks that a sequence's tensors are as declared
             return rank_only(type_)
-        dims = (dim if isinstance(dim, int) else self._new(dim) for dim in type_.shape)
+        dims = (dim if isinstance(dim, int) else self._fresh(dim) for dim in type_.shape)
         return Type(type_.dtype, tuple(dims))
 
-    def completed(self, type_: Type) -> Type:
-        """An inferred type, with a new symbol for each size that is still unknown."""
+    def fill_unknown_dims(self, type_: Type) -> Type:
+        """An inferred type, with a new symbol for each dimension that is still unknown."""
         if type_.shape is None or not is_tensor(type_.dtype):
             return type_
-        dims = (d if isinstance(d, int) or is_symbol(d) else self._new(d) for d in type_.shape)
+        dims = (d if isinstance(d, int) or is_symbol(d) else self._fresh(d) for d in type_.shape)
         return Type(type_.dtype, tuple(dims))
 
     def broadcast(self, shapes: Sequence[Shape]) -> Shape:
+        """The shape that these shapes broadcast to."""
         columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
-        return tuple(map(self._widest, columns))[::-1]
+        return tuple(map(self._broadcast_dims, columns))[::-1]
 
-    def _widest(self, dims: Sequence[Dim]) -> Dim:
-        """Either of two symbols may be 1, so they make a third, the same wherever they meet."""
+    def _broadcast_dims(self, dims: Sequence[Dim]) -> Dim:
+        """The dimension that `dims` broadcast to.
+
+        Either of two symbols may be 1, so they make a third, the same wherever they meet.
+        """
         sizes = [dim for dim in dims if dim != 1]
         symbols = [str(dim) for dim in sizes if is_symbol(dim)]
         if not sizes or len(symbols) < len(sizes):
@@ -65,23 +73,27 @@ class Symbols:
             return symbols[0]
         if parts not in self._unions:
             labels = set(map(_label, parts))
-            union = self._unions[parts] = self._new(labels.pop() if len(labels) == 1 else None)
+            union = self._unions[parts] = self._fresh(labels.pop() if len(labels) == 1 else None)
             if len(parts) <= 8:  # or a deep model's sets would grow without end
                 self._parts[union] = parts
         return self._unions[parts]
 
-    def _new(self, label: Dim) -> str:
+    def _fresh(self, label: Dim) -> str:
+        """Create a symbol that equals no other."""
         return f"#{next(self._serials)}:{label or ''}"
 
 
-def reshaped(source: Shape | None, target: Sequence[Dim], allow_zero: bool) -> Shape:
-    """Raises ValueError if the sizes cannot fit."""
+def infer_reshape(source: Shape | None, target: Sequence[Dim], allow_zero: bool) -> Shape:
+    """The result shape of a Reshape, with 0 and -1 in `target` resolved where they can be.
+
+    Raises ValueError if the sizes cannot fit.
+    """
     dims = list(target)
     for n, dim in enumerate(dims):
         if dim == 0 and not allow_zero:
             dims[n] = source[n] if source is not None and n < len(source) else None
     rest = [dim for dim in dims if dim != -1]
-    free: Dim = None
+    inferred: Dim = None
     if source is not None and None not in source and None not in rest:
         have, want = (math.prod(d for d in side if isinstance(d, int)) for side in (source, rest))
         spare = Counter(dim for dim in source if isinstance(dim, str))
@@ -91,7 +103,7 @@ def reshaped(source: Shape | None, target: Sequence[Dim], allow_zero: bool) -> S
             if have % want or (len(rest) == len(dims) and have != want):
                 sizes = "×".join(str(_label(dim) or "?") for dim in source) or "a scalar"
                 raise ValueError(f"{sizes} cannot take the shape {[*map(_label, target)]}")
-            free = have // want
+            inferred = have // want
         elif len(left) == 1 and left[0][1] == 1 and have == want:
-            free = left[0][0]
-    return tuple(free if dim == -1 else dim for dim in dims)
+            inferred = left[0][0]
+    return tuple(inferred if dim == -1 else dim for dim in dims)

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, widened
+from graphscope.ops.kernels.table import kernel, upcast
 
 _KNOTS_PER_UNIT = 4096
 _ERF_REACHES_ONE = 6  # in float64
@@ -29,7 +29,10 @@ def _erf_series() -> list[Array]:
 
 @kernel("Erf", since=9)
 def erf(x: Array) -> Array:
-    """numpy has no erf, so expand it about the nearest knot. Two terms are enough for float32."""
+    """The error function, which numpy lacks, as a Taylor series about the nearest tabulated point.
+
+    Two terms are enough for float32.
+    """
     series = _erf_series()[: None if x.dtype == np.float64 else 2]
     flat = x.ravel()
     y = np.empty(x.size, x.dtype)
@@ -48,7 +51,8 @@ def erf(x: Array) -> Array:
 
 @kernel("Gelu", since=20)
 def gelu(x: Array, *, approximate: str = "none") -> Array:
-    data = widened(x)
+    """x times the normal CDF of x, or its tanh approximation."""
+    data = upcast(x)
     if approximate == "tanh":
         gate = np.tanh(math.sqrt(2 / math.pi) * (data + 0.044715 * data * data * data))
     else:
@@ -58,18 +62,22 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 
 @kernel("HardSwish", since=14)
 def hard_swish(x: Array) -> Array:
-    data = widened(x)
+    """x * clip(x / 6 + 0.5, 0, 1)."""
+    data = upcast(x)
     return np.asarray(data * np.clip(data / 6 + 0.5, 0, 1), x.dtype)
 
 
 @kernel("Softsign")
 def softsign(x: Array) -> Array:
-    """onnx's reference fails on a scalar."""
-    data = widened(x)
+    """x / (1 + abs(x)). onnx's reference fails on a scalar."""
+    data = upcast(x)
     return np.asarray(data / (1 + np.abs(data)), x.dtype)
 
 
 @kernel("PRelu", since=7)
 def p_relu(x: Array, slope: Array) -> Array:
-    """onnx's reference multiplies 0 by the slope, which may be infinite."""
+    """x where x >= 0, slope * x elsewhere.
+
+    onnx's reference multiplies 0 by the slope, which may be infinite.
+    """
     return np.where(x < 0, x * slope, x)

@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, widened
-from graphscope.ops.kernels.windows import Ints, split_padding, taps, window_axes
+from graphscope.ops.kernels.table import kernel, upcast
+from graphscope.ops.kernels.windows import Ints, split_padding, window_axes, window_views
 
 
 @kernel("Conv")
@@ -25,17 +25,17 @@ def conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Array:
-    """Gathers each window into a column, then multiplies matrices, group by group."""
+    """Convolution by im2col: each window becomes a column of a matrix product, group by group."""
     if x.shape[1] != w.shape[1] * group:
         raise ValueError(f"the input has {x.shape[1]} channels, not {w.shape[1] * group}")
     axes = window_axes(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
     sizes = [axis.windows for axis in axes]
-    seen = list(taps(widened(x), axes, 0))
-    columns = seen[0] if len(seen) == 1 else np.stack(seen, axis=2)
+    views = list(window_views(upcast(x), axes, 0))
+    columns = views[0] if len(views) == 1 else np.stack(views, axis=2)
     depth = math.prod(w.shape[1:])
-    filters = widened(w).reshape(group, len(w) // group, depth)
+    filters = upcast(w).reshape(group, len(w) // group, depth)
     y = filters @ columns.reshape(len(x), group, depth, math.prod(sizes))
-    return _with_bias(y.reshape(len(x), len(w), *sizes), b).astype(x.dtype, copy=False)
+    return _add_bias(y.reshape(len(x), len(w), *sizes), b).astype(x.dtype, copy=False)
 
 
 @kernel("ConvTranspose")
@@ -53,7 +53,7 @@ def conv_transpose(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Array:
-    """Multiplies matrices, scatters each kernel element's share, then crops the padding."""
+    """Transposed convolution: a matrix product, scattered for each kernel element, then cropped."""
     sizes, kernel_sizes, rank = x.shape[2:], w.shape[2:], x.ndim - 2
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     full, crop = [], []
@@ -69,17 +69,17 @@ def conv_transpose(
         full.append(max(extent, before + wanted))
         crop.append(slice(before, before + wanted))
     channels, depth = w.shape[1] * group, len(w) // group
-    filters = widened(w).reshape(group, depth, math.prod(w.shape[1:])).transpose(0, 2, 1)
-    shares = filters @ widened(x).reshape(len(x), group, depth, math.prod(sizes))
-    shares = shares.reshape(len(x), channels, math.prod(kernel_sizes), *sizes)
-    y = np.zeros((len(x), channels, *full), shares.dtype)
+    filters = upcast(w).reshape(group, depth, math.prod(w.shape[1:])).transpose(0, 2, 1)
+    contributions = filters @ upcast(x).reshape(len(x), group, depth, math.prod(sizes))
+    contributions = contributions.reshape(len(x), channels, math.prod(kernel_sizes), *sizes)
+    y = np.zeros((len(x), channels, *full), contributions.dtype)
     for index, offsets in enumerate(itertools.product(*map(range, kernel_sizes))):
-        spots = (
+        region = (
             slice(k * dilation, k * dilation + size * stride, stride)
             for k, dilation, size, stride in zip(offsets, dilations, sizes, strides, strict=True)
         )
-        y[:, :, *spots] += shares[:, :, index]
-    return _with_bias(y[:, :, *crop], b).astype(x.dtype, copy=False)
+        y[:, :, *region] += contributions[:, :, index]
+    return _add_bias(y[:, :, *crop], b).astype(x.dtype, copy=False)
 
 
 @kernel("Gemm", since=7)
@@ -93,15 +93,17 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    y = widened(a.swapaxes(-1, -2) if transA and a.ndim > 1 else a) @ widened(b.T if transB else b)
+    """alpha * A @ B + beta * C, with A and B transposed as the attributes say."""
+    y = upcast(a.swapaxes(-1, -2) if transA and a.ndim > 1 else a) @ upcast(b.T if transB else b)
     if alpha != 1:
         y = y * alpha
     if c is not None and beta != 0:
-        y = y + (widened(c) if beta == 1 else widened(c) * beta)
+        y = y + (upcast(c) if beta == 1 else upcast(c) * beta)
     return np.asarray(y, a.dtype)
 
 
-def _with_bias(y: Array, b: Array | None) -> Array:
+def _add_bias(y: Array, b: Array | None) -> Array:
+    """Add a per-channel bias, if there is one, to `y` in place."""
     if b is not None:
-        y += widened(b).reshape(-1, *[1] * (y.ndim - 2))
+        y += upcast(b).reshape(-1, *[1] * (y.ndim - 2))
     return y

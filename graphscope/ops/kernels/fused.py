@@ -1,4 +1,4 @@
-"""Kernels of ops that only graphscope makes."""
+"""The kernel of FusedConv, an op that only graphscope makes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV
 def fused_conv(
     *operands: Array, activation: str, activation_params: Sequence[float] = (), **attrs: Any
 ) -> Array:
-    """The activation overwrites the Conv's result, which nothing else has seen."""
+    """A Conv, then its activation, applied in place to the Conv's result."""
     y = conv(*operands, **attrs)
     defaults = list(ACTIVATION_PARAMS[activation].values())
     params = [*activation_params, *defaults[len(activation_params) :]]

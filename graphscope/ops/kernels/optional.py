@@ -1,4 +1,4 @@
-"""An optional is its bare value, or None. onnx's reference wraps it in a list."""
+"""Kernels for optionals, held as the bare value or None. onnx's reference uses a list."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from graphscope.ops.kernels.table import kernel
 
 @kernel("Optional", since=15)
 def optional(x: Any = None, *, type: object = None) -> tuple[Any]:
+    """Make an optional that holds `x`, or an empty one."""
     return (x,)
 
 

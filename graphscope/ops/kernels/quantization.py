@@ -8,11 +8,11 @@ import numpy as np
 
 from graphscope.ir.types import Array
 from graphscope.ops.kernels.convolution import conv
-from graphscope.ops.kernels.table import dtype_of, kernel, limits
+from graphscope.ops.kernels.table import dtype_from_code, kernel, limits
 
 
-def _spread(parameter: Array, x: Array, axis: int, block_size: int = 0) -> Array:
-    """A scale or a zero point, shaped to broadcast against `x`."""
+def _align(parameter: Array, x: Array, axis: int, block_size: int = 0) -> Array:
+    """Reshape a per-tensor, per-axis or blocked scale or zero point to broadcast against `x`."""
     if parameter.size == 1:
         return parameter.reshape(())
     if block_size:
@@ -32,21 +32,27 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Array:
-    """onnx's reference wraps around where a value is too large for int32."""
+    """x / scale + zero_point, rounded and saturated to the zero point's type.
+
+    onnx's reference wraps around where a value is too large for int32.
+    """
     if zero_point is None:
-        zero_point = np.zeros((), dtype_of(output_dtype) if output_dtype else np.uint8)
+        zero_point = np.zeros((), dtype_from_code(output_dtype) if output_dtype else np.uint8)
     dtype = zero_point.dtype
-    working = dtype_of(precision) if precision else np.dtype(np.float32)
-    y = x.astype(working) / _spread(scale, x, axis, block_size).astype(working)
-    y, zero = y.astype(np.float32), _spread(zero_point, x, axis, block_size).astype(np.float32)
+    working = dtype_from_code(precision) if precision else np.dtype(np.float32)
+    y = x.astype(working) / _align(scale, x, axis, block_size).astype(working)
+    y, zero = y.astype(np.float32), _align(zero_point, x, axis, block_size).astype(np.float32)
     if "int" in dtype.name:
-        return _saturated(np.rint(y) + zero, dtype)
+        return _saturate(np.rint(y) + zero, dtype)
     y = np.where(zero == 0, y, y + zero)  # adding 0 would lose the sign of -0
     return np.asarray(np.clip(y, *limits(dtype)) if saturate else y).astype(dtype)
 
 
-def _saturated(y: Array, dtype: np.dtype[Any]) -> Array:
-    """NaN becomes the lowest value, as in ONNX Runtime."""
+def _saturate(y: Array, dtype: np.dtype[Any]) -> Array:
+    """Clamp `y` to the range of `dtype`, and cast it.
+
+    NaN becomes the lowest value, as in ONNX Runtime.
+    """
     low, high = limits(dtype)
     return np.asarray(np.fmin(np.fmax(y, low), high)).astype(dtype)
 
@@ -61,25 +67,26 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Array:
-    """onnx's reference has no kernel before version 19."""
+    """(x - zero_point) * scale. onnx's reference has no kernel before version 19."""
     centred = x.astype(np.float32)
     if zero_point is not None:
-        centred = centred - _spread(zero_point, x, axis, block_size).astype(np.float32)
-    y = centred * _spread(scale, x, axis, block_size).astype(np.float32)
-    return np.asarray(y).astype(dtype_of(output_dtype) if output_dtype else scale.dtype)
+        centred = centred - _align(zero_point, x, axis, block_size).astype(np.float32)
+    y = centred * _align(scale, x, axis, block_size).astype(np.float32)
+    return np.asarray(y).astype(dtype_from_code(output_dtype) if output_dtype else scale.dtype)
 
 
-def _centred(x: Array, zero_point: Array | None, axis: int) -> Array:
-    """In float64, where sums of products are exact and BLAS can do them."""
+def _minus_zero_point(x: Array, zero_point: Array | None, axis: int) -> Array:
+    """x - zero_point in float64, where sums of products are exact and BLAS can do them."""
     data = x.astype(np.float64)
-    return data if zero_point is None else data - _spread(zero_point, x, axis)
+    return data if zero_point is None else data - _align(zero_point, x, axis)
 
 
 @kernel("ConvInteger", since=10)
 def conv_integer(
     x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None, **window: Any
 ) -> Array:
-    y = conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), **window)
+    """Convolve quantised tensors, less their zero points, into int32."""
+    y = conv(_minus_zero_point(x, x_zero, 1), _minus_zero_point(w, w_zero, 0), **window)
     return y.astype(np.int64).astype(np.int32)
 
 
@@ -96,6 +103,7 @@ def q_linear_conv(
     b: Array | None = None,
     **window: Any,
 ) -> Array:
-    total = conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), b, **window).astype(np.float32)
-    gain = _spread(np.asarray(x_scale * w_scale / y_scale), total, 1)
-    return _saturated(np.rint(total * gain) + y_zero.reshape(()), y_zero.dtype)
+    """Convolve quantised tensors, and requantise the result to `y_scale` and `y_zero`."""
+    total = conv(_minus_zero_point(x, x_zero, 1), _minus_zero_point(w, w_zero, 0), b, **window)
+    gain = _align(np.asarray(x_scale * w_scale / y_scale), total, 1)
+    return _saturate(np.rint(total.astype(np.float32) * gain) + y_zero.reshape(()), y_zero.dtype)

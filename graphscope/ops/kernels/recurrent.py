@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, widened
+from graphscope.ops.kernels.table import kernel, upcast
 
 _Activation: TypeAlias = Callable[[Array], Array]
 _State: TypeAlias = list[Array]  # the hidden state, then an LSTM's cell: each [batch, hidden]
@@ -31,8 +31,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
 
 
 @dataclass(frozen=True)
-class _Cell:
-    """One direction of a layer."""
+class _RecurrentCell:
+    """The recurrent weights, bias and activations of one direction of a layer."""
 
     index: int
     recurrence: Array  # [hidden, gates * hidden]
@@ -41,19 +41,21 @@ class _Cell:
     limit: float | None
 
     def gate(self, activation: int, x: Array) -> Array:
+        """Apply the activation with this index to x, once clipped to the cell's limit."""
         clipped = x if self.limit is None else np.clip(x, -self.limit, self.limit)
         return self.activations[activation](clipped)
 
 
-def _activation(name: str, given: Sequence[Iterator[float]]) -> _Activation:
+def _bind_activation(name: str, given: Sequence[Iterator[float]]) -> _Activation:
+    """The named activation, with the next alpha and beta from `given` if it takes them."""
     function, defaults = _ACTIVATIONS[name.lower()]
     parameters = [next(values, default) for values, default in zip(given, defaults, strict=False)]
     return lambda x: function(x, *parameters)
 
 
 def _unroll(
-    step: Callable[[_Cell, Array, _State], _State],
-    usual: Sequence[str],
+    step: Callable[[_RecurrentCell, Array, _State], _State],
+    default_activations: Sequence[str],
     operands: tuple[Array, Array, Array, Array | None, Array | None],
     initial: Sequence[Array | None],
     *,
@@ -65,27 +67,32 @@ def _unroll(
     hidden_size: int | None = None,
     layout: int = 0,
 ) -> tuple[Array, ...]:
-    """Every hidden state, then the last state. Steps past a sequence's length give zeros."""
+    """Run `step` over a sequence in each direction; return every hidden state, then the last state.
+
+    Steps past a sequence's length give zeros. `step` receives its input already multiplied by W and
+    biased.
+    """
     x, w, r, b, lengths = operands
-    data = widened(x.swapaxes(0, 1) if layout else x)
-    (steps, batch, _), (ways, width, hidden) = data.shape, r.shape
-    biases = np.zeros((ways, 2 * width), data.dtype) if b is None else widened(b)
+    data = upcast(x.swapaxes(0, 1) if layout else x)
+    (steps, batch, _), (directions, width, hidden) = data.shape, r.shape
+    biases = np.zeros((directions, 2 * width), data.dtype) if b is None else upcast(b)
     lengths = (np.full(batch, steps) if lengths is None else lengths)[:, None]
     parameters = [iter(activation_alpha), iter(activation_beta)]
-    functions = [_activation(name, parameters) for name in activations or [*usual] * ways]
-    y = np.zeros((steps, ways, batch, hidden), data.dtype)
-    states = np.zeros((len(initial), ways, batch, hidden), data.dtype)
+    names = activations or [*default_activations] * directions
+    functions = [_bind_activation(name, parameters) for name in names]
+    y = np.zeros((steps, directions, batch, hidden), data.dtype)
+    states = np.zeros((len(initial), directions, batch, hidden), data.dtype)
     for n, given in enumerate(initial):
         if given is not None:
             states[n] = given.swapaxes(0, 1) if layout else given
-    for way in range(ways):
-        own = functions[way * len(usual) :]
-        cell = _Cell(way, widened(r[way]).T, biases[way, width:], own, clip)
-        driven = data @ widened(w[way]).T + biases[way, :width]
-        state = states[:, way]
-        for time in range(steps)[:: -1 if way or direction == "reverse" else 1]:
-            np.copyto(state, step(cell, driven[time], list(state)), where=time < lengths)
-            np.copyto(y[time, way], state[0], where=time < lengths)
+    for d in range(directions):
+        own = functions[d * len(default_activations) :]
+        cell = _RecurrentCell(d, upcast(r[d]).T, biases[d, width:], own, clip)
+        projected = data @ upcast(w[d]).T + biases[d, :width]
+        state = states[:, d]
+        for time in range(steps)[:: -1 if d or direction == "reverse" else 1]:
+            np.copyto(state, step(cell, projected[time], list(state)), where=time < lengths)
+            np.copyto(y[time, d], state[0], where=time < lengths)
     states = np.where(lengths > 0, states, 0)
     if layout:
         y, states = y.transpose(2, 0, 1, 3), states.swapaxes(1, 2)
@@ -102,8 +109,10 @@ def rnn(
     initial_h: Array | None = None,
     **attributes: Any,
 ) -> tuple[Array, ...]:
-    def step(cell: _Cell, driven: Array, state: _State) -> _State:
-        return [cell.gate(0, driven + state[0] @ cell.recurrence + cell.bias)]
+    """A simple recurrent layer: every hidden state, and the last."""
+
+    def step(cell: _RecurrentCell, projected: Array, state: _State) -> _State:
+        return [cell.gate(0, projected + state[0] @ cell.recurrence + cell.bias)]
 
     return _unroll(step, ["Tanh"], (x, w, r, b, lengths), [initial_h], **attributes)
 
@@ -120,14 +129,15 @@ def gru(
     linear_before_reset: int = 0,
     **attributes: Any,
 ) -> tuple[Array, ...]:
+    """A gated recurrent layer: every hidden state, and the last."""
     cut = 2 * r.shape[2]  # the update and reset gates come before it
 
-    def step(cell: _Cell, driven: Array, state: _State) -> _State:
+    def step(cell: _RecurrentCell, projected: Array, state: _State) -> _State:
         h, weights, bias = state[0], cell.recurrence[:, cut:], cell.bias[cut:]
-        gates = driven[:, :cut] + h @ cell.recurrence[:, :cut] + cell.bias[:cut]
+        gates = projected[:, :cut] + h @ cell.recurrence[:, :cut] + cell.bias[:cut]
         update, reset = np.split(cell.gate(0, gates), 2, 1)
         past = reset * (h @ weights + bias) if linear_before_reset else (reset * h) @ weights + bias
-        return [(1 - update) * cell.gate(1, driven[:, cut:] + past) + update * h]
+        return [(1 - update) * cell.gate(1, projected[:, cut:] + past) + update * h]
 
     return _unroll(step, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), [initial_h], **attributes)
 
@@ -146,16 +156,18 @@ def lstm(
     input_forget: int = 0,
     **attributes: Any,
 ) -> tuple[Array, ...]:
-    def step(cell: _Cell, driven: Array, state: _State) -> _State:
+    """An LSTM layer with peepholes `p`: every hidden state, the last, and the last cell state."""
+
+    def step(cell: _RecurrentCell, projected: Array, state: _State) -> _State:
         def gate(index: int, c: Array) -> Array:
-            peep = 0 if p is None else widened(p[cell.index]).reshape(3, -1)[index] * c
+            peep = 0 if p is None else upcast(p[cell.index]).reshape(3, -1)[index] * c
             return cell.gate(0, gates[index] + peep)
 
         h, c = state
-        gates = np.split(driven + h @ cell.recurrence + cell.bias, 4, 1)  # in, out, forget, cell
+        gates = np.split(projected + h @ cell.recurrence + cell.bias, 4, 1)  # in, out, forget, cell
         admit = gate(0, c)
         c = (1 - admit if input_forget else gate(2, c)) * c + admit * cell.gate(1, gates[3])
         return [gate(1, c) * cell.activations[2](c), c]
 
-    usual, initial = ["Sigmoid", "Tanh", "Tanh"], [initial_h, initial_c]
-    return _unroll(step, usual, (x, w, r, b, lengths), initial, **attributes)
+    defaults, initial = ["Sigmoid", "Tanh", "Tanh"], [initial_h, initial_c]
+    return _unroll(step, defaults, (x, w, r, b, lengths), initial, **attributes)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, limits, widened
+from graphscope.ops.kernels.table import kernel, limits, upcast
 from graphscope.ops.kernels.windows import Ints
 
 _TIE = 1e-6  # ONNX Runtime counts a position this close to a half as a tie
@@ -22,8 +22,8 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 @dataclass(frozen=True)
-class _Stretch:
-    """What happens to one axis."""
+class _AxisResize:
+    """How one axis is resized: its old and new length, its scale and its region of interest."""
 
     axis: int
     old: int
@@ -59,13 +59,17 @@ class _Stretch:
 
 @kernel("Upsample", since=7)
 def upsample_by_attribute(x: Array, *, scales: Sequence[float], mode: str = "nearest") -> Array:
+    """Upsample before version 9, where the scales are an attribute."""
     return upsample(x, np.array(scales, np.float32), mode=mode)
 
 
 @kernel("Upsample", since=9)
 @kernel("Resize", since=10)
 def upsample(x: Array, scales: Array, *, mode: str = "nearest") -> Array:
-    """These versions do not say how to round. ONNX Runtime rounds up on an axis that shrinks."""
+    """Upsample, and version 10 of Resize: scale each axis with asymmetric coordinates.
+
+    These versions do not say how to round. ONNX Runtime rounds up on an axis that shrinks.
+    """
     run = partial(resize, mode=mode, coordinate_transformation_mode="asymmetric")
     shrunk = run(x, None, np.minimum(scales, 1), nearest_mode="ceil") if mode == "nearest" else x
     rest = np.maximum(scales, 1) if mode == "nearest" else scales
@@ -89,23 +93,25 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Array:
+    """Resample x to new `scales` or `sizes`, by nearest, linear or cubic interpolation."""
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    stretches = _stretches(x, roi if crops else None, scales, sizes, axes, keep_aspect_ratio_policy)
-    y = x if mode == "nearest" else widened(x)
+    roi = roi if crops else None
+    changes = _axis_resizes(x, roi, scales, sizes, axes, keep_aspect_ratio_policy)
+    y = x if mode == "nearest" else upcast(x)
     outside = []
-    for stretch in sorted(stretches, key=lambda stretch: stretch.scale):  # shrink first: less work
-        positions = stretch.positions(coordinate_transformation_mode)
+    for change in sorted(changes, key=lambda change: change.scale):  # shrink first: less work
+        positions = change.positions(coordinate_transformation_mode)
         if mode == "nearest":
             nearest = _ROUNDINGS[nearest_mode](positions.astype(np.float64)).astype(np.intp)
-            y = y.take(nearest, stretch.axis, mode="clip")
+            y = y.take(nearest, change.axis, mode="clip")
         else:
-            spread = max(1, 1 / stretch.scale) if antialias and stretch.new else 1
+            spread = max(1, 1 / change.scale) if antialias and change.new else 1
             indices, weights = filter_taps(positions, mode, spread, cubic_coeff_a)
             if exclude_outside:
-                weights = weights * ((indices >= 0) & (indices < stretch.old))
-            y = _blend(y, stretch.axis, indices, weights / weights.sum(0))
+                weights = weights * ((indices >= 0) & (indices < change.old))
+            y = _interpolate(y, change.axis, indices, weights / weights.sum(0))
         if crops:
-            outside.append((stretch.axis, (positions < 0) | (positions > stretch.old - 1)))
+            outside.append((change.axis, (positions < 0) | (positions > change.old - 1)))
     for axis, mask in outside:
         np.moveaxis(y, axis, 0)[mask] = extrapolation_value
     if x.dtype.kind in "iu" and y.dtype != x.dtype:
@@ -114,10 +120,10 @@ def resize(
     return np.asarray(y, x.dtype)
 
 
-def _stretches(
+def _axis_resizes(
     x: Array, roi: Array | None, scales: Array | None, sizes: Array | None, axes: Ints, policy: str
-) -> list[_Stretch]:
-    """The axes that change."""
+) -> list[_AxisResize]:
+    """Resolve Resize's operands into one record for each axis that changes."""
     axes = [range(x.ndim)[axis] for axis in axes] if axes else range(x.ndim)
     old = np.array([x.shape[axis] for axis in axes], np.float32)
     if sizes is not None and sizes.size:
@@ -132,7 +138,7 @@ def _stretches(
     whole = [[0, 1]] * len(axes)
     regions = roi.reshape(2, -1).T.tolist() if roi is not None and roi.size else whole
     return [
-        _Stretch(axis, x.shape[axis], int(size), float(scale), *region)
+        _AxisResize(axis, x.shape[axis], int(size), float(scale), *region)
         for axis, size, scale, region in zip(axes, sizes, scales, regions, strict=True)
         if x.shape[axis] and (scale != 1 or region != [0, 1])
     ]
@@ -154,7 +160,8 @@ def filter_taps(
     return indices, np.select([distance <= 1, distance < 2], [near, far])
 
 
-def _blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:
+def _interpolate(x: Array, axis: int, indices: Array, weights: Array) -> Array:
+    """The weighted sum of the elements at `indices` along an axis, as `filter_taps` gives them."""
     weights = weights.astype(np.result_type(x.dtype, np.float32))
     weights = weights.reshape(*weights.shape, *[1] * (x.ndim - 1 - axis))
     y: Array = x.take(indices[0], axis, mode="clip") * weights[0]

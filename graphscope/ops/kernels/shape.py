@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def constant_of_shape(sizes: Array, *, value: Array | None = None) -> Array:
 
 @kernel("Unsqueeze")
 def unsqueeze_by_attribute(x: Array, *, axes: Sequence[int]) -> Array:
-    """The axes are positions in the result, in any order."""
+    """Unsqueeze before version 13. The axes are positions in the result, in any order."""
     return np.expand_dims(x, tuple(axes))
 
 
@@ -45,6 +45,7 @@ def unsqueeze(x: Array, axes: Array) -> Array:
 
 @kernel("Squeeze")
 def squeeze_by_attribute(x: Array, *, axes: Ints = None) -> Array:
+    """Squeeze before version 13, where the axes are an attribute."""
     return x.squeeze(tuple(axes) if axes else None)
 
 
@@ -55,7 +56,10 @@ def squeeze(x: Array, axes: Array | None = None) -> Array:
 
 @kernel("Flatten")
 def flatten(x: Array, *, axis: int = 1) -> Array:
-    """Both sizes are spelt out, because -1 is ambiguous in an empty tensor."""
+    """Reshape x to a matrix, with the axes before `axis` as its rows.
+
+    Both sizes are spelt out, because -1 is ambiguous in an empty tensor.
+    """
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
@@ -73,6 +77,7 @@ def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
 def slice_by_attributes(
     x: Array, *, starts: Sequence[int], ends: Sequence[int], axes: Ints = None
 ) -> Array:
+    """Slice before version 10, where the ranges are attributes."""
     return slice_(x, np.array(starts), np.array(ends), np.array(axes) if axes else None)
 
 
@@ -93,6 +98,7 @@ def slice_(
 def pad_by_attributes(
     x: Array, *, pads: Sequence[int], mode: str = "constant", value: float = 0.0
 ) -> Array:
+    """Pad before version 11, where the pads and the value are attributes."""
     return pad(x, np.array(pads), np.array(value, x.dtype), mode=mode)
 
 
@@ -105,7 +111,7 @@ def pad(
     *,
     mode: str = "constant",
 ) -> Array:
-    """Negative pads crop, which onnx's reference refuses."""
+    """Pad each axis before and after. Negative pads crop, which onnx's reference refuses."""
     padded_axes = range(x.ndim) if axes is None else axes.tolist()
     widths = np.zeros((x.ndim, 2), np.int64)
     widths[list(padded_axes)] = pads.reshape(2, -1).T
@@ -120,8 +126,7 @@ def pad(
     if not widths.any():
         return x
     if mode != "constant":
-        options: dict[str, Any] = {"mode": mode}
-        return np.asarray(np.pad(x, widths, **options))
+        return np.asarray(np.pad(x, widths, cast(Any, mode)))
     y = np.full(sizes, "" if x.dtype == object else 0, x.dtype)
     if value is not None and value.size:
         y[...] = value.reshape(())

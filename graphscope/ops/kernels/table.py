@@ -1,4 +1,4 @@
-"""How a kernel is declared and found."""
+"""The table of numpy kernels, and the dtype helpers that they share."""
 
 from __future__ import annotations
 
@@ -62,20 +62,20 @@ def bind_kernel(op: Op, version: int) -> Callable[[Sequence[Any]], Sequence[Any]
     return run
 
 
-def widened(x: Array) -> Array:
-    """Narrow floats as float32, in which numpy is faster and sums do not overflow."""
+def upcast(x: Array) -> Array:
+    """Convert 16-bit floats to float32, in which numpy is faster and sums do not overflow."""
     return x.astype(np.float32) if x.dtype.name in ("float16", "bfloat16") else x
 
 
-def dtype_of(code: int) -> np.dtype[Any]:
-    """The dtype that an attribute names by ONNX's number for it."""
+def dtype_from_code(code: int) -> np.dtype[Any]:
+    """The numpy dtype for one of ONNX's element type numbers."""
     from graphscope.ops.proto import DTYPE_NAMES
 
     return numpy_dtype(DTYPE_NAMES[code])
 
 
 def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
-    """The lowest and the highest finite value, of the narrow formats too."""
+    """The lowest and the highest finite value of a dtype, the narrow formats included."""
     import ml_dtypes
 
     whole = "int" in dtype.name

@@ -16,7 +16,7 @@ Ints: TypeAlias = Sequence[int] | None
 
 @dataclass(frozen=True)
 class Axis:
-    """One spatial axis."""
+    """The geometry of a sliding window along one spatial axis."""
 
     size: int
     kernel: int
@@ -47,11 +47,12 @@ def window_axes(
     auto_pad: str,
     ceil_mode: int = 0,
 ) -> list[Axis]:
+    """Resolve a convolution's or pool's attributes into the padding and windows of each axis."""
     axes, rank = [], len(sizes)
-    for n, (size, taps) in enumerate(zip(sizes, kernel, strict=True)):
+    for n, (size, length) in enumerate(zip(sizes, kernel, strict=True)):
         stride = strides[n] if strides else 1
         dilation = dilations[n] if dilations else 1
-        span = (taps - 1) * dilation + 1
+        span = (length - 1) * dilation + 1
         if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
             windows = -(-size // stride)
             before, after = split_padding(max(0, (windows - 1) * stride + span - size), auto_pad)
@@ -63,17 +64,20 @@ def window_axes(
                 windows -= 1  # a window may not start in the padding
         if windows < 0:
             raise ValueError(f"a window of {span} does not fit an axis of {size}")
-        axes.append(Axis(size, taps, stride, dilation, before, after, windows))
+        axes.append(Axis(size, length, stride, dilation, before, after, windows))
     return axes
 
 
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
-    """SAME_UPPER puts the odd element at the end; everything else, at the start."""
+    """Divide padding into the amounts before and after an axis.
+
+    SAME_UPPER puts the odd element at the end; everything else, at the start.
+    """
     half = total // 2
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
 
-def taps(x: Array, axes: Sequence[Axis], fill: Any) -> Iterator[Array]:
+def window_views(x: Array, axes: Sequence[Axis], fill: Any) -> Iterator[Array]:
     """For each kernel element, in C order, a view of what it sees: [N, C, *windows]."""
     widths = [(0, 0), (0, 0), *((axis.before, axis.after + axis.overhang) for axis in axes)]
     padded = np.pad(x, widths, constant_values=fill) if any(map(any, widths)) else x

@@ -1,4 +1,4 @@
-"""How a layer is declared: a dataclass of its attributes, with its shapes and its kernel."""
+"""The base class and the registry of layer ops."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ ATTRIBUTE_TYPES = {
     "Floats": ("FLOATS", "a list of numbers"),
 }
 _ITEMS = {"INT": int, "FLOAT": int | float, "STRING": str}
-LAYERS: dict[str, type[Layer]] = {}  # by op kind
+LAYERS: dict[str, type[LayerOp]] = {}  # by op kind
 
 
 class Operand(NamedTuple):
@@ -38,7 +38,7 @@ class Operand(NamedTuple):
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-class Layer(ABC):
+class LayerOp(ABC):
     """A Caffe or OpenVINO layer as an op: its attributes, its shape inference and its kernel.
 
     A subclass becomes a frozen dataclass, and is entered in LAYERS unless it is abstract. Its name
@@ -57,7 +57,7 @@ class Layer(ABC):
     def infer_shapes(self, *operands: Any, **named: Any) -> Sequence[Shape | None]:
         """The shape of each result, or None where it is unknown.
 
-        An override has one OperandInfo parameter for each operand, whose name shows in errors.
+        An override has one Operand parameter for each operand, whose name shows in errors.
         """
 
     @abstractmethod
@@ -69,6 +69,7 @@ class Layer(ABC):
 
     @classmethod
     def from_attributes(cls, attrs: Mapping[str, Any]) -> Self:
+        """Make the layer from an op's attributes. Raises ValueError if they do not fit it."""
         fields = {field.name: field for field in dataclasses.fields(cls)}
         for name, value in attrs.items():
             if name not in fields:
@@ -86,7 +87,10 @@ class Layer(ABC):
         return cls(**attrs)
 
     def infer_types(self, types: Sequence[Type], data: Mapping[int, Array]) -> list[Type]:
-        """The results have the first operand's float type, or else float32."""
+        """Infer the result types from the operands' types and constant `data`.
+
+        The results have the first operand's float type, or else float32.
+        """
         formals = inspect.signature(self.infer_shapes).parameters.values()
         required = [each.name for each in formals if each.default is each.empty]
         if not len(required) <= len(types) <= len(formals):
@@ -97,14 +101,16 @@ class Layer(ABC):
         return [Type(dtype, shape) for shape in self.infer_shapes(*operands)]
 
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
+        """Run the layer on arrays of any dtype, and return results of the inferred types."""
         given = [Type(dtype_name(x), x.shape) for x in operands]
         types = self.infer_types(given, dict(enumerate(operands)))
-        results = self.run(*map(self._widened, operands))
+        results = self.run(*map(self._to_compute_dtype, operands))
         results = results if isinstance(results, tuple) else (results,)
         return [
             np.asarray(y, numpy_dtype(str(dtype))).reshape(static_shape(shape) or y.shape)
             for y, (dtype, shape) in zip(results, types, strict=True)
         ]
 
-    def _widened(self, x: Array) -> Array:
+    def _to_compute_dtype(self, x: Array) -> Array:
+        """An operand as `run` takes it: in float32, unless it is float64."""
         return x if x.dtype == np.float64 else x.astype(np.float32, copy=False)

@@ -9,18 +9,21 @@ import numpy as np
 from graphscope.ir.types import Array
 
 
-def round_away(x: Array) -> Array:
-    """Halves go away from zero, as in C. `np.round` takes them to even."""
+def round_half_away(x: Array) -> Array:
+    """Round to integers, with halves going away from zero as in C, and not to even."""
     return np.asarray(np.trunc(x + np.copysign(0.5, x, dtype=np.float64)), x.dtype)
 
 
-def best_first(scores: Array, limit: int) -> Array:
-    """The indices of the highest scores, the earlier of equals first. A negative limit is none."""
+def top_indices(scores: Array, limit: int) -> Array:
+    """The indices of the `limit` highest scores, or of all if it is negative, best first.
+
+    Of equal scores the earlier comes first.
+    """
     return np.argsort(-scores, kind="stable")[: limit if limit >= 0 else None]
 
 
-def shifted(boxes: Array, deltas: Array, pixel: int = 0) -> Array:
-    """Moves each centre by a share of the size, and scales the size by an exponential.
+def apply_deltas(boxes: Array, deltas: Array, pixel: int = 0) -> Array:
+    """Apply regression deltas to boxes: move each centre, and scale each size exponentially.
 
     `pixel` is 1 where both corners count as inside the box.
     """
@@ -30,10 +33,11 @@ def shifted(boxes: Array, deltas: Array, pixel: int = 0) -> Array:
     return np.concatenate([centre - half, centre + half], axis=-1)
 
 
-def survivors(boxes: Array, threshold: float, *, eta: float = 1, pixel: int = 0) -> Iterator[int]:
-    """Non-maximum suppression of boxes that come best first. Lazy, as callers want only a few.
+def greedy_nms(boxes: Array, threshold: float, *, eta: float = 1, pixel: int = 0) -> Iterator[int]:
+    """Yield the indices that non-maximum suppression keeps, of boxes that come best first.
 
-    Each box that is kept multiplies a threshold above 0.5 by `eta`.
+    It is lazy, as callers want only a few. Each box that is kept multiplies a threshold above 0.5
+    by `eta`.
     """
     low, high = (np.ascontiguousarray(half) for half in np.split(boxes.T, 2))
     areas = (high - low + pixel).prod(axis=0)

@@ -5,23 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from graphscope.ir.types import Array, Shape
-from graphscope.ops.layers.base import Layer, Operand
-from graphscope.ops.layers.checks import dims, same
+from graphscope.ops.layers.base import LayerOp, Operand
+from graphscope.ops.layers.checks import check_rank
+from graphscope.ops.layers.dims import common_dim
 
 
-class CTCGreedyDecoder(Layer):
-    """The best class at each step, without blanks (the last class), padded with -1.
+class CTCGreedyDecoder(LayerOp):
+    """Greedy CTC decoding: the best class at each step, without blanks, padded with -1.
 
-    Scores are [T, N, C]. A sequence ends at the first 0 in its column of the mask, except that
-    a 0 and then a 1 at the very start is how Caffe marks a beginning.
+    Scores are [T, N, C], and the last class is the blank. A sequence ends at the first 0 in its
+    column of the mask, except that a 0 and then a 1 at the very start is how Caffe marks a
+    beginning.
     """
 
     ctc_merge_repeated: bool = True
 
     def infer_shapes(self, scores: Operand, mask: Operand) -> list[Shape | None]:
-        ours, theirs = dims(scores, "scores", 3), dims(mask, "mask", 2)
-        steps = same("the number of steps", scores=ours[0], mask=theirs[0])
-        return [(same("the batch", scores=ours[1], mask=theirs[1]), steps, 1, 1)]
+        score_dims, mask_dims = check_rank(scores, "scores", 3), check_rank(mask, "mask", 2)
+        steps = common_dim("the number of steps", scores=score_dims[0], mask=mask_dims[0])
+        return [(common_dim("the batch", scores=score_dims[1], mask=mask_dims[1]), steps, 1, 1)]
 
     def run(self, scores: Array, mask: Array) -> Array:
         best, live = scores.argmax(axis=2).T, mask.T != 0

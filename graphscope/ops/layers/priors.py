@@ -12,12 +12,13 @@ import numpy as np
 
 from graphscope.base.limits import MAX_PRIOR_BOXES
 from graphscope.ir.types import Array, Shape
-from graphscope.ops.layers.base import Floats, Layer, Operand
-from graphscope.ops.layers.checks import differ, dims, positive, product
+from graphscope.ops.layers.base import Floats, LayerOp, Operand
+from graphscope.ops.layers.checks import check_positive, check_rank
+from graphscope.ops.layers.dims import differ, product
 
 
-class _Box(NamedTuple):
-    """In pixels, from the centre of its cell."""
+class _CellBox(NamedTuple):
+    """One prior box of a cell: its size, and its offset from the cell's centre, in pixels."""
 
     width: float
     height: float
@@ -26,10 +27,11 @@ class _Box(NamedTuple):
     cropped: bool = False  # to the image, whatever `clip` says
 
 
-class _Grid(Layer):
-    """One row of corners, as shares of the image, and one of variances.
+class _PriorGrid(LayerOp):
+    """The base of the layers that repeat a set of prior boxes over the cells of a feature map.
 
-    An operand is a tensor of rank 4, of which only the shape is read, or a vector [H, W].
+    The result has one row of corners, as fractions of the image, and one of variances. An operand
+    is a tensor of rank 4, of which only the shape is read, or a vector [H, W].
     """
 
     clip: bool = False
@@ -45,21 +47,22 @@ class _Grid(Layer):
             raise ValueError(f"variance must have 0, 1 or 4 values, not {len(self.variance)}")
 
     @abstractmethod
-    def _boxes(self, image_height: int) -> Iterator[_Box]:
+    def _cell_boxes(self, image_height: int) -> Iterator[_CellBox]:
         """The boxes that every cell has."""
 
     def _steps(self, rows: int, image_height: int) -> tuple[float, float]:
+        """The distance between cells in pixels, as (x, y). 0 means the image's size / the map's."""
         return self.step_w, self.step_h
 
-    def _widened(self, x: Array) -> Array:
+    def _to_compute_dtype(self, x: Array) -> Array:
         return x  # it may be a stand-in with a shape and no data
 
     def infer_shapes(self, feature: Operand, image: Operand) -> list[Shape | None]:
-        _sides(image, "image")
-        count = len(list(islice(self._boxes(1), MAX_PRIOR_BOXES + 1)))
+        _height_and_width(image, "image")
+        count = len(list(islice(self._cell_boxes(1), MAX_PRIOR_BOXES + 1)))
         if count > MAX_PRIOR_BOXES:
             raise ValueError(f"it has over {MAX_PRIOR_BOXES:,} boxes in each cell")
-        length = product(*_sides(feature, "feature"), 4 * count)
+        length = product(*_height_and_width(feature, "feature"), 4 * count)
         like = feature.shape or image.shape
         return [like and ((1, 2, length) if len(like) == 4 else (2, length))]
 
@@ -68,7 +71,7 @@ class _Grid(Layer):
             map(int, x.shape[2:] if x.ndim == 4 else x) for x in (feature, image)
         )
         height, width = self.img_h or height, self.img_w or width
-        size, boxes = np.array([width, height]), np.array(list(self._boxes(height)))
+        size, boxes = np.array([width, height]), np.array(list(self._cell_boxes(height)))
         given = np.array(self._steps(max(rows, 1), height))
         steps = np.where(given == 0, size / np.maximum([columns, rows], 1), given)
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)
@@ -81,11 +84,11 @@ class _Grid(Layer):
         return np.stack([corners.clip(0, 1) if self.clip else corners, variances])
 
 
-class PriorBox(_Grid):
-    """Boxes from sizes and aspect ratios.
+class PriorBox(_PriorGrid):
+    """Prior boxes made from sizes and aspect ratios.
 
-    Without `scale_all_sizes`, as in MXNet, sizes and steps are shares of the image's height, only
-    the first size takes the ratios, and `max_size` is not read.
+    Without `scale_all_sizes`, as in MXNet, sizes and steps are fractions of the image's height,
+    only the first size takes the ratios, and `max_size` is not read.
     """
 
     min_size: Floats = ()
@@ -100,11 +103,11 @@ class PriorBox(_Grid):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        positive(self, "min_size", "aspect_ratio", "fixed_size", "fixed_ratio")
+        check_positive(self, "min_size", "aspect_ratio", "fixed_size", "fixed_ratio")
         if not self.min_size and not self.fixed_size:
             raise ValueError("PriorBox needs a min_size or a fixed_size")
         if self.scale_all_sizes:
-            positive(self, "max_size")
+            check_positive(self, "max_size")
         if not all(n <= MAX_PRIOR_BOXES for n in (len(self.aspect_ratio), *self.density)):
             raise ValueError(f"it has over {MAX_PRIOR_BOXES:,} boxes in each cell")
         if self.density and (len(self.density) != len(self.fixed_size) or min(self.density) < 1):
@@ -119,28 +122,29 @@ class PriorBox(_Grid):
         x, y = (1 / rows if step == -1 else step for step in (self.step_w, self.step_h))
         return x * image_height, y * image_height
 
-    def _boxes(self, image_height: int) -> Iterator[_Box]:
-        ratios = self._ratios()
+    def _cell_boxes(self, image_height: int) -> Iterator[_CellBox]:
+        ratios = self._aspect_ratios()
         for size, density in zip_longest(self.fixed_size, self.density, fillvalue=1):
-            stretched = [_stretched(size, ratio) for ratio in self.fixed_ratio or ratios]
+            stretched = [_ratio_box(size, ratio) for ratio in self.fixed_ratio or ratios]
             # In whole pixels, as when OpenVINO folds the op. Its CPU kernel differs on odd sizes.
             shift = size // int(density)
             offsets = [(n + 0.5) * shift - size // 2 for n in range(int(density))]
-            for box in stretched if self.fixed_ratio else [_Box(int(size), int(size)), *stretched]:
+            square = [] if self.fixed_ratio else [_CellBox(int(size), int(size))]
+            for box in square + stretched:
                 yield from (box._replace(x=x, y=y, cropped=True) for y in offsets for x in offsets)
         if not self.scale_all_sizes:
             sizes = [size * image_height for size in self.min_size]
-            yield from (_Box(size, size) for size in sizes)
-            yield from (_stretched(size, ratio) for size in sizes[:1] for ratio in ratios)
+            yield from (_CellBox(size, size) for size in sizes)
+            yield from (_ratio_box(size, ratio) for size in sizes[:1] for ratio in ratios)
             return
         for n, size in enumerate(self.min_size):
-            large = [_stretched(math.sqrt(size * most), 1) for most in self.max_size[n : n + 1]]
-            stretched = [_stretched(size, ratio) for ratio in ratios]
-            yield _Box(size, size)
+            large = [_ratio_box(math.sqrt(size * most), 1) for most in self.max_size[n : n + 1]]
+            stretched = [_ratio_box(size, ratio) for ratio in ratios]
+            yield _CellBox(size, size)
             yield from large + stretched if self.min_max_aspect_ratios_order else stretched + large
 
-    def _ratios(self) -> list[float]:
-        """Without 1 and without repeats."""
+    def _aspect_ratios(self) -> list[float]:
+        """The distinct aspect ratios other than 1, with their inverses if `flip` is set."""
         ratios = [1.0]
         for ratio in self.aspect_ratio:
             if all(abs(ratio - seen) >= 1e-6 for seen in ratios):
@@ -148,8 +152,8 @@ class PriorBox(_Grid):
         return ratios[1:]
 
 
-class PriorBoxClustered(_Grid):
-    """Boxes from a list of widths and one of heights."""
+class PriorBoxClustered(_PriorGrid):
+    """Prior boxes made from a list of widths and one of heights."""
 
     width: Floats
     height: Floats
@@ -162,16 +166,18 @@ class PriorBoxClustered(_Grid):
                 f" but have {len(self.width)} and {len(self.height)}"
             )
 
-    def _boxes(self, image_height: int) -> Iterator[_Box]:
-        return map(_Box, self.width, self.height)
+    def _cell_boxes(self, image_height: int) -> Iterator[_CellBox]:
+        return map(_CellBox, self.width, self.height)
 
 
-def _stretched(size: float, ratio: float) -> _Box:
-    return _Box(size * math.sqrt(ratio), size / math.sqrt(ratio))
+def _ratio_box(size: float, ratio: float) -> _CellBox:
+    """A box with the area of a square of side `size`, and this ratio of width to height."""
+    return _CellBox(size * math.sqrt(ratio), size / math.sqrt(ratio))
 
 
-def _sides(operand: Operand, name: str) -> Shape:
-    shape = dims(operand, name, 4, 1)
+def _height_and_width(operand: Operand, name: str) -> Shape:
+    """The height and width that an operand gives: from its shape at rank 4, or else its data."""
+    shape = check_rank(operand, name, 4, 1)
     if len(shape) == 4:
         return shape[2:]
     if differ(shape[0], 2):

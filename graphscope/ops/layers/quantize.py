@@ -1,16 +1,16 @@
-"""Quantisation that stays in floats."""
+"""FakeQuantize: quantisation that is simulated in floats."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from graphscope.ir.types import Array, Dim, Shape, format_shape
-from graphscope.ops.layers.base import Layer, Operand
-from graphscope.ops.layers.checks import differ
+from graphscope.ops.layers.base import LayerOp, Operand
+from graphscope.ops.layers.dims import differ
 
 
-class FakeQuantize(Layer):
-    """The nearest of `levels` steps over the input range, mapped to the output range."""
+class FakeQuantize(LayerOp):
+    """Rounds x to one of `levels` steps over the input range, and maps it to the output range."""
 
     levels: int
 
@@ -34,7 +34,7 @@ class FakeQuantize(Layer):
                     f"{name} is {format_shape(limit.shape)},"
                     f" which does not broadcast with {format_shape(shape)}"
                 )
-            shape = tuple(_broadcast(*pair) for pair in pairs)
+            shape = tuple(_broadcast_dims(*pair) for pair in pairs)
         return [shape]
 
     def run(
@@ -47,7 +47,8 @@ class FakeQuantize(Layer):
         return np.where(x <= np.minimum(in_low, in_high), out_low, y)
 
 
-def _broadcast(a: Dim, b: Dim) -> Dim:
+def _broadcast_dims(a: Dim, b: Dim) -> Dim:
+    """The dimension that two dimensions broadcast to, or None if it is unknown."""
     if a == 1 or b in (1, a):
         return b if a == 1 else a
     return next((size for size in (a, b) if isinstance(size, int)), None)

@@ -10,13 +10,17 @@ from collections.abc import Callable
 import numpy as np
 
 from graphscope.ir.types import Array, Dim, Shape, format_shape, shapes_agree
-from graphscope.ops.layers.base import Layer, Operand
-from graphscope.ops.layers.boxes import round_away
-from graphscope.ops.layers.checks import differ, dims, one_of, positive
+from graphscope.ops.layers.base import LayerOp, Operand
+from graphscope.ops.layers.boxes import round_half_away
+from graphscope.ops.layers.checks import check_choice, check_positive, check_rank
+from graphscope.ops.layers.dims import differ
 
 
-class ROIPooling(Layer):
-    """The maximum of each bin, or with bilinear, samples of a region given in 0..1."""
+class ROIPooling(LayerOp):
+    """Pools each region to a fixed grid, by each bin's maximum or by bilinear sampling.
+
+    With bilinear, regions are given in 0..1.
+    """
 
     pooled_h: int
     pooled_w: int
@@ -24,28 +28,31 @@ class ROIPooling(Layer):
     method: str = "max"
 
     def __post_init__(self) -> None:
-        one_of(self, "method", "max", "bilinear")
-        positive(self, "pooled_h", "pooled_w", "spatial_scale")
+        check_choice(self, "method", "max", "bilinear")
+        check_positive(self, "pooled_h", "pooled_w", "spatial_scale")
 
     def infer_shapes(self, x: Operand, rois: Operand) -> list[Shape | None]:
-        return [(_count(rois), dims(x, "x", 4)[1], self.pooled_h, self.pooled_w)]
+        return [(_roi_count(rois), check_rank(x, "x", 4)[1], self.pooled_h, self.pooled_w)]
 
     def run(self, x: Array, rois: Array) -> Array:
         images = np.ascontiguousarray(x.transpose(0, 2, 3, 1))  # so that numpy's loops are long
         result = np.zeros((len(rois), x.shape[1], self.pooled_h, self.pooled_w), x.dtype)
-        return _fill(result, self._max if self.method == "max" else self._bilinear, images, rois)
+        pool = self._pool_max if self.method == "max" else self._pool_bilinear
+        return _pool_rois(result, pool, images, rois)
 
-    def _max(self, image: Array, box: Array) -> Array:
-        x0, y0, x1, y1 = map(int, round_away(box * self.spatial_scale))
+    def _pool_max(self, image: Array, box: Array) -> Array:
+        """Max-pool one box of a channels-last image."""
+        x0, y0, x1, y1 = map(int, round_half_away(box * self.spatial_scale))
         region = image[max(y0, 0) : max(y0 + 1, y1 + 1, 0), max(x0, 0) : max(x0 + 1, x1 + 1, 0)]
         rows = _bin_maxima(region, y0, y1, self.pooled_h)
         return _bin_maxima(rows.swapaxes(0, 1), x0, x1, self.pooled_w).swapaxes(0, 1)
 
-    def _bilinear(self, image: Array, box: Array) -> Array:
-        return _sampled(image, box, self.pooled_h, self.pooled_w)
+    def _pool_bilinear(self, image: Array, box: Array) -> Array:
+        """Sample one box of a channels-last image on the pooled grid."""
+        return _sample_grid(image, box, self.pooled_h, self.pooled_w)
 
 
-class PSROIPooling(Layer):
+class PSROIPooling(LayerOp):
     """Position-sensitive pooling: each bin of a region reads channels of its own."""
 
     output_dim: int
@@ -56,41 +63,47 @@ class PSROIPooling(Layer):
     spatial_bins_y: int = 1
 
     def __post_init__(self) -> None:
-        one_of(self, "mode", "average", "bilinear")
-        positive(self, "output_dim", "group_size", "spatial_scale")
+        check_choice(self, "mode", "average", "bilinear")
+        check_positive(self, "output_dim", "group_size", "spatial_scale")
         if self.mode == "bilinear":
-            positive(self, "spatial_bins_x", "spatial_bins_y")
+            check_positive(self, "spatial_bins_x", "spatial_bins_y")
 
     @property
     def _bins(self) -> tuple[int, int]:
+        """The numbers of rows and columns of bins that have channels of their own."""
         if self.mode == "average":
             return self.group_size, self.group_size
         return self.spatial_bins_y, self.spatial_bins_x
 
     def infer_shapes(self, x: Operand, rois: Operand) -> list[Shape | None]:
-        channels, (rows, columns) = dims(x, "x", 4)[1], self._bins
+        channels, (rows, columns) = check_rank(x, "x", 4)[1], self._bins
         if differ(channels, needed := self.output_dim * rows * columns):
             raise ValueError(
                 f"x has {channels} channels, but output_dim {self.output_dim} in"
                 f" {rows}×{columns} bins needs {needed}"
             )
-        return [(_count(rois), self.output_dim, self.group_size, self.group_size)]
+        return [(_roi_count(rois), self.output_dim, self.group_size, self.group_size)]
 
     def run(self, x: Array, rois: Array) -> Array:
-        """Each image is first laid out as [bin row, bin column, H, W, output channel]."""
+        """Pool each region.
+
+        Each image is first laid out as [bin row, bin column, H, W, output channel].
+        """
         batch, _, *sides = x.shape
         if self.mode == "average":
-            pool, images = self._average, x.reshape(batch, self.output_dim, *self._bins, *sides)
-            images = np.moveaxis(images, 1, -1)
+            pool = self._pool_average
+            images = np.moveaxis(x.reshape(batch, self.output_dim, *self._bins, *sides), 1, -1)
         else:
-            pool, images = self._bilinear, x.reshape(batch, *self._bins, self.output_dim, *sides)
-            images = np.moveaxis(images, 3, -1)
+            pool = self._pool_bilinear
+            images = np.moveaxis(x.reshape(batch, *self._bins, self.output_dim, *sides), 3, -1)
         result = np.zeros((len(rois), self.output_dim, self.group_size, self.group_size), x.dtype)
-        return _fill(result, pool, np.ascontiguousarray(images), rois)
+        return _pool_rois(result, pool, np.ascontiguousarray(images), rois)
 
-    def _average(self, image: Array, box: Array) -> Array:
+    def _pool_average(self, image: Array, box: Array) -> Array:
+        """Average each bin of one box, over that bin's own channels."""
         count = self.group_size
-        low, high = round_away(box + np.array([0, 0, 1, 1], "f")).reshape(2, 2) * self.spatial_scale
+        corners = round_half_away(box + np.array([0, 0, 1, 1], "f"))
+        low, high = corners.reshape(2, 2) * self.spatial_scale
         edges = np.arange(count + 1, dtype="f")[:, None] * (np.maximum(high - low, 0.1) / count)
         edges = (edges + low).clip(0, image.shape[3:1:-1])
         starts, stops = np.floor(edges[:-1]).astype(int), np.ceil(edges[1:]).astype(int)
@@ -102,27 +115,28 @@ class PSROIPooling(Layer):
         widths, heights = (stops - starts).T
         return np.asarray(sums / np.maximum(np.outer(heights, widths), 1)[..., None])
 
-    def _bilinear(self, image: Array, box: Array) -> Array:
-        """The mean, over the bins, of each bin's samples."""
-        rows, columns = self._bins
+    def _pool_bilinear(self, image: Array, box: Array) -> Array:
+        """Sample each bin of one box bilinearly, and average the bins' samples."""
+        (rows, columns), size = self._bins, self.group_size
         low, high = box.reshape(2, 2) * self.spatial_scale
         step = (high - low) / np.array([columns, rows], "f")
         samples = []
         for i, j in np.ndindex(rows, columns):
             part = low + np.array([[j, i], [j + 1, i + 1]], "f") * step
-            samples.append(_sampled(image[i, j], part.ravel(), self.group_size, self.group_size))
+            samples.append(_sample_grid(image[i, j], part.ravel(), size, size))
         return np.asarray(np.mean(samples, axis=0))
 
 
-def _count(rois: Operand) -> Dim:
-    shape = dims(rois, "rois", 2, 4)
+def _roi_count(rois: Operand) -> Dim:
+    """Check the shape of `rois`, and return the number of regions."""
+    shape = check_rank(rois, "rois", 2, 4)
     if not shapes_agree(shape[1:], (5, 1, 1)[: len(shape) - 1]):
         raise ValueError(f"rois must be rows of an image and 4 corners, not {format_shape(shape)}")
     return shape[0]
 
 
-def _fill(result: Array, pool: Callable[..., Array], images: Array, rois: Array) -> Array:
-    """`pool` takes an image and a box, and gives the channels last."""
+def _pool_rois(result: Array, pool: Callable[..., Array], images: Array, rois: Array) -> Array:
+    """Fill `result` with `pool(image, box)` for each region. `pool` gives the channels last."""
     for n, (index, *box) in enumerate(rois.reshape(-1, 5).tolist()):
         if not np.isfinite([index, *box]).all():
             result[n] = np.nan
@@ -136,7 +150,10 @@ def _fill(result: Array, pool: Callable[..., Array], images: Array, rois: Array)
 
 
 def _bin_maxima(x: Array, first: int, last: int, count: int) -> Array:
-    """Along the first axis, which holds what the image has of first..last. An empty bin is 0."""
+    """Divide the range first..last into `count` bins, and return the maximum of each, or 0.
+
+    The first axis of `x` holds the part of that range that lies inside the image.
+    """
     size, lost = max(last - first + 1, 1), max(-first, 0)
     result = np.zeros((count, *x.shape[1:]), x.dtype)
     for n, out in enumerate(result):
@@ -146,8 +163,11 @@ def _bin_maxima(x: Array, first: int, last: int, count: int) -> Array:
     return result
 
 
-def _sampled(image: Array, box: Array, rows: int, columns: int) -> Array:
-    """A grid from corner to corner of a box given in 0..1. Points outside the image are 0."""
+def _sample_grid(image: Array, box: Array, rows: int, columns: int) -> Array:
+    """Sample an image bilinearly, on a grid from corner to corner of a box given in 0..1.
+
+    Points outside the image are 0.
+    """
     top, bottom, down, in_rows = _taps(box[1], box[3], rows, image.shape[0])
     left, right, across, in_columns = _taps(box[0], box[2], columns, image.shape[1])
 
@@ -161,7 +181,10 @@ def _sampled(image: Array, box: Array, rows: int, columns: int) -> Array:
 
 
 def _taps(start: float, stop: float, count: int, size: int) -> tuple[Array, Array, Array, Array]:
-    """For each point: the pixels on either side, the second's weight, and whether it is inside."""
+    """Space `count` sample points along one axis, and return what interpolating them needs.
+
+    For each point: the pixels on either side, the second's weight, and whether it is inside.
+    """
     ends = np.array([start, stop] if count > 1 else [(start + stop) / 2] * 2, "f") * (size - 1)
     points = np.linspace(float(ends[0]), float(ends[1]), count, dtype=np.float32)
     inside = points.clip(0, size - 1)

@@ -15,7 +15,10 @@ from graphscope.ops.own import UNMAP, standard_kind
 
 
 def split_items(graph: Graph, inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """The inputs of each item; or all as they are, if the graph or they are not made of items."""
+    """Split batched inputs into one set for each item, if the graph runs item by item.
+
+    Otherwise, or if the inputs do not agree on a batch size, they are returned as the only set.
+    """
     names = [op.name for op in graph.inputs() if graph.fact(op, PerItem) is not None]
     arrays = {name: inputs[name] for name in names if name in inputs}
     counts = {len(array) if np.ndim(array) else 0 for array in arrays.values()}
@@ -25,16 +28,17 @@ def split_items(graph: Graph, inputs: Mapping[str, Any]) -> list[Mapping[str, An
 
 
 def join_items(graph: Graph, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Combine the outputs of the items' runs into those of the whole batch."""
     results = dict(items[0])
     for op in graph.outputs() if len(items) > 1 else ():
         if fact := graph.fact(op, PerItem):
             parts = [item[op.name] for item in items]
-            results[op.name] = _packed(parts) if fact.detections else np.concatenate(parts)
+            results[op.name] = _pack_detections(parts) if fact.detections else np.concatenate(parts)
     return results
 
 
 def detector_of(graph: Graph, output: Op) -> Op | None:
-    """The DetectionOutput whose result a graph output is."""
+    """The DetectionOutput op behind a graph output, through casts and copies, or None."""
     op = graph.producer(output.inputs[0])
     while op.is_a(UNMAP) or op.qualified_kind in ("Cast", "Identity"):
         op = graph.producer(op.inputs[0])
@@ -48,8 +52,8 @@ def detections_in(result: Array) -> Array:
     return rows[: ends[0]] if ends.size else rows
 
 
-def _packed(parts: Sequence[Array]) -> Array:
-    """As one DetectionOutput would have given them: no padding between images."""
+def _pack_detections(parts: Sequence[Array]) -> Array:
+    """Join per-item detections as one DetectionOutput would, with no padding between images."""
     found = [detections_in(part) for part in parts]
     count = sum(map(len, found))
     result = np.zeros_like(np.concatenate(parts, axis=2))

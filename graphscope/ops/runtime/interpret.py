@@ -34,8 +34,8 @@ def interpret(graph: Graph) -> Runner:
 
 
 def interpret_with(graph: Graph, custom: _Binder) -> Runner:
-    """`custom` is asked first for the kernel of each op outside bodies."""
-    body = _Body(graph, ROOT, custom)
+    """Like `interpret`, but ask `custom` first for the kernel of each op of the root body."""
+    body = _BodyRunner(graph, ROOT, custom)
 
     def run_item(inputs: Mapping[str, Any]) -> dict[str, Any]:
         operands = []
@@ -55,17 +55,20 @@ def interpret_with(graph: Graph, custom: _Binder) -> Runner:
 
 
 def run_op(graph: Graph, op: Op, operands: Sequence[Any]) -> list[Any]:
-    """One result for each of the op's outputs."""
-    return _call(op, bind(graph, op), operands)
+    """Run one op on these operands, and return one result for each of its outputs."""
+    return _call_kernel(op, bind_op(graph, op), operands)
 
 
 def has_kernel(graph: Graph, op: Op) -> bool:
-    """Asked of the op alone, not of its bodies. It needs no weights."""
+    """Whether the interpreter can run the op itself, leaving aside the ops in its bodies.
+
+    It needs no weights.
+    """
     schema = schema_of(graph, op)
     if schema is not None and op.bodies:
-        return control_flow.flow_of(op, schema.since_version) is not None
+        return control_flow.control_flow_kernel(op, schema.since_version) is not None
     try:
-        bind(graph, op)
+        bind_op(graph, op)
     except NoKernel:
         return False
     except WeightsError:
@@ -73,13 +76,13 @@ def has_kernel(graph: Graph, op: Op) -> bool:
     return True
 
 
-def bind(graph: Graph, op: Op) -> BoundOp:
+def bind_op(graph: Graph, op: Op) -> BoundOp:
     """The op's kernel with its attributes applied. Raises NoKernel."""
     schema = schema_of(graph, op)
     if schema is None:
         raise NoKernel(f"{op.qualified_kind} is not an op that we know")
     if op.bodies:
-        return _bind_control(graph, op, schema.since_version)
+        return _bind_control_flow(graph, op, schema.since_version)
     if layer_class := dialect_of(op).layer_class(op):
         return lambda operands: layer_class.from_attributes(op.attrs)(operands)
     if kernel := bind_kernel(op, schema.since_version):
@@ -91,11 +94,12 @@ def bind(graph: Graph, op: Op) -> BoundOp:
     raise NoKernel(f"there is no kernel for {op.qualified_kind} version {schema.since_version}")
 
 
-def _bind_control(graph: Graph, op: Op, version: int) -> BoundOp:
-    flow = control_flow.flow_of(op, version)
+def _bind_control_flow(graph: Graph, op: Op, version: int) -> BoundOp:
+    """The kernel of an op with bodies, which takes its operands and then its captured values."""
+    flow = control_flow.control_flow_kernel(op, version)
     if flow is None:
         raise NoKernel(f"there is no kernel for {op.qualified_kind} version {version}")
-    bodies = {name: _Body(graph, body) for name, body in op.bodies}
+    bodies = {name: _BodyRunner(graph, body) for name, body in op.bodies}
     count = len(op.operands)
 
     def run(operands: Sequence[Any]) -> Sequence[Any]:
@@ -112,7 +116,8 @@ def _bind_control(graph: Graph, op: Op, version: int) -> BoundOp:
     return run
 
 
-def _call(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
+def _call_kernel(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
+    """Run a bound kernel, and return one result for each output. Errors name the op."""
     try:
         with np.errstate(all="ignore"):  # NaN and Inf are results like any other
             results = list(kernel(operands))
@@ -124,34 +129,36 @@ def _call(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
     return [np.asarray(r) if isinstance(r, np.generic) else r for r in results[: len(op.outputs)]]
 
 
-class _Body:
+class _BodyRunner:
+    """Runs one body op by op, with each kernel bound ahead of time."""
+
     def __init__(self, graph: Graph, body: int, custom: _Binder | None = None) -> None:
         self.inputs = graph.inputs(body)
         self.outputs = graph.outputs(body)
         nodes = graph.nodes(body)
         self._constants = [op for op in nodes if op.is_a(CONSTANT)]
-        self._kernels = [
-            (op, (custom and custom(graph, op)) or bind(graph, op)) for op in nodes if op.computes
-        ]
-        self._reads = Counter(value for op in nodes for value in op.inputs)
+        ops = graph.ops(body)
+        self._kernels = [(op, (custom and custom(graph, op)) or bind_op(graph, op)) for op in ops]
+        self._use_counts = Counter(value for op in nodes for value in op.inputs)
 
     @cached_property
     def _weights(self) -> dict[int | None, Any]:
-        """Held from the first run on, or external data would be read again for each."""
+        """The constants' arrays by value id, kept so that external data is read only once."""
         return {op.outputs[0]: op.attrs["value"].array() for op in self._constants}
 
     def run(self, captured: Mapping[int, Any], operands: Sequence[Any]) -> list[Any]:
+        """Compute the body's outputs, freeing each intermediate value after its last use."""
         live = dict(self._weights)
         given = iter(operands)
         for node in self.inputs:
             key = node.attr("capture")
             live[node.outputs[0]] = next(given) if key is None else captured[key]
-        unread = dict(self._reads)
+        uses_left = dict(self._use_counts)
         for op, kernel in self._kernels:
-            results = _call(op, kernel, [None if v is None else live[v] for v in op.inputs])
+            results = _call_kernel(op, kernel, [None if v is None else live[v] for v in op.inputs])
             for value in op.inputs:
-                unread[value] -= 1
-                if not unread[value]:
+                uses_left[value] -= 1
+                if not uses_left[value]:
                     live.pop(value, None)
-            live.update((v, r) for v, r in zip(op.outputs, results, strict=True) if v in unread)
+            live.update((v, r) for v, r in zip(op.outputs, results, strict=True) if v in uses_left)
         return [live[node.inputs[0]] for node in self.outputs]
