@@ -1,4 +1,4 @@
-"""Kernels of ops that only graphscope makes."""
+"""The kernel of FusedConv, an op that only graphscope makes."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ import numpy as np
 from graphscope.ir.types import Array
 from graphscope.ops.kernels.convolution import conv
 from graphscope.ops.kernels.table import kernel
-from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV, MAP, UNMAP
+from graphscope.ops.own import ACTIVATION_PARAMS, FUSED_CONV
 
 
 @kernel(FUSED_CONV)
 def fused_conv(
     *operands: Array, activation: str, activation_params: Sequence[float] = (), **attrs: Any
 ) -> Array:
-    """The activation overwrites the Conv's result, which nothing else has seen."""
+    """A Conv, then its activation, applied in place to the Conv's result."""
     y = conv(*operands, **attrs)
     defaults = list(ACTIVATION_PARAMS[activation].values())
     params = [*activation_params, *defaults[len(activation_params) :]]
@@ -37,9 +37,3 @@ def fused_conv(
         case "HardSwish":
             y *= np.clip(y / 6 + 0.5, 0, 1)
     return y
-
-
-@kernel(MAP)
-@kernel(UNMAP)
-def hand_over(x: Array) -> Array:
-    return x
