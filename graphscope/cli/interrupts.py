@@ -1,4 +1,4 @@
-"""Ctrl+C, SIGTERM and a dropped SSH connection all unwind the command, so that it cleans up."""
+"""Stopping the command cleanly on Ctrl+C, SIGTERM or a dropped SSH connection."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-INTERRUPTED = 130
-PATIENCE_SECONDS = 1.0
+from graphscope.process.supervisor import STOP_SIGNALS
+
+INTERRUPTED = 130  # the exit code
+_UNWIND_SECONDS = 1.0  # that Python gets to run our handler
 _ECHO_SECONDS = 0.2  # a signal to the process group comes again from the parent
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SHOW_CURSOR = b"\r\x1b[K\x1b[?25h"
 
 
 @contextmanager
-def stopping_promptly() -> Iterator[None]:
-    """Python runs a handler only between its own instructions, and one call into a runtime may
-    last for hours. So a thread hears of the signal too, and ends the process if Python does not."""
-    handled, (ours, theirs) = threading.Event(), os.pipe()
+def exit_promptly_on_signal() -> Iterator[None]:
+    """Turn each stop signal into KeyboardInterrupt, or into a forced exit if that takes too long.
+
+    Python runs a handler only between its own instructions, and one call into a runtime may last
+    for hours. So a thread hears of the signal too, and ends the process if Python does not.
+    """
+    handled, (reader, writer) = threading.Event(), os.pipe()
     deaf_until = 0.0
 
     def interrupt(*_: object) -> None:
@@ -32,33 +36,34 @@ def stopping_promptly() -> Iterator[None]:
             raise KeyboardInterrupt
 
     def watch() -> None:
-        with open(ours, "rb", buffering=0) as signals:
+        with open(reader, "rb", buffering=0) as signals:
             while number := signals.read(1):
                 if number[0] in stops and signal.getsignal(number[0]) is interrupt:
-                    if not handled.wait(PATIENCE_SECONDS):
-                        _abandon()
+                    if not handled.wait(_UNWIND_SECONDS):
+                        _force_exit()
 
-    stops = [each for each in STOPS if signal.getsignal(each) != signal.SIG_IGN]  # as by nohup
-    os.set_blocking(theirs, False)
+    stops = [n for n in STOP_SIGNALS if signal.getsignal(n) != signal.SIG_IGN]  # as by nohup
+    os.set_blocking(writer, False)
     handlers = {each: signal.signal(each, interrupt) for each in stops}
-    earlier = signal.set_wakeup_fd(theirs, warn_on_full_buffer=False)
+    earlier = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield
     finally:
         signal.set_wakeup_fd(earlier)
-        os.close(theirs)
+        os.close(writer)
         for each, handler in handlers.items():
             signal.signal(each, signal.SIG_IGN if handled.is_set() else handler)  # it is ending
 
 
 def clear_spinner() -> None:
-    """For when the code that drew one will not get to."""
+    """Erase the spinner and show the cursor, for when the code that drew it will not get to."""
     if os.isatty(2):
         os.write(2, _SHOW_CURSOR)
 
 
-def _abandon() -> None:
+def _force_exit() -> None:
+    """Run the exit handlers and end the process, without waiting for the main thread."""
     try:
         atexit._run_exitfuncs()  # temporary folders and half-written files go here
         clear_spinner()

@@ -1,1 +1,1 @@
-"""`diff A B`: matching two graphs, or the decisions of two traces."""
+"""`diff A B`: comparing two graphs, or the decisions of two traces."""

@@ -1,4 +1,4 @@
-"""Lining up two sequences with few edits, in time proportional to their length."""
+"""Aligning two sequences with few edits, in time proportional to their length."""
 
 from __future__ import annotations
 
@@ -8,18 +8,22 @@ from typing import Any
 _HORIZON = 32  # edits; past that many we settle for the path that got furthest, and go on from it
 
 
-def aligned(a: Sequence[int], b: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """The places of the equal items that stay."""
+def align(a: Sequence[int], b: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Yield the index pairs of equal items that a short edit script from `a` to `b` keeps."""
     i = j = 0
     while i < len(a) and j < len(b):
-        i, j, trail = _furthest(a, b, i, j)
+        i, j, trail = _furthest_path(a, b, i, j)
         while trail:
             x, y, length, trail = trail
             yield from ((x + n, y + n) for n in range(length))
 
 
-def _furthest(a: Sequence[int], b: Sequence[int], i: int, j: int) -> tuple[int, int, Any]:
-    """Keeps the best path on each diagonal, with the runs of equal items that it has passed."""
+def _furthest_path(a: Sequence[int], b: Sequence[int], i: int, j: int) -> tuple[int, int, Any]:
+    """Search from (i, j) for up to `_HORIZON` edits, and return the path that gets furthest.
+
+    The result is where it ends, and a linked list of the runs of equal items on the way. Only the
+    best path on each diagonal is kept.
+    """
     starts: dict[int, tuple[int, Any]] = {j - i: (i, None)}
     for _ in range(_HORIZON):
         ends = []

@@ -1,4 +1,4 @@
-"""How two models differ: their ops, their weights, their ends and their opsets."""
+"""How two models differ: in their ops, weights, inputs, outputs and opsets."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from graphscope.base.errors import WeightsError
 from graphscope.compare.matching import Matching, match
-from graphscope.compare.op_signatures import data_key, settings_of
-from graphscope.compare.patcher import Replay
+from graphscope.compare.op_signatures import data_key, explicit_attributes, required_inputs
+from graphscope.compare.patcher import GraphPatcher
 from graphscope.compare.regions import whole_region
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
@@ -23,8 +23,11 @@ from graphscope.ir.types import plural
 from graphscope.ops.dialects import is_drawing
 
 
-class Edit(NamedTuple):
-    """Of an operand, `before` and `after` are value ids."""
+class OpEdit(NamedTuple):
+    """A change to one attribute, operand or other property of an op.
+
+    For an operand, `before` and `after` are value ids.
+    """
 
     op: Op
     what: str
@@ -34,6 +37,8 @@ class Edit(NamedTuple):
 
 
 class WeightEdit(NamedTuple):
+    """A change to a constant operand or a tensor attribute of an op."""
+
     op: Op
     what: str
     before: Tensor
@@ -43,42 +48,48 @@ class WeightEdit(NamedTuple):
 
 @dataclass
 class Comparison:
+    """Every difference between two graphs."""
+
     matching: Matching
     removed: list[Op]
     added: list[Op]
     opsets: list[tuple[str, int, int]]
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[OpEdit] = field(default_factory=list)
     weights: list[WeightEdit] = field(default_factory=list)
     unread: int = 0  # weights whose data one side or both lack
 
     @property
     def same(self) -> bool:
+        """Whether no difference was found. Weights that could not be read may still differ."""
         return not (self.removed or self.added or self.opsets or self.edits or self.weights)
 
     def overlay(self) -> Graph:
-        """The second graph with the ids of the first, so that the two can be drawn as one."""
-        replay = Replay(self.matching, itertools.count(self.matching.old.store.first_free_id()))
-        replay.apply(whole_region(self.matching))
-        return replay.graph
+        """Build the second graph with the first one's ids, so that the two can be drawn as one."""
+        patcher = GraphPatcher(
+            self.matching, itertools.count(self.matching.old.store.first_free_id())
+        )
+        patcher.apply(whole_region(self.matching))
+        return patcher.graph
 
 
 def compare_graphs(old: Graph, new: Graph) -> Comparison:
+    """Match two graphs, and list every difference between them."""
     matching = match(old, new)
     removed, added = (
         [op for op in ops if op.computes or op.body == ROOT]
         for ops in (matching.removed(), matching.added())
     )
-    found = Comparison(matching, removed, added, changed_opsets(old, new), changed_ends(matching))
+    found = Comparison(matching, removed, added, changed_opsets(old, new), changed_io(matching))
     for op in (op for op in matching.after.ops.values() if op.id in matching.ops):
-        _compare_op(found, matching.partner(op), op)
-        found.edits += _retyped(matching, op) if not op.computes and op.body == ROOT else ()
+        _compare_op(found, matching.old_op(op), op)
+        found.edits += _type_edits(matching, op) if not op.computes and op.body == ROOT else ()
     if is_drawing(old) and is_drawing(new):  # a model has no islands to set against a trace's
-        found.edits += _regrouped(matching)
+        found.edits += _island_edits(matching)
     return found
 
 
-def _regrouped(matching: Matching) -> Iterator[Edit]:
-    """Ops that share their island with other ops than before."""
+def _island_edits(matching: Matching) -> Iterator[OpEdit]:
+    """Yield an edit for each op that shares its island with other ops than before."""
     old, new = IslandModel(matching.old).of_op, IslandModel(matching.new).of_op
     homes = [(now, old.get(was), new.get(now)) for now, was in matching.ops.items()]
     links = {(a, b) for _, a, b in homes}
@@ -86,46 +97,54 @@ def _regrouped(matching: Matching) -> Iterator[Edit]:
     for key, a, b in homes:
         if (a or b) and not (a and b and a.tag == b.tag and olds[a] == news[b] == 1):
             was, now = (i and f"{i.tag or i.label}, {plural(len(i.ops), 'op')}" for i in (a, b))
-            yield Edit(matching.new.op(key), "island", was, now)
+            yield OpEdit(matching.new.op(key), "island", was, now)
 
 
 def changed_opsets(old: Graph, new: Graph) -> list[tuple[str, int, int]]:
-    """Of the domains that both use. One op can mean different things in two versions."""
+    """List each domain that both graphs use at different versions, with the two versions.
+
+    One op can mean different things in two versions.
+    """
     used = {op.domain for op in old.ops()} & {op.domain for op in new.ops()}
     versions = ((domain, old.opset(domain), new.opset(domain)) for domain in sorted(used))
     return [(domain, a, b) for domain, a, b in versions if a and b and a != b]
 
 
-def changed_ends(matching: Matching) -> list[Edit]:
-    """Inputs and outputs that moved, or were renamed while other values were not."""
-    fed = [op for op in matching.new.inputs() if "default" not in op.attrs]
-    ends = [[op for op in ops if op.id in matching.ops] for ops in (fed, matching.new.outputs())]
-    keeps_a_name = any(matching.partner(op).name == op.name for ops in ends for op in ops)
+def changed_io(matching: Matching) -> list[OpEdit]:
+    """List the inputs and outputs that moved, or were renamed while other values were not."""
+    io = required_inputs(matching.new), matching.new.outputs()
+    ports = [[op for op in ops if op.id in matching.ops] for ops in io]
+    keeps_a_name = any(matching.old_op(op).name == op.name for ops in ports for op in ops)
     edits = []
-    for ops in ends:
-        olds = sorted((matching.partner(op) for op in ops), key=lambda op: (op.rank, op.id))
+    for ops in ports:
+        olds = sorted((matching.old_op(op) for op in ops), key=lambda op: (op.rank, op.id))
         places = {op.id: n for n, op in enumerate(olds)}
         for n, op in enumerate(ops):
-            was = matching.partner(op)
-            if was.name != op.name and (keeps_a_name or matching.names_hold):
-                edits.append(Edit(op, "name", was.name, op.name))
+            was = matching.old_op(op)
+            if was.name != op.name and (keeps_a_name or matching.names_are_stable):
+                edits.append(OpEdit(op, "name", was.name, op.name))
             if places[was.id] != n:
-                edits.append(Edit(op, "position", places[was.id], n))
+                edits.append(OpEdit(op, "position", places[was.id], n))
     return edits
 
 
-def _retyped(matching: Matching, op: Op) -> Iterator[Edit]:
-    def declared(graph: Graph, end: Op, what: str) -> Any:
-        return end.attr(what, getattr(graph.value((end.outputs or end.inputs)[0]), what))
+def _type_edits(matching: Matching, op: Op) -> Iterator[OpEdit]:
+    """Yield the changes to the dtype and shape of a graph input or output."""
+
+    def declared(graph: Graph, port: Op, what: str) -> Any:
+        return port.attr(what, getattr(graph.value((port.outputs or port.inputs)[0]), what))
 
     for what in ("dtype", "shape"):
-        a, b = declared(matching.old, matching.partner(op), what), declared(matching.new, op, what)
+        a, b = declared(matching.old, matching.old_op(op), what), declared(matching.new, op, what)
         if a != b and (op.is_a(INPUT) or _contradict(a, b)):
-            yield Edit(op, what, a, b)
+            yield OpEdit(op, what, a, b)
 
 
 def _contradict(a: Any, b: Any) -> bool:
-    """Tools know more or less about an output, and make up names for its free sizes."""
+    """Whether two dtypes or shapes that are unequal cannot both be true of one output.
+
+    Exporters know more or less about an output, and make up names for its dynamic dimensions.
+    """
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         sized = (pair for pair in zip(a, b, strict=True) if int in map(type, pair))
         return any(x != y and None not in (x, y) for x, y in sized)
@@ -133,6 +152,7 @@ def _contradict(a: Any, b: Any) -> bool:
 
 
 def _compare_op(found: Comparison, was: Op, op: Op) -> None:
+    """Add to `found` the changes to a matched op's operands, attributes and outputs."""
     matching = found.matching
     old, new = matching.old, matching.new
     operands = matching.before.operands[was.id], matching.after.operands[op.id]
@@ -140,31 +160,33 @@ def _compare_op(found: Comparison, was: Op, op: Op) -> None:
         if (x := old.constant(a)) and (y := new.constant(b)):
             _compare_weights(found, op, f"input {n}", x, y)
         elif a != (b and matching.values.get(b, -1)):
-            found.edits.append(Edit(op, f"input {n}", a, b, is_operand=True))
-    theirs, mine = settings_of(old, was), settings_of(new, op)
-    for name in sorted(theirs.keys() | mine.keys()):
-        before, after = theirs.get(name), mine.get(name)
+            found.edits.append(OpEdit(op, f"input {n}", a, b, is_operand=True))
+    old_attrs, new_attrs = explicit_attributes(old, was), explicit_attributes(new, op)
+    for name in sorted(old_attrs.keys() | new_attrs.keys()):
+        before, after = old_attrs.get(name), new_attrs.get(name)
         if isinstance(before, Tensor) and isinstance(after, Tensor):
             _compare_weights(found, op, name, before, after)
         elif data_key(before) != data_key(after):
-            found.edits.append(Edit(op, name, was.attr(name), op.attr(name)))
+            found.edits.append(OpEdit(op, name, was.attr(name), op.attr(name)))
     results = [tuple(n for n, value in enumerate(each.outputs) if value) for each in (was, op)]
     if results[0] != results[1]:
-        found.edits.append(Edit(op, "results", results[0], results[1]))
+        found.edits.append(OpEdit(op, "results", results[0], results[1]))
 
 
 def _compare_weights(found: Comparison, op: Op, what: str, a: Tensor, b: Tensor) -> None:
+    """Add a WeightEdit to `found` if two tensors differ, or count them as unreadable."""
     if a.type != b.type:
         found.weights.append(WeightEdit(op, what, a, b, None))
         return
     try:
         if a.digest() != b.digest():
-            found.weights.append(WeightEdit(op, what, a, b, _distance(a, b)))
+            found.weights.append(WeightEdit(op, what, a, b, _max_abs_diff(a, b)))
     except WeightsError:
         found.unread += 1
 
 
-def _distance(a: Tensor, b: Tensor) -> float | None:
+def _max_abs_diff(a: Tensor, b: Tensor) -> float | None:
+    """The largest difference between two tensors of one type, or None if it is not finite."""
     if a.dtype == "string":
         return None
     wide = np.complex128 if "complex" in a.dtype else np.float64

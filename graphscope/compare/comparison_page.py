@@ -1,10 +1,10 @@
-"""How two models differ, in words and as JSON."""
+"""A comparison of two models, as a page and as JSON."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from graphscope.compare.comparison import Comparison, Edit
+from graphscope.compare.comparison import Comparison, OpEdit
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.describe.ops import format_attr, list_ops, writer_name
 from graphscope.ir.records import Op
@@ -14,7 +14,8 @@ from graphscope.text.spans import Span
 
 
 def explain_comparison(page: Page, found: Comparison) -> None:
-    changed = _by_op(found)
+    """Write on `page` whether two graphs are equal, and each difference."""
+    changed = _edits_by_op(found)
     if found.same:
         text = "The graphs have the same structure." if found.unread else "The graphs are equal."
         page.paragraph(text, lead=Span("✓ ", "good"))
@@ -46,6 +47,8 @@ def explain_comparison(page: Page, found: Comparison) -> None:
 
 
 def comparison_report(found: Comparison) -> dict[str, Any]:
+    """The JSON form of a comparison."""
+
     def brief(op: Op) -> dict[str, Any]:
         return {"name": op.name, "kind": op.kind}
 
@@ -60,21 +63,23 @@ def comparison_report(found: Comparison) -> dict[str, Any]:
         "same": found.same,
         "removed": [brief(op) for op in found.removed],
         "added": [brief(op) for op in found.added],
-        "changed": [brief(op) | {"edits": edits} for op, edits in _by_op(found)],
+        "changed": [brief(op) | {"edits": edits} for op, edits in _edits_by_op(found)],
         "weights": weights,
         "weights_not_compared": found.unread,
         "opsets": [{"domain": domain, "before": a, "after": b} for domain, a, b in found.opsets],
     }
 
 
-def _by_op(found: Comparison) -> list[tuple[Op, list[dict[str, str]]]]:
+def _edits_by_op(found: Comparison) -> list[tuple[Op, list[dict[str, str]]]]:
+    """List each changed op with its edits, formatted as text."""
     grouped: dict[int, tuple[Op, list[dict[str, str]]]] = {}
     for edit in found.edits:
-        grouped.setdefault(edit.op.id, (edit.op, []))[1].append(_in_words(found, edit))
+        grouped.setdefault(edit.op.id, (edit.op, []))[1].append(_format_edit(found, edit))
     return list(grouped.values())
 
 
-def _in_words(found: Comparison, edit: Edit) -> dict[str, str]:
+def _format_edit(found: Comparison, edit: OpEdit) -> dict[str, str]:
+    """Format an edit's two sides as text; an operand is named by its producer."""
     sides = (found.matching.old, edit.before), (found.matching.new, edit.after)
     was, now = (writer_name(g, v) if edit.is_operand else format_attr(v) for g, v in sides)
     return {"what": edit.what, "before": was, "after": now}

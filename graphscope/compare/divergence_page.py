@@ -1,4 +1,4 @@
-"""The first decision on which two traces differ, in words and as JSON."""
+"""The first decision on which two traces differ, as a page and as JSON."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from graphscope.describe.json_reports import SCHEMA, step_report
 from graphscope.describe.summary import OUTCOME_SIGNS
 from graphscope.ir.decisions import placing_backend
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
@@ -21,21 +20,20 @@ from graphscope.trace.query import subject_names
 def explain_divergence(
     page: Page, names: Sequence[str], traces: Sequence[Trace], found: Divergence | None
 ) -> None:
+    """Write on `page` the first decision that differs, and how each trace took it and ended."""
+    steps = (found.a, found.b) if found else (None, None)
     if found is None:
         page.paragraph("Both traces make the same decisions.", lead=Span("✓ ", "good"))
     else:
-        pairs = zip(traces, (found.a, found.b), strict=True)
-        trace, step = next((trace, step) for trace, step in pairs if step is not None)
+        trace, step = next((t, step) for t, step in zip(traces, steps, strict=True) if step)
         subject = found.op or ", ".join(subject_names(trace, step)[:6])
-        text = (
-            f"The first decision that differs is {step.name}{f' of {subject}' if subject else ''}."
+        decision = f"{step.name} of {subject}" if subject else step.name
+        page.paragraph(
+            f"The first decision that differs is {decision}.", "text!", Span("✗ ", "bad")
         )
-        page.paragraph(text, "text!", Span("✗ ", "bad"))
-    for name, trace, taken in zip(
-        names, traces, (found and found.a, found and found.b), strict=True
-    ):
+    for name, trace, taken in zip(names, traces, steps, strict=True):
         page.heading(name)
-        if isinstance(taken, Step):
+        if taken is not None:
             run = trace.pass_of(taken.number)
             outcome = f"to {placing_backend(taken)}" if found and found.op else taken.outcome
             text = f"step {taken.number} ({run.name}): {outcome}"
@@ -44,21 +42,23 @@ def explain_divergence(
             page.paragraph(text, lead=sign.with_text(f"{sign.text} "))
         elif found:
             page.paragraph("it never comes up", lead=Span("- ", "wire"))
-        totals = _totals(trace)
-        ends = f"{plural(totals['op_count'], 'op')} in {plural(totals['island_count'], 'island')}"
+        totals = _final_counts(trace)
+        size = f"{plural(totals['op_count'], 'op')} in {plural(totals['island_count'], 'island')}"
         status = "" if trace.status == "ok" else f", {trace.status}"
-        page.paragraph(f"ends as {ends}{status}", "soft", Span("  "))
+        page.paragraph(f"ends as {size}{status}", "soft", Span("  "))
 
 
-def _totals(trace: Trace) -> dict[str, int]:
+def _final_counts(trace: Trace) -> dict[str, int]:
+    """Count the ops and islands at the end of a trace."""
     graph = trace.at("end")
     return {"op_count": len(graph.ops()), "island_count": len(IslandModel(graph).islands)}
 
 
 def divergence_report(traces: Sequence[Trace], found: Divergence | None) -> dict[str, Any]:
+    """The JSON form of a divergence, with each trace's final counts."""
     steps = (found.a, found.b) if found else (None, None)
     sides = {
-        side: _totals(trace) | {"step": step and step_report(trace, step)}
+        side: _final_counts(trace) | {"step": step and step_report(trace, step)}
         for side, trace, step in zip("ab", traces, steps, strict=True)
     }
     return {"schema": SCHEMA, "same": found is None, **sides}

@@ -1,4 +1,4 @@
-"""Which ops and values of two graphs are the same, when their ids say nothing.
+"""Matching the ops and values of two graphs whose ids are unrelated.
 
 Ops are paired by guesses, and each pair is then checked in full. So graphs with nothing removed,
 added or changed are equal, however good the guesses were.
@@ -8,19 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from graphscope.compare.op_signatures import Outline
+from graphscope.compare.op_signatures import OpSignatures
 from graphscope.compare.pairing import Pairing
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 
 
 def match(old: Graph, new: Graph) -> Matching:
-    """Names may have shifted and weights may have moved, so the shortest reading wins."""
+    """Match two graphs by each pairing strategy, and return the result with the fewest edits.
+
+    Names may have shifted and weights may have moved, so no one strategy is always best.
+    """
     numbers: dict[Hashable, int] = {}
-    before, after = Outline(old, numbers), Outline(new, numbers)
+    before, after = OpSignatures(old, numbers), OpSignatures(new, numbers)
     found = []
-    for way in (Pairing.by_names, Pairing.by_weights, Pairing.by_order):
-        way(pairing := Pairing(before, after))
+    for strategy in (Pairing.pair_by_names, Pairing.pair_by_weights, Pairing.pair_by_order):
+        strategy(pairing := Pairing(before, after))
         matching = Matching(pairing)
         found.append((len(matching.removed() + matching.added() + matching.changed()), matching))
         if found[-1][0] <= 1:
@@ -29,8 +32,12 @@ def match(old: Graph, new: Graph) -> Matching:
 
 
 class Matching:
-    """`ops` and `values` lead from the ids of `new` to those of `old`. Values may correspond
-    though their ops do not: a fused op gives the result of the last op that it replaces."""
+    """Which ops, values and bodies of a new graph correspond to which of an old one.
+
+    `ops`, `values` and `bodies` map the ids of `new` to those of `old`; `before` and `after` are
+    the two graphs' signatures. Values may correspond though their ops do not: a fused op gives the
+    result of the last op that it replaces.
+    """
 
     def __init__(self, pairing: Pairing) -> None:
         self.before, self.after = pairing.old, pairing.new
@@ -38,84 +45,87 @@ class Matching:
         self.ops, self.values = pairing.ops, pairing.values
         self.bodies = {ROOT: ROOT}
         for op in (op for op in self.after.ops.values() if op.id in self.ops):  # outermost first
-            was = self.partner(op)
+            was = self.old_op(op)
             if self.bodies.get(op.body) != was.body or self._is_coincidence(was, op):
                 self._unpair(op)
             else:
                 pairs = zip(op.bodies, was.bodies, strict=True)
-                self.bodies.update((mine, theirs) for (_, mine), (_, theirs) in pairs)
-        inner = [(now, was) for now, was in self.values.items() if self._is_inner(now)]
+                self.bodies.update((new, old) for (_, new), (_, old) in pairs)
+        inner = [(now, was) for now, was in self.values.items() if self._is_intermediate(now)]
         kept = sum(self.new.value(now).name == self.old.value(was).name for now, was in inner)
-        self.names_hold = kept * 2 > len(inner)
-        self._bridge()
+        self.names_are_stable = kept * 2 > len(inner)
+        self._pair_orphan_values()
 
-    def partner(self, new: Op) -> Op:
+    def old_op(self, new: Op) -> Op:
+        """The op of the old graph that is matched with this op of the new one."""
         return self.old.op(self.ops[new.id])
 
     def removed(self) -> list[Op]:
+        """The old graph's ops that have no match."""
         taken = set(self.ops.values())
         return [op for op in self.before.ops.values() if op.id not in taken]
 
     def added(self) -> list[Op]:
+        """The new graph's ops that have no match."""
         return [op for op in self.after.ops.values() if op.id not in self.ops]
 
     def changed(self) -> list[Op]:
-        """As they are in the new graph."""
+        """The new graph's matched ops whose attributes, weights or operands differ."""
         return [op for op in self.after.ops.values() if op.id in self.ops and self._differs(op)]
 
-    def join_fusions(self) -> None:
-        """An op that took in its reader gives that reader's result, so it counts as a new op."""
+    def unpair_fused_ops(self) -> None:
+        """Count a changed op whose old consumers are all gone as a new op that fuses them."""
         taken = set(self.ops.values())
-        spent: set[int | None] = set()  # some tools hand such a result's name on to the new one
+        excluded: set[int | None] = set()  # a compiler may give such an output's name to the new op
         for op in (op for op in self.changed() if op.computes and not op.bodies):
-            was = self.partner(op)
+            was = self.old_op(op)
             readers = [key for _, key in self.before.readers[was.id]]
-            if self.before.natures[was.id] != self.after.natures[op.id] and readers:
+            if self.before.with_weights[was.id] != self.after.with_weights[op.id] and readers:
                 if not taken.intersection(readers):
                     self._unpair(op)
-                    spent.update(was.outputs)
-        self._bridge(spent)
+                    excluded.update(was.outputs)
+        self._pair_orphan_values(excluded)
 
     def _differs(self, op: Op) -> bool:
-        key = self.ops[op.id]
-        wires = [(n, self.values.get(value)) for n, value in self.after.wires[op.id]]
-        return (self.before.natures[key], self.before.wires[key]) != (
-            self.after.natures[op.id],
-            wires,
-        )
+        """Whether a new op's attributes, weights or operands differ from its match's."""
+        key, old, new = self.ops[op.id], self.before, self.after
+        edges = [(n, self.values.get(value)) for n, value in new.edges[op.id]]
+        return old.with_weights[key] != new.with_weights[op.id] or old.edges[key] != edges
 
-    def _is_inner(self, value: int) -> bool:
+    def _is_intermediate(self, value: int) -> bool:
+        """Whether a value of the new graph is neither an input, a constant nor an output."""
         is_output = any(not reader.computes for reader in self.new.readers(value))
         return self.new.producer(value).computes and not is_output
 
     def _is_coincidence(self, was: Op, now: Op) -> bool:
-        """Of one kind, but with no name, weights or neighbour in common."""
+        """Whether two paired ops share their kind, but no name, attributes or neighbour."""
         if not now.computes or was.name == now.name:
             return False
         before, after = self.before, self.after
-        if before.settings[was.id] == after.settings[now.id]:
-            if not after.wires[now.id] or len(after.wires[now.id]) < len(after.operands[now.id]):
+        if before.with_attrs[was.id] == after.with_attrs[now.id]:
+            if not after.edges[now.id] or len(after.edges[now.id]) < len(after.operands[now.id]):
                 return False
-        theirs = {key for _, key in before.sources[was.id] + before.readers[was.id]}
-        mine = after.sources[now.id] + after.readers[now.id]
-        return not any(self.ops.get(key) in theirs for _, key in mine)
+        old_neighbours = {key for _, key in before.producers[was.id] + before.readers[was.id]}
+        neighbours = after.producers[now.id] + after.readers[now.id]
+        return not any(self.ops.get(key) in old_neighbours for _, key in neighbours)
 
     def _unpair(self, op: Op) -> None:
+        """Drop a new op and its outputs from the matching."""
         del self.ops[op.id]
         for value in op.outputs:
             self.values.pop(value or 0, None)
 
-    def _bridge(self, spent: Iterable[int | None] = ()) -> None:
-        """Results of removed and added ops that have one name, or feed one place."""
+    def _pair_orphan_values(self, excluded: Iterable[int | None] = ()) -> None:
+        """Match outputs of removed and added ops that have one name, or feed the same operand."""
         olds = {value: op for op in self.removed() for value in op.outputs if value}
         news = {value: op for op in self.added() for value in op.outputs if value}
-        for value in (*self.values.values(), *spent):
+        for value in (*self.values.values(), *excluded):
             olds.pop(value or 0, None)
-        named = {self.old.value(value).name: value for value in olds if self.names_hold}
+        named = {self.old.value(value).name: value for value in olds if self.names_are_stable}
         pairs = [(named.get(self.new.value(value).name), value) for value in news]
         for now, was in self.ops.items():
-            theirs = dict(self.before.wires[was])
-            pairs += [(theirs.get(n), value) for n, value in self.after.wires[now]]
+            old_edges = dict(self.before.edges[was])
+            pairs += [(old_edges.get(n), value) for n, value in self.after.edges[now]]
         for old, new in pairs:
             if old in olds and new in news and new not in self.values:
                 if self.bodies.get(news[new].body) == olds[old].body:

@@ -1,174 +1,202 @@
-"""Ways to guess which op of one graph is which of another. A bad guess only makes a diff longer."""
+"""Heuristics that guess which op of one graph is which of another.
+
+A bad guess only makes a diff longer.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from graphscope.compare.alignment import aligned
-from graphscope.compare.op_signatures import Outline
-from graphscope.ir.records import ROOT, Op
+from graphscope.compare.alignment import align
+from graphscope.compare.op_signatures import OpSignatures, required_inputs
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import ROOT
 
-Key = Callable[[Outline, int], Hashable]
-
-
-def _nature(side: Outline, key: int) -> int:
-    return side.natures[key]
+# What an op is known by, given its graph's signatures and its id. None matches nothing.
+OpKey = Callable[[OpSignatures, int], Hashable]
 
 
-def _setting(side: Outline, key: int) -> int:
-    return side.settings[key]
+def _weights_key(side: OpSignatures, key: int) -> int:
+    """Identify an op by its kind, attributes and weights."""
+    return side.with_weights[key]
 
 
-def _kind(side: Outline, key: int) -> int:
-    return side.kinds[key]
+def _attrs_key(side: OpSignatures, key: int) -> int:
+    """Identify an op by its kind and attributes."""
+    return side.with_attrs[key]
 
 
-def _context(side: Outline, key: int) -> Hashable:
-    return side.pasts[key], side.futures[key]
+def _kind_key(side: OpSignatures, key: int) -> int:
+    """Identify an op by its kind alone."""
+    return side.by_kind[key]
 
 
-def _future(side: Outline, key: int) -> Hashable:
-    return side.futures[key]
+def _context_key(side: OpSignatures, key: int) -> Hashable:
+    """Identify an op by everything upstream and downstream of it."""
+    return side.upstream[key], side.downstream[key]
 
 
-def _weighted(side: Outline, key: int) -> Hashable:
-    return side.natures[key] if len(side.wires[key]) < len(side.operands[key]) else None
+def _downstream_key(side: OpSignatures, key: int) -> Hashable:
+    """Identify an op by everything downstream of it."""
+    return side.downstream[key]
 
 
-def _name(side: Outline, key: int) -> Hashable:
-    return side.kinds[key], side.ops[key].name
+def _key_if_weighted(side: OpSignatures, key: int) -> Hashable:
+    """Identify an op by its weights, or give None if it has no constant operand."""
+    return side.with_weights[key] if len(side.edges[key]) < len(side.operands[key]) else None
 
 
-def _result_name(side: Outline, key: int) -> Hashable:
+def _name_key(side: OpSignatures, key: int) -> Hashable:
+    """Identify an op by its kind and name."""
+    return side.by_kind[key], side.ops[key].name
+
+
+def _output_name_key(side: OpSignatures, key: int) -> Hashable:
+    """Identify an op by its kind and the name of its first output."""
     results = side.ops[key].outputs
-    return next(((side.kinds[key], side.graph.value(v).name) for v in results if v), None)
+    return next(((side.by_kind[key], side.graph.value(v).name) for v in results if v), None)
 
 
 class Pairing:
-    """`ops` and `values` lead from the ids of `new` to those of `old`."""
+    """A growing set of guesses that an op of the new graph is an op of the old one.
 
-    def __init__(self, old: Outline, new: Outline) -> None:
+    `ops` and `values` map the ids of `new` to those of `old`. Inputs and outputs are paired at
+    once.
+    """
+
+    def __init__(self, old: OpSignatures, new: OpSignatures) -> None:
         self.old, self.new = old, new
         self.ops: dict[int, int] = {}
         self.values: dict[int, int] = {}
         self._taken: set[int] = set()
-        for ends in (_fed, lambda side: side.graph.outputs()):
-            olds, news = ([op.id for op in ends(side)] for side in (old, new))
-            self._pair_unique(_name, olds, news)
-            olds, news = self._spare(olds, news)
+        for ports in (required_inputs, Graph.outputs):
+            olds, news = ([op.id for op in ports(side.graph)] for side in (old, new))
+            self._pair_unique(_name_key, olds, news)
+            olds, news = self._unpaired(olds, news)
             for was, now in zip(olds, news, strict=True) if len(olds) == len(news) else ():
                 self._pair(was, now)
 
-    def by_names(self) -> None:
-        self._pair_unique(_result_name, self.old.ops, self.new.ops)
-        self._forwards(_nature)
-        self._pair_unique(_name, self.old.ops, self.new.ops)
-        self.by_weights()
+    def pair_by_names(self) -> None:
+        """Pair ops by their names and their outputs' names, and the rest as `pair_by_weights`."""
+        self._pair_unique(_output_name_key, self.old.ops, self.new.ops)
+        self._pair_by_operands(_weights_key)
+        self._pair_unique(_name_key, self.old.ops, self.new.ops)
+        self.pair_by_weights()
 
-    def by_weights(self) -> None:
-        for key in (_context, _weighted):
+    def pair_by_weights(self) -> None:
+        """Pair ops that have a unique context or weights, and the rest as `pair_by_order`."""
+        for key in (_context_key, _key_if_weighted):
             self._pair_unique(key, self.old.ops, self.new.ops)
-        self._forwards(_nature)
-        self._spread(_nature, in_place=False)  # so that swapped operands are seen as that
-        self.by_order()
+        self._pair_by_operands(_weights_key)
+        self._pair_neighbours(_weights_key, same_position=False)  # to see swapped operands
+        self.pair_by_order()
 
-    def by_order(self) -> None:
-        for token in (_nature, _setting, _kind):
-            self._forwards(token)
-            self._spread(token)
-            self._spread(_future)
-            self._align(token)
-            self._spread(_nature)
-        self._pair_unique(_context, self.old.ops, self.new.ops)
+    def pair_by_order(self) -> None:
+        """Pair ops by their place among those already paired, under ever coarser signatures."""
+        for key_of in (_weights_key, _attrs_key, _kind_key):
+            self._pair_by_operands(key_of)
+            self._pair_neighbours(key_of)
+            self._pair_neighbours(_downstream_key)
+            self._pair_by_alignment(key_of)
+            self._pair_neighbours(_weights_key)
+        self._pair_unique(_context_key, self.old.ops, self.new.ops)
 
-    def _spare(self, olds: Iterable[int], news: Iterable[int]) -> tuple[list[int], list[int]]:
+    def _unpaired(self, olds: Iterable[int], news: Iterable[int]) -> tuple[list[int], list[int]]:
+        """Filter old and new op ids down to those that have no partner yet."""
         return [k for k in olds if k not in self._taken], [k for k in news if k not in self.ops]
 
     def _pair(self, was: int, now: int) -> list[int]:
-        """The new ops that this pairs. The ends of a body go only with their owner."""
+        """Pair two ops if both are free and of one kind, and return the new ops that this pairs.
+
+        The inputs and outputs of a body are paired only along with their owner.
+        """
         op = self.new.ops[now]
         if was in self._taken or now in self.ops or not (op.computes or op.body == ROOT):
             return []
-        if self.old.kinds[was] != self.new.kinds[now]:
+        if self.old.by_kind[was] != self.new.by_kind[now]:
             return []
-        news = [now, *self.new.ends[now]]
-        for a, b in zip([was, *self.old.ends[was]], news, strict=True):
+        news = [now, *self.new.body_io[now]]
+        for a, b in zip([was, *self.old.body_io[was]], news, strict=True):
             self.ops[b] = a
             self._taken.add(a)
             results = zip(self.new.ops[b].outputs, self.old.ops[a].outputs, strict=False)
-            self.values.update((mine, theirs) for mine, theirs in results if mine and theirs)
+            self.values.update((new, old) for new, old in results if new and old)
         return news
 
-    def _pair_unique(self, key: Key, olds: Iterable[int], news: Iterable[int]) -> None:
-        olds, news = self._spare(olds, news)
-        self._pair_alone(
-            [(key(self.old, k), k) for k in olds], [(key(self.new, k), k) for k in news]
-        )
+    def _pair_unique(self, key: OpKey, olds: Iterable[int], news: Iterable[int]) -> None:
+        """Pair the unpaired ops whose key occurs exactly once on each side."""
+        olds, news = self._unpaired(olds, news)
+        old_keys = [(key(self.old, k), k) for k in olds]
+        self._pair_singletons(old_keys, [(key(self.new, k), k) for k in news])
 
-    def _pair_alone(
+    def _pair_singletons(
         self, olds: Sequence[tuple[Hashable, int]], news: Sequence[tuple[Hashable, int]]
     ) -> list[int]:
-        """Those whose key is theirs alone. Twins wait for evidence from another direction."""
-        theirs, paired = _groups(olds), []
-        for key, mine in _groups(news).items():
-            if key is not None and len(mine) == 1 == len(theirs.get(key, ())):
-                paired += self._pair(theirs[key][0], mine[0])
+        """Pair the (key, op id) entries whose key is unique on each side; return the new ops.
+
+        Ops that share a key wait for evidence from another direction.
+        """
+        old_groups, paired = _group_by_key(olds), []
+        for key, group in _group_by_key(news).items():
+            if key is not None and len(group) == 1 == len(old_groups.get(key, ())):
+                paired += self._pair(old_groups[key][0], group[0])
         return paired
 
-    def _forwards(self, token: Key) -> None:
-        """The same op on the same operands."""
+    def _pair_by_operands(self, key_of: OpKey) -> None:
+        """Pair ops that have the same key and already paired operands, in topological order."""
         old, new = self.old, self.new
-        olds, news = self._spare(old.order, new.order)
-        theirs = _groups([((token(old, k), *old.wires[k]), k) for k in olds])
-        twins = _groups([((token(new, k), *new.wires[k]), k) for k in news])
+        olds, news = self._unpaired(old.order, new.order)
+        old_groups = _group_by_key([((key_of(old, k), *old.edges[k]), k) for k in olds])
+        twins = _group_by_key([((key_of(new, k), *new.edges[k]), k) for k in news])
         for key in news:
-            wires = ((n, self.values.get(value)) for n, value in new.wires[key])
-            found = theirs.get((token(new, key), *wires), ())
-            if len(found) == 1 == len(twins[token(new, key), *new.wires[key]]):
+            edges = ((n, self.values.get(value)) for n, value in new.edges[key])
+            found = old_groups.get((key_of(new, key), *edges), ())
+            if len(found) == 1 == len(twins[key_of(new, key), *new.edges[key]]):
                 self._pair(found[0], key)
 
-    def _spread(self, token: Key, *, in_place: bool = True) -> None:
-        """What feeds the same op, or reads it."""
+    def _pair_neighbours(self, key_of: OpKey, *, same_position: bool = True) -> None:
+        """Pair the producers and consumers of paired ops by their keys, spreading outwards."""
         old, new = self.old, self.new
+        directions = (old.producers, new.producers), (old.readers, new.readers)
         queue = [key for key in reversed(new.order) if key in self.ops]
         for key in queue if len(self.ops) < len(new.ops) else ():
-            for theirs, mine in ((old.sources, new.sources), (old.readers, new.readers)):
-                news = [(n, k) for n, k in mine[key] if k not in self.ops]
+            for old_edges, new_edges in directions:
+                news = [(n, k) for n, k in new_edges[key] if k not in self.ops]
                 if news:
-                    olds = [(n, k) for n, k in theirs[self.ops[key]] if k not in self._taken]
-                    queue += self._pair_alone(
-                        [((n * in_place, token(old, k)), k) for n, k in olds],
-                        [((n * in_place, token(new, k)), k) for n, k in news],
+                    olds = [(n, k) for n, k in old_edges[self.ops[key]] if k not in self._taken]
+                    queue += self._pair_singletons(
+                        [((n * same_position, key_of(old, k)), k) for n, k in olds],
+                        [((n * same_position, key_of(new, k)), k) for n, k in news],
                     )
 
-    def _align(self, token: Callable[[Outline, int], int]) -> None:
-        """What lies between two edits has no paired neighbour, so line up the two orders. Each
-        stretch of unpaired ops goes with the one that follows the same op."""
-        theirs = _stretches(self.old.order, {key: key for key in self._taken})
-        for after, news in _stretches(self.new.order, self.ops).items():
-            olds = theirs.get(after, [])
-            a, b = [token(self.old, k) for k in olds], [token(self.new, k) for k in news]
-            for i, j in aligned(a, b):
+    def _pair_by_alignment(self, key_of: Callable[[OpSignatures, int], int]) -> None:
+        """Pair ops by aligning each run of unpaired ops with the run after the same old op.
+
+        This finds what lies between two edits, which has no paired neighbour.
+        """
+        old_runs = _unpaired_runs(self.old.order, {key: key for key in self._taken})
+        for after, news in _unpaired_runs(self.new.order, self.ops).items():
+            olds = old_runs.get(after, [])
+            a, b = [key_of(self.old, k) for k in olds], [key_of(self.new, k) for k in news]
+            for i, j in align(a, b):
                 self._pair(olds[i], news[j])
 
 
-def _fed(side: Outline) -> list[Op]:
-    return [op for op in side.graph.inputs() if "default" not in op.attrs]
-
-
-def _groups(items: Sequence[tuple[Hashable, int]]) -> dict[Hashable, list[int]]:
+def _group_by_key(items: Sequence[tuple[Hashable, int]]) -> dict[Hashable, list[int]]:
+    """Group (key, op id) entries by key, without repeats."""
     groups: dict[Hashable, list[int]] = {}
     for key, item in dict.fromkeys(items):
         groups.setdefault(key, []).append(item)
     return groups
 
 
-def _stretches(order: Sequence[int], paired: dict[int, int]) -> dict[int, list[int]]:
-    stretches: dict[int, list[int]] = {}
+def _unpaired_runs(order: Sequence[int], paired: dict[int, int]) -> dict[int, list[int]]:
+    """Split an order into runs of unpaired ops, each under the old id of the op before it."""
+    runs: dict[int, list[int]] = {}
     after = ROOT
     for key in order:
         if key in paired:
             after = paired[key]
         else:
-            stretches.setdefault(after, []).append(key)
-    return stretches
+            runs.setdefault(after, []).append(key)
+    return runs

@@ -1,1 +1,1 @@
-"""`--with`: tracing other compilers, through one adapter each."""
+"""`--with`: tracing external compilers, through one adapter each."""

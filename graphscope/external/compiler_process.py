@@ -1,85 +1,76 @@
-"""Another compiler, at arm's length: in a child process, and with a folder of its own."""
+"""An external compiler running in a child process, and the model files that it is given."""
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 import errno
 import itertools
 import os
-import shutil
-import signal
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from graphscope.base.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.base.files import read_bytes, whole_file
 from graphscope.external.adapters import COMPILERS
-from graphscope.external.adapters.base import Snapshot, cause_of_death
-from graphscope.external.wire import receive, send
+from graphscope.external.events import EVENT_TYPES, CompilerEvent
 from graphscope.formats import undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ir.tensor import Tensor
 from graphscope.ops.own import is_layer
+from graphscope.process.child import NO_ROOM_ADVICE, ChildProcess
 
-_QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PROBE_BYTES = 1 << 14
-_NO_ROOM = "free some disk space, or point TMPDIR at another disk."
+_CHILD = """
+from graphscope.external.worker import serve_adapter
+from {0.__module__} import {0.__name__}
+serve_adapter({0.__name__}())
+"""
 
 
 class ToolFailed(Exception):
-    """The compiler raised, or its process died. `place` is the pass, if that is known."""
+    """The external compiler raised, or its process died. `pass_name` is "" if it is not known."""
 
-    def __init__(self, text: str, place: str = "", *, crashed: bool = False) -> None:
+    def __init__(self, text: str, pass_name: str = "", *, crashed: bool = False) -> None:
         super().__init__(text)
-        self.place, self.crashed = place, crashed
+        self.pass_name, self.crashed = pass_name, crashed
 
 
 class Tool:
+    """An external compiler's adapter, served by a child process that restarts after a crash."""
+
     def __init__(self, name: str) -> None:
         if name not in COMPILERS:
             hint = suggestion(str(name), COMPILERS)
             raise GraphscopeError(f"{name!r} is not a compiler that we can trace; {hint}")
         self.compiler, self.name, self.version = COMPILERS[name], name, ""
-        try:
-            self.folder = Path(tempfile.mkdtemp(prefix="graphscope-"))
-        except OSError as error:
-            text = f"cannot make a temporary folder for {name} ({one_line(error)})"
-            raise GraphscopeError(f"{text}; {_NO_ROOM}") from None
+        self._child = ChildProcess(_CHILD.format(type(self.compiler)))  # it imports while we work
+        self.folder = self._child.folder
         self._files = itertools.count()
-        self._child: subprocess.Popen[bytes] | None = None
-        # Also at exit, for an interrupt that comes outside the `with`.
-        atexit.register(self._close)
-        self._started = False
-        self._spawn()  # it imports while we work
+        self._is_ready = self._is_streaming = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
-        atexit.unregister(self._close)
+        self._child.close()
 
-    def _close(self) -> None:
-        self._stop()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-    def new_path(self, suffix: str = "") -> Path:
+    def _new_path(self, suffix: str = "") -> Path:
+        """An unused path in the child's folder."""
         return self.folder / f"{next(self._files)}{suffix}"
 
     def case_file(self, model: bytes) -> Path:
-        """Each takes the place of the last."""
+        """Write a serialized model into the folder, over the last one, and return its path."""
         with whole_file(path := self.folder / "case.onnx") as file:
             file.write(model)
         return path
 
     def file_for(self, graph: Graph, *, as_loaded: bool) -> Path:
-        """The user's own file if it will do, since even an export can hide a fault."""
+        """Return a file of `graph` that the compiler can read, and write one if need be.
+
+        If the graph is `as_loaded`, the user's own file is best: even an export can hide a fault.
+        """
         from graphscope.formats.onnx.writer import save_model
         from graphscope.ops.expansions import has_expansion
 
@@ -89,13 +80,13 @@ class Tool:
             if all(path == files[0].with_suffix(path.suffix) for path in files):
                 require_weights(graph)
                 return files[0].absolute()
-        path = self.new_path(".onnx")  # some go by the suffix
+        path = self._new_path(".onnx")  # some go by the suffix
         if len(files) == 1 and is_binary_onnx(files[0]):
             require_weights(graph)
             path.symlink_to(files[0].absolute())
             return path
-        bare = (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind))
-        if op := next(bare, None):
+        unexportable = (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind))
+        if op := next(unexportable, None):
             raise GraphscopeError(
                 f"{graph.source.name}: {self.name} is given ONNX, which has no {op.kind}; "
                 f"--output can cut the model before {op.name}."
@@ -104,15 +95,24 @@ class Tool:
         return path
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        *_, result = self._replies(method, arguments)
-        return result
+        """Call a method of the adapter in the child, and return its result or raise ToolFailed."""
+        if self._is_streaming:  # events that nobody read would be taken for this reply
+            self._restart()
+        self.started()
+        self._child.channel.put((method, *arguments))
+        return self._receive()
 
-    def snapshots(self, model: Path) -> Iterator[Snapshot]:
-        replies = self._replies("snapshots", (str(model), str(self.new_path())))
-        return (Snapshot(*reply) for reply in replies if reply is not None)
+    def events(self, model: Path) -> Iterator[CompilerEvent]:
+        """Compile a model file, and yield the adapter's events as they arrive."""
+        reply = self.ask("events", model, self._new_path())
+        while reply is not None:
+            self._is_streaming = True
+            yield EVENT_TYPES[reply[0]](*reply[1:])
+            self._is_streaming = False
+            reply = self._receive()
 
     def require_room(self) -> None:
-        """Raise if its folder is full, which compilers report as a fault of the model's."""
+        """Raise if the folder's disk is full, which compilers report as a fault of the model's."""
         try:
             sizes = [path.lstat().st_size for path in self.folder.rglob("*")]
             with tempfile.TemporaryFile(dir=self.folder) as file:
@@ -123,39 +123,33 @@ class Tool:
                 raise self._no_room() from None
 
     def _no_room(self) -> GraphscopeError:
-        place = self.folder.parent
-        return GraphscopeError(f"{place}: {self.name} cannot write there; {_NO_ROOM}")
+        """The error for a temporary folder whose disk is full."""
+        where = self.folder.parent
+        return GraphscopeError(f"{where}: {self.name} cannot write there; {NO_ROOM_ADVICE}")
 
-    def started(self) -> subprocess.Popen[bytes]:
-        """Its process, once that has imported the compiler."""
-        child = self._child or self._spawn()
-        if not self._started:
-            self._started = True
+    def started(self) -> None:
+        """Wait until the child has imported the compiler, and set `version`; raise if it cannot."""
+        if not self._is_ready:
+            self._is_ready = True
             try:
-                self.version = self._reply(child)[1]
+                self.version = self._receive()
             except ToolFailed as failure:
                 raise GraphscopeError(f"{self.name} does not start ({failure}).") from None
-        return child
 
-    def _replies(self, method: str, arguments: tuple[Any, ...]) -> Iterator[Any]:
-        child = self.started()
-        assert child.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
-            send(child.stdin, (method, *arguments))
-        status = "more"
-        while status == "more":
-            status, value = self._reply(child)
-            yield value
+    def _restart(self) -> None:
+        """Replace the child with one that has yet to report that it is ready."""
+        self._child.restart()
+        self._is_ready = self._is_streaming = False
 
-    def _reply(self, child: subprocess.Popen[bytes]) -> tuple[str, Any]:
-        assert child.stdout is not None
+    def _receive(self) -> Any:
+        """Return the value of the child's next reply, or raise the error that it stands for."""
         try:
-            status, value = receive(child.stdout)
+            status, value = self._child.channel.get()
         except EOFError:
-            code = child.wait()
-            self._stop()
+            cause = self._child.wait().cause
             self.require_room()
-            raise ToolFailed(cause_of_death(code), crashed=True) from None
+            self._restart()
+            raise ToolFailed(f"its process died with {cause}", crashed=True) from None
         if status == "missing":
             raise GraphscopeError(
                 f"--with {self.name} needs a package that is not installed; "
@@ -164,42 +158,24 @@ class Tool:
         if status == "cannot":
             raise GraphscopeError(
                 f"this version of {self.name} cannot be stepped, as {value}; "
-                f"{self.compiler.tested} can."
+                f"{self.compiler.tested_version} can."
             )
-        if status == "failed" and any(os.strerror(n).lower() in value[1].lower() for n in _FULL):
-            raise self._no_room()
         if status == "failed":
+            pass_name, text = value
+            if any(os.strerror(number).lower() in text.lower() for number in _FULL):
+                raise self._no_room()
             self.require_room()
-            raise ToolFailed(value[1], value[0])
-        return status, value
-
-    def _spawn(self) -> subprocess.Popen[bytes]:
-        self._child = child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "graphscope.external.worker", self.name, self.folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | _QUIET | {"TMPDIR": str(self.folder)},
-            start_new_session=True,  # Ctrl+C is ours to handle
-        )
-        assert child.stdin is not None
-        send(child.stdin, ["start"])
-        self._started = False
-        return child
-
-    def _stop(self) -> None:
-        if (child := self._child) is not None:
-            with contextlib.suppress(BrokenPipeError, ProcessLookupError), child:
-                os.killpg(child.pid, signal.SIGKILL)  # its own group, which has its children too
-            self._child = None
+            raise ToolFailed(text, pass_name)
+        return value
 
 
 def require_weights(graph: Graph) -> None:
-    """Before a file goes to another tool, which would read weights from where we refuse to."""
+    """Raise unless we may read all the graph's weights; an external compiler would not check."""
     for op in graph.store.ops.values():
         for tensor in (each for each in op.attrs.values() if isinstance(each, Tensor)):
             tensor.digest()
 
 
 def is_binary_onnx(path: Path) -> bool:
+    """Whether a file begins as an ONNX protobuf does, whatever its suffix."""
     return os.path.isfile(path) and read_bytes(path, 1) == b"\x08"

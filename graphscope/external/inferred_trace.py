@@ -1,16 +1,19 @@
-"""A trace from snapshots: each pass is the difference between two, with a step for each region."""
+"""Building a trace from snapshots, and from any decisions that an external compiler reports."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from graphscope.base.errors import InvariantError
-from graphscope.compare.comparison import changed_ends, changed_opsets
+from graphscope.compare.comparison import changed_io, changed_opsets
 from graphscope.compare.matching import match
-from graphscope.compare.patcher import Replay
+from graphscope.compare.patcher import GraphPatcher
 from graphscope.compare.regions import Region, regions_of, whole_region
+from graphscope.external.decision_steps import DecisionApplier
+from graphscope.external.events import DecisionEvent
 from graphscope.ir.graph import Graph
+from graphscope.ir.islands import IslandModel
 from graphscope.ir.names import Namer
 from graphscope.ir.records import Change
 from graphscope.ir.steps import Refusal, Step
@@ -18,68 +21,87 @@ from graphscope.ops.inference.whole_graph import infer_graph
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import Header
 
+_Rewrite = tuple[tuple[int, ...], tuple[Change, ...]]  # a step's `about` and `changes`
+
 
 class InferredTrace:
-    """Grows `trace` by a pass for each snapshot. Ids are the first graph's, and then new ones."""
+    """Builds `trace` a pass at a time. Ids are the first graph's, and then new ones."""
 
     def __init__(self, first: Graph, header: Header) -> None:
         self._graph = with_types(first)
         self.trace = Trace(self._graph, header)
         self._ids = itertools.count(first.store.first_free_id())
-        self._names = Namer()
+        self._pass_names = Namer()
+        self._applier: DecisionApplier | None = None  # of the graph since the last snapshot
 
     def add(self, name: str, snapshot: Graph | None, doc: str = "", *, keep: bool = False) -> bool:
-        """True if it changed anything. If not, the pass is recorded only with `keep`."""
-        steps = self._steps_to(with_types(snapshot)) if snapshot else []
-        if steps or keep:
-            self._begin(name, doc)
-        for about, changes in steps:
+        """Add a pass with a step for each region where `snapshot` differs from the graph so far.
+
+        Returns whether there was any. If not, the pass is recorded only with `keep`.
+        """
+        rewrites = self._rewrite_to(with_types(snapshot)) if snapshot else []
+        if rewrites or keep:
+            self._begin_pass(name, doc)
+        for about, changes in rewrites:
             self.trace.add_step(Step(len(self.trace.steps) + 1, name, "applied", about, changes))
-        return bool(steps)
+        return bool(rewrites)
+
+    def add_decisions(self, name: str, events: Iterable[DecisionEvent]) -> None:
+        """Add a pass with a step for each decision; raise InvariantError if one does not fit."""
+        self._begin_pass(name, "", "partition", inferred=False)
+        applier = self._applier = self._applier or DecisionApplier(self._graph, self._ids)
+        for event in events:
+            if step := applier.apply(event, len(self.trace.steps) + 1):
+                self.trace.add_step(step)
+        IslandModel(self._graph).in_execution_order()  # once, as at each merge it is quadratic
 
     def fail(self, name: str, text: str) -> None:
-        self._begin(name, "")
+        """End the trace with a pass of one failed step."""
+        self._begin_pass(name, "")
         number = len(self.trace.steps) + 1
         self.trace.add_step(Step(number, name, "failed", reason=Refusal("error", text)))
         self.trace.finish(f"{self._graph.source.name}: {name} failed: {text}.")
 
     def finish(self) -> Trace:
+        """Mark the trace as complete, unless it has failed, and return it."""
         if self.trace.status == "unfinished":
             self.trace.finish(None)
         return self.trace
 
-    def _begin(self, name: str, doc: str) -> None:
-        """A pass that runs again is NAME_2, so that a STEP can name it."""
-        self.trace.begin_pass(self._names.unique(name), "simplify", doc, None, inferred=True)
+    def _begin_pass(
+        self, name: str, doc: str, stage: str = "simplify", inferred: bool = True
+    ) -> None:
+        """Begin a pass. One that runs again is NAME_2, so that a STEP can name it."""
+        self.trace.begin_pass(self._pass_names.unique(name), stage, doc, None, inferred)
 
-    def _steps_to(self, new: Graph) -> list[tuple[tuple[int, ...], tuple[Change, ...]]]:
+    def _rewrite_to(self, new: Graph) -> list[_Rewrite]:
+        """Edit the graph until it equals `new`: a region at a time, or failing that all at once."""
         matching = match(self._graph, new)
-        matching.join_fusions()
+        matching.unpair_fused_ops()
         regions, whole = regions_of(matching), [whole_region(matching)]
-        replay = Replay(matching, self._ids)
+        patcher = GraphPatcher(matching, self._ids)
         is_new_opset = bool(changed_opsets(self._graph, new))  # every op must move to it at once
-        if not (regions or is_new_opset or changed_ends(matching) or replay.has_new_islands()):
+        if not (regions or is_new_opset or changed_io(matching) or patcher.has_new_islands()):
             return []
         try:
-            return self._play(replay, regions if regions and not is_new_opset else whole)
+            return self._patch(patcher, regions if regions and not is_new_opset else whole)
         except InvariantError:  # as when one region alone makes a cycle
-            return self._play(Replay(matching, self._ids), whole)
+            return self._patch(GraphPatcher(matching, self._ids), whole)
 
-    def _play(
-        self, replay: Replay, regions: Sequence[Region]
-    ) -> list[tuple[tuple[int, ...], tuple[Change, ...]]]:
-        steps = []
+    def _patch(self, patcher: GraphPatcher, regions: Sequence[Region]) -> list[_Rewrite]:
+        """Apply each region as one rewrite, and make the result the graph so far."""
+        rewrites = []
         for region in regions:
-            about = replay.apply(region)
+            about = patcher.apply(region)
             if region is regions[-1]:
-                replay.catch_up()
-            steps.append((about, replay.take_changes()))
-        self._graph = replay.graph
-        return steps
+                patcher.apply_remainder()
+            rewrites.append((about, patcher.take_changes()))
+        self._graph, self._applier = patcher.graph, None
+        return rewrites
 
 
 def with_types(graph: Graph) -> Graph:
-    """Snapshots seldom state the types of their values."""
+    """A copy of the graph with its values' types inferred, which snapshots seldom state."""
     typed = graph.copy()
     if graph.opset():
         for key, type_ in infer_graph(graph).types.items():

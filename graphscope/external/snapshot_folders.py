@@ -1,4 +1,4 @@
-"""A folder of numbered snapshots as a trace."""
+"""Reading a folder of numbered snapshots as a trace."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.base.files import is_inside
-from graphscope.compare.patcher import detached
+from graphscope.compare.patcher import with_loaded_weights
 from graphscope.external.inferred_trace import InferredTrace
 from graphscope.formats import read_model
 from graphscope.formats.unsupported import SAVED_MODEL
@@ -21,12 +21,12 @@ _SUFFIXES = (".dot", ".gv", ".onnx", ".xml")
 
 
 def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
-    """The first file is the start, and each later one the end of a pass that is named after it."""
+    """Build a trace that starts at a folder's first file, with a pass named after each other."""
     files = _snapshots_in(folder)
     first = read_model(files[0])
     # No one file is the trace's source, so a saved trace holds all of its weights itself.
     for op in list(first.store.ops.values()):
-        first.store.write("op", op.id, detached(op))
+        first.store.write("op", op.id, with_loaded_weights(op))
     sources = list(first.source.files)
     first.source = Source(folder.resolve().name)
     inferred = InferredTrace(first, Header({}, {}, {}))
@@ -40,6 +40,7 @@ def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
 
 
 def _snapshots_in(folder: Path) -> list[Path]:
+    """List a folder's model and DOT files in order; raise if there are none, or one links out."""
     try:
         visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
@@ -52,8 +53,9 @@ def _snapshots_in(folder: Path) -> list[Path]:
         raise GraphscopeError(f"{folder}: this is {SAVED_MODEL}.")
     if not (files := [path for path in named if not os.path.isdir(path)]):
         raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
-    return sorted(files, key=_natural)
+    return sorted(files, key=_natural_order)
 
 
-def _natural(path: Path) -> list[str | int]:
+def _natural_order(path: Path) -> list[str | int]:
+    """A sort key that puts 9.onnx before 10.onnx."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.name))]

@@ -1,15 +1,17 @@
-"""Another compiler's run as a trace."""
+"""Recording an external compiler's run as a trace."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain, groupby
 from pathlib import Path
+from typing import cast
 
-from graphscope.backends.onnxruntime import nchwc
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, InvariantError, one_line
 from graphscope.compiler.driver import as_asked
 from graphscope.compiler.options import ENDS, Options
 from graphscope.external.compiler_process import Tool, ToolFailed
+from graphscope.external.events import CompilerEvent, DecisionEvent, Snapshot
 from graphscope.external.inferred_trace import InferredTrace
 from graphscope.formats.dot import read_dot
 from graphscope.ir.graph import Graph, Source
@@ -24,65 +26,88 @@ def trace_compiler(
     all_passes: bool = False,
     on_pass: Callable[[Trace], object] = id,
 ) -> Trace:
-    with Tool(name) as tool:
-        return trace_tool(tool, *handed_over(tool, graph, options), all_passes, on_pass)
+    """Start the external compiler with this name, and trace its run on `graph`."""
+    with Tool(name) as process:
+        return trace_tool(process, *handed_over(process, graph, options), all_passes, on_pass)
 
 
-def handed_over(tool: Tool, graph: Graph, options: Options) -> tuple[Graph, Path]:
-    """The model with its ends as the options change them, and a file of it."""
+def handed_over(process: Tool, graph: Graph, options: Options) -> tuple[Graph, Path]:
+    """Apply the input and output options, and return the graph and a file of it to compile."""
     if name := next((name for name in options.given() if name not in ENDS), None):
         raise GraphscopeError(
-            f"--with {tool.name} takes the place of our compiler, so of its options only "
+            f"--with {process.name} takes the place of our compiler, so of its options only "
             f"--shape, --output, --mean, --scale and --freeze apply, and not {name}."
         )
-    asked = as_asked(graph, options)
-    return asked, tool.file_for(asked, as_loaded=asked is graph)
+    prepared = as_asked(graph, options)
+    return prepared, process.file_for(prepared, as_loaded=prepared is graph)
 
 
 def trace_tool(
-    tool: Tool,
+    process: Tool,
     graph: Graph,
     model: Path,
     all_passes: bool = False,
     on_pass: Callable[[Trace], object] = id,
 ) -> Trace:
-    """`model` is the file of `graph`. Passes that changed nothing are kept only if asked for."""
-    inferred: InferredTrace | None = None
+    """Trace a running compiler on `model`, the file of `graph`, with `on_pass` after each pass.
 
-    def begun(first: Graph) -> InferredTrace:
-        options: dict[str, object] = {"compiler": tool.name, "compiler_version": tool.version}
-        if tool.name == "onnxruntime":
-            options[nchwc.BLOCK_SIZE_OPTION] = nchwc.block_size()
-        return inferred or InferredTrace(first, Header(options, {}, {}))
+    Passes that changed nothing are kept only with `all_passes`. A failure ends the trace.
+    """
+    builder: InferredTrace | None = None
+
+    def builder_from(first: Graph) -> InferredTrace:
+        """The builder, begun with this graph if there is none yet."""
+        options = {"compiler": process.name, "compiler_version": process.version}
+        backends = dict.fromkeys(process.compiler.backends)
+        header = Header(options | process.compiler.header_options(), backends, {})
+        return builder or InferredTrace(first, header)
 
     try:
-        for name, file, note in tool.snapshots(model):
-            try:
-                snapshot = _read(Path(file), graph.source) if file else None
-            except GraphscopeError as error:
-                tool.require_room()
-                cause = one_line(error).removeprefix(f"{graph.source.name}: ")
-                raise ToolFailed(f"it left an invalid model ({cause})", name) from None
-            inferred = begun(snapshot if snapshot and not name else graph)
-            if name:
-                inferred.add(name, snapshot, note, keep=all_passes and name != "remaining")
-            on_pass(inferred.trace)
+        for _, group in groupby(process.events(model), _pass_key):
+            event = next(group)
+            name = event.pass_name
+            if isinstance(event, Snapshot):
+                snapshot = _read_snapshot(process, event, graph.source)
+                builder = builder_from(snapshot if snapshot and not name else graph)
+                if name:
+                    builder.add(name, snapshot, event.note, keep=all_passes and name != "remaining")
+            else:
+                builder = builder_from(graph)
+                decisions = cast(Iterator[DecisionEvent], chain([event], group))  # noqa: B031
+                try:
+                    builder.add_decisions(name, decisions)
+                except InvariantError as error:
+                    raise ToolFailed(str(error), name) from None
+            on_pass(builder.trace)
     except ToolFailed as failure:
-        if failure.place == "loading":
-            text = f"{tool.name} does not load it, even unoptimised: {failure}"
+        if failure.pass_name == "loading":
+            text = f"{process.name} does not load it, even unoptimised: {failure}"
             raise GraphscopeError(f"{graph.source.name}: {text}.") from None
-        inferred = begun(graph)
-        inferred.fail(failure.place or tool.name, str(failure))
-    return begun(graph).finish()
+        builder = builder_from(graph)
+        builder.fail(failure.pass_name or process.name, str(failure))
+    return builder_from(graph).finish()
 
 
-def _read(path: Path, source: Source) -> Graph:
-    """Into memory, since the file is about to go. Its weights are not those of any source file."""
-    if path.suffix == ".dot":
-        return read_dot(path.read_bytes(), Source(source.name), labels=False)
-    from graphscope.formats.onnx.parse import parse_model
-    from graphscope.formats.onnx.reader import graph_from_model
+def _pass_key(event: CompilerEvent) -> object:
+    """A key that the decisions of one pass share, and that is unique for a snapshot."""
+    return object() if isinstance(event, Snapshot) else event.pass_name
 
+
+def _read_snapshot(process: Tool, snapshot: Snapshot, source: Source) -> Graph | None:
+    """Read a snapshot's file, if it has one, wholly into memory, since the file is about to go."""
+    if not snapshot.file:
+        return None
+    path, fileless = Path(snapshot.file), Source(source.name)  # no source file has its weights
     data = path.read_bytes()
-    path.unlink()
-    return graph_from_model(parse_model(data, source.name), Source(source.name))
+    try:
+        if path.suffix == ".dot":
+            return read_dot(data, fileless, labels=False)
+        from graphscope.formats.onnx.parse import parse_model
+        from graphscope.formats.onnx.reader import graph_from_model
+
+        path.unlink()
+        return graph_from_model(parse_model(data, source.name), fileless)
+    except GraphscopeError as error:
+        process.require_room()
+        cause = one_line(error).removeprefix(f"{source.name}: ")
+        raise ToolFailed(f"it left an invalid model ({cause})", snapshot.pass_name) from None

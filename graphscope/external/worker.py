@@ -1,76 +1,46 @@
-"""The child process in which another compiler runs, so that its crash is only a result."""
+"""The child process in which an external compiler runs, so that its crash is only a result."""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
-import signal
-import sys
-import threading
-import time
-from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 from graphscope.backends.onnxruntime import error_text
-from graphscope.external.adapters import COMPILERS
-from graphscope.external.adapters.base import CannotStep, PassFailed
-from graphscope.external.wire import receive, send
+from graphscope.external.adapters.base import CannotStep, CompilerAdapter, PassFailed
+from graphscope.process.channel import Channel, connect_to_parent
 
-_PLACES = re.compile(
+# Places in the compiler's own source, with which its messages begin.
+_SOURCE_LOCATIONS = re.compile(
     r"OpenCV\([\d.]+\) \S+ error: (\(-2:Unspecified error\))?|in function '\w+'|^> "
     r"|Exception from \S+|(?<=') failed at \S+",
     re.MULTILINE,
 )
 
 
-def main() -> None:
-    """A request is a method's name and arguments. Each reply is a status and a value."""
-    compiler, folder = COMPILERS[sys.argv[1]], sys.argv[2]
-    threading.Thread(target=_leave_with_parent, args=(os.getppid(), folder), daemon=True).start()
-    with suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as replies:
-        os.dup2(2, 1)  # whatever it prints must not land among the replies
-        while True:
-            method, *arguments = receive(sys.stdin.buffer)
-            send(replies, _answer(getattr(compiler, method), arguments, replies))
-    _leave(folder)
+def serve_adapter(adapter: CompilerAdapter) -> None:
+    """Start the adapter, and then call whichever of its methods the parent asks for, for ever."""
+    parent = connect_to_parent()
+    parent.put(_call(adapter, parent, "start"))
+    while True:
+        parent.put(_call(adapter, parent, *parent.get()))
 
 
-def _answer(method: Any, arguments: list[Any], replies: IO[bytes]) -> tuple[str, Any]:
+def _call(adapter: CompilerAdapter, parent: Channel, method: str, *args: Any) -> tuple[str, Any]:
+    """Call an adapter's method, and return a status and a value. Events are sent as they come."""
     try:
-        if method.__name__ != "snapshots":
-            return "ok", method(*arguments)
-        model, folder = arguments
+        if method != "events":
+            return "ok", getattr(adapter, method)(*args)
+        model, folder = args
         os.mkdir(folder)
-        for snapshot in method(model, folder):
-            send(replies, ("more", snapshot))
+        for event in adapter.events(model, folder):
+            parent.put(("ok", (type(event).__name__, *event)))
         return "ok", None
     except PassFailed as failure:
         return "failed", failure.args
     except CannotStep as cause:
         return "cannot", str(cause)
     except Exception as error:
-        missing = isinstance(error.__context__ or error, ModuleNotFoundError)
-        status = "missing" if missing and method.__name__ == "start" else "failed"
-        return status, ("", _plain(error))
-
-
-def _plain(error: Exception) -> str:
-    """Without the places in the compiler's own source, with which its messages begin."""
-    return error_text(Exception(_PLACES.sub("", str(error))))
-
-
-def _leave_with_parent(parent: int, folder: str) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    _leave(folder)
-
-
-def _leave(folder: str) -> None:
-    """The parent was killed, and could not clean up."""
-    shutil.rmtree(folder, ignore_errors=True)
-    os.killpg(os.getpid(), signal.SIGKILL)  # the group that `Tool` made for us, and no other
-
-
-if __name__ == "__main__":
-    main()
+        missing = method == "start" and isinstance(error.__context__ or error, ModuleNotFoundError)
+        text = error_text(Exception(_SOURCE_LOCATIONS.sub("", str(error))))
+        return "missing" if missing else "failed", ("", text)

@@ -1,4 +1,4 @@
-"""Slow questions about a request, put to child processes so that they can be given up."""
+"""The TUI's slow questions, put to child processes so that they can be cancelled."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphscope.process.child import ChildProcess
 from graphscope.request.sources import Request
-from graphscope.session.children import Child
+from graphscope.session.children import start_child
 from graphscope.text.spans import Line, Span
 from graphscope.text.terminal import Choice
 
 
 @dataclass
 class Reply:
-    """The answer so far. `doing` says what is still being worked out."""
+    """The answer to a question so far. `doing` says what is still being worked out."""
 
     lines: list[Line] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
@@ -26,6 +27,7 @@ class Reply:
 
     @classmethod
     def decode(cls, line: bytes) -> Reply:
+        """Rebuild a reply from the line of JSON that the child wrote."""
         reply = cls(**json.loads(line))
         reply.lines = [[Span(*span) for span in row] for row in reply.lines]
         reply.choices = [Choice(*choice) for choice in reply.choices]
@@ -33,31 +35,36 @@ class Reply:
 
 
 class Answerers:
-    """A child keeps its compilation, so it is used again; a busy one gets a twin."""
+    """A pool of child processes that answer questions about one request.
+
+    A child keeps its compilation, so an idle one is used again. If all are busy, another starts.
+    """
 
     def __init__(self, request: Request, inputs: Sequence[str] = ()) -> None:
         self._request, self._inputs = request, list(inputs)
-        self._idle: list[Child] = []
-        self._busy: list[Child] = []
+        self._idle: list[ChildProcess] = []
+        self._busy: list[ChildProcess] = []
         self._lock = threading.Lock()
 
     def ask(self, method: str, **arguments: Any) -> Question:
-        """`method` is one of `answers.Answers`."""
+        """Have a child call a method of `answers.Answers`, and return without waiting for it."""
         with self._lock:
             if not self._idle:
-                self._idle.append(Child("graphscope.session.answers", self._request))
-                self._idle[0].tell(self._inputs)
+                self._idle.append(start_child("graphscope.session.answers", self._request))
+                self._idle[0].channel.put(self._inputs)
             self._busy.append(child := self._idle.pop())
-        child.tell([method, arguments])
+        child.channel.put([method, arguments])
         return Question(self, child)
 
     def close(self) -> None:
+        """Stop every child, idle or busy."""
         with self._lock:
             children, self._idle, self._busy = [*self._idle, *self._busy], [], []
         for child in children:
             child.close()
 
-    def _release(self, child: Child, *, usable: bool) -> None:
+    def release(self, child: ChildProcess, *, usable: bool) -> None:
+        """Take a busy child back: keep it if it is usable and none is idle, or else stop it."""
         with self._lock:
             if child not in self._busy:
                 return
@@ -69,28 +76,30 @@ class Answerers:
 
 
 class Question:
-    def __init__(self, answerers: Answerers, child: Child) -> None:
-        self._answerers, self._child = answerers, child
+    """A question that a child process is working on."""
+
+    def __init__(self, pool: Answerers, child: ChildProcess) -> None:
+        self._pool, self._child = pool, child
         self.cancelled = self.answered = False
 
     def replies(self) -> Iterator[Reply]:
-        """It blocks between them, and ends with one that is `doing` nothing, unless cancelled."""
-        for line in self._child.output:
-            if self.cancelled or not line.endswith(b"\n"):
+        """Yield each reply as it arrives. Unless cancelled, the last one is `doing` nothing."""
+        for line in self._child.channel.lines():
+            if self.cancelled:
                 break
             reply = Reply.decode(line)
             if not reply.doing:
                 self.answered = True
-                self._answerers._release(self._child, usable=True)
+                self._pool.release(self._child, usable=True)
             yield reply
             if self.answered:
                 return
         if not self.cancelled:
-            yield Reply(error=f"The process that was asked died ({self._child.cause_of_death()}).")
-        self._answerers._release(self._child, usable=False)
-        self._child.output.close()
+            yield Reply(error=f"The process that was asked died ({self._child.wait().describe()}).")
+        self._pool.release(self._child, usable=False)
 
     def cancel(self) -> None:
+        """Stop the child in the background, unless it has answered."""
         if not self.answered:
             self.cancelled = True
             threading.Thread(target=self._child.close).start()

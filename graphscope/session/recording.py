@@ -1,4 +1,4 @@
-"""A trace that grows: a child process compiles, so that nothing it does can block the UI."""
+"""A trace that grows while a child process compiles, so that no pass can block the UI."""
 
 from __future__ import annotations
 
@@ -7,16 +7,20 @@ import threading
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.describe.summary import Summaries
+from graphscope.process.child import ChildProcess
 from graphscope.request.sources import Request
-from graphscope.session.children import Child
+from graphscope.session.children import start_child
 from graphscope.trace.file.reader import TraceReader
 from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.model import Trace
 
 
 class Recording:
-    """It starts at once. `trace` and `index` exist after `opened`, and grow while `running`.
-    A source that is a trace already is simply read."""
+    """The trace of a request, with its index and summaries, built in the background.
+
+    It starts at once. `trace` and `index` exist after `opened`, and grow while `running`.
+    A source that is a trace already is simply read.
+    """
 
     trace: Trace
     index: TraceIndex
@@ -28,28 +32,30 @@ class Recording:
         self._failure: BaseException | None = None
         self._open, self._closed = threading.Event(), False
         ready = trace is not None or request.is_trace
-        self._child = None if ready else Child("graphscope.session.recording_child", request)
+        self._child = None if ready else start_child("graphscope.session.recording_child", request)
         self._thread = threading.Thread(target=self._run, args=[trace], daemon=True)
         self._thread.start()
 
     def opened(self) -> Recording:
-        """Waits for the first graph, and raises if there will be none."""
+        """Wait for the first graph and return self, or raise if there will be none."""
         self._open.wait()
         if self._failure is not None:
             raise self._failure
         return self
 
     def wait(self) -> Recording:
+        """Wait for the whole trace and return self, or raise if there is none."""
         self._thread.join()
         return self.opened()
 
     def close(self) -> None:
-        """What has been recorded stays."""
+        """Stop compiling. What has been recorded stays."""
         self._closed = True
         if self._child is not None:
             self._child.close()
 
     def _run(self, trace: Trace | None) -> None:
+        """On the background thread, read or follow the trace to its end, and keep any error."""
         try:
             if self._child is None:
                 self._begin(trace or self.request.trace())
@@ -66,39 +72,38 @@ class Recording:
             self._open.set()
 
     def _begin(self, trace: Trace) -> None:
+        """Set `trace`, `index` and `summaries`. A trace that still grows is opened at once."""
         self.trace, self.index, self.summaries = trace, TraceIndex(trace), Summaries(trace)
         if self._child is not None:
             self._open.set()
 
-    def _follow(self, child: Child) -> None:
+    def _follow(self, child: ChildProcess) -> None:
+        """Add the child's lines to the trace until it ends, and raise if it ended too soon."""
         reader, passes = TraceReader(), 0
-        with child.output as pipe:
-            for line in (line for line in pipe if line.endswith(b"\n")):
-                if line.startswith(b"["):
-                    self._aside(*json.loads(line))
-                    continue
-                reader.feed(line)
-                if reader.trace is None:
-                    continue
-                if not self._open.is_set():
-                    self._begin(reader.trace)
-                self.index.catch_up()
-                if passes < len(self.trace.passes):
-                    self._summarize(passes)
-                    passes += 1
-        where, cause = self.request.source, child.cause_of_death()
+        for line in child.channel.lines():
+            if line.startswith(b"["):  # a message, since each line of a trace is an object
+                kind, text = json.loads(line)
+                if kind == "error":
+                    raise GraphscopeError(text)
+                self.warnings.append(text)
+                continue
+            reader.feed(line)
+            if reader.trace is None:
+                continue
+            if not self._open.is_set():
+                self._begin(reader.trace)
+            self.index.catch_up()
+            if passes < len(self.trace.passes):
+                self._summarize(passes)
+                passes += 1
+        where, cause = self.request.source, child.wait().describe()
         if reader.trace is None:
             raise GraphscopeError(f"{where}: reading it crashed ({cause}).")
         if self.trace.status == "unfinished" and not self._closed:
             place = f" in pass {self.trace.passes[-1].name}" if self.trace.passes else ""
             raise GraphscopeError(f"{where}: the compiler died{place} ({cause}).")
 
-    def _aside(self, kind: str, text: str) -> None:
-        if kind == "error":
-            raise GraphscopeError(text)
-        self.warnings.append(text)
-
     def _summarize(self, count: int) -> None:
-        """Here, because a long pass takes a while to sum up."""
+        """Cache the first `count` passes' summaries, which is too slow for the UI's thread."""
         for run in self.trace.passes[:count]:
             self.summaries.of_pass(run)

@@ -1,8 +1,7 @@
-"""The child of a Recording: compiles, and writes the trace to its standard output."""
+"""The child process of a Recording, which compiles and streams the trace to its parent."""
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from functools import partial
@@ -16,31 +15,23 @@ from graphscope.trace.model import Trace
 
 
 def main() -> None:
-    request, _, pipe = serve()
+    """Write the lines of the request's trace, with any warnings and errors between them."""
+    request, channel, pipe = serve()
 
-    def aside(kind: str, text: object) -> None:
-        pipe.write(json.dumps([kind, str(text)]).encode() + b"\n")
-        pipe.flush()
-
-    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    def send_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
         if issubclass(category, GraphscopeWarning):
-            aside("warning", message)
+            channel.put(["warning", str(message)])
 
-    warnings.showwarning = show
+    warnings.showwarning = send_warning
     try:
         if request.compiler is None:
             run_passes(request.graph(), request.pipeline, [TraceWriter(pipe)])
         else:
             write = partial(Trace.write_to, follower=TraceFollower(TraceWriter(pipe)))
-            graph = request.graph()
-            keep = request.all_passes
+            graph, keep = request.graph(), request.all_passes
             write(trace_compiler(request.compiler, graph, request.options, keep, on_pass=write))
     except CompileError:
         pass  # the trace says why
     except GraphscopeError as error:
-        aside("error", error)
-
-
-if __name__ == "__main__":
-    main()
+        channel.put(["error", str(error)])
     os._exit(0)  # freeing a large graph piece by piece takes seconds

@@ -46,7 +46,7 @@ def test_a_driver_that_aborts_is_found_out_even_with_a_warm_cache(pocl, driver, 
     if "PoCL 3.0" not in driver.device.platform.version:
         pytest.skip("other builds of PoCL find a linker without PATH")
     monkeypatch.setenv("PATH", os.devnull)
-    with pytest.raises(gs.GraphscopeError, match="crashed .*signal 6.*install binutils"):
+    with pytest.raises(gs.GraphscopeError, match="crashed .*SIGABRT.*install binutils"):
         probe.__wrapped__()
 
 
@@ -73,9 +73,16 @@ def test_a_broken_driver_gets_one_sentence(pocl, driver, monkeypatch, capfd, env
 def test_a_pocl_that_is_too_old_is_not_advised_again():
     status = "clBuildProgram failed: BUILD_PROGRAM_FAILURE"
     log = f"{status} - {status}\n\nBuild on <Device>:\n\nerror: unknown target CPU 'generic'\nmore"
-    text = trial._failure(RuntimeError(log))
+    text = trial._describe_error(RuntimeError(log))
     assert f"({status}, unknown target CPU 'generic')" in text
     assert "newer" in text and "pip install" not in text
+
+
+def test_a_driver_that_aborts_is_reported_with_its_last_line(monkeypatch, tmp_path):
+    (tmp_path / "pyopencl.py").write_text("import os; os.write(2, b'no linker'); os.abort()")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(gs.GraphscopeError, match=r"crashed in a trial run \(SIGABRT: no linker\)"):
+        probe.__wrapped__()
 
 
 def test_a_driver_that_hangs_is_given_up_on(monkeypatch, tmp_path):

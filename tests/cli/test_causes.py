@@ -63,13 +63,14 @@ def test_a_full_temporary_folder_is_not_the_models_fault(compiler, tmp_path):
 @pytest.mark.parametrize(
     ("ending", "cause"),
     [
-        ("os.kill(os.getpid(), 9)", "was killed, as happens when memory runs out"),
-        ("os.abort()", "was stopped by a signal (aborted)"),
-        ("sys.exit(1)", "failed (exit code 1)"),
+        ("os.kill(os.getpid(), 9)", "SIGKILL, as happens when memory runs out"),
+        ("os.abort()", "SIGABRT"),
+        ("sys.exit(1)", "exit code 1"),
+        ("sys.exit('no layout')", "exit code 1: no layout"),
     ],
 )
 def test_a_font_warning_is_not_why_graphviz_ended(ending, cause, cli, monkeypatch):
     noise = "import os, sys; print('Fontconfig warning: no cache', file=sys.stderr, flush=True)"
     monkeypatch.setattr(images, "_CHILD", f"{noise}; {ending}")
     result = cli("dump", "sample:diamond", "--svg")
-    assert (result.code, f"Graphviz {cause};" in result.err) == (2, True)
+    assert (result.code, f"Graphviz failed ({cause});" in result.err) == (2, True)

@@ -116,7 +116,7 @@ def write_backend(folder, body):
 @pytest.mark.parametrize(
     ("verb", "body", "cause"),
     [
-        ("run", "ctypes.string_at(0)", "crashed on it (segmentation fault)"),
+        ("run", "ctypes.string_at(0)", "crashed on it (SIGSEGV)"),
         ("verify", "os.kill(os.getpid(), 9)", "memory runs out"),
     ],
 )

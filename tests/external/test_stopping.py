@@ -11,12 +11,11 @@ import pytest
 
 # All that inherit the pipe hold it open, so it ends only when every one of them is gone.
 BUSY = """
-import os, subprocess, sys, time
+import ctypes, os, subprocess, sys
 pipe = os.open(os.environ["BUSY_PIPE"], os.O_WRONLY)
-if {has_child}:
-    subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"], pass_fds=[pipe])
+subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"], pass_fds=[pipe])
 os.write(pipe, b".")
-time.sleep(100)
+ctypes.PyDLL(None).sleep(100)  # as native code that holds the GIL
 """
 
 
@@ -27,11 +26,12 @@ time.sleep(100)
         ("verify --with onnxoptimizer --reduce out", "onnxoptimizer", signal.SIGTERM),
         ("dump --svg -o out.svg", "pygraphviz", signal.SIGHUP),
         ("log --with onnxoptimizer", "onnxoptimizer", signal.SIGKILL),
+        ("dump --svg -o out.svg", "pygraphviz", signal.SIGKILL),
     ],
 )
 def test_a_signal_leaves_no_process_and_no_file(words, module, stop, tmp_path):
     (work := tmp_path / "work").mkdir()
-    (tmp_path / f"{module}.py").write_text(BUSY.format(has_child=module != "pygraphviz"))
+    (tmp_path / f"{module}.py").write_text(BUSY)
     os.mkfifo(fifo := tmp_path / "pipe")
     env = os.environ | {"PYTHONPATH": str(tmp_path), "TMPDIR": str(work), "BUSY_PIPE": str(fifo)}
     command = [sys.executable, "-m", "graphscope", *words.split(), "sample:diamond"]

@@ -1,80 +1,95 @@
-"""What an adapter gives."""
+"""The contract of an adapter for an external compiler, and helpers that several share."""
 
 from __future__ import annotations
 
-import signal
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from graphscope.backends.onnxruntime import open_session, run_session
+from graphscope.external.events import CompilerEvent
 
-
-class Snapshot(NamedTuple):
-    name: str  # of the pass after which it was taken; "" for the compiler's own first graph
-    file: str | None = None  # ONNX or DOT; None if the pass changed nothing
-    note: str = ""
+Arrays: TypeAlias = Mapping[str, Any]  # a model's inputs or outputs, by name
 
 
 class PassFailed(Exception):
-    """Raised by `snapshots`, with the pass's name and what it said."""
+    """A pass of the external compiler failed. The arguments are its name and its message."""
 
 
 class CannotStep(Exception):
-    """This version does not offer what the adapter needs."""
+    """The installed version of the compiler lacks a hook that the adapter needs."""
 
 
-class Compiler:
+class CompilerAdapter(ABC):
+    """How to trace and run one external compiler.
+
+    The child process makes its own instance, with no arguments. Every method but `header_options`
+    runs there, and takes and returns only what a Channel can carry. `model` is a file's path.
+    """
+
     name: str
     requirement: str  # for pip. Not an extra of ours, as the graphscope on PyPI is another project.
-    tested: str  # the version that the adapter was written for
+    tested_version: str  # that the adapter was written for
     has_kernels = False  # other than ONNX Runtime's, by which it is judged
     keeps_types = True  # if not, its results are cast and reshaped before they are judged
     reads: tuple[str, ...] = ()  # suffixes of the formats that it takes besides ONNX
-    repro: str  # the source of `run(path, feeds)`, for a test that needs only this tool
+    backends: tuple[str, ...] = ()  # that its events assign ops to, in order of preference
+    repro: str  # the source of `run(path, feeds)`, for a test that needs only this compiler
 
+    @abstractmethod
     def start(self) -> str:
-        """Import it, and give its version."""
-        raise NotImplementedError
+        """Import the compiler, and return its version. This is called before anything else."""
+
+    @abstractmethod
+    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
+        """Compile the model without the passes and rules in `off`, run it, and return `outputs`."""
+
+    @abstractmethod
+    def events(self, model: str, folder: str) -> Iterator[CompilerEvent]:
+        """Compile the model, and yield snapshots and decisions in the order in which they happen.
+
+        Snapshot files go in `folder`, which is empty. Raise PassFailed if a pass fails, with the
+        name "loading" if the model does not load at all. If any op is assigned, assign them all.
+        """
 
     def switches(self, model: str | None) -> dict[str, list[str]]:
-        """The passes that can be disabled, each with its rules that can. Those known to change
-        this model come first, in their order. `model` is None if it has killed the process."""
+        """List the passes that can be disabled, each with those of its rules that can.
+
+        Those known to change this model come first, in their order. `model` is None if it has
+        killed the process.
+        """
         return {}
 
-    def run(
-        self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
-    ) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
-        raise NotImplementedError
+    def header_options(self) -> dict[str, Any]:
+        """Return what a trace's header should hold besides the compiler's name and version."""
+        return {}
 
 
-def cause_of_death(code: int) -> str:
-    names = {-each.value: each.name for each in signal.Signals}
-    return f"its process died with {names.get(code, f'exit code {code}')}"
+def run_for_outputs(session: Any, feeds: Arrays) -> Arrays:
+    """Run an ONNX Runtime session, and return all its outputs by name.
 
-
-def run_on(session: Any, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    """An input that the model has lost is not fed, and shows in the results if it mattered."""
+    An input that the model has lost is not fed, and shows in the results if it mattered.
+    """
     ports = (*session.get_inputs(), *session.get_overridable_initializers())
     taken = {port.name: feeds[port.name] for port in ports if port.name in feeds}
     names = [port.name for port in session.get_outputs()]
     return dict(zip(names, run_session(session, names, taken), strict=True))
 
 
-def run_unoptimised(model: Any, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    return run_on(open_session(model.SerializeToString()), feeds)
+def run_unoptimised(model: Any, feeds: Arrays) -> Arrays:
+    """Run a ModelProto on ONNX Runtime with its optimizers off."""
+    return run_for_outputs(open_session(model.SerializeToString()), feeds)
 
 
-def saved(model: Any, folder: str) -> str:
+def save_snapshot(model: Any, folder: str) -> str:
+    """Write a ModelProto to a new file in `folder`, and return its path."""
     with tempfile.NamedTemporaryFile(suffix=".onnx", dir=folder, delete=False) as file:
         file.write(model.SerializeToString())
     return file.name
 
 
-# The end of the `repro` of a tool that only optimises.
+# The end of the `repro` of a compiler that only optimises.
 RUN_OPTIMISED = """
     try:
         import onnxruntime as ort

@@ -1,18 +1,20 @@
-"""onnxoptimizer's default passes, stepped by running ever more of them."""
+"""The adapter for onnxoptimizer."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from graphscope.base.errors import one_line
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import Compiler, PassFailed, Snapshot
+from graphscope.external.adapters.base import Arrays, CompilerAdapter, PassFailed
+from graphscope.external.events import Snapshot
 
 
-class OnnxOptimizer(Compiler):
+class OnnxOptimizer(CompilerAdapter):
+    """Steps onnxoptimizer's default passes, by running ever more of them."""
+
     name, requirement = "onnxoptimizer", "onnxoptimizer>=0.4.2"
-    tested = "0.4.2"
+    tested_version = "0.4.2"
     repro = f"""
 def run(path, feeds):
     import onnx
@@ -30,16 +32,17 @@ def run(path, feeds):
     def switches(self, model: str | None) -> dict[str, list[str]]:
         return {name: [] for name in self._passes}
 
-    def run(
-        self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
-    ) -> dict[str, Any]:
+    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
         import onnx
 
-        passes, proto = [name for name in self._passes if name not in disabled], onnx.load(model)
+        passes, proto = [name for name in self._passes if name not in off], onnx.load(model)
         return base.run_unoptimised(self._optimize(proto, passes) if passes else proto, feeds)
 
-    def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
-        """Each from the original, since saving between two passes changes what the second does."""
+    def events(self, model: str, folder: str) -> Iterator[Snapshot]:
+        """Yield a snapshot after each pass, each optimised afresh from the original.
+
+        Saving between two passes would change what the second does.
+        """
         import onnx
 
         before = original = onnx.load(model)
@@ -48,5 +51,7 @@ def run(path, feeds):
                 after = self._optimize(original, self._passes[:count])
             except Exception as error:
                 raise PassFailed(name, one_line(error)) from None
-            yield Snapshot(name, None if after.graph == before.graph else base.saved(after, folder))
+            yield Snapshot(
+                name, None if after.graph == before.graph else base.save_snapshot(after, folder)
+            )
             before = after

@@ -1,34 +1,41 @@
-"""ONNX Runtime's graph optimizers, found in its log and stepped by disabling the later ones."""
+"""The adapter for ONNX Runtime's graph optimizers."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphscope.backends.onnxruntime import error_text, open_session, runtime
-from graphscope.external.adapters.base import CannotStep, Compiler, PassFailed, Snapshot, run_on
+from graphscope.backends.onnxruntime import error_text, nchwc, open_session, runtime
+from graphscope.external.adapters import base
+from graphscope.external.adapters.base import Arrays, CannotStep, CompilerAdapter, PassFailed
+from graphscope.external.events import Snapshot
 
-_EVENT = re.compile(r"GraphTransformer (\S+) modified: ([01])")
+_LOG_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 # The rules inside the rule-based transformers are not logged, so these cannot be asked for.
 _RULES = """EliminateIdentity EliminateSlice UnsqueezeElimination EliminateDropout ExpandElimination
 CastElimination PreShapeNodeElimination NoopElimination DivMulFusion FuseReluClip GemmSumFusion
 GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion ConvBNFusion Pad_Fusion
 MatMul_BatchNormalization_Fusion LabelEncoderFusion ClipQuantRewrite ReluQuantRewrite""".split()
+_CPU = ["CPUExecutionProvider"]
 _PROBE = '<ir_version: 8, opset_import: ["" : 17]> g (float x) => (float y) { y = Relu(x) }'
 
 
-class _Load(NamedTuple):
+class _LoadLog(NamedTuple):
+    """What the log of one session's creation says about the optimizers."""
+
     ran: list[str]
     changes: list[str]  # each time that a transformer changed the graph
     error: str | None
 
 
-class OnnxRuntime(Compiler):
+class OnnxRuntime(CompilerAdapter):
+    """Finds ONNX Runtime's optimizers in its log, and steps them by disabling the later ones."""
+
     name, requirement = "onnxruntime", "onnxruntime>=1.32"
-    tested = "1.32"
+    tested_version = "1.32"
     repro = """
 def run(path, feeds):
     import onnxruntime as ort
@@ -44,16 +51,22 @@ def run(path, feeds):
         names = dict.fromkeys([*(self._load(model).changes if model else ()), *self._optional])
         return {n: _RULES if "RuleBased" in n else [] for n in names if n in self._optional}
 
-    def run(
-        self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
-    ) -> dict[str, Any]:
-        return run_on(_session(model, disabled), feeds)
+    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
+        return base.run_for_outputs(_new_session(model, off), feeds)
 
-    def run_as_it_is(self, model: str, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        return run_on(open_session(Path(model)), feeds)
+    def header_options(self) -> dict[str, Any]:
+        """Record this CPU's NCHWc block size, since the weights may be laid out for it."""
+        return {nchwc.BLOCK_SIZE_OPTION: nchwc.block_size()}
 
-    def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
-        """Each from the original: a snapshot that is loaded again is optimised differently."""
+    def run_as_it_is(self, model: str, feeds: Arrays) -> Arrays:
+        """Run a model file with all optimizers off, and return its outputs."""
+        return base.run_for_outputs(open_session(Path(model)), feeds)
+
+    def events(self, model: str, folder: str) -> Iterator[Snapshot]:
+        """Yield a snapshot after each optimizer, each optimised afresh from the original.
+
+        A snapshot that is loaded again would be optimised differently.
+        """
         real = self._load(model, (), result := str(Path(folder, "result.onnx")))
         order = [name for name in dict.fromkeys(real.changes) if name in self._optional]
         if real.error:  # the log does not name the one that failed
@@ -69,7 +82,7 @@ def run(path, feeds):
             while unlisted and unlisted[0] in earlier:
                 yield Snapshot(unlisted.pop(0))
             changed = not count or name in load.changes
-            yield Snapshot(name, path if changed else None, _note(name, load, real))
+            yield Snapshot(name, path if changed else None, _caveat(name, load, real))
         if real.error:
             raise PassFailed(self.name, real.error)
         yield from map(Snapshot, unlisted)
@@ -77,7 +90,10 @@ def run(path, feeds):
 
     @cached_property
     def _optional(self) -> list[str]:
-        """It ignores a name that it cannot disable, so ask it to disable all, and see."""
+        """The names of the optimizers that can be disabled, in the order in which they run.
+
+        ONNX Runtime ignores a name that it cannot disable, so ask it to disable all, and see.
+        """
         import onnx.parser
 
         probe = onnx.parser.parse_model(_PROBE).SerializeToString()
@@ -87,25 +103,27 @@ def run(path, feeds):
             raise CannotStep("its log names no optimizer that can be disabled")
         return [name for name in names if name not in fixed]
 
-    def _load(self, model: str | bytes, disabled: Sequence[str] = (), path: str = "") -> _Load:
-        events: list[tuple[str, str]] = []
+    def _load(self, model: str | bytes, disabled: Sequence[str] = (), path: str = "") -> _LoadLog:
+        """Create a session, which saves its optimised model to `path`, and parse its log."""
+        logged: list[tuple[str, str]] = []
         error, ort = None, runtime()
         if not hasattr(ort, "set_default_logger_callback"):
             raise CannotStep("its log cannot be read")
-        ort.set_default_logger_callback(lambda *words: events.extend(_EVENT.findall(str(words))), 1)
+        ort.set_default_logger_callback(lambda *row: logged.extend(_LOG_LINE.findall(str(row))), 1)
         try:
-            _session(model, disabled, path, logged=True)
+            _new_session(model, disabled, path, logged=True)
         except Exception as failure:  # its exception types share no base of their own
             error = error_text(failure)
         finally:
             ort.set_default_logger_callback(None)
-        ran = list(dict.fromkeys(name for name, _ in events))
-        return _Load(ran, [name for name, changed in events if changed == "1"], error)
+        ran = list(dict.fromkeys(name for name, _ in logged))
+        return _LoadLog(ran, [name for name, changed in logged if changed == "1"], error)
 
 
-def _session(
+def _new_session(
     model: str | bytes, disabled: Sequence[str], path: str = "", logged: bool = False
 ) -> Any:
+    """Create a CPU session with every optimizer on but the `disabled` ones."""
     ort = runtime()
     options = ort.SessionOptions()
     options.log_severity_level = 1 if logged else 4
@@ -114,15 +132,12 @@ def _session(
     if logged:
         options.add_session_config_entry("session.disable_prepacking", "1")
     return ort.InferenceSession(
-        model,
-        options,
-        ["CPUExecutionProvider"],
-        disabled_optimizers=disabled,
-        enable_fallback=False,
+        model, options, _CPU, disabled_optimizers=disabled, enable_fallback=False
     )
 
 
-def _note(name: str, load: _Load, real: _Load) -> str:
+def _caveat(name: str, load: _LoadLog, real: _LoadLog) -> str:
+    """Say how far an optimizer's snapshot can be trusted; `real` is the load with none off."""
     if name == "loading":
         return "What loading does, with every optimizer disabled that can be."
     rounds = real.changes.count(name)

@@ -1,24 +1,27 @@
-"""onnxscript's optimizer, watched by wrapping the call of each of its passes."""
+"""The adapter for onnxscript's optimizer."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from unittest import mock
 
 from graphscope.base.errors import one_line
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import CannotStep, Compiler, PassFailed, Snapshot
+from graphscope.external.adapters.base import Arrays, CannotStep, CompilerAdapter, PassFailed
+from graphscope.external.events import Snapshot
 
 _Watcher = Callable[[str, Any], None]  # given a pass's name and its result
 _REWRITING = "RewritePass"
 
 
-class OnnxScript(Compiler):
+class OnnxScript(CompilerAdapter):
+    """Watches onnxscript's optimizer, by wrapping the call of each of its passes."""
+
     name, requirement = "onnxscript", "onnxscript>=0.7.2"
-    tested = "0.7.2"
+    tested_version = "0.7.2"
     repro = f"""
 def run(path, feeds):
     import onnx
@@ -44,12 +47,10 @@ def run(path, feeds):
         rules = list(dict.fromkeys(name for name, _ in self._rules))
         return {name: rules if name == _REWRITING else [] for name in names}
 
-    def run(
-        self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
-    ) -> dict[str, Any]:
-        return base.run_unoptimised(self._optimize(model, disabled, lambda *_: None), feeds)
+    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
+        return base.run_unoptimised(self._optimize(model, off, lambda *_: None), feeds)
 
-    def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
+    def events(self, model: str, folder: str) -> Iterator[Snapshot]:
         import onnx_ir
 
         taken: list[Snapshot] = []
@@ -57,17 +58,18 @@ def run(path, feeds):
 
         def watch(name: str, result: Any) -> None:
             sizes.append(sum(1 for _ in result.model.graph.all_nodes()))
-            changed = result.modified or len(set(sizes[-2:])) > 1  # not every pass owns up
+            changed = result.modified or len(set(sizes[-2:])) > 1  # not every pass reports it
             proto = onnx_ir.serde.serialize_model(result.model) if changed else None
-            taken.append(Snapshot(name, proto and base.saved(proto, folder)))
+            taken.append(Snapshot(name, proto and base.save_snapshot(proto, folder)))
 
         try:
-            result = base.saved(self._optimize(model, (), watch), folder)
+            result = base.save_snapshot(self._optimize(model, (), watch), folder)
         finally:
             yield from taken
         yield Snapshot("remaining", result, "What passes changed without saying so.")
 
     def _optimize(self, model: str, disabled: Sequence[str], watch: _Watcher) -> Any:
+        """Optimise a model file and return the ModelProto, calling `watch` after each pass."""
         import onnx
         import onnxscript.optimizer
         from onnx_ir import passes
@@ -85,7 +87,7 @@ def run(path, feeds):
             inside.pop()
             return result
 
-        # It refuses an empty list, so pass by a rewrite that has no rules left.
+        # It refuses an empty list, so skip a rewrite that has no rules left.
         rules = tuple(rule for name, rule in self._rules if name not in disabled)
         disabled = disabled if rules else [*disabled, _REWRITING]
         rules = rules or tuple(rule for _, rule in self._rules)
@@ -102,8 +104,11 @@ def run(path, feeds):
 
     @cached_property
     def _rules(self) -> list[tuple[str, Any]]:
-        """Many have no name but that of their variable, and their commuted copies not even that.
-        A copy shares its original's replacement."""
+        """The default rewrite rules, each with a name.
+
+        Many have no name but that of their variable, and their commuted copies not even that.
+        A copy shares its original's replacement.
+        """
         from onnxscript import rewriter
 
         modules = [m for name, m in sys.modules.items() if name.startswith(rewriter.__name__)]

@@ -1,21 +1,23 @@
-"""OpenCV's dnn module, which has two states: unfused and fused."""
+"""The adapter for OpenCV's dnn module."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from graphscope.external.adapters.base import Compiler, PassFailed, Snapshot
+from graphscope.external.adapters.base import Arrays, CompilerAdapter, PassFailed
+from graphscope.external.events import Snapshot
 
 FUSION = "layer fusion"
 
 
-class OpenCV(Compiler):
+class OpenCV(CompilerAdapter):
+    """Traces OpenCV's dnn module, which shows only two states: unfused and fused."""
+
     name, requirement = "opencv", "opencv-python-headless>=4.14,<5"
-    tested, has_kernels, keeps_types = "4.14", True, False
+    tested_version, has_kernels, keeps_types = "4.14", True, False
     repro = """
 def run(path, feeds):
     import cv2
@@ -34,18 +36,16 @@ def run(path, feeds):
     def switches(self, model: str | None) -> dict[str, list[str]]:
         return {FUSION: []}
 
-    def run(
-        self, model: str, feeds: Mapping[str, Any], outputs: Sequence[str], disabled: Sequence[str]
-    ) -> dict[str, Any]:
+    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
         import cv2
 
         net = cv2.dnn.readNetFromONNX(model)
-        net.enableFusion(FUSION not in disabled)
+        net.enableFusion(FUSION not in off)
         for name, array in feeds.items():
             net.setInput(array, name)
         return dict(zip(outputs, net.forward(list(outputs)), strict=True))
 
-    def snapshots(self, model: str, folder: str) -> Iterator[Snapshot]:
+    def events(self, model: str, folder: str) -> Iterator[Snapshot]:
         import cv2
 
         shapes = _input_shapes(model)
@@ -57,14 +57,14 @@ def run(path, feeds):
                     net.setInput(np.zeros(shape, np.float32), key)
                 text = net.dump()
             except cv2.error as error:
-                said = " ".join(str(error).rpartition("error: ")[2].replace("> ", "").split())
-                raise PassFailed(name or "loading", said) from None
+                cause = " ".join(str(error).rpartition("error: ")[2].replace("> ", "").split())
+                raise PassFailed(name or "loading", cause) from None
             (path := Path(folder, f"{n}.dot")).write_text(text, "utf-8")
             yield Snapshot(name, str(path))
 
 
 def _input_shapes(model: str) -> dict[str, list[int]]:
-    """It fuses only once it has inputs. A free size is taken as 1."""
+    """The shape of each input, with dynamic dimensions as 1; OpenCV fuses only with inputs set."""
     import onnx
 
     graph = onnx.load(model, load_external_data=False).graph
