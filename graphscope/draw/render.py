@@ -56,21 +56,15 @@ def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
     return {key for key, box in boxes.items() if box.role != "stub"}
 
 
-def island_key(frame: Frame, op: Op) -> int:
-    """The box that holds an op in the islands view."""
-    while op.body != ROOT and op.body in frame.graph.store.bodies:
-        op = frame.graph.owner(op.body)
-    island = frame.model.of_op.get(op.id)
-    return island.ops[0].id if island else op.id
-
-
 def _scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:
     if view not in VIEWS:
         raise GraphscopeError(f"{view!r} is not a view; {suggestion(view, VIEWS)}")
-    if view == "islands":
-        scene, keys = island_scene(frame), [island_key(frame, op) for op in around]
-        return [(scene.around(keys, AROUND_RANKS) if around else scene, None)]
     graph = frame.graph
+    if view == "islands":
+        scene = island_scene(frame)
+        outer = (graph.outermost(op) if op.body in graph.store.bodies else op for op in around)
+        keys = [scene.homes.get(op.id, op.id) for op in outer]
+        return [(scene.around(keys, AROUND_RANKS) if around else scene, None)]
     if around:
         body = next((op.body for op in around if op.body in graph.store.bodies), ROOT)
         scene = ops_scene(frame, body)

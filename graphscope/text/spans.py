@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from rich.cells import cell_len, set_cell_size
@@ -96,3 +96,8 @@ def folded(line: Line, width: int) -> list[Line]:
         rows.append(crop(crop(line, left, cells), 0, width))
         left += cells
     return [*rows, crop(line, left, width)]
+
+
+def join_first(texts: Sequence[str], limit: int) -> str:
+    """Join the first `limit` texts with commas, and end in … if there are more."""
+    return ", ".join([*texts[:limit], "…"] if len(texts) > limit else texts)

@@ -93,7 +93,7 @@ def _add_scene(dot: graphviz.Digraph, scene: Scene) -> None:
         for box in boxes:
             _add_box(cluster, box)
         dot.subgraph(cluster)
-    slots = any(box.role == "island" for box in scene.boxes.values())
+    slots = any(box.role == "group" for box in scene.boxes.values())
     for wire in scene.wires:
         _add_wire(dot, wire, named=slots)
 
@@ -107,7 +107,7 @@ def _cluster_label(number: int, boxes: Sequence[Box]) -> str:
 def _add_box(dot: graphviz.Digraph, box: Box) -> None:
     lines = [f"<b>{_SIGNS.get(box.mark, '')}{_text(box.kind)}</b>", _small(box.name, 9)]
     look: dict[str, str] = {"color": _HUES[box.hue][0]} if box.hue else {}
-    if box.role == "island":
+    if box.role == "group":
         look["fillcolor"] = _HUES[box.hue][1]
         lines[1] = _small(f"{box.backend} · {box.name}", 9)
         lines += [_small(box.result, 8)] * (box.island_size > 1)

@@ -28,7 +28,7 @@ class Mark(IntEnum):
     CYCLE = 6
 
 
-Role = Literal["op", "input", "output", "constant", "island", "stub"]
+Role = Literal["op", "input", "output", "constant", "group", "stub"]
 
 
 @dataclass(slots=True)
@@ -166,5 +166,5 @@ class Scene:
 
 
 def stub_for(box: Box, key: int, mark: Mark = Mark.PLAIN) -> Box:
-    name = box.name if box.role != "island" else box.kind
+    name = box.name if box.role != "group" else box.kind
     return Box(key, "stub", "…", name, box.order, mark, far=box.far or box.key)

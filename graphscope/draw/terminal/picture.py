@@ -101,7 +101,7 @@ class Picture:
     def _label(self, box: Box) -> Line:
         ink = MARK_INKS[box.mark] if box.mark in (Mark.ADDED, Mark.REMOVED) else None
         kind = Span(shorten(box.kind, 24), "soft" if box.role == "stub" else f"{ink or 'text'}!")
-        if box.role == "island":
+        if box.role == "group":
             return [
                 kind,
                 Span(f" {shorten(short_backend(box.backend), 12)}", box.hue),
