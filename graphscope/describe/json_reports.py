@@ -24,48 +24,51 @@ SCHEMA = 1
 
 
 def graph_report(trace: Trace, frame: Frame, only: set[int] | None = None) -> dict[str, Any]:
-    """`only` keeps these ops, and the islands that hold any of them."""
+    """Build the JSON of `dump`: a graph's ops and islands.
+
+    `only` keeps these ops, and the islands that hold any of them.
+    """
     graph, model = frame.graph, frame.model
     ops = graph.ops(ROOT) if only is None else [op for op in graph.ops() if op.id in only]
     islands = model.in_execution_order()
     if only is not None:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
-    listed = [
-        _op(graph, op, model.of_op.get(graph.outermost(op).id)) | _origin(trace, op) for op in ops
-    ]
+    listed = [_op_report(graph, op, model.of_op.get(graph.outermost(op).id)) for op in ops]
+    for op, entry in zip(ops, listed, strict=True):
+        if layers := source_layers(trace, op):
+            entry["layers"] = [{"name": layer.name, "type": layer.type} for layer in layers]
     if is_drawing(graph) and not trace.header.options.get("compiler"):
-        listed = _dot_nodes(graph, ops, listed, only)
-    return {
-        "schema": SCHEMA,
-        "ops": listed,
-        "islands": [_island(island) for island in islands],
-    }
+        listed = _dot_node_reports(graph, ops, listed, only)
+    return {"schema": SCHEMA, "ops": listed, "islands": [_island_report(each) for each in islands]}
 
 
-def _dot_nodes(
+def _dot_node_reports(
     graph: Graph, ops: list[Op], listed: list[dict[str, Any]], only: set[int] | None
 ) -> list[dict[str, Any]]:
-    """One entry for each node of the file. The ops come first, and `role` tells the rest apart."""
-    ends = [op for op in graph.nodes() if not op.computes and FAR_END not in op.attrs]
-    ends = [op for op in ends if only is None or op.id in only]
-    entries, merged = [*listed, *(_op(graph, op, None) for op in ends)], []
-    for op, entry in zip([*ops, *ends], entries, strict=True):
+    """Extend the ops' entries to one entry for each node of a DOT file.
+
+    The ops come first, and `role` tells the rest apart.
+    """
+    io_ops = [op for op in graph.nodes() if not op.computes and FAR_END not in op.attrs]
+    io_ops = [op for op in io_ops if only is None or op.id in only]
+    entries, merged = [*listed, *(_op_report(graph, op, None) for op in io_ops)], []
+    for op, entry in zip([*ops, *io_ops], entries, strict=True):
         entry["role"] = "op" if op.computes else op.kind.lower()
         readers = (reader for value in op.outputs for reader in graph.readers(value))
         if loops := [reader.attrs[FAR_END] for reader in readers if FAR_END in reader.attrs]:
             entry["loops_to"] = loops
         if node := graph.fact(op, DotNode):
             entry |= {"node": node.id, "label": "\n".join(node.label), "cluster": node.cluster}
-            merged += [
-                _op(graph, Op(0, key, role), None) | {"role": role, "node": key, "of": op.name}
-                for key, role in node.merged
-            ]
+            for key, role in node.merged:
+                report = _op_report(graph, Op(0, key, role), None)
+                merged.append(report | {"role": role, "node": key, "of": op.name})
     return [*entries, *merged]
 
 
 def log_report(
     trace: Trace, passes: Sequence[tuple[PassRun, list[Step]]], timing: bool
 ) -> dict[str, Any]:
+    """Build the JSON of `log`: each pass with these of its steps."""
     listed = [
         {"name": run.name, "stage": run.stage, "inferred": run.inferred}
         | ({"seconds": run.seconds} if timing else {})
@@ -76,6 +79,7 @@ def log_report(
 
 
 def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, Any]:
+    """Build the JSON of `diff`: what changed between steps `start` and `stop`."""
     diff = frame.diff
 
     def brief(op: Op) -> dict[str, Any]:
@@ -85,7 +89,6 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
         found = op_edits(diff.before, old, diff.after, new)
         return [{"what": what, "before": was, "after": now} for what, was, now in found]
 
-    merged = (frame.model.islands.get(merge.id) for merge in diff.merges)
     return {
         "schema": SCHEMA,
         "from": start,
@@ -94,15 +97,17 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
         "removed": [brief(op) for op in diff.removed if op.computes],
         "added": [brief(op) for op in diff.added if op.computes],
         "changed": [brief(new) | {"edits": edits(old, new)} for old, new in diff.changed],
-        "merged": [_island(island) for island in merged if island],
+        "merged": [_island_report(island) for island in frame.merged_islands()],
     }
 
 
-def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
+def _op_report(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
+    """An op as JSON, with the ops of its bodies."""
+
     def names(values: Sequence[int | None]) -> list[str]:
         return ["" if value is None else graph.value(value).name for value in values]
 
-    fields = {
+    report: dict[str, Any] = {
         "name": op.name,
         "kind": op.kind,
         "backend": island and island.backend,
@@ -110,25 +115,22 @@ def _op(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
         "inputs": names(op.inputs),
         "outputs": names(op.outputs),
     }
-    bodies = {name: [_op(graph, inner, island) for inner in graph.ops(b)] for name, b in op.bodies}
+    for name, body in op.bodies:
+        inner = [_op_report(graph, each, island) for each in graph.ops(body)]
+        report.setdefault("bodies", {})[name] = inner
     stage = graph.fact(op, DeviceStage)
-    return (
-        fields | ({"bodies": bodies} if bodies else {}) | ({"stage": stage.unit} if stage else {})
-    )
+    return report | ({"stage": stage.unit} if stage else {})
 
 
-def _origin(trace: Trace, op: Op) -> dict[str, Any]:
-    layers = [{"name": each.name, "type": each.type} for each in source_layers(trace, op)]
-    return {"layers": layers} if layers else {}
-
-
-def _island(island: LiveIsland) -> dict[str, Any]:
+def _island_report(island: LiveIsland) -> dict[str, Any]:
+    """An island as JSON."""
     ops = [op.name for op in island.ops]
     name = {"name": island.tag} if island.tag else {}
     return {"id": island.number, "backend": island.backend, "ops": ops} | name
 
 
 def step_report(trace: Trace, step: Step) -> dict[str, Any]:
+    """A step as JSON."""
     return {
         "number": step.number,
         "name": step.name,
@@ -141,6 +143,7 @@ def step_report(trace: Trace, step: Step) -> dict[str, Any]:
 
 
 def reason_report(reason: Refusal | None) -> dict[str, Any] | None:
+    """A refusal as JSON: its code, its text and any traceback."""
     if reason is None:
         return None
     traceback = {key: value for key, value in reason.details.items() if key == "traceback"}
@@ -148,4 +151,5 @@ def reason_report(reason: Refusal | None) -> dict[str, Any] | None:
 
 
 def place_report(place: CodePlace | None) -> dict[str, Any] | None:
+    """A place in source code as JSON."""
     return place and place._asdict()

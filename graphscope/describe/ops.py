@@ -1,4 +1,4 @@
-"""Ops, diffs and graphs in words."""
+"""Describes ops, values, islands, diffs and whole graphs on a page."""
 
 from __future__ import annotations
 
@@ -20,17 +20,18 @@ from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size, format_type, plural
 from graphscope.ops.dialects import LOOPS_TO, dialect_of, is_drawing
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, pad
+from graphscope.text.spans import Span, join_first, pad
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
 
-_LONGEST_KIND = 18  # that fits beside a name
-_SLOW_TO_SCAN = 500  # ops of one island, for its slots at every key
+_MAX_ITEMS = 16  # to show of a list
+_LONGEST_KIND = 18  # characters that fit beside a name
+_SLOW_TO_SCAN = 500  # ops; a larger island's inputs and outputs would slow every key press
 
 
 def writer_name(graph: Graph, value: int | None) -> str:
-    """People know a value by the op that makes it."""
+    """Name a value as people know it: by its producer, as in `conv1` or `split:1`."""
     if value is None:
         return "nothing"
     op = graph.producer(value)
@@ -41,59 +42,71 @@ def writer_name(graph: Graph, value: int | None) -> str:
 
 
 def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -> None:
+    """Write a linked row for each op, up to the page's limit."""
     width = _kind_width(ops)
     for op in page.limited(ops):
-        _op_line(page, op, sign, ink, width)
+        _write_op_row(page, op, sign, ink, width)
 
 
 def list_changes(page: Page, diff: GraphDiff) -> None:
+    """Write the ops that a diff removed, added and changed, with each edit."""
     graph = diff.after
-    removed, added = _main_ops(diff.removed), _main_ops(diff.added)
+    removed, added = _drop_minor_ops(diff.removed), _drop_minor_ops(diff.added)
     changed = [(old, new) for old, new in diff.changed if not new.is_a(CONSTANT)]
     width = _kind_width([*removed, *added, *(op for op, _ in changed)])
     for op in page.limited(removed):
-        _op_line(page, op, "- ", "bad", width)
+        _write_op_row(page, op, "- ", "bad", width)
     for op in page.limited(added):
-        _op_line(page, op, "+ ", "good", width)
+        _write_op_row(page, op, "+ ", "good", width)
     for old, new in page.limited(changed):
-        _op_line(page, new, "~ ", "changed", width)
+        _write_op_row(page, new, "~ ", "changed", width)
         for what, was, now in op_edits(diff.before, old, graph, new):
             what = what.replace("input", "in") if page.compact else what
             page.paragraph(f"{was} → {now}", lead=Span(f"  {what}  ", "wire"))
 
 
-def _main_ops(ops: list[Op]) -> list[Op]:
-    """Constants, and a body's inputs and outputs, come and go as the detail of an op."""
+def _drop_minor_ops(ops: list[Op]) -> list[Op]:
+    """Leave out constants and the inputs and outputs of bodies, unless there is nothing else.
+
+    They come and go as the detail of some other op.
+    """
     return [op for op in ops if op.computes or (op.body == ROOT and not op.is_a(CONSTANT))] or ops
 
 
 def op_edits(before: Graph, old: Op, after: Graph, new: Op) -> Iterator[tuple[str, str, str]]:
-    """What, before and after, for each operand and attribute that differs."""
+    """Yield what changed, its old text and its new, for each difference between two ops.
+
+    That covers the op's body, operands, captures and attributes.
+    """
     if old.body != new.body:
         yield "body", _body_name(before, old), _body_name(after, new)
     for index, (was, now) in enumerate(zip_longest(old.operands, new.operands)):
-        if was != now and (old.body == new.body or _operand(before, was) != _operand(after, now)):
-            yield f"input {index}", _operand(before, was), _operand(after, now)
+        if was != now:
+            old_name, new_name = _operand_name(before, was), _operand_name(after, now)
+            if old.body == new.body or old_name != new_name:
+                yield f"input {index}", old_name, new_name
     for key in old.captured | new.captured:
         was, now = old.captured.get(key), new.captured.get(key)
         if was != now:
-            yield "capture", _operand(before, was), _operand(after, now)
+            yield "capture", _operand_name(before, was), _operand_name(after, now)
     for name in sorted(old.attrs.keys() | new.attrs.keys()):
         if old.attr(name) != new.attr(name):
             yield name, format_attr(old.attr(name)), format_attr(new.attr(name))
 
 
 def _body_name(graph: Graph, op: Op) -> str:
+    """Name the body that holds an op: by its owner, or as "the model"."""
     return "the model" if op.body == ROOT else graph.owner(op.body).name
 
 
 def format_value(graph: Graph, value: int) -> str:
-    """Its type, and the data of a constant that is small enough for a trace to hold."""
+    """Format a value's type, followed by its data if it is a small constant."""
     tensor = graph.constant(value) if graph.value(value).dtype else None
     return format_type(graph.value(value).type) if tensor is None else format_attr(tensor)
 
 
 def format_attr(value: Any) -> str:
+    """Format an attribute's value for one line, abbreviating tensors and long lists."""
     if isinstance(value, Tensor):
         if len(value.shape) < 2 and value.size <= 8 and (byte_size(value.type) or 0) <= 64:
             with suppress(WeightsError):
@@ -101,13 +114,15 @@ def format_attr(value: Any) -> str:
                 return f"{format_type(Type(value.dtype))} {data}"
         return format_type(value.type)
     if isinstance(value, tuple):
-        return f"[{', '.join([*map(format_attr, value[:16]), *['…'] * (len(value) > 16)])}]"
+        items = [format_attr(item) for item in value[: _MAX_ITEMS + 1]]
+        return f"[{join_first(items, _MAX_ITEMS)}]"
     if isinstance(value, RawAttr):
         return plural(len(value.data), "byte")
     return "unset" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> None:
+    """Write all that is known of an op: its origin, island, operands, results and attributes."""
     dialect = dialect_of(op)
     if dialect.is_drawing and (op.name == op.kind or len(op.kind) > _LONGEST_KIND):
         page.paragraph(op.kind, "text!")  # a label's first line can be of any length
@@ -120,14 +135,14 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
     if node and node.cluster:
         page.field("cluster", node.cluster)
     if not op.computes and FAR_END in op.attrs:
-        page.paragraph("This edge closes a cycle, so it is drawn as two ends.", "soft")
+        page.paragraph("This edge closes a cycle, so it is drawn in two halves.", "soft")
     readers = (r for value in op.outputs if LOOPS_TO in op.attrs for r in graph.readers(value))
     for end in (reader for reader in readers if FAR_END in reader.attrs):
         page.field("back to", end.attrs[FAR_END])
     explain_layers(page, trace, op)
     if island := frame.model.of_op.get(op.id):
         page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
-        explain_backend(page, trace, frame, island)
+        _explain_backend(page, trace, frame, island)
     if stage := stage_phrase(graph, op):
         page.field("stage", stage)
     if per_item := graph.fact(op, PerItem):
@@ -140,36 +155,44 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
         page.heading("label")
         for line in node.label:
             page.paragraph(line)
-    said = dialect.edge_labels(op)
-    for heading, values in (("operands", op.inputs), ("results", op.outputs)):
-        if values:
-            page.heading(heading)
-        for index, value in page.limited(list(enumerate(values))):
-            text = "omitted"
-            if value is not None:
-                name = _operand(graph, value) if heading == "operands" else graph.value(value).name
-                text = f"{name}  {format_value(graph, value)}"
-                if is_drawing(graph):  # most dumps state no types
-                    text = text.removesuffix("  ?")
-                    text += f"  {said[index]}" if values is op.inputs and index < len(said) else ""
-            source = graph.producer(value) if value and heading == "operands" else None
-            drawn = source and not source.is_a(CONSTANT)
-            with page.link("op", source.id) if source and drawn else nullcontext():
-                page.paragraph(text, lead=Span(f"{index} ", "wire"))
-    shown = (*dialect.hidden_attributes, *[TEXT] * bool(node))
-    if op.computes and (names := [name for name in op.attrs if name not in shown]):
+    _list_values(page, graph, op, "operands", op.inputs)
+    _list_values(page, graph, op, "results", op.outputs)
+    hidden = (*dialect.hidden_attributes, *[TEXT] * bool(node))
+    if op.computes and (names := [name for name in op.attrs if name not in hidden]):
         page.heading("attributes")
         for name in names:
-            page.field(name, format_setting(graph, op, name))
+            page.field(name, format_op_attr(graph, op, name))
 
 
-def format_setting(graph: Graph, op: Op, name: str) -> str:
-    """A Cast names its dtype by a number that nobody remembers."""
+def _list_values(
+    page: Page, graph: Graph, op: Op, heading: str, values: Sequence[int | None]
+) -> None:
+    """Write an op's "operands" or "results", with each operand linked to its producer."""
+    are_operands = heading == "operands"
+    labels = dialect_of(op).edge_labels(op) if are_operands else ()
+    if values:
+        page.heading(heading)
+    for index, value in page.limited(list(enumerate(values))):
+        text = "omitted"
+        if value is not None:
+            name = _operand_name(graph, value) if are_operands else graph.value(value).name
+            text = f"{name}  {format_value(graph, value)}"
+            if is_drawing(graph):  # most dumps state no types
+                text = text.removesuffix("  ?")
+                text += f"  {labels[index]}" if index < len(labels) else ""
+        source = graph.producer(value) if value and are_operands else None
+        with page.link("op", source.id) if source and not source.is_a(CONSTANT) else nullcontext():
+            page.paragraph(text, lead=Span(f"{index} ", "wire"))
+
+
+def format_op_attr(graph: Graph, op: Op, name: str) -> str:
+    """Format one attribute of an op, with a Cast's `to` as a dtype in place of its number."""
     is_dtype = (op.qualified_kind, name) == ("Cast", "to") and op.outputs and op.outputs[0]
     return (is_dtype and graph.value(op.outputs[0]).dtype) or format_attr(op.attrs[name])
 
 
 def explain_layers(page: Page, trace: Trace, op: Op) -> None:
+    """Write the Caffe or OpenVINO layers that an op was made from."""
     for n, layer in enumerate(page.limited(source_layers(trace, op))):
         page.field("" if n else "layer", f"{layer.name} ({layer.type})")
         if layer.note:
@@ -177,36 +200,38 @@ def explain_layers(page: Page, trace: Trace, op: Op) -> None:
 
 
 def stage_phrase(graph: Graph, op: Op) -> str | None:
+    """Say which unit of its device an op was staged on, and why; None if it was not."""
     stage = graph.fact(op, DeviceStage)
     return ", as ".join(filter(None, (stage.unit, stage.reason))) if stage else None
 
 
 def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+    """Write an island's backend, and the values that it reads and writes."""
     page.heading(f"island {island.label}")
-    explain_backend(page, trace, frame, island)
+    _explain_backend(page, trace, frame, island)
     if len(island.ops) > _SLOW_TO_SCAN:
         return
-    for label, values in (
-        ("reads", frame.model.reads(island)),
-        ("writes", frame.model.writes(island)),
-    ):
-        names = [writer_name(frame.graph, value) for value in values]
+    for label, values_of in (("reads", frame.model.reads), ("writes", frame.model.writes)):
+        names = [writer_name(frame.graph, value) for value in values_of(island)]
         more = f" and {len(names) - 6} more" if len(names) > 6 else ""
         page.field(label, ", ".join(names[:6]) + more or "nothing")
 
 
-def explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+def _explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
+    """Write an island's backend, and the name that the user gave the island, if any."""
     page.field("on", backend_phrase(trace, island.backend), frame.hue(island.backend))
     if island.tag:
         page.field("named", island.tag)
 
 
 def backend_phrase(trace: Trace, backend: str) -> str:
+    """Name a backend and, if it is only a profile, the backend that computes for it."""
     host = trace.header.backends.get(backend)
     return f"{backend} (a profile, computed by {host})" if host else backend
 
 
 def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
+    """Write the page for step 0: the model as loaded, the first keys to press and the backends."""
     page.title("As loaded", "text")
     nested = len(graph.ops()) - len(graph.ops(ROOT))
     count = f"{len(graph.ops(ROOT)):,}" + (f", and {nested:,} in bodies" if nested else "")
@@ -214,7 +239,7 @@ def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
     for label, text in graph.model.metadata if is_drawing(graph) else ():
         page.field(label, text)
     if loops := sum(FAR_END in op.attrs for op in graph.outputs()):
-        page.field("cycles", f"{plural(loops, 'edge')} back up, drawn as ↺")
+        page.field("cycles", f"{plural(loops, 'back edge')}, drawn as ↺")
     fed = [op for op in graph.inputs() if "default" not in op.attrs]
     for label, ops in (("input", fed), ("output", graph.outputs())):
         for op in page.limited([op for op in ops if FAR_END not in op.attrs]):
@@ -235,15 +260,18 @@ def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
         page.paragraph(backend_phrase(trace, backend), lead=Span(f"{number} ", "wire"))
 
 
-def _operand(graph: Graph, value: int | None) -> str:
+def _operand_name(graph: Graph, value: int | None) -> str:
+    """Name a value by its producer, after ◇ if it is a constant."""
     return "◇" * (graph.constant(value) is not None) + writer_name(graph, value)
 
 
 def _kind_width(ops: Sequence[Op]) -> int:
+    """The width of a column that holds these ops' kinds."""
     return min(15, max((len(short_kind(op.kind)) for op in ops), default=0))
 
 
-def _op_line(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
+def _write_op_row(page: Page, op: Op, sign: str, ink: str, width: int) -> None:
+    """Write an op's sign, kind and name as a row that links to it."""
     with page.link("op", op.id):
         kind = Span(f"{sign}{pad(short_kind(op.kind), width)} ", ink)
         page.row(kind, Span(op.name, "soft"), elastic=1)

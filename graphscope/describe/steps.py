@@ -1,14 +1,15 @@
-"""A step in words: what was decided, and why."""
+"""Describes a step on a page: what was decided, and why."""
 
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 
 from graphscope.describe.ops import (
     backend_phrase,
     explain_island,
     format_attr,
-    format_setting,
+    format_op_attr,
     format_value,
     list_changes,
     list_ops,
@@ -27,8 +28,9 @@ from graphscope.ir.decisions import (
     traceback_of,
 )
 from graphscope.ir.facts import UNSUPPORTED, Affinity
+from graphscope.ir.island_paths import Hop
 from graphscope.ir.islands import LiveIsland, declined_reasons
-from graphscope.ir.records import CONSTANT, Op
+from graphscope.ir.records import CONSTANT
 from graphscope.ir.steps import Step
 from graphscope.ir.types import format_type, plural
 from graphscope.text.page import Page
@@ -38,51 +40,48 @@ from graphscope.trace.query import is_rule_step, ops_of
 
 
 def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    """Write what a step decided and why, in the form that suits its type."""
     merge = as_merge(step)
     if step.outcome == "failed":
-        _failure(page, step)
+        _explain_failure(page, step)
     elif merge and step.reason is None:
-        _merge(page, trace, frame, merge)
+        _explain_merge(page, trace, frame, merge)
     elif merge and frame.hops:
-        _cycle(page, frame, merge)
+        _explain_cycle(page, frame, merge)
     elif assignment := as_assignment(step):
-        _assignment(page, trace, step, assignment)
+        _explain_assignment(page, trace, step, assignment)
     elif step.reason is not None:
         page.title("✗ Refused", "bad", merge_label(merge) if merge else step.name)
-        page.paragraph(_sentence(step.reason.text))
+        page.paragraph(_as_sentence(step.reason.text))
         page.heading("where")
         list_ops(page, ops_of(trace, step))
-        _purpose(page, trace, step)
+        _explain_purpose(page, trace, step)
     elif is_staging(step):
-        _staging(page, trace, frame, step)
+        _explain_staging(page, trace, frame, step)
     elif frame.diff.rewrites:
-        _rewrite(page, trace, frame, step)
+        _explain_rewrite(page, trace, frame, step)
     else:
         page.title("✓ Applied", "good", step.name)
         for name, detail in step.details.items():
             page.field(name, format_attr(detail))
         explain_other_changes(page, trace, frame)
-        _purpose(page, trace, step)
+        _explain_purpose(page, trace, step)
     if step.veto and step.outcome == "applied":
         page.heading("to forbid it")
         page.paragraph(f"--veto {shlex.quote(step.veto)}", "soft")
 
 
 def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
-    """What a diff holds besides ops: islands, backends and types."""
+    """Write what a diff changed besides ops: islands, backends and types."""
     diff = frame.diff
-    merged = (frame.model.islands.get(merge.id) for merge in diff.merges)
-    for island in page.limited([island for island in merged if island]):
+    for island in page.limited(frame.merged_islands()):
         size = plural(len(island.ops), "op")
         page.field(island.label, f"{size} on {island.backend}", frame.hue(island.backend))
     takes_all = len(frame.model.islands) == 1 and trace.header.backends
     if diff.merges and takes_all and frame.step:
         page.paragraph("One backend takes every op, so there is nothing to keep apart.")
-    counts: dict[str, int] = {}
-    for fact in (frame.graph.fact(op, Affinity) for op in diff.assigned):
-        if fact:
-            counts[fact.backend] = counts.get(fact.backend, 0) + 1
-    for backend, count in counts.items():
+    affinities = (frame.graph.fact(op, Affinity) for op in diff.assigned)
+    for backend, count in Counter(each.backend for each in affinities if each).items():
         page.field("assigned", f"{plural(count, 'op')} to {backend_phrase(trace, backend)}")
     if diff.retyped:
         page.paragraph(f"New types for {plural(len(diff.retyped), 'value')}:")
@@ -91,15 +90,15 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
         page.row(name, Span(format_type(value.type)), elastic=0)
 
 
-def _sentence(text: str) -> str:
-    """With a capital only where the first word is surely not a name."""
-    first = text.partition(" ")[0]
-    return (
-        text[0].upper() + text[1:] if first in ("the", "its", "only", "nothing") else text
-    ) + "."
+def _as_sentence(text: str) -> str:
+    """Add a full stop, and a capital if the first word is surely not a name."""
+    if text.partition(" ")[0] in ("the", "its", "only", "nothing"):
+        text = text[0].upper() + text[1:]
+    return f"{text}."
 
 
-def _purpose(page: Page, trace: Trace, step: Step) -> None:
+def _explain_purpose(page: Page, trace: Trace, step: Step) -> None:
+    """Write the description and the source line of the rule or pass that made a step."""
     run = trace.pass_of(step.number)
     is_rule = is_rule_step(trace, step)
     doc = trace.header.rules[step.name] if is_rule else run.doc
@@ -111,7 +110,8 @@ def _purpose(page: Page, trace: Trace, step: Step) -> None:
         page.row(Span(str(step.source), "wire"), elastic=0)
 
 
-def _failure(page: Page, step: Step) -> None:
+def _explain_failure(page: Page, step: Step) -> None:
+    """Write a failed step's error and traceback."""
     page.title("! Failed", "bad", step.name)
     if step.reason is not None:
         page.paragraph(step.reason.text)
@@ -121,11 +121,11 @@ def _failure(page: Page, step: Step) -> None:
             page.paragraph(line, "soft" if line.startswith(" ") else "text")
 
 
-def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+def _explain_rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    """Write the ops that a rewrite changed, why its rule matched, and what it made."""
     before, graph = frame.diff.before, frame.graph
-    page.title(
-        "✓ Inferred" if trace.pass_of(step.number).inferred else "✓ Rewritten", "good", step.name
-    )
+    verdict = "✓ Inferred" if trace.pass_of(step.number).inferred else "✓ Rewritten"
+    page.title(verdict, "good", step.name)
     for name, detail in step.details.items():
         page.field(name, format_attr(detail))
     if not (frame.diff.added or frame.diff.removed) and frame.diff.retyped:
@@ -136,11 +136,8 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     if is_rule_step(trace, step) and len(matched) > 1:
         page.heading("why it matched")
         for op in matched[:-1]:
-            count = len(before.readers(op.outputs[0]))
-            page.check(
-                f"{op.name} has {plural(count, 'reader')}"
-                + (", so it stays" if op in graph else "")
-            )
+            readers = plural(len(before.readers(op.outputs[0])), "reader")
+            page.check(f"{op.name} has {readers}{', so it stays' if op in graph else ''}")
         for op in matched:
             if count := sum(before.constant(value) is not None for value in op.inputs):
                 page.check(f"{op.name} has {plural(count, 'constant')}")
@@ -152,13 +149,14 @@ def _rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         for value in (value for value in op.inputs if value is not None):
             if (source := graph.producer(value)).is_a(CONSTANT) and source in made:
                 page.field("◇ new", format_value(graph, value))
-        for name, setting in op.attrs.items() if op.computes else ():
-            if all(each.attr(name) != setting for each in matched):
-                page.field(name, format_setting(graph, op, name))
-    _purpose(page, trace, step)
+        for name, attribute in op.attrs.items() if op.computes else ():
+            if all(each.attr(name) != attribute for each in matched):
+                page.field(name, format_op_attr(graph, op, name))
+    _explain_purpose(page, trace, step)
 
 
-def _assignment(page: Page, trace: Trace, step: Step, assignment: Assignment) -> None:
+def _explain_assignment(page: Page, trace: Trace, step: Step, assignment: Assignment) -> None:
+    """Write which backend took or declined a step's ops."""
     backend, ops = assignment.backend, ops_of(trace, step)
     if step.reason is not None:
         page.title("✗ Declined", "bad", f"by {backend}")
@@ -172,46 +170,45 @@ def _assignment(page: Page, trace: Trace, step: Step, assignment: Assignment) ->
     else:
         page.title("✓ Assigned", "good", plural(len(ops), "op"))
         page.field("to", backend_phrase(trace, backend))
-    kinds: dict[str, list[Op]] = {}
-    for op in ops:
-        kinds.setdefault(op.kind, []).append(op)
     page.heading("kinds")
-    for kind, alike in page.limited(sorted(kinds.items(), key=lambda item: -len(item[1]))):
-        page.row(Span(f"{len(alike):>4} ", "wire"), Span(kind))
+    for kind, count in page.limited(Counter(op.kind for op in ops).most_common()):
+        page.row(Span(f"{count:>4} ", "wire"), Span(kind))
 
 
-def _staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+def _explain_staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
+    """Write which unit of their device a step put its ops on."""
     ops = ops_of(trace, step)
     page.title("✓ Staged", "good", plural(len(ops), "op"))
     page.field("stage", stage_phrase(frame.graph, ops[0]) or "")
     page.heading("where")
     list_ops(page, ops)
-    _purpose(page, trace, step)
+    _explain_purpose(page, trace, step)
 
 
-def _merge(page: Page, trace: Trace, frame: Frame, merge: MergeAttempt) -> None:
+def _explain_merge(page: Page, trace: Trace, frame: Frame, merge: MergeAttempt) -> None:
+    """Write which two islands were merged, the checks that they passed, and the result."""
     island = frame.model.of_op[merge.consumer]
     page.title("✓ Merged", "good", f"{merge_label(merge)} → {island.label}")
-    page.field(
-        "via", " → ".join(frame.graph.op(op).name for op in (merge.producer, merge.consumer))
-    )
+    producer, consumer = frame.graph.op(merge.producer), frame.graph.op(merge.consumer)
+    page.field("via", f"{producer.name} → {consumer.name}")
     page.field("size", "{} + {} → {} ops".format(*merge.sizes, len(island.ops)))
-    _sweep(page, merge, "the next starts from the top")
+    _explain_sweep(page, merge, "the next starts from the top")
     if page.compact:  # what changed matters more than what did not stop it
-        _slots(page, frame, island)
+        _explain_slots(page, frame, island)
     page.heading("checks")
     page.check(f"same backend: {island.backend}")
     if island.tag:
         page.check(f"same user island: {island.tag}")
     page.check("no cycle after the merge")
     if not page.compact:
-        _slots(page, frame, island)
+        _explain_slots(page, frame, island)
     explain_island(page, trace, frame, island)
 
 
-def _slots(page: Page, frame: Frame, island: LiveIsland) -> None:
+def _explain_slots(page: Page, frame: Frame, island: LiveIsland) -> None:
+    """Write, for each value between two merged islands, whether it still leaves the island."""
     page.heading("slots between them")
-    for value in page.limited(frame.inner_values):
+    for value in page.limited(frame.values_between_parts):
         slot, name = frame.model.slots.get(value), writer_name(frame.graph, value)
         if slot is None:
             page.paragraph(f"{name} dropped: only {island.label} reads it", lead=Span("- ", "bad"))
@@ -222,12 +219,14 @@ def _slots(page: Page, frame: Frame, island: LiveIsland) -> None:
         page.paragraph(f"{name} kept: {', and '.join(causes)}", lead=Span("= ", "good"))
 
 
-def _sweep(page: Page, merge: MergeAttempt, consequence: str) -> None:
+def _explain_sweep(page: Page, merge: MergeAttempt, consequence: str) -> None:
+    """Write the number of a merge's sweep and what follows from it, if fusion works in sweeps."""
     if merge.sweep is not None:
         page.field("sweep", f"{merge.sweep}; {consequence}")
 
 
-def _cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
+def _explain_cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
+    """Write the cycle that a refused merge would have made, and its cause."""
     page.title("✗ Refused", "bad", merge_label(merge))
     page.paragraph("The merged island would wait for its own output:")
     if not page.compact:
@@ -249,30 +248,25 @@ def _cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
         for number, hop in enumerate(frame.hops, start=1)
     ]
     page.table(rows, elastic=1)
-    _sweep(page, merge, "the pair is banned")
+    _explain_sweep(page, merge, "the pair is banned")
     page.heading("cause")
-    foreign = (
-        h for h in frame.hops if (h.island.backend, h.island.tag) != (home.backend, home.tag)
-    )
-    if blocker := next(foreign, None):
-        _why_elsewhere(page, frame, blocker.link.target, blocker.island, home)
+    if blocker := next((hop for hop in frame.hops if not hop.island.is_like(home)), None):
+        _explain_blocker(page, frame, blocker, home)
     else:
         page.paragraph(f"{frame.hops[0].island.label} was refused a merge with its neighbours.")
 
 
-def _why_elsewhere(page: Page, frame: Frame, op: Op, island: LiveIsland, home: LiveIsland) -> None:
+def _explain_blocker(page: Page, frame: Frame, blocker: Hop, home: LiveIsland) -> None:
+    """Write why the op that a hop leads to cannot be in the island `home`."""
+    op, island = blocker.link.target, blocker.island
     if island.backend == home.backend:
-        where = (
-            f"the user island {island.tag}"
-            if island.tag
-            else f"no user island, unlike {home.label}"
-        )
+        untagged = f"no user island, unlike {home.label}"
+        where = f"the user island {island.tag}" if island.tag else untagged
         page.paragraph(f"{op.name} is in {where}.")
         return
     declined = declined_reasons(frame.graph, op)
     reason = next((text for backend, _, text in declined if backend == home.backend), None)
     where = "has no backend" if island.backend == UNSUPPORTED else f"runs on {island.backend}"
     page.paragraph(f"{op.name} {where}:")
-    page.paragraph(
-        reason or f"{island.backend} is preferred to {home.backend}", frame.hue(island.backend)
-    )
+    reason = reason or f"{island.backend} is preferred to {home.backend}"
+    page.paragraph(reason, frame.hue(island.backend))

@@ -1,4 +1,4 @@
-"""A step or a pass in one line, for lists."""
+"""Summarizes a step or a pass in one line, for lists."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ OUTCOME_SIGNS = {
 
 
 class Summary(NamedTuple):
+    """A step in one line: what it did, to what, and with what result."""
+
     action: str
     subject: str  # the first thing to drop when there is no room
     result: Line
@@ -37,7 +39,10 @@ class Summary(NamedTuple):
 
 
 class Summaries:
-    """Remembers them, since a step or a pass can concern every op of the model."""
+    """A cache of a trace's summaries: `of_step(number)` and `of_pass(run)`.
+
+    A step or a pass can concern every op of the model, so making one can be slow.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -45,6 +50,7 @@ class Summaries:
         self.of_step = lru_cache(maxsize=512)(lambda n: summarize_step(trace, trace.steps[n - 1]))
 
     def of_pass(self, run: PassRun) -> Line:
+        """The summary of a pass, or … while it is still running."""
         if self._trace.status == "unfinished" and run is self._trace.passes[-1]:
             return [Span("…", "wire")]
         key = run.name, run.offset, run.end
@@ -54,6 +60,7 @@ class Summaries:
 
 
 def summarize_step(trace: Trace, step: Step) -> Summary:
+    """Describe a step in one line."""
     backend = printable(placing_backend(step) or "")
     code = [Span(printable(step.reason.code), "bad")] if step.reason else None
     if merge := as_merge(step):
@@ -63,25 +70,25 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
         label = printable(sweep + merge_label(merge))
         return Summary(label, short_backend(backend), code or size, backend_hue(backend, place))
     if as_assignment(step) and step.reason is None:
-        taker = "nobody" if backend == UNSUPPORTED else backend
-        return Summary(f"{taker} takes", "", [Span(plural(len(step.about), "op"), "wire")])
+        who = "nobody" if backend == UNSUPPORTED else backend
+        return Summary(f"{who} takes", "", [Span(plural(len(step.about), "op"), "wire")])
     ops = ops_of(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
     if as_assignment(step):
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
         return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
-    name = printable(_gist(step) if trace.pass_of(step.number).inferred else step.name)
+    name = printable(_inferred_label(step) if trace.pass_of(step.number).inferred else step.name)
     subject = printable(ops[0].name) if ops else ""
     removed, added = op_counts([step])
     if code or removed or added:
-        return Summary(name, subject, code or _counts(removed, added))
+        return Summary(name, subject, code or _format_op_counts(removed, added))
     if not ops:
         return Summary(name, "", [Span(plural(len(step.changes), "value"), "wire")])
     return Summary(name, backend or (subject if len(ops) == 1 else ""), count)
 
 
-def _gist(step: Step) -> str:
-    """An inferred step has only its pass's name, so say what it makes."""
+def _inferred_label(step: Step) -> str:
+    """Label an inferred step by the kind of op that it makes most, since it has no name."""
     made = (c.after for c in step.changes if c.before is None and isinstance(c.after, Op))
     kinds = [short_kind(op.kind) for op in made if op.computes]
     if kinds:
@@ -90,10 +97,12 @@ def _gist(step: Step) -> str:
 
 
 def merge_label(merge: MergeAttempt) -> str:
+    """Name the two islands of a merge, as in `I3 + I4`."""
     return " + ".join(map(island_label, merge.numbers))
 
 
 def summarize_pass(trace: Trace, run: PassRun) -> Line:
+    """Give a pass's result in a few cells, such as its change in ops or in islands."""
     outcomes = Counter(step.outcome for step in run.steps)
     if outcomes["failed"]:
         return [Span("failed", "bad!")]
@@ -106,9 +115,8 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
         before, after = _island_counts(trace, run, changes)
         return [Span(f"{before} → {after}", "wire")]
     removed, added = op_counts(run.steps)
-    return [
-        Span(f"{added - removed:+}" if removed != added else plural(len(run.steps), "step"), "wire")
-    ]
+    text = f"{added - removed:+}" if removed != added else plural(len(run.steps), "step")
+    return [Span(text, "wire")]
 
 
 def _island_counts(trace: Trace, run: PassRun, changes: Sequence[Change]) -> tuple[int, int]:
@@ -127,6 +135,7 @@ def _island_counts(trace: Trace, run: PassRun, changes: Sequence[Change]) -> tup
     return before, before - sum(len(merge.parts) - 1 for merge in made)
 
 
-def _counts(removed: int, added: int) -> Line:
+def _format_op_counts(removed: int, added: int) -> Line:
+    """Format the numbers of ops removed and added, as in `-2 +1`."""
     gone = [Span(f"-{removed}", "bad")] if removed else []
     return [*gone, *([Span(f"{' ' if gone else ''}+{added}", "good")] if added else [])]

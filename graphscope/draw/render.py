@@ -1,4 +1,4 @@
-"""A frame as a whole picture: in DOT, or in text."""
+"""Renders a whole frame, as DOT or as lines of text."""
 
 from __future__ import annotations
 
@@ -18,45 +18,50 @@ from graphscope.ir.records import ROOT, Op
 from graphscope.text.spans import Line, Span
 
 VIEWS = ("ops", "islands", "lanes")
-AROUND_RANKS = 3
-MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
+_ROWS_AROUND = 3
+_MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
 
 
 def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str:
-    """The graph as Graphviz text. `view` is `ops` or `islands`; `around` names an op to keep
-    only the rows near it."""
+    """Return the graph as Graphviz text.
+
+    `view` is `ops` or `islands`. `around` names an op, to keep only the rows near it.
+    """
     require_graph(graph, "to_dot")
     return frame_to_dot(Frame.still(graph), view, [graph.op(around)] if around else [])
 
 
 def frame_to_dot(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> str:
+    """Render a frame as Graphviz text, or only the rows near the ops in `around`."""
     from graphscope.draw.graphviz.dot import scenes_to_dot
 
     if view == "lanes":
         raise GraphscopeError("the lanes view is text only; for a picture, choose ops or islands.")
     reason = frame.step and frame.step.reason
     caption = f"Refused: {printable(reason.text)}" if reason else ""
-    return scenes_to_dot(_scenes(frame, view, around), caption)
+    return scenes_to_dot(_build_scenes(frame, view, around), caption)
 
 
 def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> Iterator[Line]:
-    for scene, _ in _scenes(frame, view, around):
+    """Render a frame as lines for a terminal, or only the rows near the ops in `around`."""
+    for scene, _ in _build_scenes(frame, view, around):
         if scene.title:
             yield from ([], [Span(scene.title, "text!")])
         boxes = None if view == "lanes" else with_few_trunks(scene)
-        if boxes is not None and (breadth := boxes.breadth()) > MAX_BREADTH:
+        if boxes is not None and (breadth := boxes.breadth()) > _MAX_BREADTH:
             boxes = None
             yield [Span(f"{breadth:,} boxes would stand side by side, so these are lanes.", "soft")]
         yield from (Lanes(scene, spare=22) if boxes is None else Picture(boxes)).lines()
 
 
 def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
-    """The ops that a picture around these would show."""
-    boxes = _scenes(frame, "ops", around)[0][0].boxes
+    """The ids of the ops that a picture of the rows near these ops would show."""
+    boxes = _build_scenes(frame, "ops", around)[0][0].boxes
     return {key for key, box in boxes.items() if box.role != "stub"}
 
 
-def _scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:
+def _build_scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:
+    """Build a view's scenes: the main one, then each body's with the id of the op that owns it."""
     if view not in VIEWS:
         raise GraphscopeError(f"{view!r} is not a view; {suggestion(view, VIEWS)}")
     graph = frame.graph
@@ -64,13 +69,13 @@ def _scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, 
         scene = island_scene(frame)
         outer = (graph.outermost(op) if op.body in graph.store.bodies else op for op in around)
         keys = [scene.homes.get(op.id, op.id) for op in outer]
-        return [(scene.around(keys, AROUND_RANKS) if around else scene, None)]
+        return [(scene.around(keys, _ROWS_AROUND) if around else scene, None)]
     if around:
         body = next((op.body for op in around if op.body in graph.store.bodies), ROOT)
         scene = ops_scene(frame, body)
         keys = [op.id for op in around if op.id in scene.boxes]
         # A constant has no box of its own, so its readers stand in for it.
         keys = keys or [r.id for op in around for v in op.outputs for r in graph.readers(v)]
-        return [(scene.around(keys, AROUND_RANKS), None)]
+        return [(scene.around(keys, _ROWS_AROUND), None)]
     bodies = [(ops_scene(frame, body), op.id) for op in graph.ops() for _, body in op.bodies]
     return [(ops_scene(frame), None), *bodies]

@@ -1,7 +1,7 @@
 """A page as data: the blocks that a feature writes and a renderer lays out.
 
 Text is always plain, so nothing from a model can be taken for markup. An `ink` is the palette's
-name for what the text means, such as "good", "bad" or "soft".
+name for what the text means, such as "good", "bad" or "soft"; palette.py lists them all.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ class Figure(NamedTuple):
     lines: Sequence[Line]
 
 
-class Link(NamedTuple):
+class Linked(NamedTuple):
     """Blocks that the TUI lets a user choose, with the action to take and its argument."""
 
     blocks: list[Block]
@@ -67,11 +67,15 @@ class Link(NamedTuple):
     subject: Any
 
 
-Block = Heading | Paragraph | Field | Row | Table | Figure | Link | None  # None is a gap
+Block = Heading | Paragraph | Field | Row | Table | Figure | Linked | None  # None is a gap
 
 
 class Page:
-    """Collects blocks. `compact` asks a feature to save height, and put what matters first."""
+    """A list of blocks, with a method to append each kind.
+
+    `list_limit` is the most items that `limited` lets through. `compact` asks a feature to save
+    height, and put what matters first.
+    """
 
     def __init__(self, list_limit: int | None = None, *, compact: bool = False) -> None:
         self.blocks: list[Block] = []
@@ -79,12 +83,13 @@ class Page:
 
     @contextmanager
     def link(self, action: str, subject: Any = None) -> Iterator[None]:
-        """Make whatever is written meanwhile one Link."""
+        """Link the blocks that are written inside the `with` to an action of the TUI."""
         first = len(self.blocks)
         yield
-        self.blocks[first:] = [Link(self.blocks[first:], action, subject)]
+        self.blocks[first:] = [Linked(self.blocks[first:], action, subject)]
 
     def title(self, verdict: str, ink: str, subject: str = "") -> None:
+        """Write the first line: a verdict in bold, and then what it is about."""
         self.row(Span(verdict, f"{ink}!"), Span(f"  {subject}"))
         if not self.compact:
             self.gap()
@@ -93,20 +98,23 @@ class Page:
         self.blocks.append(Heading(text))
 
     def paragraph(self, text: str, ink: str = "text", lead: Span | None = None) -> None:
+        """Write text that wraps, after an optional bullet or sign."""
         self.blocks.append(Paragraph(Span(text, ink), lead))
 
     def check(self, text: str) -> None:
-        """A condition that holds."""
+        """Write a condition that holds, after a check mark."""
         self.paragraph(text, lead=Span("✓ ", "good"))
 
     def field(self, label: str, text: str, ink: str = "text", *, label_width: int = 0) -> None:
+        """Write a labelled value."""
         self.blocks.append(Field(label, Span(text, ink), label_width, copyable=False))
 
     def command(self, text: str, label: str = "", *, label_width: int = 0) -> None:
-        """A command or an option, kept whole so that it can be pasted."""
+        """Write a command or an option, kept whole so that it can be pasted."""
         self.blocks.append(Field(label, Span(text, "accent"), label_width, copyable=True))
 
     def row(self, *spans: Span, elastic: int | None = None) -> None:
+        """Write one line that is cut to fit, starting with the span at index `elastic`."""
         self.blocks.append(Row(list(spans), elastic))
 
     def table(
@@ -117,14 +125,17 @@ class Page:
         header: Sequence[str] = (),
         elastic: int | None = None,
     ) -> None:
+        """Write a table, with the columns in `right` aligned right and `elastic` cut to fit."""
         cells = [[Span(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
         top = [[Span(name, "soft") for name in header]] if header else []
         self.blocks.append(Table([*top, *cells], right, bool(header), elastic))
 
     def figure(self, lines: Sequence[Line]) -> None:
+        """Write lines that are laid out already."""
         self.blocks.append(Figure(lines))
 
     def gap(self) -> None:
+        """Leave a blank line."""
         self.blocks.append(None)
 
     def limited(self, items: Sequence[T]) -> Iterator[T]:

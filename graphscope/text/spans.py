@@ -10,9 +10,11 @@ from rich.segment import Segment
 
 
 class Span(NamedTuple):
+    """A run of text in one style."""
+
     text: str
-    ink: str = "text"  # a palette's name for a colour; a trailing ! makes it bold
-    tint: str = ""  # likewise for the background
+    ink: str = "text"  # the name of its colour, as listed in palette.py
+    tint: str = ""  # the name of its background, likewise
     selected: bool = False
 
     def with_text(self, text: str) -> Span:
@@ -23,15 +25,20 @@ Line: TypeAlias = list[Span]
 
 
 def plain_text(lines: Iterable[Line]) -> str:
+    """Join lines into a string, without styles or trailing spaces."""
     return "".join("".join(span.text for span in line).rstrip() + "\n" for line in lines)
 
 
 def line_width(line: Line) -> int:
+    """The number of terminal cells that a line takes."""
     return sum(cell_len(span.text) for span in line)
 
 
 def shorten(text: str, cells: int) -> str:
-    """Exporters put the telling part of a name last, so the cut is nearer the front."""
+    """Cut text to fit in `cells`, with … in place of what is left out.
+
+    Exporters put the telling part of a name last, so the cut is nearer the front.
+    """
     if cell_len(text) <= cells:
         return text
     if cells < 2:
@@ -44,34 +51,35 @@ def shorten(text: str, cells: int) -> str:
 
 
 def pad(text: str, cells: int) -> str:
+    """Shorten or pad text to exactly `cells`."""
     return set_cell_size(shorten(text, cells), cells)
 
 
 def clip(line: Line, cells: int) -> Line:
-    """The start of a line, ending in … if it had to be cut."""
+    """Cut the end off a line to fit in `cells`, and show the cut with …."""
     if line_width(line) <= cells:
         return line
     kept: Line = []
     for span in line:
         if cell_len(span.text) >= cells:
-            return (
-                [*kept, span._replace(text=set_cell_size(span.text, cells - 1) + "…")]
-                if cells > 0
-                else kept
-            )
+            last = span.with_text(set_cell_size(span.text, max(0, cells - 1)) + "…")
+            return [*kept, last] if cells > 0 else kept
         kept.append(span)
         cells -= cell_len(span.text)
     return kept
 
 
 def spread(left: Line, right: Line, cells: int) -> Line:
-    """One line with `right` at its right edge. `left` gives way."""
+    """Join two lines into one of `cells`, with `right` at its right edge and `left` cut to fit."""
     left = clip(left, cells - line_width(right) - 1)
     return [*left, Span(" " * max(0, cells - line_width(left) - line_width(right))), *right]
 
 
 def crop(line: Line, left: int, width: int) -> Line:
-    """Exactly `width` cells, from column `left`, which may be negative."""
+    """Take exactly `width` cells of a line, from column `left`, padding with spaces.
+
+    `left` may be negative.
+    """
     kept, skip, room = [], max(0, left), width
     for span in [Span(" " * -left), *line] if left < 0 else line:
         cells = cell_len(span.text)
@@ -81,14 +89,14 @@ def crop(line: Line, left: int, width: int) -> Line:
         if skip or cells > room:
             text = Segment(span.text).split_cells(skip)[1].text if skip else span.text
             cells, skip = min(cells - skip, room), 0
-            span = span._replace(text=set_cell_size(text, cells))
+            span = span.with_text(set_cell_size(text, cells))
         kept.append(span)
         room -= cells
     return [*kept, Span(" " * room)] if room > 0 else kept
 
 
 def folded(line: Line, width: int) -> list[Line]:
-    """As many rows as it takes to lose nothing, broken between words where that is near."""
+    """Wrap a line into rows of `width` cells, breaking between words where it can."""
     rows, left, total = [], 0, line_width(line)
     while total - left > width:
         words = "".join(span.text for span in crop(line, left, width)).rpartition(" ")[0]

@@ -91,7 +91,7 @@ def test_a_kind_too_long_for_graphviz_is_shortened():
     assert "K…K" in render_image(gs.to_dot(gs.load(proto)), "svg", "test").decode()
 
 
-def test_a_foreign_file_cannot_bring_another_into_its_picture(cli):
+def test_a_dot_file_cannot_bring_another_into_its_picture(cli):
     Path("secret.svg").write_text('<svg width="9pt" height="9pt"/>')
     Path("g.dot").write_text("""digraph { stylesheet="secret.svg"; fontpath=secret; imagepath=secret
         a [image="secret.svg" URL="secret.svg"]; b [shape=custom shapefile="secret.svg"]

@@ -16,21 +16,22 @@ _MARKUP = re.compile(r"(</?(?:font|b|br)\b[^>]*>)")
 
 
 class DotLine(NamedTuple):
+    """One line of a diff of DOT text."""
+
     sign: str  # "+", "-" or " "
     text: str
 
     def spans(self) -> Line:
-        """The label's markup is dimmed, so that names and shapes stand out."""
+        """Colour the line, with its labels' markup dimmed so that names and shapes stand out."""
         ink, tint = _INKS.get(self.sign, "soft"), _INKS.get(self.sign, "")
         parts = _MARKUP.split(self.text.expandtabs(2))
-        spans = [
-            Span(part, "faint" if n % 2 and not tint else ink, tint) for n, part in enumerate(parts)
-        ]
+        inks = (ink, ink if tint else "faint")  # text and tags alternate
+        spans = [Span(part, inks[n % 2], tint) for n, part in enumerate(parts)]
         return [Span(f"{self.sign} ", f"{ink}!", tint), *spans]
 
 
 class DotText:
-    """The lines as something to scroll over, like a picture."""
+    """A diff of DOT text, with the size and the lines that let it be scrolled like a picture."""
 
     def __init__(self, rows: list[DotLine]) -> None:
         self.rows = rows
@@ -43,6 +44,7 @@ class DotText:
 
 
 def diff_dot(before: str, after: str) -> list[DotLine]:
+    """Compare two DOT texts line by line, and return every line with its sign."""
     old, new = before.splitlines(), after.splitlines()
     lines = []
     for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new).get_opcodes():

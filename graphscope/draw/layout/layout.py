@@ -7,8 +7,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from graphscope.draw.layout.ordering import Item, build_layers
-from graphscope.draw.layout.placement import place
+from graphscope.draw.layout.ordering import RowItem, build_layers
+from graphscope.draw.layout.placement import assign_columns
 from graphscope.draw.layout.routing import Route, route_gap
 from graphscope.draw.scene.scene import Mark, Scene
 
@@ -16,6 +16,8 @@ BOX_ROWS = 3
 
 
 class Rect(NamedTuple):
+    """A rectangle of terminal cells."""
+
     x: int
     y: int
     width: int
@@ -31,16 +33,18 @@ class Band:
     """One row of boxes and the gap below it."""
 
     y: int
-    items: list[Item]
+    items: list[RowItem]
     routes: list[Route]
-    tracks: int
+    tracks: int  # the height of the gap
 
 
 class Layout:
+    """The positions of a scene's boxes and wires, given the width of each box."""
+
     def __init__(self, scene: Scene, widths: Mapping[int, int]) -> None:
         layers = build_layers(scene, widths)
-        place(layers)
-        self.signature = signature(scene, widths)
+        assign_columns(layers)
+        self.geometry_key = geometry_key(scene, widths)
         self.bands: list[Band] = []
         self.boxes: dict[int, Rect] = {}
         self.width = self.height = 0
@@ -57,13 +61,16 @@ class Layout:
             self.height += BOX_ROWS + tracks
 
     def band_at(self, y: int) -> int:
+        """The index of the band that holds line `y`."""
         return bisect.bisect_right(self.bands, y, key=lambda band: band.y) - 1
 
 
-def signature(scene: Scene, widths: Mapping[int, int]) -> Hashable:
-    """All that a layout depends on. Merges change none of it, so fusion is laid out once."""
-    boxes = [
-        (k, widths[k], b.order, b.fixed, b.mark == Mark.REMOVED) for k, b in scene.boxes.items()
-    ]
-    wires = [(w.value, w.source, w.target, w.mark == Mark.REMOVED) for w in scene.wires]
+def geometry_key(scene: Scene, widths: Mapping[int, int]) -> Hashable:
+    """Return a key that is equal for scenes with the same layout.
+
+    Merges do not change it, so all the steps of fusion share one layout.
+    """
+    removed = Mark.REMOVED
+    boxes = [(k, widths[k], b.order, b.fixed, b.mark == removed) for k, b in scene.boxes.items()]
+    wires = [(w.value, w.source, w.target, w.mark == removed) for w in scene.wires]
     return tuple(boxes), tuple(wires)

@@ -1,4 +1,4 @@
-"""The second half of the layout: a column for each item and for each port."""
+"""The second half of a layered layout: gives each box, trunk and port its column."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from graphscope.draw.layout.ordering import Item, Leg, Net
+from graphscope.draw.layout.ordering import Leg, RowItem, ValueNet
 from graphscope.ir.order import topological
 
 _PORT_GAP = 2
@@ -17,35 +17,40 @@ _PORT_GAP = 2
 class _Column:
     """Items joined by straight legs, which move as one."""
 
-    items: list[Item]
+    items: list[RowItem]
     x: int = 0
     lefts: dict[_Column, int] = field(default_factory=dict)  # neighbours, and the room they need
     rights: dict[_Column, int] = field(default_factory=dict)
 
 
-def place(layers: Sequence[Sequence[Item]]) -> None:
-    column_of = _lock_columns(layers)
+def assign_columns(layers: Sequence[Sequence[RowItem]]) -> None:
+    """Set the `x` of each item in these rows, and the columns at both ends of each leg."""
+    column_of = _straighten_legs(layers)
     items = [item for layer in layers for item in layer]
     for item in items:
         item.downs.sort(key=lambda leg: leg.lower.position)
     for item in items:
-        _make_room_for_ports(item)
-    _position(layers, column_of)
+        _widen_for_ports(item)
+    _place_columns(layers, column_of)
     for item in items:
         _place_out_ports(item)
     for item in items:
         _place_in_ports(item)
 
 
-def _lock_columns(layers: Sequence[Sequence[Item]]) -> dict[Item, _Column]:
-    """Make straight as many legs as do not cross: trunks first, then chains, then forks."""
-    depth: dict[Item, int] = {}
+def _straighten_legs(layers: Sequence[Sequence[RowItem]]) -> dict[RowItem, _Column]:
+    """Make as many legs vertical as can be without crossing, and give each item its column.
+
+    Trunks come first, then chains, then forks.
+    """
+    depth: dict[RowItem, int] = {}
     for item in (item for layer in reversed(layers) for item in layer):
         below = max((depth[leg.lower] for leg in item.downs if not leg.removed), default=0)
         depth[item] = below + (item.key is not None)
-    column_of: dict[Item, _Column] = {}
+    column_of: dict[RowItem, _Column] = {}
 
     def priority(leg: Leg) -> tuple[float, ...]:
+        """The sort key that puts first the legs that most need to be vertical."""
         upper, lower = leg.upper, leg.lower
         readers = [each.lower.position for each in upper.downs if not each.removed]
         sources = [each.upper.position for each in lower.ups if not each.removed]
@@ -79,7 +84,8 @@ def _lock_columns(layers: Sequence[Sequence[Item]]) -> dict[Item, _Column]:
     return column_of
 
 
-def _position(layers: Sequence[Sequence[Item]], column_of: dict[Item, _Column]) -> None:
+def _place_columns(layers: Sequence[Sequence[RowItem]], column_of: dict[RowItem, _Column]) -> None:
+    """Set each item's `x`: pack the columns, then move each towards those that it is wired to."""
     for layer in layers:
         for a, b in pairwise(layer):
             left, right = column_of[a], column_of[b]
@@ -106,26 +112,29 @@ def _position(layers: Sequence[Sequence[Item]], column_of: dict[Item, _Column]) 
                 wired_to[lower].append(upper)
     for sweep in range(6):
         for column in columns if sweep % 2 else reversed(columns):
-            _slide(column, sorted([other.x for other in wired_to[column]]))
+            _slide_to_median(column, sorted([other.x for other in wired_to[column]]))
     shift = min((c.x - item.half for c in columns for item in c.items), default=0)
     for item, column in column_of.items():
         item.x = column.x - shift
 
 
-def _slide(column: _Column, pulls: list[int]) -> None:
-    """Move towards the median of what the column is wired to, as far as there is room."""
-    if not pulls:
+def _slide_to_median(column: _Column, neighbour_xs: list[int]) -> None:
+    """Move a column towards the median of its neighbours' sorted `x`, as far as there is room."""
+    if not neighbour_xs:
         return
-    wanted = min(max(column.x, pulls[(len(pulls) - 1) // 2]), pulls[len(pulls) // 2])
+    wanted = min(
+        max(column.x, neighbour_xs[(len(neighbour_xs) - 1) // 2]),
+        neighbour_xs[len(neighbour_xs) // 2],
+    )
     wanted = max([wanted, *(left.x + room for left, room in column.lefts.items())])
     column.x = min([wanted, *(right.x - room for right, room in column.rights.items())])
 
 
-def _nets_in_order(item: Item) -> tuple[list[Net], int]:
-    """An item's results from left to right, and which of them leaves from its centre."""
+def _nets_in_order(item: RowItem) -> tuple[list[ValueNet], int]:
+    """List an item's outgoing nets from left to right, with the index of the central one."""
     if len(item.downs) == 1:
         return [item.downs[0].net], 0
-    ends: dict[Net, list[int]] = {}
+    ends: dict[ValueNet, list[int]] = {}
     for leg in item.downs:
         ends.setdefault(leg.net, []).append(leg.lower.position)
     nets = sorted(ends, key=lambda net: sum(ends[net]) / len(ends[net]))
@@ -133,7 +142,8 @@ def _nets_in_order(item: Item) -> tuple[list[Net], int]:
     return nets, nets.index(straight) if straight else (len(nets) - 1) // 2
 
 
-def _make_room_for_ports(item: Item) -> None:
+def _widen_for_ports(item: RowItem) -> None:
+    """Sort a box's incoming legs from left to right, and widen it until all its ports fit."""
     if item.key is None:
         return
     if len(item.ups) > 1:
@@ -144,31 +154,36 @@ def _make_room_for_ports(item: Item) -> None:
             )
         )
     nets, centre = _nets_in_order(item)
-    anchor = _anchor(item)
+    anchor = _central_in_port(item)
     widest = max(centre, len(nets) - 1 - centre, anchor, len(item.ups) - 1 - anchor)
     item.half = max(item.half, widest * _PORT_GAP + 2)
 
 
-def _anchor(item: Item) -> int:
+def _central_in_port(item: RowItem) -> int:
+    """The index of the incoming leg that enters at the centre: the vertical one, if any."""
     middle = (len(item.ups) - 1) // 2
     return next((n for n, leg in enumerate(item.ups) if leg.straight), middle)
 
 
-def _place_out_ports(item: Item) -> None:
+def _place_out_ports(item: RowItem) -> None:
+    """Choose the column at which each outgoing leg leaves an item."""
     nets, centre = _nets_in_order(item)
     columns = {net: item.x + (n - centre) * _PORT_GAP for n, net in enumerate(nets)}
     for leg in item.downs:
         leg.top = columns[leg.net]
 
 
-def _place_in_ports(item: Item) -> None:
-    """One port for each operand: under its source where that fits, else next to the middle."""
+def _place_in_ports(item: RowItem) -> None:
+    """Choose the column at which each incoming leg enters an item.
+
+    It is under the leg's source where that fits, and otherwise next to the middle.
+    """
     if not item.ups:
         return
     if len(item.ups) == 1 and item.ups[0].straight:
         item.ups[0].bottom = item.x
         return
-    anchor, edge = _anchor(item), max(0, item.half - 2)
+    anchor, edge = _central_in_port(item), max(0, item.half - 2)
     middle = item.ups[anchor]
     left, right = item.ups[:anchor][::-1], item.ups[anchor + 1 :]
     fits = -edge + len(left) * _PORT_GAP <= middle.top - item.x <= edge - len(right) * _PORT_GAP

@@ -18,8 +18,11 @@ _DIRECTIONS = {
 }
 
 
-def _from_unicode_names() -> dict[Arms, str]:
-    """The names spell out the arms: BOX DRAWINGS DOWN LIGHT AND RIGHT HEAVY."""
+def _glyphs_by_arms() -> dict[Arms, str]:
+    """Map each combination of arms to its box-drawing character, by reading Unicode's names.
+
+    The names spell out the arms: BOX DRAWINGS DOWN LIGHT AND RIGHT HEAVY.
+    """
     glyphs = {}
     for glyph in map(chr, range(0x2500, 0x2580)):
         name = unicodedata.name(glyph)
@@ -34,29 +37,31 @@ def _from_unicode_names() -> dict[Arms, str]:
     return glyphs
 
 
-_GLYPHS = _from_unicode_names()
+_GLYPHS = _glyphs_by_arms()
 _DASHED = {"│": "╎", "─": "╌"}
 
 
 def glyph(arms: Arms, *, dashed: bool = False) -> str:
+    """The box-drawing character with these arms, or a space if there is none."""
     solid = _GLYPHS.get(arms, " ")
     return _DASHED.get(solid, solid) if dashed else solid
 
 
 def _ascii_for(arms: Arms) -> str:
+    """The ASCII character that looks most like the box-drawing one with these arms."""
     across, down, heavy = arms[LEFT] or arms[RIGHT], arms[UP] or arms[DOWN], HEAVY in arms
     if across and down:
         return "#" if heavy else "+"
     return ("=" if heavy else "-") if across else ("#" if heavy else "|")
 
 
-# One cell for one, so that nothing moves.
-_STAND_INS = {
+# For terminals without Unicode. One cell for one, so that nothing moves.
+_ASCII_SUBSTITUTES = {
     "╭╮╌┄·▁▂": ".", "╰╯": "'", "╎┆░": ":", "╔╗╚╝╤║": "%", "═…": "~", "▼▾↓": "v", "▽": "V",
     "►▸→›": ">", "◄←": "<", "↑": "^", "✓": "+", "✗×": "x", "●◆▒▄▅": "*", "◇▃": "o", "▐▓█▆▇": "#",
     "≠": "!", "↺": "@", "∞": "I", "−": "-",
 }  # fmt: skip
 ASCII = str.maketrans(
     {each: _ascii_for(arms) for arms, each in _GLYPHS.items()}
-    | {each: plain for glyphs, plain in _STAND_INS.items() for each in glyphs}
+    | {each: plain for glyphs, plain in _ASCII_SUBSTITUTES.items() for each in glyphs}
 )

@@ -1,50 +1,54 @@
-"""The lane view, as in `git log --graph`: one op a row, and one lane for each live value."""
+"""The lanes view, as in `git log --graph`: a row for each op, and a lane for each live value."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from rich.cells import cell_len
 
 from graphscope.draw.layout.layout import Rect
 from graphscope.draw.scene.scene import Box, Scene, Wire
-from graphscope.draw.scene.stubs import crowded_out
+from graphscope.draw.scene.stubs import nets_to_cut
 from graphscope.draw.terminal.glyphs import LIGHT, glyph
 from graphscope.draw.terminal.picture import MARK_INKS, SIGNS, short_backend
 from graphscope.text.spans import Line, Span, pad, shorten
 
-_Net = tuple[int, int]
-MAX_LANES = 10
+_Net = tuple[int, int]  # a source's key and a value
+_MAX_LANES = 10
 _NOTE_CELLS = 40
 
 
 class Lanes:
+    """A scene drawn in the lanes view.
+
+    Without `names` the columns are narrow, and types are left out. Long names may take up `spare`
+    more cells.
+    """
+
     def __init__(
         self, scene: Scene, *, names: bool = True, selected: int | None = None, spare: int = 0
     ) -> None:
-        """Long names may take up `spare` more cells."""
-        self.scene, self._selected, self._details = scene, selected, names
+        self.scene, self._selected, self._is_detailed = scene, selected, names
         self._boxes = [box for box in scene.boxes.values() if box.role != "stub"]
         self._rows = {box.key: row for row, box in enumerate(self._boxes)}
         self._hops = {wire.target: wire.hop for wire in scene.wires if wire.hop}
-        drawn, self._notes = self._share_out_lanes()
-        self._drawings = list(_draw(list(self._rows), drawn))
-        self._lane_cells = max(map(len, self._drawings), default=0)
-        self._kind_cells = self._column([box.kind for box in self._boxes], 16 if names else 9)
-        self._name_cells = self._column(
-            [box.name for box in self._boxes], 18 + spare if names else 9
-        )
-        self._type_cells = self._column([box.result for box in self._boxes], 20)
-        self._has_rail = any(box.island is not None for box in self._boxes)
+        drawn, self._notes = self._assign_lanes()
+        self._lane_rows = list(_draw_lanes(list(self._rows), drawn))
+        self._lane_cells = max(map(len, self._lane_rows), default=0)
+        self._kind_cells = _column_width([b.kind for b in self._boxes], 16 if names else 9)
+        self._name_cells = _column_width([b.name for b in self._boxes], 18 + spare if names else 9)
+        self._type_cells = _column_width([b.result for b in self._boxes], 20)
+        self._has_islands = any(box.island is not None for box in self._boxes)
         self.height = len(self._boxes)
         self.width = self._lane_cells + self._kind_cells + self._name_cells + 18
         self.width += (self._type_cells + 1) * names + _NOTE_CELLS * bool(self._notes)
 
     def line(self, y: int) -> Line:
+        """Draw row `y`: a sign, the lanes, the op, its island, and any wires that have no lane."""
         box = self._boxes[y]
         ink = MARK_INKS.get(box.mark)
-        lanes, dot, rest = self._drawings[y].ljust(self._lane_cells).partition("●")
+        lanes, dot, rest = self._lane_rows[y].ljust(self._lane_cells).partition("●")
         selected = box.key == self._selected
         line = [
             Span(f"{self._hops.get(box.key) or SIGNS.get(box.mark, ''):>2} ", f"{ink or 'text'}!"),
@@ -54,44 +58,45 @@ class Lanes:
             Span(pad(box.kind, self._kind_cells) + " ", f"{ink or 'text'}!", selected=selected),
             Span(pad(box.name, self._name_cells), ink or "soft", selected=selected),
         ]
-        if self._details:
+        if self._is_detailed:
             line.append(Span(" " + pad(box.result, self._type_cells), "wire"))
-        rail, note = self._rail(y, box), self._notes.get(box.key)
-        line.append(Span(rail.ljust(14) if note and self._has_rail else rail, box.hue or "wire"))
+        note = self._notes.get(box.key)
+        bracket = self._island_bracket(y, box).ljust(14 if note and self._has_islands else 0)
+        line.append(Span(bracket, box.hue or "wire"))
         return [*line, Span(f" {note}", "wire")] if note else line
 
     def lines(self) -> Iterator[Line]:
         return map(self.line, range(self.height))
 
     def rect(self, key: int) -> Rect | None:
+        """Where a box's row starts; None if it has no row."""
         return Rect(0, self._rows[key], 1, 1) if key in self._rows else None
 
     def key_at(self, x: int, y: int) -> int | None:
+        """The key of the box whose row holds this cell, if any."""
         return self._boxes[y].key if 0 <= y < self.height else None
 
-    def _share_out_lanes(self) -> tuple[list[Wire], dict[int, str]]:
-        """The wires that get a lane; and for each op, in words, those that do not."""
+    def _assign_lanes(self) -> tuple[list[Wire], dict[int, str]]:
+        """Choose the wires that get a lane, and write each op a note about those that do not."""
         scene, rows = self.scene, self._rows
         inner = [wire for wire in scene.wires if wire.source in rows and wire.target in rows]
         spans: dict[_Net, tuple[int, int]] = {}
         for wire in inner:
             net = wire.source, wire.value
             spans[net] = rows[wire.source], max(rows[wire.target], spans.get(net, (0, 0))[1])
-        cut = crowded_out(spans, MAX_LANES if self._details else MAX_LANES // 2, lambda _: False)
-        drawn, ends = [], dict[int, dict[str, list[str]]]()
+        cut = nets_to_cut(spans, _MAX_LANES // (1 if self._is_detailed else 2), lambda _: False)
+        drawn, ends = [], defaultdict[int, dict[str, list[str]]](dict)
         for wire in scene.wires:
             apart = rows.get(wire.target, -2) - rows.get(wire.source, len(rows))
             if apart > 0 and ((wire.source, wire.value) not in cut or apart == 1):
                 drawn.append(wire)
                 continue
-            for near, arrow, far in (
-                (wire.target, "↑", wire.source),
-                (wire.source, "↓", wire.target),
-            ):
-                ends.setdefault(near, {}).setdefault(arrow, []).append(scene.boxes[far].name)
-        return drawn, {key: _note(each) for key, each in ends.items() if key in rows}
+            ends[wire.target].setdefault("↑", []).append(scene.boxes[wire.source].name)
+            ends[wire.source].setdefault("↓", []).append(scene.boxes[wire.target].name)
+        return drawn, {key: _cut_wires_note(each) for key, each in ends.items() if key in rows}
 
-    def _rail(self, y: int, box: Box) -> str:
+    def _island_bracket(self, y: int, box: Box) -> str:
+        """Draw row `y` of the bracket that joins an island's ops and names the island."""
         if box.island is None:
             return ""
         above = y > 0 and self._boxes[y - 1].island == box.island
@@ -100,19 +105,22 @@ class Lanes:
             return " │" if below else " ╰"
         return f" {'╭' if below else '╶'} I{box.island} {short_backend(box.backend)}"
 
-    @staticmethod
-    def _column(texts: list[str], limit: int) -> int:
-        return min(limit, max(map(cell_len, texts), default=0))
+
+def _column_width(texts: list[str], limit: int) -> int:
+    """The width of the widest text, up to `limit`."""
+    return min(limit, max(map(cell_len, texts), default=0))
 
 
-def _note(ends: dict[str, list[str]]) -> str:
+def _cut_wires_note(ends: dict[str, list[str]]) -> str:
+    """Name the first far op in each direction, and count the others: `↑conv1 +2 ↓add`."""
     return " ".join(
         f"{arrow}{shorten(names[0], 14)}" + (f" +{len(names) - 1}" if names[1:] else "")
         for arrow, names in ends.items()
     )
 
 
-def _draw(keys: list[int], wires: list[Wire]) -> Iterator[str]:
+def _draw_lanes(keys: list[int], wires: list[Wire]) -> Iterator[str]:
+    """Yield the lanes of each box's row as text, with ● for the box itself."""
     reads: dict[int, dict[_Net, None]] = {key: {} for key in keys}
     writes: dict[int, dict[_Net, None]] = {key: {} for key in keys}
     for wire in wires:
@@ -122,6 +130,7 @@ def _draw(keys: list[int], wires: list[Wire]) -> Iterator[str]:
     lanes: list[_Net | None] = []
 
     def free_lane(busy: set[int]) -> int:
+        """The leftmost empty lane that is not `busy`; a new one if there is none."""
         lane = next((n for n, net in enumerate(lanes) if net is None and n not in busy), len(lanes))
         lanes.extend([None] * (lane + 1 - len(lanes)))
         return lane

@@ -1,4 +1,4 @@
-"""Painting a laid-out scene into lines of text, one band at a time."""
+"""Paints a scene as boxes and wires in lines of text, one band at a time."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from typing import Literal
 
 from rich.cells import cell_len
 
-from graphscope.draw.layout.layout import BOX_ROWS, Layout, Rect, signature
-from graphscope.draw.layout.ordering import Item, Leg
+from graphscope.draw.layout.layout import BOX_ROWS, Layout, Rect, geometry_key
+from graphscope.draw.layout.ordering import Leg, RowItem
 from graphscope.draw.layout.routing import Route
 from graphscope.draw.scene.scene import Box, Mark, Scene
-from graphscope.draw.terminal.cells import MARGIN, Cells
+from graphscope.draw.terminal.cells import MARGIN, CellCanvas
 from graphscope.draw.terminal.glyphs import DOWN, HEAVY, LEFT, LIGHT, NONE, RIGHT, UP, glyph
-from graphscope.draw.terminal.tints import Tints
+from graphscope.draw.terminal.tints import IslandTints
 from graphscope.text.spans import Line, Span, line_width, shorten
 
 Side = Literal["before", "diff", "after"]
-NAME_CELLS = 18
+_NAME_CELLS = 18
 
 MARK_INKS = {
     Mark.REMOVED: "bad",
@@ -43,11 +43,16 @@ _SHORT_BACKENDS = {"onnxruntime": "ort", "numpy": "np", "unsupported": "none"}
 
 
 def short_backend(name: str) -> str:
+    """A backend's name, abbreviated where it has a short form."""
     return _SHORT_BACKENDS.get(name, name)
 
 
 class Picture:
-    """`previous` lends its layout, if the scene has the same geometry."""
+    """A scene drawn as boxes and wires, with each band painted when it is first needed.
+
+    Without `names`, ops show only their kind. `side` hides what a step added ("before") or removed
+    ("after"). The layout `previous` is reused if the scene has the same geometry.
+    """
 
     def __init__(
         self,
@@ -60,93 +65,95 @@ class Picture:
     ) -> None:
         self.scene, self._selected = scene, selected
         self.names = names
-        self._hidden = {"before": Mark.ADDED, "after": Mark.REMOVED}.get(side)
-        widths = {key: (line_width(self._label(box)) + 4) | 1 for key, box in scene.boxes.items()}
-        widths = {key: max(9, width) for key, width in widths.items()}
-        reusable = previous is not None and previous.signature == signature(scene, widths)
+        self._hidden_mark = {"before": Mark.ADDED, "after": Mark.REMOVED}.get(side)
+        # Widths are odd, so that a box has a central column.
+        widths = {k: max(9, (line_width(self._label(b)) + 4) | 1) for k, b in scene.boxes.items()}
+        reusable = previous is not None and previous.geometry_key == geometry_key(scene, widths)
         self.layout = previous if previous and reusable else Layout(scene, widths)
         self.width, self.height = self.layout.width + 2 * MARGIN, self.layout.height
-        self._tints = Tints(scene, self.layout)
-        self._reach = cache(lambda net: net.reach(lambda wire: scene.wires[wire].mark))
+        self._tints = IslandTints(scene, self.layout)
+        self._last_ranks = cache(lambda net: net.last_ranks(lambda wire: scene.wires[wire].mark))
         self._painted: dict[int, list[Line]] = {}
 
     def line(self, y: int) -> Line:
+        """The picture's line `y`. Its band is painted once, and kept."""
         index = self.layout.band_at(y)
         if index not in self._painted:
-            self._painted[index] = self._paint(index)
+            self._painted[index] = self._paint_band(index)
         return self._painted[index][y - self.layout.bands[index].y]
 
     def lines(self) -> Iterator[Line]:
-        return (line for index in range(len(self.layout.bands)) for line in self._paint(index))
+        """Paint every line, from the top."""
+        return (line for n in range(len(self.layout.bands)) for line in self._paint_band(n))
 
     def rect(self, key: int) -> Rect | None:
+        """The cells that a box covers; None if it is not in the scene."""
         rect = self.layout.boxes.get(key)
-        return rect and rect._replace(x=rect.x + MARGIN)
+        return rect and Rect(rect.x + MARGIN, rect.y, rect.width, rect.height)
 
     def extent(self, top: int, bottom: int) -> tuple[int, int]:
-        """The columns that these rows use."""
-        bands = self.layout.bands[
-            max(0, self.layout.band_at(top)) : self.layout.band_at(bottom - 1) + 1
-        ]
-        items = [item for band in bands for item in band.items]
+        """The range of columns in use on the lines from `top` up to `bottom`."""
+        first, last = max(0, self.layout.band_at(top)), self.layout.band_at(bottom - 1)
+        items = [item for band in self.layout.bands[first : last + 1] for item in band.items]
         left = min((item.x - item.half for item in items), default=0)
         return left + MARGIN, max((item.x + item.half for item in items), default=0) + 1 + MARGIN
 
     def key_at(self, x: int, y: int) -> int | None:
+        """The key of the box that covers this cell, if any."""
         for key, rect in self.layout.boxes.items():
             if 0 <= x - MARGIN - rect.x < rect.width and 0 <= y - rect.y < rect.height:
                 return key
         return None
 
     def _label(self, box: Box) -> Line:
+        """The text inside a box."""
         ink = MARK_INKS[box.mark] if box.mark in (Mark.ADDED, Mark.REMOVED) else None
         kind = Span(shorten(box.kind, 24), "soft" if box.role == "stub" else f"{ink or 'text'}!")
         if box.role == "group":
-            return [
-                kind,
-                Span(f" {shorten(short_backend(box.backend), 12)}", box.hue),
-                Span(f" {shorten(box.name, NAME_CELLS)}", "soft"),
-            ]
+            backend = Span(f" {shorten(short_backend(box.backend), 12)}", box.hue)
+            return [kind, backend, Span(f" {shorten(box.name, _NAME_CELLS)}", "soft")]
         if not self.names and box.role in ("input", "output"):
-            return [kind, Span(f" {shorten(box.name, NAME_CELLS // 2)}", ink or "soft")]
+            return [kind, Span(f" {shorten(box.name, _NAME_CELLS // 2)}", ink or "soft")]
         if box.role != "stub" and (not self.names or box.caption == ""):
             return [kind]
-        cells = NAME_CELLS * 2 // 3 if box.role == "constant" else NAME_CELLS
+        cells = _NAME_CELLS * 2 // 3 if box.role == "constant" else _NAME_CELLS
         return [kind, Span(f" {shorten(box.caption or box.name, cells)}", ink or "soft")]
 
-    def _paint(self, index: int) -> list[Line]:
+    def _paint_band(self, index: int) -> list[Line]:
+        """Paint one row of boxes and the gap below it."""
         band = self.layout.bands[index]
-        canvas = Cells(BOX_ROWS + band.tracks)
-        if self._tints.names:
-            for left, right, island in self._tints.of_row(index):
-                canvas.tint(left, right, range(BOX_ROWS), self._tints.names[island])
-            for left, right, island in self._tints.of_gap(index) if band.tracks else ():
+        canvas = CellCanvas(BOX_ROWS + band.tracks)
+        if self._tints.of_island:
+            for left, right, island in self._tints.row_runs(index):
+                canvas.tint(left, right, range(BOX_ROWS), self._tints.of_island[island])
+            for left, right, island in self._tints.gap_runs(index) if band.tracks else ():
                 rows = range(BOX_ROWS, BOX_ROWS + band.tracks)
-                canvas.tint(left, right, rows, self._tints.names[island])
+                canvas.tint(left, right, rows, self._tints.of_island[island])
         for item in band.items:
             if item.key is not None:
                 self._paint_box(canvas, item, self.scene.boxes[item.key])
-            elif (mark := self._mark(item.ups[0])) is not None:
+            elif (mark := self._leg_mark(item.ups[0])) is not None:
                 for y in range(BOX_ROWS):
                     canvas.put(item.x, y, *_wire_cell({UP: mark, DOWN: mark}))
-        cells = [cell for route in band.routes for cell in self._route(route, band.tracks).items()]
+        cells = [cell for r in band.routes for cell in self._route_cells(r, band.tracks).items()]
         # Where two values cross, the vertical one shows: ─│─
         for (x, y), arms in sorted(cells, key=lambda cell: UP in cell[1]):
             if 0 <= y < band.tracks:
                 canvas.put(x, BOX_ROWS + y, *_wire_cell(arms))
         return canvas.lines()
 
-    def _mark(self, leg: Leg) -> Mark | None:
-        """None if no wire that the leg carries is on this side of the diff."""
+    def _leg_mark(self, leg: Leg) -> Mark | None:
+        """The highest mark of a leg's wires; None if none is on the chosen side of the diff."""
         if leg.wire is None:
-            marks = [mark for mark, last in self._reach(leg.net).items() if last > leg.lower.rank]
+            marks = [m for m, last in self._last_ranks(leg.net).items() if last > leg.lower.rank]
         else:
             marks = [self.scene.wires[leg.wire].mark]
-        return max((mark for mark in marks if mark != self._hidden), default=None)
+        return max((mark for mark in marks if mark != self._hidden_mark), default=None)
 
-    def _route(self, route: Route, depth: int) -> dict[tuple[int, int], dict[int, Mark]]:
+    def _route_cells(self, route: Route, depth: int) -> dict[tuple[int, int], dict[int, Mark]]:
+        """Map each cell on a route to its arms: the directions of the wire, with their marks."""
         cells: dict[tuple[int, int], dict[int, Mark]] = {}
-        marked = [(mark, leg) for leg in route.legs if (mark := self._mark(leg)) is not None]
+        marked = [(mark, leg) for leg in route.legs if (mark := self._leg_mark(leg)) is not None]
         for mark, leg in sorted(marked, key=lambda pair: pair[0]):
             for (x, y), (to_x, to_y) in pairwise(route.corners(leg, depth)):
                 while (x, y) != (to_x, to_y):
@@ -156,8 +163,9 @@ class Picture:
                     cells.setdefault((x, y), {})[(out + 2) % 4] = mark
         return cells
 
-    def _paint_box(self, canvas: Cells, item: Item, box: Box) -> None:
-        if box.mark == self._hidden:
+    def _paint_box(self, canvas: CellCanvas, item: RowItem, box: Box) -> None:
+        """Paint a box: its border, label, ports and badges."""
+        if box.mark == self._hidden_mark:
             return
         left, right, inner = item.x - item.half, item.x + item.half, 2 * item.half - 1
         border = _STUB_BORDER if box.role == "stub" else _BORDERS[box.mark]
@@ -177,46 +185,44 @@ class Picture:
         self._paint_in_ports(canvas, item)
         ports: dict[int, Mark] = {}
         for leg in item.downs:
-            if (mark := self._mark(leg)) is not None:
+            if (mark := self._leg_mark(leg)) is not None:
                 ports[leg.top] = max(mark, ports.get(leg.top, mark))
         for x, mark in ports.items():
             canvas.put(x, 2, border[7 if mark in _HEAVY_WIRES else 6], ink)
         if box.role == "op":
-            self._paint_badges(canvas, box, left, right, list(ports) or [item.x])
+            self._paint_badges(canvas, item, box, list(ports) or [item.x])
 
-    def _paint_in_ports(self, canvas: Cells, item: Item) -> None:
-        wires = [
-            (leg.bottom, self.scene.wires[leg.wire]) for leg in item.ups if leg.wire is not None
-        ]
+    def _paint_in_ports(self, canvas: CellCanvas, item: RowItem) -> None:
+        """Paint the arrowheads in a box's top border, and their numbers on a cycle."""
+        wires = [(up.bottom, self.scene.wires[up.wire]) for up in item.ups if up.wire is not None]
         for x, wire in wires:
             if wire.hop:  # first, so that a long number cannot cover the next port
                 canvas.put(x + 1, 0, str(wire.hop)[-3:], "bad!")
         for x, wire in wires:
-            if wire.mark != self._hidden:
+            if wire.mark != self._hidden_mark:
                 port = {Mark.REMOVED: "▽", Mark.REFUSED: "✗"}.get(wire.mark, "▼")
                 canvas.put(x, 0, port, MARK_INKS.get(wire.mark, "wire"))
 
-    def _paint_badges(
-        self, canvas: Cells, box: Box, left: int, right: int, ports: list[int]
-    ) -> None:
-        """In the bottom border: the island on the left; the backend or constants on the right."""
-        elsewhere = box.backend and box.backend != self.scene.main_backend
-        if box.island is not None and (
-            box.island_size > 1 or box.spotlit or elsewhere or box.caption
-        ):
+    def _paint_badges(self, canvas: CellCanvas, item: RowItem, box: Box, ports: list[int]) -> None:
+        """Paint an op's island, and its backend or constants, in its bottom border."""
+        left, right = item.x - item.half, item.x + item.half
+        on_other_backend = box.backend and box.backend != self.scene.main_backend
+        shows_island = box.island_size > 1 or box.is_in_step or on_other_backend or box.caption
+        if box.island is not None and shows_island:
             fitting = (t for t in (f"I{box.island}", str(box.island)) if len(t) < min(ports) - left)
             canvas.put(left + 1, 2, next(fitting, ""), box.hue)
         room = right - max(ports) - 1
         constants = f"◇{len(box.constants)}" if box.constants and self.names else ""
-        tucked = f"◆{box.tucked}" if box.tucked else ""
-        choices, ink = (constants + tucked, tucked), "wire"
-        if elsewhere:
+        hidden = f"◆{box.tucked}" if box.tucked else ""
+        choices, ink = (constants + hidden, hidden), "wire"
+        if on_other_backend:
             choices, ink = (short_backend(box.backend), short_backend(box.backend)[:room]), box.hue
         text = next((choice for choice in choices if cell_len(choice) <= room), "")
         canvas.put(right - cell_len(text), 2, text, ink)
 
 
 def _wire_cell(arms: dict[int, Mark]) -> tuple[str, str]:
+    """The character and the ink for a cell that has wires in these directions."""
     weights = [NONE] * 4
     for direction, mark in arms.items():
         weights[direction] = HEAVY if mark in _HEAVY_WIRES else LIGHT

@@ -1,4 +1,4 @@
-"""The background that shows an island: behind its ops and its inner wires."""
+"""The background tints that show each island, behind its ops and the wires between them."""
 
 from __future__ import annotations
 
@@ -7,57 +7,62 @@ from functools import cache
 from itertools import count, pairwise
 
 from graphscope.draw.layout.layout import Layout
-from graphscope.draw.layout.ordering import Item, Leg
+from graphscope.draw.layout.ordering import Leg, RowItem
 from graphscope.draw.scene.scene import Scene
 from graphscope.text.palette import TINTS_PER_HUE
 
-Stretch = tuple[int, int, int | None]  # first and last column, and the island there if any
+_Run = tuple[int, int, int | None]  # first and last column, and the island there if any
 
 
-class Tints:
+class IslandTints:
+    """Finds the cells to tint for each island of two ops or more, and chooses its tint."""
+
     def __init__(self, scene: Scene, layout: Layout) -> None:
         self._scene, self._layout = scene, layout
         self._islands = {k: b.island for k, b in scene.boxes.items() if b.island_size > 1}
-        self._reach = cache(lambda net: net.reach(self._of_wire))
-        self.names = self._choose() if self._islands else {}
+        self._last_ranks = cache(lambda net: net.last_ranks(self._island_of_wire))
+        self.of_island = self._choose_tints() if self._islands else {}
 
-    def of_row(self, band: int) -> list[Stretch]:
+    def row_runs(self, band: int) -> list[_Run]:
+        """The runs of columns to tint in a band's row of boxes, each with its island."""
         items = self._layout.bands[band].items
-        return _joined((i.x - i.half - 1, i.x + i.half + 1, self._of_item(i)) for i in items)
+        runs = ((i.x - i.half - 1, i.x + i.half + 1, self._island_of_item(i)) for i in items)
+        return _join_runs(runs)
 
-    def of_gap(self, band: int) -> list[Stretch]:
-        stretches: list[Stretch] = []
+    def gap_runs(self, band: int) -> list[_Run]:
+        """The runs of columns to tint in the gap below a band's boxes, each with its island."""
+        runs: list[_Run] = []
         for route in self._layout.bands[band].routes:
             for leg in route.legs:
-                if (island := self._of_leg(leg)) is not None:
+                if (island := self._island_of_leg(leg)) is not None:
                     left, right = sorted((leg.top, leg.bottom))
-                    stretches.append((left - 1, right + 1, island))
+                    runs.append((left - 1, right + 1, island))
         # A gap takes the shape of the wider of the rows that it joins, so edges stay square.
-        rows = [*self.of_row(band), *self.of_row(band + 1)] if stretches else []
-        touching = [
-            row
-            for row in rows
-            if any(row[2] == island and row[0] <= b and a <= row[1] for a, b, island in stretches)
-        ]
-        return _joined(sorted([*stretches, *touching]))
+        rows = [*self.row_runs(band), *self.row_runs(band + 1)] if runs else []
+        touching = [row for row in rows if any(_overlap(row, run) for run in runs)]
+        return _join_runs(sorted([*runs, *touching]))
 
-    def _of_item(self, item: Item) -> int | None:
-        return self._of_leg(item.ups[0]) if item.key is None else self._islands.get(item.key)
+    def _island_of_item(self, item: RowItem) -> int | None:
+        return self._island_of_leg(item.ups[0]) if item.key is None else self._islands.get(item.key)
 
-    def _of_leg(self, leg: Leg) -> int | None:
+    def _island_of_leg(self, leg: Leg) -> int | None:
+        """The island that holds both ends of a wire that this leg carries, if any."""
         if leg.wire is not None:
-            return self._of_wire(leg.wire)
-        ends = self._reach(leg.net).items()
+            return self._island_of_wire(leg.wire)
+        ends = self._last_ranks(leg.net).items()
         return next((i for i, last in ends if i is not None and last > leg.lower.rank), None)
 
-    def _of_wire(self, index: int) -> int | None:
+    def _island_of_wire(self, index: int) -> int | None:
+        """The island that holds both ends of the scene's wire at this index, if any."""
         wire = self._scene.wires[index]
         island = self._islands.get(wire.source)
         return island if island == self._islands.get(wire.target) else None
 
-    def _choose(self) -> dict[int | None, str]:
-        """Islands that touch get different tints. Low numbers choose first, and those are the
-        islands that fusion has finished with, so a tint rarely changes."""
+    def _choose_tints(self) -> dict[int | None, str]:
+        """Choose a tint for each island, so that islands that touch get different ones.
+
+        Low numbers choose first. Fusion has finished with those, so a tint rarely changes.
+        """
         hues = {b.island: b.hue for b in self._scene.boxes.values() if b.island_size > 1}
         near: dict[int | None, set[int | None]] = {island: set() for island in hues}
         rows = [
@@ -76,12 +81,17 @@ class Tints:
         return names
 
 
-def _joined(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """Neighbours of one island become one stretch, and those of none are dropped."""
-    joined: list[Stretch] = []
-    for left, right, island in stretches:
+def _overlap(a: _Run, b: _Run) -> bool:
+    """Whether two runs belong to one island and share a column."""
+    return a[2] == b[2] and a[0] <= b[1] and b[0] <= a[1]
+
+
+def _join_runs(runs: Iterable[_Run]) -> list[_Run]:
+    """Join neighbouring runs of one island, and drop the runs of no island."""
+    joined: list[_Run] = []
+    for left, right, island in runs:
         if joined and joined[-1][2] == island:
             joined[-1] = (joined[-1][0], max(right, joined[-1][1]), island)
         else:
             joined.append((left, right, island))
-    return [stretch for stretch in joined if stretch[2] is not None]
+    return [run for run in joined if run[2] is not None]
