@@ -7,7 +7,7 @@ import pytest
 from rich.color import ColorType
 
 from graphscope.lessons.lesson import load_lesson
-from graphscope_tui.theme import Look
+from graphscope_tui.appearance import Look
 from tui_driver import SIZES, opened
 
 SCREENS = {

@@ -15,16 +15,16 @@ from textual.containers import Horizontal, Vertical
 from graphscope.lessons.lesson import Lesson
 from graphscope.session.questions import Question, Reply
 from graphscope.session.session import Session
-from graphscope_tui.actions.moving import Moving
-from graphscope_tui.actions.teaching import Teaching
-from graphscope_tui.actions.trying import Trying
-from graphscope_tui.actions.verifying import Verifying
-from graphscope_tui.dialogs.base import Dialog, DialogBox
-from graphscope_tui.dialogs.sheet import Sheet
+from graphscope_tui.actions.lessons import Teaching
+from graphscope_tui.actions.recompile import Trying
+from graphscope_tui.actions.stepping import Moving
+from graphscope_tui.actions.verify import Verifying
+from graphscope_tui.appearance import Look, terminal_is_light
+from graphscope_tui.dialogs.page import Sheet
 from graphscope_tui.keys import KEYS
-from graphscope_tui.theme import Look, terminal_is_light
 from graphscope_tui.widgets.bars import WIDE_FROM, Footer, Header
 from graphscope_tui.widgets.base import Canvas, Pane
+from graphscope_tui.widgets.dialog_box import Dialog, DialogBox
 from graphscope_tui.widgets.graph import GraphPane
 from graphscope_tui.widgets.inspector import InspectorPane
 from graphscope_tui.widgets.lesson import LessonPane

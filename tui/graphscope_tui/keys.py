@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from graphscope_tui.actions import questions, sharing
+from graphscope_tui.actions import export as sharing
+from graphscope_tui.actions import questions
 from graphscope_tui.dialogs.help import help_sheet
 from graphscope_tui.dialogs.picker import Item, Picker, matching
 

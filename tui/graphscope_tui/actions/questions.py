@@ -11,8 +11,8 @@ from graphscope.ir.records import Op
 from graphscope.request.command_line import command_for
 from graphscope.session.bookmarks import step_word
 from graphscope.session.breakpoints import find
+from graphscope_tui.dialogs.page import Sheet
 from graphscope_tui.dialogs.picker import Item, Picker, matching
-from graphscope_tui.dialogs.sheet import Sheet
 from graphscope_tui.dialogs.values import ValuesSheet
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope_tui.dialogs.sheet import Sheet
+from graphscope_tui.dialogs.page import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

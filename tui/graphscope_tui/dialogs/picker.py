@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from graphscope.ir.names import printable
 from graphscope.text.spans import Line, Span, crop, line_width, shorten, spread
-from graphscope_tui.dialogs.base import Dialog
+from graphscope_tui.widgets.dialog_box import Dialog
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

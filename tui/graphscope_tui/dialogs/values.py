@@ -9,7 +9,7 @@ from graphscope.ir.names import printable, short_kind
 from graphscope.session.bookmarks import step_word
 from graphscope.session.questions import Reply
 from graphscope.text.spans import Line, Span, shorten
-from graphscope_tui.dialogs.sheet import Sheet
+from graphscope_tui.dialogs.page import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

@@ -11,7 +11,7 @@ from textual.widget import Widget
 
 from graphscope.session.cursor import Cursor
 from graphscope.text.spans import Line, Span, clip, crop, line_width
-from graphscope_tui.theme import Look
+from graphscope_tui.appearance import Look
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

@@ -14,7 +14,7 @@ from graphscope.text.spans import Line, Span, shorten
 from graphscope.text.terminal import COMPACT_BELOW, TerminalText
 from graphscope.trace.lineage.descent import life_of
 from graphscope.why.pages.history import list_steps
-from graphscope_tui.reader import Reader
+from graphscope_tui.pager import Reader
 from graphscope_tui.widgets.base import Pane
 
 LIST_LIMIT = 60

@@ -9,7 +9,7 @@ from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span, line_width
 from graphscope.text.terminal import TerminalText
 from graphscope_samples import LESSONS
-from graphscope_tui.reader import Reader
+from graphscope_tui.pager import Reader
 from graphscope_tui.widgets.base import Pane, hints
 
 ROOMY = 30  # rows; with fewer, the header gives way

@@ -13,8 +13,8 @@ from graphscope.session.questions import Question, Reply
 from graphscope.session.session import Verdict
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
+from graphscope_tui.dialogs.page import Sheet
 from graphscope_tui.dialogs.picker import Item, Picker
-from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.lessons.exercise import Exercise
 from graphscope.lessons.lesson import Lesson, load_lesson
-from graphscope.lessons.progress import Exercise
 from graphscope.text.spans import Span
 from graphscope_samples import LESSONS
 from graphscope_tui.dialogs.picker import Item, Picker, matching

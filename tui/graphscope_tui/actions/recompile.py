@@ -18,7 +18,7 @@ from graphscope.request.command_line import command_for
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope_tui.dialogs.sheet import Sheet
+from graphscope_tui.dialogs.page import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

@@ -12,8 +12,8 @@ from graphscope.session.bookmarks import step_word
 from graphscope.session.exports import FORMATS, fresh_name
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
+from graphscope_tui.dialogs.page import Sheet
 from graphscope_tui.dialogs.picker import Item, Picker
-from graphscope_tui.dialogs.sheet import Sheet
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp

@@ -10,9 +10,9 @@ from graphscope.session.questions import Question, Reply
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span
 from graphscope.text.terminal import Choice, TerminalText
-from graphscope_tui.dialogs.base import WIDTH, Dialog
-from graphscope_tui.reader import Reader
+from graphscope_tui.pager import Reader
 from graphscope_tui.widgets.bars import spinner
+from graphscope_tui.widgets.dialog_box import WIDTH, Dialog
 
 if TYPE_CHECKING:
     from graphscope_tui.app import GraphscopeApp
