@@ -1,4 +1,4 @@
-"""What samples there are. Listing them builds nothing."""
+"""The lists of sample models, plugins and lessons. Importing them builds no model."""
 
 from __future__ import annotations
 
@@ -12,11 +12,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sample:
+    """A built-in model, which `sample:NAME` opens."""
+
     name: str  # also the name of its function, with `_` for `-`
     description: str
     backends: tuple[str, ...] = ("npu",)  # used unless the command line names others
 
     def build(self) -> ModelProto:
+        """Build the model as ONNX, with the same seeded weights every time."""
         from graphscope_samples import detectors, models
 
         model: ModelProto = (vars(models) | vars(detectors))[self.name.replace("-", "_")]()

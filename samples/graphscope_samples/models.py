@@ -1,4 +1,4 @@
-"""The sample models."""
+"""The sample models other than the detectors. Each function builds one, as ONNX."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from graphscope_samples.network import OPSET, Network
 
 
 def inception() -> ModelProto:
+    """One Inception block, arranged to show folds, rewrites, refusals, merges and a cycle."""
     net = Network("inception", seed=1)
     x = net.conv("conv1", "image", (3, 16), 3, stride=2)
     x = net.op("Relu", "relu1", net.batch_norm("bn1", x, 16))
@@ -33,6 +34,7 @@ def inception() -> ModelProto:
 
 
 def diamond() -> ModelProto:
+    """Four ops in a diamond, with a MaxPool on one side that npu cannot run."""
     net = Network("diamond", seed=2)
     x = net.conv("conv", "image", (3, 4), 3)
     net.op("Add", "add", net.op("Relu", "relu", x), net.max_pool("pool", x))
@@ -40,6 +42,7 @@ def diamond() -> ModelProto:
 
 
 def resnet() -> ModelProto:
+    """A small ResNet: a stem, two residual blocks and a classifier."""
     net = Network("resnet", seed=3)
 
     def conv_bn(tag: str, x: str, channels: tuple[int, int], size: int, stride: int = 1) -> str:
@@ -58,6 +61,7 @@ def resnet() -> ModelProto:
 
 
 def loop() -> ModelProto:
+    """A recurrent cell in a Loop, with an If in its body and a dynamic batch dimension."""
     model = onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["" : {OPSET}]>
         loop (float[batch, 8] x) => (float[batch, 8] y)
@@ -90,7 +94,7 @@ def loop() -> ModelProto:
 
 
 def deep() -> ModelProto:
-    """Each sample plugin is right in all blocks but one."""
+    """A chain of 25 blocks, in exactly one of which each sample plugin's bug strikes."""
     net, x = Network("deep", seed=7), "image"
     for n in range(25):
         conv = net.conv(f"conv{n}", x, (4, 4), 3)

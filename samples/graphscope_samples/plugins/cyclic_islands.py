@@ -1,16 +1,16 @@
-"""Planted bug: a partitioner that merges along every wire, and never asks about cycles."""
+"""Planted bug: a partitioner that merges along every edge, and never checks for cycles."""
 
 import graphscope as gs
 
 
 @gs.graph_pass("fuse-islands", stage="partition")
-def merge_along_wires(ed: gs.Editor) -> None:
-    """Merge each op with the ops that feed it."""
+def merge_with_producers(ed: gs.Editor) -> None:
+    """Merge each op with the producers of its inputs."""
     for op in ed.ops():
-        for writer in (ed.graph.producer(value) for value in op.inputs if value is not None):
-            if writer.kind not in ("Input", "Constant"):
-                with ed.step("join", writer, op):
-                    ed.merge(writer, op)
+        for producer in (ed.graph.producer(value) for value in op.inputs if value is not None):
+            if producer.kind not in ("Input", "Constant"):
+                with ed.step("join", producer, op):
+                    ed.merge(producer, op)
 
 
-plugin = gs.Plugin(api=1, passes=[merge_along_wires])
+plugin = gs.Plugin(api=1, passes=[merge_with_producers])

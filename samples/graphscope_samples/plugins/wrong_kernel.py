@@ -14,10 +14,13 @@ KERNELS: dict[str, Callable[[Any], Any]] = {
 
 
 def check(graph: gs.Graph, op: gs.Op) -> gs.Refusal | None:
+    """Refuse any op that shaky has no kernel for."""
     return None if op.kind in KERNELS else gs.Refusal("unsupported-op", f"shaky has no {op.kind}")
 
 
 def build(island: gs.Graph) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """Return a function that runs an island on shaky's kernels."""
+
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
         values = {op.outputs[0]: inputs[op.name] for op in island.inputs()}
         for op in island.ops():
