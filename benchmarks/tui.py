@@ -1,4 +1,4 @@
-"""The TUI on a real pseudo-terminal: from a key going in to the last byte of its picture."""
+"""Measures the TUI on a real pseudo-terminal, from a key press to the last byte of its frame."""
 
 import os
 import random
@@ -22,13 +22,15 @@ QUIET_SECONDS = 0.06
 
 
 class Terminal:
+    """A TUI process on a pseudo-terminal, which has finished compiling a model."""
+
     def __init__(self, model: Path) -> None:
-        self._ours, self._theirs = os.openpty()
-        termios.tcsetwinsize(self._theirs, (36, 120))
+        self._master, self._tty = os.openpty()
+        termios.tcsetwinsize(self._tty, (36, 120))
         argv = [sys.executable, "-m", "graphscope", "tui", model, "--backend", "npu"]
-        ends = dict.fromkeys(("stdin", "stdout", "stderr"), self._theirs)
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self._tty)
         start = time.perf_counter()
-        self._child = subprocess.Popen(argv, env=os.environ | {"COLORTERM": "truecolor"}, **ends)
+        self._child = subprocess.Popen(argv, env=os.environ | {"COLORTERM": "truecolor"}, **streams)
         seen = self._until(b"2 Graph")
         self.first_frame = time.perf_counter() - start
         self._until(b" quit", seen)  # while it compiles, the footer says so in place of this
@@ -40,38 +42,45 @@ class Terminal:
         )
 
     def press(self, keys: bytes) -> tuple[float, bytes]:
+        """Send keys, and return the milliseconds until the output ends, with that output."""
         start = time.perf_counter()
-        os.write(self._ours, keys)
-        assert select.select([self._ours], [], [], 30)[0], f"{keys!r} changed nothing"
+        os.write(self._master, keys)
+        assert select.select([self._master], [], [], 30)[0], f"{keys!r} changed nothing"
         last, data = self._drain(QUIET_SECONDS)
         return 1000 * (last - start), data
 
     def seek(self, step: int) -> float:
+        """Jump to a step through the search dialog, and return the milliseconds taken."""
         return self.press(b"/%d\r" % step)[0]
 
     def close(self) -> None:
-        os.write(self._ours, b"q")
+        os.write(self._master, b"q")
         self._drain(0.5)
         self._child.wait(60)
-        os.close(self._ours)
-        os.close(self._theirs)
+        os.close(self._master)
+        os.close(self._tty)
 
     def _until(self, text: bytes, seen: bytes = b"") -> bytes:
+        """Read output until it contains `text`."""
         while text not in seen:
-            assert select.select([self._ours], [], [], 300)[0], f"{text!r} never appeared"
-            seen = seen[-100:] + os.read(self._ours, 1 << 16)
+            assert select.select([self._master], [], [], 300)[0], f"{text!r} never appeared"
+            seen = seen[-100:] + os.read(self._master, 1 << 16)
         return seen
 
     def _drain(self, seconds: float) -> tuple[float, bytes]:
+        """Read until a pause of `seconds`; return the last byte's time, and the data."""
         last, data = 0.0, b""
-        while select.select([self._ours], [], [], seconds)[0]:
-            data += os.read(self._ours, 1 << 16)
+        while select.select([self._master], [], [], seconds)[0]:
+            data += os.read(self._master, 1 << 16)
             last = time.perf_counter()
         return last, data
 
 
 def measure(shape: str, folder: Path) -> Iterator[bool]:
-    """Both sizes stay open and take turns, so that a busy moment falls on both."""
+    """Time keys and seeks on a small and a large graph, and yield whether each budget is met.
+
+    Both stay open and take turns, so that a busy moment on the machine falls on both.
+    """
     paths = [folder / f"{size}.onnx" for size in (10_000, 115_000)]  # over 100,000 steps too
     for path in paths:
         onnx.save(as_model(SHAPES[shape](int(path.stem))), path)

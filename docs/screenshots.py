@@ -21,13 +21,14 @@ IMAGES = Path(__file__).parent / "images"
 
 
 async def screenshot(name: str, request: Request, keys: list[str], lesson: Lesson | None) -> None:
+    """Open a request in the TUI, press some keys, and save the screen as a PNG in docs/images."""
     with closing(Session(Recording(request).wait())) as session:
         app = GraphscopeApp(session, lesson, light=False)
         async with app.run_test(size=(120, 36)) as pilot:
             for key in keys:
                 app.press(key)
                 await pilot.pause()
-                while app.doing or (app.dialog and app.dialog.busy):
+                while app.activity or (app.dialog and app.dialog.busy):
                     await pilot.pause(0.1)
             await pilot.pause(0.2)
             svg = app.export_screenshot()

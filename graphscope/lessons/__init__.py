@@ -1,1 +1,1 @@
-"""Lessons: plain files that are played on the real engine."""
+"""Interactive lessons: TOML files whose pages are played on real compilations."""

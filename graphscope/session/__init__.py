@@ -1,1 +1,1 @@
-"""The TUI's state with no UI: the cursor, breakpoints, and work in child processes."""
+"""The TUI's state, without any UI: the cursor, breakpoints, and work in child processes."""

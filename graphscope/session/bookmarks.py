@@ -1,4 +1,4 @@
-"""A place in a trace that can be found again in another recording of the same model."""
+"""Identifying a step by names, so that it can be found in another recording of the model."""
 
 from __future__ import annotations
 
@@ -11,23 +11,28 @@ from graphscope.trace.query import subject_ids
 
 
 class Bookmark(NamedTuple):
-    """By names, since numbers and ids shift."""
+    """A step, identified by its pass, its name and its ops' names, since numbers and ids shift."""
 
-    passes: Sequence[str] = ()  # up to its own
-    place: int = 0  # in that pass, from 1
+    passes: Sequence[str] = ()  # the names of the passes up to and including the step's
+    place: int = 0  # the step's number in its pass, from 1
     name: str = ""
     subjects: Sequence[str] = ()
 
     @classmethod
     def at(cls, trace: Trace, position: int) -> Bookmark:
+        """Bookmark a position in a trace."""
         if not position:
             return cls()
         run, step = trace.pass_of(position), trace.steps[position - 1]
         passes = [each.name for each in trace.passes if each.offset < position]
-        return cls(passes, position - run.offset, step.name, _subjects(trace, step))
+        return cls(passes, position - run.offset, step.name, _subject_names(trace, step))
 
-    def find(self, trace: Trace) -> int:
-        """The same decision; or else the same row of its pass, or the end of the one before."""
+    def position_in(self, trace: Trace) -> int:
+        """Find the bookmarked step in a trace, or the nearest position to it.
+
+        That is the step with the same number in its pass or, if the pass is gone, the end of the
+        pass before.
+        """
         runs = {run.name: run for run in trace.passes}
         name = next((name for name in reversed(self.passes) if name in runs), None)
         if name is None or name != self.passes[-1]:
@@ -35,17 +40,18 @@ class Bookmark(NamedTuple):
         run = runs[name]
         guess = min(run.offset + self.place, run.end)
         for step in sorted(run.steps, key=lambda step: abs(step.number - guess)):
-            if step.name == self.name and _subjects(trace, step) == list(self.subjects):
+            if step.name == self.name and _subject_names(trace, step) == list(self.subjects):
                 return step.number
         return guess
 
 
-def _subjects(trace: Trace, step: Step) -> list[str]:
+def _subject_names(trace: Trace, step: Step) -> list[str]:
+    """The names of the first four ops that a step is about."""
     return [trace.known_ops[key].name for key in subject_ids(step)[:4] if key in trace.known_ops]
 
 
-def step_word(trace: Trace, position: int) -> str:
-    """What `--at` takes."""
+def step_label(trace: Trace, position: int) -> str:
+    """Name a position as `--at` takes it: `PASS:N`, or `start`."""
     if not position:
         return "start"
     run = trace.pass_of(position)

@@ -21,13 +21,17 @@ FORMATS = {
     ".dot": "Graphviz text",
     ".gv": "Graphviz text",
     ".onnx": "the model at this step",
-    ".txt": "boxes and wires",
+    ".txt": "a text drawing",
     ".gstrace": "the whole trace",
 }
 
 
 def export(trace: Trace, position: int, path: Path, view: str, around: int | None) -> None:
-    """Pictures carry the marks of the step, as the screen does."""
+    """Write the graph at a position, or the whole trace, in the format of the path's suffix.
+
+    Pictures mark what the step changed, as the screen does. With `around`, they show only the
+    neighbourhood of that op.
+    """
     if path.suffix not in FORMATS:
         raise GraphscopeError(f"{path}: choose a suffix from {', '.join(FORMATS)}.")
     if path.suffix == ".gstrace":
@@ -48,8 +52,8 @@ def export(trace: Trace, position: int, path: Path, view: str, around: int | Non
         file.write(data)
 
 
-def fresh_name(source: str, label: str, suffix: str) -> str:
-    """A name in the working folder that nothing has yet."""
+def unused_file_name(source: str, label: str, suffix: str) -> str:
+    """Make a file name from a source and a label that is not yet taken in the working folder."""
     stem = re.sub(r"[^\w-]+", "-", f"{Path(source.removeprefix('sample:')).stem}-{label}")[:100]
     names = (f"{stem.strip('-')}{f'-{n}' * (n > 1)}{suffix}" for n in count(1))
     return next(name for name in names if not Path(name).exists())

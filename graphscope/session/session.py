@@ -1,4 +1,4 @@
-"""One sitting with a model: the recording on show, and the one that is to replace it."""
+"""The state of one run of the TUI: its recording, its cursor and its child processes."""
 
 from __future__ import annotations
 
@@ -15,44 +15,56 @@ from graphscope.session.recording import Recording
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """What `verify` said of the recording on show."""
+class RecordingVerdict:
+    """What `verify` found in a recording: its report, and the first wrong step if it found one."""
 
     report: Reply
     first_wrong: int | None
 
+    @property
+    def passed(self) -> bool:
+        """Whether the final outputs are right."""
+        return bool(self.report.facts["right"])
+
     def is_right(self, position: int) -> bool | None:
-        """None if it found a fault, but no step to pin it on."""
+        """Whether the outputs are right at a position; None if the fault's step is unknown."""
         if self.first_wrong is None:
-            return self.report.facts["right"] or None
+            return self.passed or None
         return position < self.first_wrong
 
 
 class Session:
+    """The recording that is shown, the cursor in it, and any recording pending to replace it."""
+
     def __init__(self, recording: Recording, position: int = 0, inputs: Sequence[str] = ()) -> None:
         self.recording, self.inputs = recording, inputs
         self.cursor = Cursor(recording.index, position)
         self.answerers = Answerers(recording.request, inputs)
-        self.verdict: Verdict | None = None
+        self.verdict: RecordingVerdict | None = None
         self.pending: Recording | None = None
-        self.earlier: list[Request] = []
+        self.undo_stack: list[Request] = []  # the requests that were shown before this one
 
     @property
     def request(self) -> Request:
+        """The source and options of the recording that is shown."""
         return self.recording.request
 
-    def record_again(self, request: Request) -> None:
-        """The old recording stays on show until `take_pending`."""
+    def start_recording(self, request: Request) -> None:
+        """Start a pending recording. The current one is shown until `switch_to_pending`."""
         self.drop_pending()
         self.pending = Recording(request)
 
     def drop_pending(self) -> None:
+        """Cancel the pending recording, if there is one."""
         if self.pending is not None:
             self.pending.close()
         self.pending = None
 
-    def take_pending(self) -> None:
-        """Waits for it, and keeps the place. If it did not open, this just raises."""
+    def switch_to_pending(self) -> None:
+        """Wait for the pending recording and show it, keeping the step, view and selection.
+
+        Breakpoints are kept too. If it failed to open, this raises and the current one stays.
+        """
         new, self.pending, old = self.pending, None, self.cursor
         assert new is not None
         try:
@@ -60,23 +72,24 @@ class Session:
         except GraphscopeError:
             new.close()
             raise
-        if self.earlier[-1:] == [new.request]:
-            self.earlier.pop()
+        if self.undo_stack[-1:] == [new.request]:
+            self.undo_stack.pop()
         elif new.request != self.request:
-            self.earlier.append(self.request)
+            self.undo_stack.append(self.request)
         self.close()
         self.recording, self.verdict = new, None
         self.answerers = Answerers(new.request, self.inputs)
-        place = Bookmark.at(old.trace, old.position).find(new.trace)
+        place = Bookmark.at(old.trace, old.position).position_in(new.trace)
         cursor = self.cursor = Cursor(new.index, len(new.trace.steps) if new.trace.error else place)
-        cursor.view, cursor.breakpoints = old.view, old.breakpoints.carried_over(new.index)
+        cursor.view, cursor.breakpoints = old.view, old.breakpoints.transferred_to(new.index)
         if selection := old.selection:
             chosen = Breakpoints(old.index, [Target("op", selection[1].name, selection[1].id)])
-            for target in chosen.carried_over(new.index).targets:
+            for target in chosen.transferred_to(new.index).targets:
                 cursor.select(target.key)
                 cursor.inspecting &= old.inspecting
 
     def close(self) -> None:
+        """Stop every child process."""
         self.drop_pending()
         self.recording.close()
         self.answerers.close()

@@ -1,4 +1,4 @@
-"""The scene for a frame: all of a small graph, or the part of a large one that is looked at."""
+"""Choosing what to draw: all of a small graph, or a window around one op of a large one."""
 
 from __future__ import annotations
 
@@ -14,33 +14,38 @@ from graphscope.ir.records import ROOT, Op
 from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.lineage.descent import follow
 
-# How many ops a view takes in whole. Beyond that, a key would cost more than a person notices.
-WHOLE = {"ops": window.MAX_DRAWN_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
-LANE_REACH = 120
+# The most ops that each view draws whole. With more, a key press would lag noticeably.
+MAX_WHOLE_OPS = {"ops": window.MAX_DRAWN_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
+LANE_REACH = 120  # how far the lanes view's window extends from its anchor
 
 
 class Viewpoint:
-    """It stays on one op, the anchor, for as long as it can, so that the picture holds still."""
+    """Builds the scenes for a cursor, limiting those of a large graph to a window.
+
+    The window stays around one op, the anchor, for as long as it can, so that the picture holds
+    still.
+    """
 
     def __init__(self, index: TraceIndex) -> None:
         self._index = index
         self._anchor: int | None = None
-        self._window = lru_cache(maxsize=8)(self._grow)
+        self._window = lru_cache(maxsize=8)(self._grow_window)
         self._is_wide = lru_cache(maxsize=8)(
             lambda epoch, body: window.is_wide(index.graph_at(epoch), body, index.places)
         )
 
-    def is_whole(self, position: int, body: int, view: str) -> bool:
+    def _is_drawn_whole(self, position: int, body: int, view: str) -> bool:
+        """Whether a body is small and narrow enough to draw whole in this view."""
         index = self._index
-        if index.size(position, body) > WHOLE[view]:
+        if index.size(position, body) > MAX_WHOLE_OPS[view]:
             return False
         return view in ("lanes", "DOT") or not self._is_wide(index.versions.epoch(position), body)
 
     def scene(self, frame: Frame, position: int, body: int, view: str, wanted: int | None) -> Scene:
-        """`wanted` is an op that must be well inside it."""
+        """Build the scene of a body in a view. If it is a window, op `wanted` is well inside it."""
         if view == "islands":
-            return self._islands(frame, position, wanted)
-        whole = self.is_whole(position, body, view)
+            return self._island_scene(frame, position, wanted)
+        whole = self._is_drawn_whole(position, body, view)
         part = None if whole else self.part(frame, position, body, view, wanted)
         scene = ops_scene(frame, body, part)
         keep = [op.id for op in frame.focus] + [wanted or 0]
@@ -48,38 +53,42 @@ class Viewpoint:
         return scene if view == "lanes" else with_few_trunks(scene)
 
     def part(self, frame: Frame, position: int, body: int, view: str, wanted: int | None) -> Part:
+        """Choose the ops in the window, moving its anchor only if `wanted` is outside its core."""
         index, graph = self._index, frame.graph
         epoch = index.versions.epoch(position)
 
-        def here(key: int | None) -> int | None:
+        def if_in_body(key: int | None) -> int | None:
             return key if key is not None and key in graph and graph.op(key).body == body else None
 
-        anchor = here(self._anchor and follow(index, self._anchor, position))
-        wanted = here(wanted) or here(_survivor_near(frame, wanted))
+        anchor = if_in_body(self._anchor and follow(index, self._anchor, position))
+        wanted = if_in_body(wanted) or if_in_body(_survivor_near(frame, wanted))
         if anchor is None or (wanted and wanted not in self._window(epoch, anchor, view).core):
-            anchor = wanted or anchor or self._first(frame, body)
+            anchor = wanted or anchor or self._first_op(frame, body)
         self._anchor = anchor
         ops = window.ops_to_draw(frame, body, self._window(epoch, anchor, view), index.places)
         return Part(ops, index.places.rows)
 
-    def _islands(self, frame: Frame, position: int, wanted: int | None) -> Scene:
+    def _island_scene(self, frame: Frame, position: int, wanted: int | None) -> Scene:
+        """Build the islands view: whole if it is small enough, or else a window around `wanted`."""
         few = 0 < len(frame.model.islands) <= window.MAX_DRAWN_OPS
         size = self._index.size(position, ROOT)
-        if size <= (WHOLE["islands"] if few else WHOLE["ops"]):
+        if size <= (MAX_WHOLE_OPS["islands"] if few else MAX_WHOLE_OPS["ops"]):
             scene = island_scene(frame).tucking_away_fixed([wanted or 0])
             if len(scene.boxes) <= window.MAX_DRAWN_OPS and scene.breadth() <= window.WIDE:
                 return with_few_trunks(scene)
         scene = island_scene(frame, self.part(frame, position, ROOT, "islands", wanted))
         return with_few_trunks(scene.tucking_away_fixed([wanted or 0]))
 
-    def _grow(self, epoch: int, anchor: int, view: str) -> window.Window:
+    def _grow_window(self, epoch: int, anchor: int, view: str) -> window.Window:
+        """Compute the window around an anchor op, in one version of the graph."""
         graph, places = self._index.graph_at(epoch), self._index.places
         if view == "lanes":
             return window.stretch(graph, graph.op(anchor), places, LANE_REACH)
         levels = window.MAX_DRAWN_OPS if view == "islands" else window.MAX_LEVELS
         return window.grow(graph, graph.op(anchor), places, levels)
 
-    def _first(self, frame: Frame, body: int) -> int:
+    def _first_op(self, frame: Frame, body: int) -> int:
+        """The id of a body's topmost op, which is the default anchor."""
         places, graph = self._index.places, frame.graph
         keys = (key for row in places.by_row for key in row if key in places.depths)
         first = next((key for key in keys if key in graph and graph.op(key).body == body), None)
@@ -87,7 +96,7 @@ class Viewpoint:
 
 
 def _survivor_near(frame: Frame, key: int | None) -> int | None:
-    """An op that a step removed is drawn among those that are left."""
+    """For an op that the step removed, the id of a nearby op that is left; otherwise None."""
     if key is None or frame.before is None or key not in frame.before or key in frame.graph:
         return None
     ops: list[Op] = [frame.before.op(key), *frame.diff.removed[: window.MAX_EXTRAS]]

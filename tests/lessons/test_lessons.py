@@ -6,7 +6,7 @@ from graphscope.lessons.lesson import load_lesson
 from graphscope_samples import LESSONS
 from tui_driver import SIZES, opened
 
-# For each page: what to press, as words. These answers are worked out from the models by hand.
+# For each page: what to press, as words. The answers do not come from the engine.
 PLAYS = {
     "diffs": ["", "j j", "b b", "1 9 enter"],
     "patterns": ["", "/ a d d 2 enter", "2", "7 enter"],
@@ -21,20 +21,20 @@ PLAYS = {
 
 
 async def play(tui, lesson, plays):
-    teaching = tui.app.teaching
+    player = tui.app.lessons
     for page, keys in zip(lesson.pages, plays, strict=True):
         await tui.settled()
-        assert teaching.exercise is not None, teaching.error
-        assert teaching.exercise.solved == (not keys)
+        assert player.exercise is not None, player.error
+        assert player.exercise.solved == (not keys)
         assert page.text.split()[-1].replace("$", "") in tui.screen or "$" in page.text[-9:]
         for key in keys.split():
             await (tui.settled() if key == "…" else tui.press(key))
         await tui.settled()
-        assert teaching.exercise.solved, tui.screen
-        assert teaching.exercise.text.split()[-1] in await tui.press()
+        assert player.exercise.solved, tui.screen
+        assert player.exercise.text.split()[-1] in await tui.press()
         if page is not lesson.pages[-1]:
             await tui.press("]")
-    assert teaching.finished == {lesson.name}
+    assert player.finished == {lesson.name}
 
 
 @pytest.mark.parametrize("name", LESSONS)
@@ -65,7 +65,7 @@ async def test_a_question_hides_the_future_and_a_wrong_answer_gets_a_hint():
         assert "hidden until you have answered" in screen
         assert "✗" not in screen and "4 → 3" not in screen
         assert "What does pool need" in await tui.press("1")
-        assert not tui.app.teaching.exercise.solved
+        assert not tui.app.lessons.exercise.solved
         assert "would wait for" in await tui.press("2")
 
 
@@ -120,5 +120,5 @@ async def test_playing_to_a_goal_solves_it():
     lesson = load_lesson("islands")
     async with opened(lesson.pages[0].request, lesson=lesson) as tui:
         await tui.press("x", "]", "+", "+", "+", "space")
-        await tui.until(lambda: not tui.app.moving.playing)
-        assert tui.app.teaching.exercise.solved
+        await tui.until(lambda: not tui.app.stepper.playing)
+        assert tui.app.lessons.exercise.solved

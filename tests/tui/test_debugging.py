@@ -40,9 +40,9 @@ async def test_breakpoints_on_a_pass_a_kind_of_refusal_and_an_op(inception):
 async def test_playing_stops_at_a_breakpoint_and_at_the_end(inception):
     async with opened(inception, cycle_step(inception).number) as tui:
         await tui.press("m", "K", "+", "+", "+", "space")
-        assert "Stopped at refusal cycle" in await tui.until(lambda: not tui.app.moving.playing)
+        assert "Stopped at refusal cycle" in await tui.until(lambda: not tui.app.stepper.playing)
         await tui.press("space")
-        await tui.until(lambda: not tui.app.moving.playing)
+        await tui.until(lambda: not tui.app.stepper.playing)
         assert tui.cursor.position == len(inception.steps)
 
 
@@ -225,17 +225,17 @@ async def test_saving_a_plugin_records_again_and_keeps_the_place(tmp_path):
         await tui.press("/", *"soften", "enter", "n", "m")
         veto = tui.cursor.step.veto
         plugin.write_text("def broken(:")
-        assert "the plugin does not load" in await tui.until("The last recording stays")
+        assert "the plugin does not load" in await tui.until("Keeping the previous recording")
         plugin.write_text(PLUGIN % "Sigmoid")
         assert "+ Sigmoid" in await tui.until("mine.py was saved")
         assert tui.cursor.step.veto == veto and tui.cursor.breakpoints.targets
 
 
-async def test_another_compilers_steps_arrive_and_can_be_questioned():
+async def test_an_external_compilers_steps_arrive_and_can_be_questioned():
     from graphscope.session.recording import Recording
 
     async with opened(Recording(request("sample:resnet", "onnxruntime")).opened()) as tui:
         await tui.settled()
-        assert "Only our own compiler" in await tui.press("j", "!")
+        assert "A veto needs graphscope's own compiler" in await tui.press("j", "!")
         await tui.press("i")
         assert "= as in the untouched model" in await tui.settled()

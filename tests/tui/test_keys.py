@@ -126,7 +126,7 @@ async def test_markup_in_a_name_stays_text():
 
 
 @pytest.fixture
-def held_up(tmp_path):
+def paused_recording(tmp_path):
     """A recording that waits, in the middle, for the file `go`."""
     (tmp_path / "slow.py").write_text(
         "import graphscope as gs, os, time\n"
@@ -138,8 +138,8 @@ def held_up(tmp_path):
     return Recording(request("sample:inception", plugins=[tmp_path / "slow.py"])).opened()
 
 
-async def test_a_compilation_can_be_stopped_and_recorded_again(held_up, tmp_path):
-    async with opened(held_up) as tui:
+async def test_a_compilation_can_be_stopped_and_recorded_again(paused_recording, tmp_path):
+    async with opened(paused_recording) as tui:
         await tui.press("s")
         await tui.settled()
         assert "unfinished" in await tui.press("g")
@@ -149,8 +149,10 @@ async def test_a_compilation_can_be_stopped_and_recorded_again(held_up, tmp_path
         assert tui.cursor.trace.status == "ok"
 
 
-async def test_it_shows_the_model_while_the_compiler_is_at_work(held_up, inception, tmp_path):
-    async with opened(held_up) as tui:
+async def test_it_shows_the_model_while_the_compiler_is_at_work(
+    paused_recording, inception, tmp_path
+):
+    async with opened(paused_recording) as tui:
         assert "Conv conv1" in tui.screen and "compiling" in tui.screen
         (tmp_path / "go").touch()
         await tui.settled()

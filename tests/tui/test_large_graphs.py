@@ -48,7 +48,8 @@ async def test_every_view_stays_narrow_and_shows_the_step(name):
                 await tui.press()
                 pane = tui.app.graph
                 assert pane.drawing.width < 170
-                assert not position or not tui.cursor.frame.focus or pane._sees(tui.cursor.focus[0])
+                if position and tui.cursor.frame.focus:
+                    assert pane.is_box_visible(tui.cursor.focus[0])
 
 
 async def test_stubs_count_the_hidden_branches_and_lead_through_all_of_them():

@@ -3,12 +3,10 @@ import random
 import pytest
 
 from graphscope_samples import SAMPLES
-from graphscope_tui.keys import KEYS
 from tui_driver import opened
 
 # These start a process each, so they come up less often.
 SLOW = list("wWiVrd!eRL")
-QUICK = [key for key in KEYS if key not in (*SLOW, "q", "ctrl+z")]
 COMMON = "j j j k x v escape escape escape down down up enter".split()
 
 
@@ -19,14 +17,15 @@ async def test_thousands_of_random_keys_clicks_and_resizes_find_no_crash(name, m
     rng, visited = random.Random(name), set()
     async with opened(f"sample:{name}", ascii=name == "loop") as tui:
         app = tui.app
+        quick = [key for key in app.keys if key not in (*SLOW, "q", "ctrl+z")]
         monkeypatch.setattr(app, "exit", lambda: None)  # the palette can quit too
         for size in [(120, 36), (30, 8), (4, 3), (160, 50), (59, 20), (80, 24)] * 2:
             await tui.pilot.resize_terminal(*size)
             for _ in range(200):
-                app.press(rng.choice(SLOW if rng.random() < 0.004 else rng.choice([QUICK, COMMON])))
+                app.press(rng.choice(SLOW if rng.random() < 0.004 else rng.choice([quick, COMMON])))
                 visited.add((tui.cursor.position, tui.cursor.view))
                 if rng.random() < 0.4:
-                    app._draw()
+                    app.draw()
             await tui.press()
             await tui.until(lambda size=size: app.screen.size == size)
             await tui.pilot.click(offset=(rng.randrange(size[0]), rng.randrange(size[1])))

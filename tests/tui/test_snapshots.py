@@ -7,7 +7,7 @@ import pytest
 from rich.color import ColorType
 
 from graphscope.lessons.lesson import load_lesson
-from graphscope_tui.appearance import Look
+from graphscope_tui.appearance import Appearance
 from tui_driver import SIZES, opened
 
 SCREENS = {
@@ -91,7 +91,7 @@ def luminance(colour):
 @pytest.mark.parametrize("colours", ["truecolor", "256"])
 @pytest.mark.parametrize("light", [False, True])
 def test_text_stands_out_on_every_tint(colours, light):
-    palette = Look(colours, light).palette
+    palette = Appearance(colours, light).palette
     assert (luminance(palette.style("text").bgcolor) > 0.5) == light
     for tint in palette.tints:
         style = palette.style("text", tint)

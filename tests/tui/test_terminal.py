@@ -22,45 +22,45 @@ def read_until(terminal, *texts):
 
 @pytest.mark.parametrize("quit_key", [b"q", b"\x03"])
 def test_it_starts_steps_and_leaves_the_terminal_as_it_was(quit_key):
-    ours, theirs = os.openpty()
-    termios.tcsetwinsize(theirs, (36, 120))
-    settings = termios.tcgetattr(theirs)
+    master, tty = os.openpty()
+    termios.tcsetwinsize(tty, (36, 120))
+    settings = termios.tcgetattr(tty)
     argv = [sys.executable, "-m", "graphscope", "tui", "--at", "end"]
-    child = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs)
+    child = subprocess.Popen(argv, stdin=tty, stdout=tty, stderr=tty)
     try:
-        read_until(ours, "Merged")
-        os.write(ours, b"X")
-        read_until(ours, "npu has no MaxPool kernel")
-        os.write(ours, quit_key)
-        read_until(ours, "\x1b[?1049l")  # back from the alternate screen
+        read_until(master, "Merged")
+        os.write(master, b"X")
+        read_until(master, "npu has no MaxPool kernel")
+        os.write(master, quit_key)
+        read_until(master, "\x1b[?1049l")  # back from the alternate screen
         assert child.wait(60) == 0
-        assert termios.tcgetattr(theirs) == settings
+        assert termios.tcgetattr(tty) == settings
     finally:
         child.kill()
-        os.close(ours)
-        os.close(theirs)
+        os.close(master)
+        os.close(tty)
 
 
 def test_keys_typed_ahead_reach_the_search_and_the_editor_opens_at_the_rule(tmp_path):
     (editor := tmp_path / "my editor").write_text('#!/bin/sh\necho "edited $@"\n')
     editor.chmod(0o755)
-    ours, theirs = os.openpty()
-    termios.tcsetwinsize(theirs, (36, 120))
+    master, tty = os.openpty()
+    termios.tcsetwinsize(tty, (36, 120))
     argv = [sys.executable, "-m", "graphscope", "tui", "sample:deep", "--at", "end"]
-    ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), tty)
     env = os.environ | {"EDITOR": f"'{editor}' -n", "TMPDIR": str(tmp_path)}
-    child = subprocess.Popen([*argv, "--plugin", "sample:swapped-sub"], env=env, **ends)
+    child = subprocess.Popen([*argv, "--plugin", "sample:swapped-sub"], env=env, **streams)
     try:
-        read_until(ours, "Merged")
-        os.write(ours, b"/add-negated\ro")
-        read_until(ours, f"edited -n +7 {PLUGINS['swapped-sub']}", "2 Graph")
-        os.write(ours, b"V")
-        read_until(ours, "verifying")
-        os.write(ours, b"\x03")
-        read_until(ours, "\x1b[?1049l")
+        read_until(master, "Merged")
+        os.write(master, b"/add-negated\ro")
+        read_until(master, f"edited -n +7 {PLUGINS['swapped-sub']}", "2 Graph")
+        os.write(master, b"V")
+        read_until(master, "verifying")
+        os.write(master, b"\x03")
+        read_until(master, "\x1b[?1049l")
         assert child.wait(60) == 0
         assert list(tmp_path.iterdir()) == [editor]
     finally:
         child.kill()
-        os.close(ours)
-        os.close(theirs)
+        os.close(master)
+        os.close(tty)

@@ -1,54 +1,41 @@
-"""The application: keys change the session, and the widgets show it."""
+"""The application, which wires the keys, the actions and the widgets to one session."""
 
 from __future__ import annotations
 
 import gc
-import threading
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from graphscope.lessons.lesson import Lesson
-from graphscope.session.questions import Question, Reply
 from graphscope.session.session import Session
-from graphscope_tui.actions.lessons import Teaching
-from graphscope_tui.actions.recompile import Trying
-from graphscope_tui.actions.stepping import Moving
-from graphscope_tui.actions.verify import Verifying
-from graphscope_tui.appearance import Look, terminal_is_light
-from graphscope_tui.dialogs.page import Sheet
-from graphscope_tui.keys import KEYS
-from graphscope_tui.widgets.bars import WIDE_FROM, Footer, Header
-from graphscope_tui.widgets.base import Canvas, Pane
-from graphscope_tui.widgets.dialog_box import Dialog, DialogBox
+from graphscope_tui.actions.lessons import LessonPlayer
+from graphscope_tui.actions.recompile import Recompiler
+from graphscope_tui.actions.stepping import Stepper
+from graphscope_tui.actions.verify import BackgroundVerifier
+from graphscope_tui.keys import KEYS_THAT_KEEP_PLAYING, listed_keys, pane_keys
+from graphscope_tui.ui import PANES, UI
+from graphscope_tui.widgets.bars import WIDE_FROM, FooterBar, HeaderBar
+from graphscope_tui.widgets.dialog_box import DialogBox
 from graphscope_tui.widgets.graph import GraphPane
 from graphscope_tui.widgets.inspector import InspectorPane
 from graphscope_tui.widgets.lesson import LessonPane
 from graphscope_tui.widgets.steps import StepsPane
 
 POLL_SECONDS = 0.1
-TWO_COLUMNS_FROM = 60
+TWO_COLUMNS_FROM = 60  # columns; a narrower terminal shows only the active pane
+HEADER_WITH_LESSON_FROM = 30  # rows; in a shorter terminal, a lesson hides the header
 
 
-class GraphscopeApp(App[None]):
+class GraphscopeApp(UI):
+    """The Textual application: keys change the session, and the widgets show it."""
+
     CSS_PATH = "app.tcss"
     TITLE = "graphscope"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE_FROM, "-wide")]
-
-    session: Session
-    moving: Moving
-    trying: Trying
-    verifying: Verifying
-    teaching: Teaching
-    steps: StepsPane
-    graph: GraphPane
-    inspector: InspectorPane
 
     def __init__(
         self,
@@ -58,39 +45,42 @@ class GraphscopeApp(App[None]):
         ascii: bool = False,
         light: bool | None = None,
     ) -> None:
-        super().__init__()
-        self.session, self.message = session, session.cursor.trace.error or ""
-        colours = None if self.no_color else self.console.color_system
-        self.look = Look(colours, terminal_is_light() if light is None else light, ascii)
-        self.header, self.footer, self.box = Header("header"), Footer("footer"), DialogBox("box")
-        self.steps, self.graph = StepsPane("steps"), GraphPane("graph")
-        self.inspector, self.lesson = InspectorPane("inspector"), LessonPane("lesson")
-        self.moving, self.trying, self.verifying = Moving(self), Trying(self), Verifying(self)
-        self.teaching = Teaching(self, lesson)
-        self.pane: Pane = self.graph
-        self._dialogs: list[Dialog] = []
-        self._zoomed = self._stale = False
-        self._was_compiling, self._warnings = True, 0
+        super().__init__(session, ascii=ascii, light=light)
+        self.stepper, self.recompiler = Stepper(self), Recompiler(self)
+        self.verifier = BackgroundVerifier(self, self.stepper)
+        self.lessons = LessonPlayer(self, self.stepper, self.recompiler, lesson)
+        self.header, self.footer = HeaderBar("header"), FooterBar("footer", self.stepper)
+        self.steps, self.graph = StepsPane("steps"), GraphPane("graph", self.lessons)
+        self.inspector, self.dialog_box = InspectorPane("inspector"), DialogBox("dialog")
+        self.lesson_pane = LessonPane("lesson", self.lessons)
+        self.keys = listed_keys(self, self.stepper, self.recompiler, self.verifier, self.lessons)
+        self.keys |= pane_keys(self, self.stepper, self.steps, self.graph, self.inspector)
+        self._was_compiling, self._warnings_shown = True, 0
 
     def compose(self) -> ComposeResult:
+        """Lay out the widgets, from the top of the screen down."""
         yield self.header
         yield Horizontal(Vertical(self.steps, self.inspector, id="left"), self.graph, id="panes")
-        yield from (self.lesson, self.footer, self.box)
-
-    def on_unmount(self) -> None:
-        gc.unfreeze()
+        yield from (self.lesson_pane, self.footer, self.dialog_box)
 
     def on_mount(self) -> None:
+        """Start polling the background work, and draw the first frame."""
         gc.freeze()
         self.set_interval(POLL_SECONDS, self._poll)
         self.redraw()
+
+    def on_unmount(self) -> None:
+        """Give the objects that were frozen back to the garbage collector."""
+        gc.unfreeze()
 
     def on_resize(self) -> None:
         self.redraw()
 
     async def on_event(self, event: events.Event) -> None:
-        """Keys are handled here and at once. Bindings would let keys that are typed ahead pass
-        the dialog that an earlier key is about to open."""
+        """Handle keys and pastes at once, and leave other events to Textual.
+
+        Textual's bindings would let keys typed ahead pass the dialog that an earlier key opens.
+        """
         if isinstance(event, events.Key):
             plain = event.is_printable and event.key != "space" and "+" not in event.key[1:]
             self.press(event.character if plain and event.character else event.key)
@@ -102,153 +92,68 @@ class GraphscopeApp(App[None]):
             await super().on_event(event)
 
     def press(self, key: str) -> None:
-        self.message = ""
+        """Give a key to the open dialog, or else to the lesson, or else run its action."""
+        self.status = ""
         if key == "ctrl+c":
             self.exit()
         elif self.dialog is not None:
             self.close_dialog() if key == "escape" else self.dialog.press(key)
-        elif not self.teaching.press(key) and key in KEYS:
-            if key not in ("space", "+", "=", "-", "v", "z", "t", "escape"):
-                self.moving.pause()
-            KEYS[key](self)
-        self.teaching.check()
+        elif not self.lessons.press(key) and key in self.keys:
+            if key not in KEYS_THAT_KEEP_PLAYING:
+                self.stepper.pause()
+            self.keys[key]()
+        self.state_changed()
+
+    def state_changed(self) -> None:
+        """Check the lesson's goal, and redraw."""
+        self.lessons.check_goal()
         self.redraw()
-
-    def on_mouse(self, widget: Canvas, action: Callable[[], None]) -> None:
-        self.message = ""
-        if self.dialog is not None and widget not in (self.box, self.footer):
-            self.close_dialog()
-        else:
-            if widget is self.graph:
-                self.activate(self.graph)
-            action()
-        self.teaching.check()
-        self.redraw()
-
-    def say(self, message: str) -> None:
-        """It stands in the footer until the next key."""
-        self.message = message
-        self.redraw()
-
-    def alert(self, title: str, error: str) -> None:
-        sheet = Sheet(self, title)
-        sheet.take(Reply(error=error))
-        self.open(sheet)
-
-    def redraw(self) -> None:
-        """Once the keys that are waiting have been handled, so a held key never lags."""
-        if not self._stale:
-            self._stale = self.call_later(self._draw)
 
     @property
-    def dialog(self) -> Dialog | None:
-        return self._dialogs[-1] if self._dialogs else None
-
-    def open(self, dialog: Dialog) -> None:
-        self._dialogs.append(dialog)
-        self.redraw()
-
-    def close_dialog(self) -> None:
-        self._dialogs.pop().closed()
-
-    def ask(self, take: Callable[[Reply], None], method: str, **arguments: Any) -> Question:
-        question = self.session.answerers.ask(method, **arguments)
-
-        def deliver(reply: Reply) -> None:
-            if not question.cancelled:
-                take(reply)
-                self.teaching.check()
-                self.redraw()
-
-        def listen() -> None:
-            for reply in question.replies():
-                self.call_later(deliver, reply)
-
-        threading.Thread(target=listen, daemon=True).start()
-        return question
-
-    @property
-    def input_words(self) -> list[str]:
-        return [word for spec in self.session.inputs for word in ("--inputs", spec)]
-
-    @property
-    def doing(self) -> str:
-        """What is under way in the background."""
+    def activity(self) -> str:
+        """What is running in the background, in words: compiling, verifying, or nothing."""
         recording = self.session.pending or self.session.recording
         if recording.running or self.session.pending:
             steps = recording.index.length if hasattr(recording, "index") else 0
             return f"compiling, {steps:,} steps" if steps else "compiling"
-        return "verifying" if self.verifying.running else ""
+        return "verifying" if self.verifier.running else ""
 
-    def stop_work(self) -> None:
-        self.say("Stopped." if self.doing else "Nothing is running.")
-        self.verifying.stop()
-        if self.session.pending:
-            self.session.drop_pending()
-        elif self.session.recording.running:
-            self.session.recording.close()
-            self.say("Stopped; R records again.")
-
-    def recording_changed(self) -> None:
-        """Whatever was asked was about the one before."""
-        self.verifying.stop()
-        self._warnings = len(self.session.recording.warnings)
-        while self.dialog:
-            self.close_dialog()
-        self.teaching.recording_changed()
-        gc.unfreeze()  # the old trace is garbage now
-
-    def activate(self, pane: Pane) -> None:
-        self.pane = pane
-
-    def next_pane(self, direction: int) -> None:
-        panes: list[Pane] = [self.steps, self.graph, self.inspector]
-        self.activate(panes[(panes.index(self.pane) + direction) % len(panes)])
-
-    def zoom(self) -> None:
-        self._zoomed = not self._zoomed
-
-    def switch_theme(self) -> None:
-        self.look = replace(self.look, light=not self.look.light)
-
-    def enter(self) -> None:
-        if not (self.pane is self.inspector and self.inspector.follow()):
-            if not self.session.cursor.enter() and not self.session.cursor.selection:
-                self.graph.arrow(0, 0)
-
-    def back(self) -> None:
-        if self.moving.playing:
-            self.moving.pause()
-        elif self.pane is not self.graph:
-            self.activate(self.graph)
-        else:
-            self.session.cursor.leave()
+    def draw(self) -> None:
+        """Choose which panes are visible, and repaint every widget."""
+        if not self.screen_stack:
+            return
+        alone = self.zoomed or self.size.width < TWO_COLUMNS_FROM
+        for name in PANES:
+            self.screen.set_class(alone and name == self.active_pane, f"zoom-{name}")
+        self.header.display = not self.lessons.lesson or self.size.height >= HEADER_WITH_LESSON_FROM
+        panes = self.graph, self.steps, self.inspector
+        for widget in (*panes, self.header, self.lesson_pane, self.dialog_box, self.footer):
+            widget.repaint()
 
     def _poll(self) -> None:
+        """Catch up with the background work: new steps, warnings, a new recording, a verdict."""
         session, recording = self.session, self.session.recording
         running = recording.running
-        if len(recording.warnings) > self._warnings:
-            self._warnings = len(recording.warnings)
-            self.say(f"Warning: {recording.warnings[-1]}")
+        if len(recording.warnings) > self._warnings_shown:
+            self._warnings_shown = len(recording.warnings)
+            self.show_status(f"Warning: {recording.warnings[-1]}")
         if self._was_compiling and not running and (error := recording.trace.error):
-            if not session.cursor.position:
-                session.cursor.go(session.cursor.last)
-            self.say(error)
-        if self._was_compiling or self.doing or (self.dialog and self.dialog.busy):
+            if not self.cursor.position:
+                self.cursor.go(self.cursor.last)
+            self.show_status(error)
+        if self._was_compiling or self.activity or (self.dialog and self.dialog.busy):
             self.redraw()
         if self._was_compiling or session.pending:
-            gc.freeze()  # a trace lives on, and scanning it for garbage would stall a key
+            gc.freeze()  # a trace is long-lived, and scanning it for garbage would stall a key
         self._was_compiling = running
-        self.trying.poll()
-        self.verifying.poll()
+        if self.recompiler.poll():
+            self._forget_old_recording()
+        self.verifier.poll()
 
-    def _draw(self) -> None:
-        self._stale = False
-        if not self._screen_stack:
-            return
-        alone = self._zoomed or self.size.width < TWO_COLUMNS_FROM
-        for pane in (self.steps, self.graph, self.inspector):
-            self.screen.set_class(alone and pane is self.pane, f"zoom-{pane.id}")
-        for widget in (self.graph, self.steps, self.inspector, self.header, self.lesson, self.box):
-            widget.show()
-        self.footer.show()
+    def _forget_old_recording(self) -> None:
+        """Drop the dialogs and the work that were about the recording that was just replaced."""
+        self.verifier.stop()
+        self._warnings_shown = len(self.session.recording.warnings)
+        self.close_all_dialogs()
+        self.lessons.follow_new_recording()
+        gc.unfreeze()  # the old trace is garbage now

@@ -1,4 +1,4 @@
-"""Pointing the camera at a change in a drawing."""
+"""Where the camera goes when the drawing changes."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from graphscope_tui.camera import Camera
 def hold_steady(
     camera: Camera, old: Picture | Lanes, new: Picture | Lanes, focus: Sequence[int]
 ) -> bool:
-    """Of the boxes in both drawings, keep the nearest one above the change on its cell. False
-    if they have none in common."""
+    """Move the camera so that a box common to both drawings stays put on screen.
+
+    It prefers a visible box just above the focus. Returns False if they share no box.
+    """
     middle = Rect(camera.x, camera.y + camera.height // 2, camera.width, 0)
     target = new.rect(focus[0]) if focus else None
-    lasting = (key for key, box in old.scene.boxes.items() if not box.fixed and box.role != "stub")
-    pairs = [(was, now) for key in lasting if (was := old.rect(key)) and (now := new.rect(key))]
+    old_keys = (key for key, box in old.scene.boxes.items() if not box.fixed and box.role != "stub")
+    pairs = [(was, now) for key in old_keys if (was := old.rect(key)) and (now := new.rect(key))]
 
     def distance(pair: tuple[Rect, Rect]) -> tuple[bool, bool, int, int]:
         was, now = pair
@@ -27,24 +29,28 @@ def hold_steady(
         return (not camera.sees(was), box.y >= goal.y, *apart)
 
     if pairs:
-        camera.hold(*min(pairs, key=distance))
+        camera.track(*min(pairs, key=distance))
     return bool(pairs)
 
 
-def aim(
-    camera: Camera, drawing: Picture | Lanes, keys: Sequence[int], *, afresh: bool, gently: bool
+def scroll_to_boxes(
+    camera: Camera, drawing: Picture | Lanes, keys: Sequence[int], *, jumped: bool, minimal: bool
 ) -> None:
-    """Scroll only if one of these boxes is off screen; `gently`, by no more than it takes."""
+    """Bring some boxes into view, the first before the others.
+
+    With `minimal`, scroll no further than that takes. Otherwise also align and centre the view:
+    if it had to move, or if `jumped` says that the drawing shares nothing with the last one.
+    """
     rects = [rect for key in keys if (rect := drawing.rect(key))]
     x, y = camera.x, camera.y
-    camera.reveal(rects, recentre=not gently)
-    if not isinstance(drawing, Picture) or gently:
+    camera.reveal(rects, recentre=not minimal)
+    if not isinstance(drawing, Picture) or minimal:
         return
-    camera.keep_within(drawing.width, drawing.height, loose=True)
+    camera.clamp(drawing.width, drawing.height, overscroll=True)
     if camera.y != y:
         _snap_to_a_row(camera, drawing, rects)
-    if afresh or (camera.x, camera.y) != (x, y):
-        _balance(camera, drawing, rects, always=afresh or abs(camera.y - y) >= camera.height)
+    if jumped or (camera.x, camera.y) != (x, y):
+        _centre(camera, drawing, rects, always=jumped or abs(camera.y - y) >= camera.height)
 
 
 def _snap_to_a_row(camera: Camera, picture: Picture, rects: Sequence[Rect]) -> None:
@@ -57,8 +63,8 @@ def _snap_to_a_row(camera: Camera, picture: Picture, rects: Sequence[Rect]) -> N
             return
 
 
-def _balance(camera: Camera, picture: Picture, rects: Sequence[Rect], always: bool) -> None:
-    """Centre the rows on show, after a jump or if they are cut at a side."""
+def _centre(camera: Camera, picture: Picture, rects: Sequence[Rect], always: bool) -> None:
+    """Centre the visible rows horizontally: `always`, or only if they are cut off at a side."""
     left, right = picture.extent(camera.y, camera.y + camera.height)
     if right - left > camera.width and rects:  # its middle may be far from anything of interest
         left, right = rects[0].x, rects[0].x + rects[0].width

@@ -1,124 +1,148 @@
-"""Every action, once: its key, its words in the help and the palette, and what it does."""
+"""Every key: what it does, and its line in the help and the palette."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
 
-from graphscope_tui.actions import export as sharing
-from graphscope_tui.actions import questions
-from graphscope_tui.dialogs.help import help_sheet
-from graphscope_tui.dialogs.picker import Item, Picker, matching
+from graphscope_tui.actions import export, questions, search
+from graphscope_tui.actions.lessons import LessonPlayer
+from graphscope_tui.actions.recompile import Recompiler
+from graphscope_tui.actions.stepping import Stepper
+from graphscope_tui.actions.verify import BackgroundVerifier
+from graphscope_tui.dialogs.help import KeyGroups, open_help, open_palette
+from graphscope_tui.ui import PANES, UI
+from graphscope_tui.widgets.base import Pane
+from graphscope_tui.widgets.inspector import InspectorPane
 
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+Keymap = dict[str, Callable[[], object]]
 
-Action = Callable[["GraphscopeApp"], object]
-
-
-class Command(NamedTuple):
-    group: str
-    key: str
-    text: str
-    run: Action
-
-
-def _palette(ui: GraphscopeApp) -> None:
-    items = [Item(each.text, each.key, partial(each.run, ui)) for each in COMMANDS]
-    ui.open(Picker(ui, "All actions", partial(matching, items), "what to do"))
-
-
-def _side(ui: GraphscopeApp) -> None:
-    if not ui.session.cursor.cycle_side():
-        ui.say("Only a rewrite has a before and an after, in the ops view.")
-
-
-_GROUPS: dict[str, list[tuple[str, str, Action]]] = {
-    "move": [
-        ("j", "Next step", lambda ui: ui.moving.step(1)),
-        ("k", "Previous step", lambda ui: ui.moving.step(-1)),
-        ("J", "Next pass", lambda ui: ui.moving.to_pass(1)),
-        ("K", "Previous pass", lambda ui: ui.moving.to_pass(-1)),
-        ("x", "Next refusal", lambda ui: ui.moving.to_refusal(1)),
-        ("X", "Previous refusal", lambda ui: ui.moving.to_refusal(-1)),
-        ("g", "First: the model as loaded", lambda ui: ui.moving.to_end(-1)),
-        ("G", "Last step", lambda ui: ui.moving.to_end(1)),
-        ("space", "Play and pause", lambda ui: ui.moving.play()),
-        ("+", "Play faster", lambda ui: ui.moving.change_speed(2)),
-        ("-", "Play slower", lambda ui: ui.moving.change_speed(0.5)),
-    ],
-    "find and stop": [
-        ("/", "Find an op, a pass, a rule or a step", lambda ui: ui.moving.search()),
-        ("n", "Next match", lambda ui: ui.moving.search_again(1)),
-        ("N", "Previous match", lambda ui: ui.moving.search_again(-1)),
-        ("m", "Breakpoint on this op, rule, refusal or pass", lambda ui: ui.moving.mark()),
-        ("M", "List, set and clear breakpoints", lambda ui: ui.moving.list_breakpoints()),
-        ("c", "Continue to a breakpoint", lambda ui: ui.moving.to_breakpoint(1)),
-        ("C", "Continue backwards to a breakpoint", lambda ui: ui.moving.to_breakpoint(-1)),
-    ],
-    "ask": [
-        ("w", "Why so many islands, with fixes; or why this op", questions.why),
-        ("W", "Why a rule missed; why two ops are apart", questions.why_menu),
-        ("i", "Inspect tensor values at this step", questions.values),
-        (
-            "V",
-            "Verify the outputs, and go to the first wrong step",
-            lambda ui: ui.verifying.start(),
-        ),
-        ("r", "Run at this step, and profile the islands", questions.run),
-        ("d", "Diff of this whole pass", questions.pass_changes),
-    ],
-    "change": [
-        ("!", "Veto this decision, and compare", lambda ui: ui.trying.veto()),
-        ("u", "Undo the last veto or fix", lambda ui: ui.trying.undo()),
-        ("o", "Open this rule in $EDITOR", lambda ui: ui.trying.edit()),
-        ("R", "Record again", lambda ui: ui.trying.record_again()),
-        ("s", "Stop what runs in the background", lambda ui: ui.stop_work()),
-    ],
-    "look": [
-        ("v", "View: ops, islands, lanes, DOT", lambda ui: ui.session.cursor.cycle_view()),
-        ("b", "Before, after or diff of a rewrite", _side),
-        ("tab", "Next pane; also 1, 2 and 3", lambda ui: ui.next_pane(1)),
-        ("z", "Zoom the pane", lambda ui: ui.zoom()),
-        ("t", "Theme: light or dark", lambda ui: ui.switch_theme()),
-        ("e", "Export SVG, PNG, DOT, ONNX, text or the trace", sharing.export),
-        ("y", "Copy the command for this view", sharing.copy_command),
-    ],
-    "more": [
-        ("L", "Lessons", lambda ui: ui.teaching.choose()),
-        ("ctrl+p", "Palette of all actions", _palette),
-        ("?", "Help for this pane", lambda ui: ui.open(help_sheet(ui, COMMANDS))),
-        ("q", "Quit", lambda ui: ui.exit()),
-    ],
-}
-COMMANDS: list[Command] = [Command(group, *row) for group, rows in _GROUPS.items() for row in rows]
-
+KEYS_THAT_KEEP_PLAYING = ("space", "+", "=", "-", "v", "z", "t", "escape")
+_ALIASES = {"home": "g", "end": "G", "=": "+"}
 _ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
-KEYS: dict[str, Action] = {command.key: command.run for command in COMMANDS}
-KEYS |= {
-    "home": KEYS["g"],
-    "end": KEYS["G"],
-    "=": KEYS["+"],
-    "shift+tab": lambda ui: ui.next_pane(-1),
-    "1": lambda ui: ui.activate(ui.steps),
-    "2": lambda ui: ui.activate(ui.graph),
-    "3": lambda ui: ui.activate(ui.inspector),
-    "enter": lambda ui: ui.enter(),
-    "escape": lambda ui: ui.back(),
-    "pagedown": lambda ui: ui.pane.scroll_by(0, max(4, ui.pane.room[1] - 3)),
-    "pageup": lambda ui: ui.pane.scroll_by(0, -max(4, ui.pane.room[1] - 3)),
-    "ctrl+z": lambda ui: ui.action_suspend_process(),
-}
 
 
-def _arrow(dx: int, dy: int, ui: GraphscopeApp) -> None:
-    ui.pane.arrow(dx, dy)
+def listed_keys(
+    ui: UI,
+    stepper: Stepper,
+    recompiler: Recompiler,
+    verifier: BackgroundVerifier,
+    lessons: LessonPlayer,
+) -> Keymap:
+    """Bind the keys that the help and the palette list, and their aliases."""
+    finder = search.Finder(ui)
+    why, why_menu = (partial(each, ui, recompiler) for each in (questions.why, questions.why_menu))
+    groups: KeyGroups = {
+        "move": [
+            ("j", "Next step", lambda: stepper.step(1)),
+            ("k", "Previous step", lambda: stepper.step(-1)),
+            ("J", "Next pass", lambda: stepper.go_to_pass(1)),
+            ("K", "Previous pass", lambda: stepper.go_to_pass(-1)),
+            ("x", "Next refusal", lambda: stepper.go_to_refusal(1)),
+            ("X", "Previous refusal", lambda: stepper.go_to_refusal(-1)),
+            ("g", "Start: the model as loaded", lambda: ui.cursor.go(0)),
+            ("G", "Last step", lambda: ui.cursor.go(ui.cursor.last)),
+            ("space", "Play or pause", stepper.toggle_playing),
+            ("+", "Play faster", lambda: stepper.change_speed(2)),
+            ("-", "Play slower", lambda: stepper.change_speed(0.5)),
+        ],
+        "search and breakpoints": [
+            ("/", "Find an op, a pass, a rule or a step", finder.open_picker),
+            ("n", "Next match", lambda: finder.repeat(1)),
+            ("N", "Previous match", lambda: finder.repeat(-1)),
+            ("m", "Breakpoint on this op, rule, refusal or pass", lambda: search.break_here(ui)),
+            ("M", "List, set and clear breakpoints", lambda: search.list_breakpoints(ui)),
+            ("c", "Continue to a breakpoint", lambda: stepper.go_to_breakpoint(1)),
+            ("C", "Continue backwards to a breakpoint", lambda: stepper.go_to_breakpoint(-1)),
+        ],
+        "ask": [
+            ("w", "Explain the islands, with fixes; or the selected op", why),
+            ("W", "Explain a missed rule, or why two ops are in different islands", why_menu),
+            ("i", "Inspect tensor values at this step", lambda: questions.show_values(ui)),
+            ("V", "Verify the outputs, and go to the first wrong step", verifier.start),
+            ("r", "Run at this step, and profile the islands", lambda: questions.show_profile(ui)),
+            ("d", "Diff of this whole pass", lambda: questions.show_pass_diff(ui)),
+        ],
+        "change": [
+            ("!", "Veto this decision, and compare", recompiler.toggle_veto),
+            ("u", "Undo the last veto or fix", recompiler.undo),
+            ("o", "Open this rule in $EDITOR", recompiler.open_in_editor),
+            ("R", "Record again", recompiler.record_again),
+            ("s", "Stop compiling or verifying", lambda: _stop_background_work(ui, verifier)),
+        ],
+        "view": [
+            ("v", "View: ops, islands, lanes, DOT", lambda: ui.cursor.cycle_view()),
+            ("b", "Before, after or diff of a rewrite", lambda: _cycle_side(ui)),
+            ("tab", "Next pane; also 1, 2 and 3", lambda: _cycle_pane(ui, 1)),
+            ("z", "Zoom the pane", ui.toggle_zoom),
+            ("t", "Theme: light or dark", ui.toggle_theme),
+            ("e", "Export SVG, PNG, DOT, ONNX, text or the trace", lambda: export.choose_file(ui)),
+            ("y", "Copy the command for this view", lambda: export.copy_command(ui)),
+        ],
+        "more": [
+            ("L", "Lessons", lessons.open_picker),
+            ("ctrl+p", "Palette of all actions", lambda: open_palette(ui, groups)),
+            ("?", "Help for this pane", lambda: open_help(ui, groups)),
+            ("q", "Quit", lambda: ui.exit()),
+        ],
+    }
+    keys = {key: action for group in groups.values() for key, _, action in group}
+    keys |= {alias: keys[key] for alias, key in _ALIASES.items()}
+    return keys | {"ctrl+z": ui.action_suspend_process}
 
 
-def _pan(dx: int, dy: int, ui: GraphscopeApp) -> None:
-    ui.graph.scroll_by(8 * dx, 3 * dy)
+def pane_keys(
+    ui: UI, stepper: Stepper, steps: Pane, graph: Pane, inspector: InspectorPane
+) -> Keymap:
+    """Bind the keys that choose a pane or act on the active one: arrows, paging, enter, escape."""
+    panes = dict(zip(PANES, (steps, graph, inspector), strict=True))
+
+    def enter() -> None:
+        if not (ui.active_pane == "inspector" and inspector.follow_link()):
+            if not ui.cursor.enter() and not ui.cursor.selection:
+                graph.press_arrow(0, 0)  # selects a visible op
+
+    def escape() -> None:
+        if stepper.playing:
+            stepper.pause()
+        elif ui.active_pane != "graph":
+            graph.activate()
+        else:
+            ui.cursor.leave()
+
+    def scroll_page(direction: int) -> None:
+        pane = panes[ui.active_pane]
+        pane.scroll_by(0, direction * max(4, pane.inner_size.height - 3))
+
+    def press_arrow(dx: int, dy: int) -> None:
+        panes[ui.active_pane].press_arrow(dx, dy)
+
+    keys: Keymap = {"enter": enter, "escape": escape, "shift+tab": lambda: _cycle_pane(ui, -1)}
+    keys |= {"1": steps.activate, "2": graph.activate, "3": inspector.activate}
+    keys |= {"pagedown": lambda: scroll_page(1), "pageup": lambda: scroll_page(-1)}
+    for name, (dx, dy) in _ARROWS.items():
+        keys[name] = partial(press_arrow, dx, dy)
+        keys[f"shift+{name}"] = partial(graph.scroll_by, 8 * dx, 3 * dy)
+    return keys
 
 
-KEYS |= {name: partial(_arrow, *way) for name, way in _ARROWS.items()}
-KEYS |= {f"shift+{name}": partial(_pan, *way) for name, way in _ARROWS.items()}
+def _stop_background_work(ui: UI, verifier: BackgroundVerifier) -> None:
+    """Cancel verification, and the pending recording or else the one on screen."""
+    ui.show_status("Stopped." if ui.activity else "Nothing is running.")
+    verifier.stop()
+    if ui.session.pending:
+        ui.session.drop_pending()
+    elif ui.session.recording.running:
+        ui.session.recording.close()
+        ui.show_status("Stopped; R records again.")
+
+
+def _cycle_side(ui: UI) -> None:
+    """Switch between a rewrite's diff, its before and its after, or say why there are none."""
+    if not ui.cursor.cycle_side():
+        ui.show_status("Only a rewrite has a before and an after, in the ops view.")
+
+
+def _cycle_pane(ui: UI, direction: int) -> None:
+    """Activate the next pane (1) or the previous one (-1)."""
+    ui.active_pane = PANES[(PANES.index(ui.active_pane) + direction) % len(PANES)]

@@ -1,4 +1,4 @@
-"""Scrolling through a page, some of whose lines can be chosen."""
+"""Scrolling through a rendered page, and choosing among its links."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from graphscope.text.spans import Line, Span, crop, folded
 from graphscope.text.terminal import Choice
 
 
-class Reader:
+class Pager:
+    """A scroll position in some lines of text, and which of their links is chosen."""
+
     def __init__(self) -> None:
         self.lines: list[Line] = []
         self.choices: list[Choice] = []
@@ -17,12 +19,16 @@ class Reader:
 
     @property
     def choice(self) -> Choice | None:
+        """The chosen link, if any."""
         return None if self.chosen is None else self.choices[self.chosen]
 
     def load(
         self, lines: Sequence[Line], choices: Sequence[Choice], width: int, height: int
     ) -> None:
-        """One column is the margin. A line that is too long goes on in the next row."""
+        """Replace the content, keeping the scroll position and wrapping long lines.
+
+        One column of `width` is left as a margin.
+        """
         self.width, self.height, starts = max(1, width - 1), height, [0]
         self.lines = []
         for line in lines:
@@ -34,37 +40,42 @@ class Reader:
         self.scroll(0)
 
     def rewind(self) -> None:
+        """Scroll to the top, with no link chosen."""
         self.top, self.chosen = 0, None
 
     def scroll(self, rows: int) -> None:
         self.top = max(0, min(self.top + rows, len(self.lines) - self.height))
 
     def move(self, direction: int) -> None:
-        """To the next choice if it is near, and else by a row."""
+        """Choose the next or previous link if it is near the screen, or else scroll by a row."""
         here = self.chosen if self.choice and self.sees(self.choice) else None
         order = list(range(len(self.choices)))[::direction]
         if here is None:
-            coming = next((n for n in order if self.sees(self.choices[n])), None)
+            target = next((n for n in order if self.sees(self.choices[n])), None)
         else:
-            coming = next((n for n in order if (n - here) * direction > 0), None)
-        if coming is None or not self.sees(self.choices[coming], slack=3):
+            target = next((n for n in order if (n - here) * direction > 0), None)
+        if target is None or not self.sees(self.choices[target], slack=3):
             self.scroll(direction)
         else:
-            self.choose(coming)
+            self.choose(target)
 
     def choose(self, number: int) -> None:
+        """Choose a link by its index, and scroll it into view."""
         self.chosen, choice = number, self.choices[number]
         self.top = min(max(self.top, choice.stop - self.height), choice.first)
 
     def sees(self, choice: Choice, slack: int = 0) -> bool:
+        """Whether a link starts on screen, or within `slack` rows of it."""
         return self.top - slack <= choice.first < self.top + self.height + slack
 
     def choice_at(self, y: int) -> int | None:
+        """The index of the link on a visible row, if there is one."""
         row = self.top + y
         return next((n for n, c in enumerate(self.choices) if c.first <= row < c.stop), None)
 
-    def rows(self, *, marked: bool) -> list[Line]:
-        choice, rows = self.choice if marked else None, []
+    def visible_rows(self, *, highlight: bool) -> list[Line]:
+        """The rows on screen, with the chosen link marked if `highlight`."""
+        choice, rows = self.choice if highlight else None, []
         for y, line in enumerate(self.lines[self.top : self.top + self.height], start=self.top):
             if choice and choice.first <= y < choice.stop:
                 tinted = (span._replace(tint="cursor") for span in crop(line, 0, self.width))

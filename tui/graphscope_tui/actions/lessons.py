@@ -1,116 +1,119 @@
-"""Playing a lesson."""
+"""Playing a lesson: turning its pages, and taking the learner's answers."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import pairwise
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.lessons.exercise import Exercise
 from graphscope.lessons.lesson import Lesson, load_lesson
 from graphscope.text.spans import Span
 from graphscope_samples import LESSONS
-from graphscope_tui.dialogs.picker import Item, Picker, matching
+from graphscope_tui.actions.recompile import Recompiler
+from graphscope_tui.actions.stepping import Stepper
+from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
+from graphscope_tui.ui import UI
 
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+NEXT_LESSON = dict(pairwise(LESSONS))
 
 
-class Teaching:
-    def __init__(self, ui: GraphscopeApp, lesson: Lesson | None) -> None:
-        self._ui, self.lesson, self.number = ui, lesson, 0
+class LessonPlayer:
+    """The lesson that is being played, if any, and the learner's progress in it."""
+
+    def __init__(
+        self, ui: UI, stepper: Stepper, recompiler: Recompiler, lesson: Lesson | None
+    ) -> None:
+        self._ui, self._stepper, self._recompiler = ui, stepper, recompiler
+        self.lesson, self.page_index = lesson, 0
         self.exercise: Exercise | None = None  # None while its page is being compiled
-        self.typed = self.error = ""
-        self.finished: set[str] = set()
-        self._asked_to_skip = False
+        self.typed_answer = self.error = ""
+        self.finished: set[str] = set()  # names of lessons
+        self._hint_shown = False
         if lesson is not None:
-            self._set_up()
+            self._start_exercise(lesson)
 
-    def choose(self) -> None:
-        lessons = [load_lesson(name) for name in LESSONS]
-        items = [
-            Item(
-                f"{n}  {each.title}",
-                each.name,
-                partial(self.start, each),
-                Span("✓ " if each.name in self.finished else "  ", "good"),
-            )
-            for n, each in enumerate(lessons, start=1)
-        ]
-        title = "Lessons" if self.lesson else "Lessons (u comes back to your model)"
-        self._ui.open(Picker(self._ui, title, partial(matching, items), "choose one"))
-
-    def start(self, lesson: Lesson) -> None:
-        self.lesson = lesson
-        self._turn_to(0)
+    def open_picker(self) -> None:
+        """Open the list of built-in lessons."""
+        items = []
+        for n, lesson in enumerate(map(load_lesson, LESSONS), start=1):
+            start = partial(self._open_page, lesson, 0)
+            tick = Span("✓ " if lesson.name in self.finished else "  ", "good")
+            items.append(PickerItem(f"{n}  {lesson.title}", lesson.name, start, tick))
+        title = "Lessons" if self.lesson else "Lessons (u returns to your model)"
+        Picker(self._ui, title, partial(filter_items, items), "choose one").open()
 
     def press(self, key: str) -> bool:
-        """True if the key was for the lesson."""
-        exercise = self.exercise
-        if self.lesson is None:
+        """Handle a key that turns the page or answers its question; return False for any other."""
+        lesson, exercise, typed = self.lesson, self.exercise, self.typed_answer
+        if lesson is None:
             return False
-        if key in ("]", "["):
-            self._next() if key == "]" else self._turn_to(max(0, self.number - 1))
+        if key == "]":
+            self._advance(lesson)
+        elif key == "[":
+            self._open_page(lesson, max(0, self.page_index - 1))
         elif exercise is None or exercise.solved or not exercise.page.answer:
             return False
         elif choices := list(exercise.page.choices):
             if key not in map(str, range(1, len(choices) + 1)):
                 return False
-            exercise.answer(choices[int(key) - 1])
-        elif key == "enter" and self.typed:
-            exercise.answer(self.typed)
-            self.typed = ""
+            exercise.submit_answer(choices[int(key) - 1])
+        elif key == "enter" and typed:
+            exercise.submit_answer(typed)
+            self.typed_answer = ""
         elif key == "backspace" or (key.isascii() and key.isdigit()):
-            self.typed = self.typed[:-1] if key == "backspace" else (self.typed + key)[:9]
+            self.typed_answer = typed[:-1] if key == "backspace" else (typed + key)[:9]
         else:
             return False
         return True
 
-    def check(self) -> None:
+    def check_goal(self) -> None:
+        """Mark the page solved if its goal is met, and the lesson finished if that was its last."""
         if self.lesson is not None and self.exercise is not None:
-            self.exercise.check()
-            if self.exercise.solved and self.number + 1 == len(self.lesson.pages):
+            self.exercise.check_goal()
+            if self.exercise.solved and self.page_index + 1 == len(self.lesson.pages):
                 self.finished.add(self.lesson.name)
 
-    def recording_changed(self) -> None:
+    def follow_new_recording(self) -> None:
+        """Set the page up on a new recording, or end the lesson if that is of another model."""
         if self.lesson is None:
             return
-        request, exercise = self.lesson.pages[self.number].request, self.exercise
-        if self._ui.session.request.source != request.source:  # back to the user's own model
+        request, exercise = self.lesson.pages[self.page_index].request, self.exercise
+        if self._ui.session.request.source != request.source:
             self.lesson = self.exercise = None
         elif exercise is None or (exercise.page.answer and not exercise.solved):
-            self._set_up()
-        self.check()
+            self._start_exercise(self.lesson)
+        self.check_goal()
 
-    def _next(self) -> None:
-        assert self.lesson is not None
+    def _advance(self, lesson: Lesson) -> None:
+        """Go to the next page or lesson. On an unsolved page, show its hint first."""
         exercise = self.exercise
-        if exercise is not None and not exercise.solved and not self._asked_to_skip:
-            exercise.feedback, self._asked_to_skip = f"{exercise.hint} (] again skips this.)", True
-        elif self.number + 1 < len(self.lesson.pages):
-            self._turn_to(self.number + 1)
-        elif self.lesson.name in list(LESSONS)[:-1]:
-            self.start(load_lesson(list(LESSONS)[list(LESSONS).index(self.lesson.name) + 1]))
+        if exercise is not None and not exercise.solved and not self._hint_shown:
+            exercise.feedback, self._hint_shown = f"{exercise.hint} (] again skips this.)", True
+        elif self.page_index + 1 < len(lesson.pages):
+            self._open_page(lesson, self.page_index + 1)
+        elif lesson.name in NEXT_LESSON:
+            self._open_page(load_lesson(NEXT_LESSON[lesson.name]), 0)
         else:
-            self.choose()
+            self.open_picker()
 
-    def _turn_to(self, number: int) -> None:
-        assert self.lesson is not None
-        page, session = self.lesson.pages[number], self._ui.session
-        self.number, self.exercise, self.error = number, None, ""
-        self._ui.moving.pause()
-        self._ui.activate(self._ui.graph)
+    def _open_page(self, lesson: Lesson, index: int) -> None:
+        """Turn to a page of a lesson, recording again if it needs another model or options."""
+        page, session = lesson.pages[index], self._ui.session
+        self.lesson, self.page_index, self.exercise, self.error = lesson, index, None, ""
+        self._stepper.pause()
+        self._ui.active_pane = "graph"
         session.drop_pending()
-        if session.request == page.request or (page.keep and number):
-            self._set_up()
+        if session.request == page.request or (page.keep and index):
+            self._start_exercise(lesson)
         else:
-            self._ui.trying.record(page.request, "")
+            self._recompiler.record(page.request, "")
 
-    def _set_up(self) -> None:
-        assert self.lesson is not None
-        self.typed, self._asked_to_skip = "", False
+    def _start_exercise(self, lesson: Lesson) -> None:
+        """Wait for the recording and set the current page up on it, or set `error`."""
+        self.typed_answer, self._hint_shown = "", False
         try:
             self._ui.session.recording.wait()
-            self.exercise = Exercise(self.lesson.pages[self.number], self._ui.session)
+            self.exercise = Exercise(lesson.pages[self.page_index], self._ui.session)
         except GraphscopeError as error:
-            self.exercise, self.error = None, f"{self.lesson.name}, page {self.number + 1}: {error}"
+            self.exercise, self.error = None, f"{lesson.name}, page {self.page_index + 1}: {error}"

@@ -1,119 +1,100 @@
-"""What the command line can answer about the step on show: why, values, a run, a pass's changes."""
+"""Dialogs that a child process fills in: why, tensor values, a profile and a pass's diff."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
-from graphscope.request.command_line import command_for
-from graphscope.session.bookmarks import step_word
+from graphscope.session.bookmarks import step_label
 from graphscope.session.breakpoints import find
-from graphscope_tui.dialogs.page import Sheet
-from graphscope_tui.dialogs.picker import Item, Picker, matching
-from graphscope_tui.dialogs.values import ValuesSheet
+from graphscope_tui.actions.recompile import Recompiler
+from graphscope_tui.dialogs.page import PageDialog
+from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
+from graphscope_tui.dialogs.values import ValuesDialog
+from graphscope_tui.ui import UI
 
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
 
-
-def why(ui: GraphscopeApp) -> None:
-    """About the op that is being inspected, or else about the islands."""
-    cursor = ui.session.cursor
+def why(ui: UI, recompiler: Recompiler) -> None:
+    """Explain the op that is being inspected, or else why there are so many islands."""
+    cursor = ui.cursor
     has_islands = bool(cursor.trace.header.backends or cursor.frame.model.islands)
     about_an_op = (cursor.inspecting and cursor.view != "islands") or not has_islands
     if about_an_op and cursor.subject:
-        _why_op(ui, cursor.subject[1], None)
+        _explain_op(ui, cursor.subject[1])
     elif has_islands:
-        _why_model(ui)
+        _explain_islands(ui, recompiler)
     else:
-        ui.say("There are no islands here, so select an op to ask about.")
+        ui.show_status("There are no islands here, so select an op to ask about.")
 
 
-def why_menu(ui: GraphscopeApp) -> None:
-    cursor = ui.session.cursor
+def why_menu(ui: UI, recompiler: Recompiler) -> None:
+    """Open a picker of every why question that applies to this step and its op."""
+    cursor = ui.cursor
     op, via, trace = cursor.subject and cursor.subject[1], cursor.frame.via, cursor.trace
+    menu = [PickerItem("so many islands?", "with fixes", partial(_explain_islands, ui, recompiler))]
+    if via:
+        explain = partial(_explain_separation, ui, via.source, via.target)
+        menu.append(PickerItem(f"are {via.source.name} and {via.target.name} apart?", "", explain))
+    if op:
+        explain = partial(_explain_op, ui, op)
+        menu.append(PickerItem(f"did {op.name} end up like this?", "its history", explain))
+        for rule in trace.header.rules:
+            question = f"did {rule} fire or miss at {op.name}?"
+            menu.append(PickerItem(question, "rule", partial(explain, rule)))
 
-    def items(text: str) -> Iterator[Item]:
-        asks = [Item("so many islands?", "with fixes", partial(_why_model, ui))]
-        if via:
-            pair = via.source, via.target
-            asks.append(
-                Item(
-                    f"are {pair[0].name} and {pair[1].name} apart?",
-                    "",
-                    partial(_why_apart, ui, *pair),
-                )
-            )
-        if op:
-            asks.append(
-                Item(f"is {op.name} as it is?", "its history", partial(_why_op, ui, op, None))
-            )
-            for rule in trace.header.rules:
-                asks.append(
-                    Item(
-                        f"did {rule} fire or miss at {op.name}?",
-                        "rule",
-                        partial(_why_op, ui, op, rule),
-                    )
-                )
-        yield from matching(asks, text)
-        for target in find(cursor.index, text) if op and text and trace.header.backends else ():
-            if op and target.kind == "op" and target.key != op.id:
-                other = trace.known_ops[target.key]
-                apart = partial(_why_apart, ui, op, other)
-                yield Item(f"is {op.name} apart from {other.name}?", short_kind(other.kind), apart)
+    def items(text: str) -> Iterator[PickerItem]:
+        yield from filter_items(menu, text)
+        if op and text and trace.header.backends:
+            for target in find(cursor.index, text):
+                if target.kind == "op" and target.key != op.id:
+                    other = trace.known_ops[target.key]
+                    question = f"is {op.name} apart from {other.name}?"
+                    explain = partial(_explain_separation, ui, op, other)
+                    yield PickerItem(question, short_kind(other.kind), explain)
 
-    ui.open(Picker(ui, "Why…", items, "a rule, or a second op" if op else "select an op for more"))
+    Picker(ui, "Why…", items, "a rule, or a second op" if op else "select an op for more").open()
 
 
-def values(ui: GraphscopeApp) -> None:
-    ui.open(ValuesSheet(ui))
+def show_values(ui: UI) -> None:
+    """Show the tensors of the current op at this step."""
+    ValuesDialog(ui).open()
 
 
-def run(ui: GraphscopeApp) -> None:
-    session, position = ui.session, ui.session.cursor.position
-    at = step_word(session.cursor.trace, position)
-    command = command_for(session.request, "run", *ui.input_words, "--at", at, "--profile")
-    title = f"Run at {at}, on {', '.join(session.inputs) or 'seeded inputs'}"
-    ui.open(Sheet(ui, title, command=command).ask("run", position=position))
+def show_profile(ui: UI) -> None:
+    """Run the graph as it is at this step, and show the time that each island takes."""
+    position = ui.cursor.position
+    at = step_label(ui.cursor.trace, position)
+    command = ui.command_line("run", "--at", at, "--profile", with_inputs=True)
+    title = f"Run at {at}, on {', '.join(ui.session.inputs) or 'seeded inputs'}"
+    PageDialog(ui, title, command).ask("run", position=position).open()
 
 
-def pass_changes(ui: GraphscopeApp) -> None:
-    cursor, run = ui.session.cursor, ui.session.cursor.current_pass
-    first, last = (run.offset, run.end) if run else (0, cursor.last)
-    command = command_for(ui.session.request, "diff", "--at", run.name if run else "end")
-    sheet = Sheet(
-        ui, f"What {run.name if run else 'the whole compilation'} changes", command=command
-    )
-    ui.open(sheet.ask("changes", first=first, last=last))
+def show_pass_diff(ui: UI) -> None:
+    """Show what the current pass changes; at the start, what the whole compilation does."""
+    run = ui.cursor.current_pass
+    first, last = (run.offset, run.end) if run else (0, ui.cursor.last)
+    command = ui.command_line("diff", "--at", run.name if run else "end")
+    title = f"What {run.name if run else 'the whole compilation'} changes"
+    PageDialog(ui, title, command).ask("changes", first=first, last=last).open()
 
 
-def _why_model(ui: GraphscopeApp) -> None:
-    actions = {"try": lambda fix: ui.trying.compare(*fix)}
-    sheet = Sheet(ui, "Why so many islands?", None, actions, command_for(ui.session.request, "why"))
-    ui.open(sheet.ask("why_model"))
+def _explain_islands(ui: UI, recompiler: Recompiler) -> None:
+    """Show why there are so many islands, with fixes that can be tried from the dialog."""
+    links = {"try": lambda fix: recompiler.compare_options(*fix)}
+    PageDialog(ui, "Why so many islands?", ui.command_line("why"), links).ask("why_model").open()
 
 
-def _why_op(ui: GraphscopeApp, op: Op, rule: str | None) -> None:
-    def go(position: int) -> None:
-        ui.close_dialog()
-        ui.session.cursor.go(position)
-
-    words = [op.name, *["--rule", rule or ""] * bool(rule)]
-    sheet = Sheet(
-        ui,
-        f"Why {' '.join(words)}",
-        None,
-        {"step": go},
-        command_for(ui.session.request, "why", *words),
-    )
-    ui.open(sheet.ask("why_op", op=op.id, rule=rule))
+def _explain_op(ui: UI, op: Op, rule: str | None = None) -> None:
+    """Show an op's history, or why one rule did or did not fire on it."""
+    words = [op.name, "--rule", rule] if rule else [op.name]
+    command, links = ui.command_line("why", *words), {"step": ui.close_dialog_and_go}
+    dialog = PageDialog(ui, f"Why {' '.join(words)}", command, links)
+    dialog.ask("why_op", op=op.id, rule=rule).open()
 
 
-def _why_apart(ui: GraphscopeApp, a: Op, b: Op) -> None:
-    command = command_for(ui.session.request, "why", a.name, b.name)
-    sheet = Sheet(ui, f"Why {a.name} and {b.name} are apart", command=command)
-    ui.open(sheet.ask("why_apart", ops=[a.id, b.id]))
+def _explain_separation(ui: UI, a: Op, b: Op) -> None:
+    """Show why two ops are in different islands."""
+    title, command = f"Why {a.name} and {b.name} are apart", ui.command_line("why", a.name, b.name)
+    PageDialog(ui, title, command).ask("why_apart", ops=[a.id, b.id]).open()

@@ -1,4 +1,4 @@
-"""Compiling another way: with a veto or a fix, or after a plugin has been edited."""
+"""Compiling again: with a veto or a fix, or after a plugin has been edited."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.app import SuspendNotSupported
 
@@ -16,88 +16,85 @@ from graphscope.ir.steps import Step
 from graphscope.request.code_files import Watch, editor_command, file_of, own_files
 from graphscope.request.command_line import command_for
 from graphscope.request.sources import Request
+from graphscope.session.questions import Reply
 from graphscope.text.page import Page
-from graphscope.text.spans import Span
-from graphscope_tui.dialogs.page import Sheet
-
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+from graphscope_tui.dialogs.page import PageDialog, add_link
+from graphscope_tui.ui import UI
 
 
-class Trying:
-    def __init__(self, ui: GraphscopeApp) -> None:
+class Recompiler:
+    """Starts new recordings in the background, and switches to each when it has finished."""
+
+    def __init__(self, ui: UI) -> None:
         self._ui = ui
         self._watch = Watch(own_files(ui.session.request))
-        self._when_done = ""
+        self._done_message = ""
 
-    def veto(self) -> None:
-        """On a decision that is vetoed already, this lifts the veto."""
-        ui, step, request = self._ui, self._ui.session.cursor.step, self._ui.session.request
+    def toggle_veto(self) -> None:
+        """Compare this compilation with one that vetoes the current step, or lifts its veto."""
+        ui, step, request = self._ui, self._ui.cursor.step, self._ui.session.request
         vetoes = list(request.options.veto)
         if not request.is_ours:
-            ui.say("Only our own compiler takes a veto, and it needs the model.")
+            ui.show_status("A veto needs graphscope's own compiler, and the source model.")
         elif step and step.veto in vetoes:
             rest = [each for each in vetoes if each != step.veto]
-            self.compare(["--veto", step.veto or ""], {"veto": rest}, "Without")
+            self.compare_options(["--veto", step.veto or ""], {"veto": rest}, "Without")
         elif step and step.veto and step.outcome == "applied":
-            self.compare(["--veto", step.veto], {"veto": [*vetoes, step.veto]})
+            self.compare_options(["--veto", step.veto], {"veto": [*vetoes, step.veto]})
         else:
-            ui.say("Only a rewrite or a merge that was made can be vetoed.")
+            ui.show_status("Only an applied rewrite or merge can be vetoed.")
 
-    def compare(self, words: Sequence[str], changes: Mapping[str, Any], how: str = "With") -> None:
+    def compare_options(
+        self, words: Sequence[str], changes: Mapping[str, Any], preposition: str = "With"
+    ) -> None:
+        """Show how the compilation differs with some options changed, and offer to switch to it.
+
+        `words` are the same changes as command-line flags.
+        """
         ui, flags, page = self._ui, shlex.join(words), Page()
         request = ui.session.request.changed(**changes)
-        page.command(flags, how.lower(), label_width=9)
+        page.command(flags, preposition.lower(), label_width=9)
         page.gap()
-        for action, text in (
-            ("switch", "Step through the new compilation"),
-            ("copy", "Copy the flag"),
-        ):
-            with page.link(action):
-                page.row(Span(text, "text!"))
+        add_link(page, "Step through the new compilation", "switch")
+        add_link(page, "Copy the flag", "copy", flags)
 
         def switch(_: object) -> None:
-            while ui.dialog:
-                ui.close_dialog()
-            self.record(request, f"Now {how.lower()} {flags}; u goes back.")
+            ui.close_all_dialogs()
+            self.record(request, f"Now {preposition.lower()} {flags}; u goes back.")
 
-        def copy(_: object) -> None:
-            ui.copy_to_clipboard(flags)
-            ui.close_dialog()
-            ui.say(f"Copied: {flags}")
+        links = {"switch": switch, "copy": ui.copy_and_close_dialog}
+        dialog = PageDialog(ui, f"{preposition} {flags}", command_for(request, "tui"), links, page)
+        dialog.ask("try_options", changes=changes).open()
 
-        actions = {"switch": switch, "copy": copy}
-        sheet = Sheet(ui, f"{how} {flags}", page, actions, command_for(request, "tui"))
-        ui.open(sheet.ask("try_options", changes=changes))
-
-    def record(self, request: Request, when_done: str) -> None:
-        self._ui.session.record_again(request)
-        self._when_done = when_done
+    def record(self, request: Request, done_message: str) -> None:
+        """Start recording a request. `poll` switches to it, and then shows the message."""
+        self._ui.session.start_recording(request)
+        self._done_message = done_message
 
     def record_again(self) -> None:
+        """Start a new recording with the same source and options."""
         self.record(self._ui.session.request, "Recorded again.")
 
     def undo(self) -> None:
-        if earlier := self._ui.session.earlier:
-            self.record(earlier[-1], "Back to the options before.")
+        """Go back to the request that was on screen before the last veto, fix or lesson."""
+        if history := self._ui.session.undo_stack:
+            self.record(history[-1], "Back to the previous options.")
         else:
-            self._ui.say("No veto or fix has been switched to.")
+            self._ui.show_status("There is no veto or fix to undo.")
 
-    def edit(self) -> None:
-        ui, cursor = self._ui, self._ui.session.cursor
-        place = cursor.step.source if cursor.step else None
-        if place is None:
-            return ui.say(
-                "This step is inferred, so its code is not known."
-                if cursor.step
-                else "Take a step first."
-            )
+    def open_in_editor(self) -> None:
+        """Open $EDITOR at the code that made the current step, and watch that file for saves."""
+        ui, step = self._ui, self._ui.cursor.step
+        if step is None:
+            return ui.show_status("Take a step first.")
+        if (place := step.source) is None:
+            return ui.show_status("This step is inferred, so its code is not known.")
         if (path := file_of(ui.session.request, place)) is None:
-            return ui.say(f"{place.file} is not at hand; name it with --plugin.")
+            return ui.show_status(f"Cannot find {place.file}; name it with --plugin.")
         self._watch.add(path)
-        failure = None
+        failure = ""
         try:
-            command = editor_command(path, _line_of_failure(cursor.step, place.file) or place.line)
+            command = editor_command(path, _line_of_failure(step, place.file) or place.line)
             with ui.suspend():
                 try:
                     subprocess.run(command, check=False)
@@ -105,27 +102,32 @@ class Trying:
                     failure = f"{command[0]} does not start ({one_line(error)}); set $EDITOR."
         except (ValueError, SuspendNotSupported) as error:
             failure = f"$EDITOR cannot be run ({one_line(error)})."
-        ui.say(failure or "")
+        ui.show_status(failure)
 
-    def poll(self) -> None:
+    def poll(self) -> bool:
+        """Record again if a watched file was saved, and switch to a recording that has finished.
+
+        Returns True if it switched.
+        """
         ui, session = self._ui, self._ui.session
         if saved := self._watch.saved():
             request = session.pending.request if session.pending else session.request
             self.record(request, f"{saved.name} was saved, so this is a new recording.")
         if session.pending is None or session.pending.running:
-            return
+            return False
         try:
-            session.take_pending()
+            session.switch_to_pending()
         except GraphscopeError as error:
-            return ui.alert("The last recording stays", str(error))
-        ui.recording_changed()
+            PageDialog(ui, "Keeping the previous recording").open_with(Reply(error=str(error)))
+            return False
         for path in own_files(session.request):
             self._watch.add(path)
-        ui.say(
-            session.cursor.trace.error or " ".join([self._when_done, *session.recording.warnings])
-        )
+        notes = " ".join([self._done_message, *session.recording.warnings])
+        ui.show_status(ui.cursor.trace.error or notes)
+        return True
 
 
-def _line_of_failure(step: Step | None, file: str) -> int | None:
+def _line_of_failure(step: Step, file: str) -> int | None:
+    """The innermost line of `file` in a failed step's traceback, if there is one."""
     lines = re.findall(rf"^{re.escape(file)}:(\d{{1,9}}) in ", traceback_of(step), re.MULTILINE)
     return int(lines[-1]) if lines else None

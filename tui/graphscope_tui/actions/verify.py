@@ -1,105 +1,95 @@
-"""`verify`, in the background."""
+"""Running `verify` in the background, and showing what it finds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from graphscope.request.command_line import command_for
 from graphscope.session.bookmarks import Bookmark
-from graphscope.session.exports import fresh_name
+from graphscope.session.exports import unused_file_name
 from graphscope.session.questions import Question, Reply
-from graphscope.session.session import Verdict
+from graphscope.session.session import RecordingVerdict
 from graphscope.text.page import Page
-from graphscope.text.spans import Span
-from graphscope_tui.dialogs.page import Sheet
-from graphscope_tui.dialogs.picker import Item, Picker
-
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+from graphscope_tui.actions.stepping import Stepper
+from graphscope_tui.dialogs.page import PageDialog, add_link
+from graphscope_tui.dialogs.picker import Picker, PickerItem
+from graphscope_tui.ui import UI
 
 
-class Verifying:
-    def __init__(self, ui: GraphscopeApp) -> None:
-        self._ui = ui
+class BackgroundVerifier:
+    """Verifies the recording in a child process, and moves the cursor to the first wrong step."""
+
+    def __init__(self, ui: UI, stepper: Stepper) -> None:
+        self._ui, self._stepper = ui, stepper
         self._question: Question | None = None
         self._reply: Reply | None = None
 
     @property
     def running(self) -> bool:
+        """Whether a verification has started and its verdict is not yet shown."""
         return self._question is not None
 
     def start(self) -> None:
-        """Once it has been done, this shows the report."""
+        """Start verifying, or show the report if this recording is verified already."""
         if verdict := self._ui.session.verdict:
-            self._report(verdict)
+            self._show_report(verdict)
         elif not self.running:
-            self._question = self._ui.ask(self._take, "verify")
+            self._question = self._ui.ask(self._on_reply, "verify")
 
     def stop(self) -> None:
+        """Cancel the verification, if one is running."""
         if self._question is not None:
             self._question.cancel()
         self._question = self._reply = None
 
     def poll(self) -> None:
-        """The answer waits for the recording, whose steps it marks."""
+        """Show the verdict once both it and the recording, whose steps it marks, are complete."""
         ui, reply, session = self._ui, self._reply, self._ui.session
         if reply is None or session.recording.running:
             return
         self.stop()
         if reply.error:
-            return ui.alert("Verify", reply.error)
+            return PageDialog(ui, "Verify").open_with(Reply(error=reply.error))
         culprit = reply.facts.get("culprit")
-        wrong = Bookmark(*culprit).find(session.cursor.trace) if culprit else None
-        session.verdict = Verdict(reply, wrong)
-        if wrong is not None:
-            ui.moving.pause()
-            session.cursor.go(wrong)
-            ui.say(
-                "This is the first wrong step. V shows the report"
-                + ("; ! vetoes it." if session.request.is_ours else ".")
-            )
-        elif reply.facts["right"]:
-            ui.say("The outputs are right. V shows the report.")
+        first_wrong = Bookmark(*culprit).position_in(ui.cursor.trace) if culprit else None
+        session.verdict = RecordingVerdict(reply, first_wrong)
+        if first_wrong is not None:
+            self._stepper.pause()
+            ui.cursor.go(first_wrong)
+            veto = "; ! vetoes it" if session.request.is_ours else ""
+            ui.show_status(f"This is the first wrong step. V shows the report{veto}.")
+        elif session.verdict.passed:
+            ui.show_status("The outputs are right. V shows the report.")
         else:
-            self._report(session.verdict)
+            self._show_report(session.verdict)
 
-    def _take(self, reply: Reply) -> None:
+    def _on_reply(self, reply: Reply) -> None:
+        """Keep the child's final reply, and ignore its progress reports."""
         if not reply.doing:
             self._reply = reply
             self.poll()
 
-    def _report(self, verdict: Verdict) -> None:
+    def _show_report(self, verdict: RecordingVerdict) -> None:
+        """Open the report, with links to the first wrong step and to writing a bug report."""
         ui, page = self._ui, Page()
-        offers = {"go": "Go to the first wrong step"} if verdict.first_wrong else {}
-        if not verdict.report.facts["right"]:
-            offers["reduce"] = "Cut the model down, and write a bug report"
-        for action, text in offers.items():
-            with page.link(action):
-                page.row(Span(text, "text!"))
+        if verdict.first_wrong:
+            add_link(page, "Go to the first wrong step", "go", verdict.first_wrong)
+        if not verdict.passed:
+            add_link(page, "Reduce the model, and write a bug report", "reduce")
+        links = {"go": ui.close_dialog_and_go, "reduce": lambda _: self._choose_report_folder()}
+        command = ui.command_line("verify", with_inputs=True)
+        PageDialog(ui, "Verify", command, links, page).open_with(verdict.report)
 
-        def go(_: object) -> None:
-            ui.close_dialog()
-            ui.session.cursor.go(verdict.first_wrong)
+    def _choose_report_folder(self) -> None:
+        """Ask for a folder, then reduce the model and write a bug report there."""
+        ui, source = self._ui, self._ui.session.request.source
 
-        command = command_for(ui.session.request, "verify", *ui.input_words)
-        sheet = Sheet(ui, "Verify", page, {"go": go, "reduce": self._choose_folder}, command)
-        sheet.take(verdict.report)
-        ui.open(sheet)
-
-    def _choose_folder(self, _: object) -> None:
-        ui = self._ui
-
-        def items(text: str) -> Iterator[Item]:
-            folder = (
-                str(Path(text.strip()).expanduser())
-                if text.strip()
-                else fresh_name(ui.session.request.source, "bug", "")
-            )
+        def items(text: str) -> Iterator[PickerItem]:
+            text = text.strip()
+            folder = str(Path(text).expanduser()) if text else unused_file_name(source, "bug", "")
             note = "it exists: its report is replaced" if Path(folder).exists() else "a new folder"
-            command = command_for(ui.session.request, "verify", *ui.input_words, "--reduce", folder)
-            sheet = Sheet(ui, "Bug report", command=command)
-            yield Item(folder, note, lambda: ui.open(sheet.ask("reduce", folder=folder)))
+            command = ui.command_line("verify", "--reduce", folder, with_inputs=True)
+            dialog = PageDialog(ui, "Bug report", command)
+            yield PickerItem(folder, note, lambda: dialog.ask("reduce", folder=folder).open())
 
-        ui.open(Picker(ui, "Write the bug report to", items, "a folder"))
+        Picker(ui, "Write the bug report to", items, "a folder").open()

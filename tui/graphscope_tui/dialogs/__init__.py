@@ -1,1 +1,1 @@
-"""What opens over the panes: sheets to read, and lists to pick from."""
+"""What opens over the panes: pages to read, and lists to pick from."""

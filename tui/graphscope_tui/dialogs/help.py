@@ -1,21 +1,22 @@
-"""Help: the keys of the focused pane first, and then all the others."""
+"""The two dialogs that list the keys: the help and the palette."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import groupby
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope_tui.dialogs.page import Sheet
+from graphscope_tui.dialogs.page import PageDialog
+from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
+from graphscope_tui.ui import UI
 
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
-    from graphscope_tui.keys import Command
+# By heading: each key, its description, and its action.
+KeyGroups = dict[str, list[tuple[str, str, Callable[[], object]]]]
 
-_LEAD = 15
-_OF_PANES = {
+_LEAD_CELLS = 15
+_PANE_HELP = {
     "steps": [
         (Span("↓ ↑", "accent!"), "Next and previous step; also the wheel, or a click"),
         (Span("→ ←", "accent!"), "Next and previous pass"),
@@ -24,37 +25,40 @@ _OF_PANES = {
         (Span("= ≠", "soft"), "After V: the outputs are still right, or are wrong"),
     ],
     "graph": [
-        (Span("← ↓ ↑ →", "accent!"), "Select an op and walk along its wires; also a click"),
+        (Span("← ↓ ↑ →", "accent!"), "Select an op, or move along its wires; also a click"),
         (Span("enter  esc", "accent!"), "Open a body or an island; go back"),
         (Span("shift+arrows", "accent!"), "Scroll; also page up and down, the wheel, or a drag"),
         (Span("╌ -", "bad"), "Removed by this step"),
-        (Span("━ +", "good"), "Added; with no +, it just joined an island"),
+        (Span("━ +", "good"), "Added; without the +, it has just joined an island"),
         (Span("═ ~", "changed"), "Changed"),
         (Span("━ ✗", "bad"), "Refused; numbered wires are a cycle"),
         (Span("I13", "first"), "Its island, also shown by the tint"),
-        (Span("◇2  ◆1", "wire"), "Reads two constants; reads a weight that ops not drawn make"),
-        (Span("┆ … name ┆", "wire"), "A wire that is not drawn whole; select it to go there"),
+        (Span("◇2  ◆1", "wire"), "Reads two constants; reads a weight computed by hidden ops"),
+        (Span("┆ … name ┆", "wire"), "A long wire, cut short; select it to go to its other end"),
     ],
     "inspector": [
-        (Span("↓ ↑", "accent!"), "Scroll, and choose an op or a step of the history"),
-        (Span("enter", "accent!"), "Go to what is chosen; also a click"),
+        (Span("↓ ↑", "accent!"), "Scroll, and choose an op or a step in its history"),
+        (Span("enter", "accent!"), "Go to the chosen op or step; also a click"),
     ],
 }
 
 
-def help_sheet(ui: GraphscopeApp, commands: Iterable[Command]) -> Sheet:
+def open_help(ui: UI, groups: KeyGroups) -> None:
+    """Show the keys and marks of the active pane, and then all the other keys."""
     page = Page()
-    page.heading(f"this pane: {ui.pane.id}")
-    for lead, text in _OF_PANES[ui.pane.id or ""]:
-        page.paragraph(text, lead=lead.with_text(lead.text.ljust(_LEAD)))
-    for group, members in groupby(commands, key=lambda command: command.group):
-        page.heading(group)
-        rows = list(members)
-        columns = 2 if all(len(each.text) < 28 for each in rows) else 1
-        for first in range(0, len(rows), columns):
-            cells = (
-                (Span(each.key.ljust(7), "accent!"), Span(each.text.ljust(28)))
-                for each in rows[first : first + columns]
-            )
-            page.row(*(span for cell in cells for span in cell))
-    return Sheet(ui, "Keys and marks", page)
+    page.heading(f"this pane: {ui.active_pane}")
+    for lead, text in _PANE_HELP[ui.active_pane]:
+        page.paragraph(text, lead=lead.with_text(lead.text.ljust(_LEAD_CELLS)))
+    for heading, keys in groups.items():
+        page.heading(heading)
+        cells = [(Span(key.ljust(7), "accent!"), Span(text.ljust(28))) for key, text, _ in keys]
+        columns = 2 if all(len(text) < 28 for _, text, _ in keys) else 1
+        for first in range(0, len(cells), columns):
+            page.row(*chain(*cells[first : first + columns]))
+    PageDialog(ui, "Keys and marks", static=page).open()
+
+
+def open_palette(ui: UI, groups: KeyGroups) -> None:
+    """Open a picker that runs any action by its description."""
+    items = [PickerItem(text, key, action) for key, text, action in chain(*groups.values())]
+    Picker(ui, "All actions", partial(filter_items, items), "what to do").open()

@@ -1,119 +1,135 @@
-"""A page to read, which may still be on its way from a child process."""
+"""The dialog that shows a page, which may still be on its way from a child process."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphscope.session.questions import Question, Reply
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span
-from graphscope.text.terminal import Choice, TerminalText
-from graphscope_tui.pager import Reader
-from graphscope_tui.widgets.bars import spinner
-from graphscope_tui.widgets.dialog_box import WIDTH, Dialog
-
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+from graphscope.text.terminal import TerminalText
+from graphscope_tui.appearance import spinner
+from graphscope_tui.pager import Pager
+from graphscope_tui.ui import DIALOG_WIDTH, UI, Dialog, Hints
 
 _SCROLLS = {"pagedown": 10, "pageup": -10, "space": 10, "G": 10**6, "g": -(10**6)}
 
 
-class Sheet(Dialog):
-    """`actions` say what each sort of choice does; `command` is what `y` copies. `after` stands
-    below whatever is answered."""
+class PageDialog(Dialog):
+    """A scrolling dialog that shows a child process's reply, with a static page below it.
+
+    `command` is what `y` copies. `links` maps the action of each kind of link to a handler, which
+    receives the link's subject.
+    """
 
     def __init__(
         self,
-        ui: GraphscopeApp,
+        ui: UI,
         title: str,
-        after: Page | None = None,
-        actions: Mapping[str, Callable[[Any], object]] | None = None,
         command: str = "",
+        links: Mapping[str, Callable[[Any], object]] | None = None,
+        static: Page | None = None,
     ) -> None:
         super().__init__(ui, title)
-        self.reply, self.reader, self.command = Reply(), Reader(), command
-        self._after, self._actions = after or Page(), actions or {}
+        self.reply, self.pager, self.command = Reply(), Pager(), command
+        self._static, self._links = static or Page(), links or {}
         self._question: Question | None = None
-        self._began, self._note = 0.0, ""
-        self._loaded_for: object = None
+        self._started_at, self._note = 0.0, ""
+        self._rendered_for: object = None
 
-    def ask(self, method: str, **arguments: Any) -> Sheet:
-        self.closed()
-        self.busy, self._began, self.reply.doing = True, time.monotonic(), "Starting"
-        self._question = self.ui.ask(self.take, method, **arguments)
+    def ask(self, method: str, **arguments: Any) -> PageDialog:
+        """Ask a child process for the content, cancelling any earlier question, and return self."""
+        self.cancel()
+        self.busy, self._started_at, self.reply.doing = True, time.monotonic(), "Starting"
+        self._question = self.ui.ask(self.show_reply, method, **arguments)
         return self
 
-    def take(self, reply: Reply) -> None:
-        """What was on show stays until there is something to replace it, so nothing flickers."""
+    def open_with(self, reply: Reply) -> None:
+        """Open the dialog on a reply that is already at hand."""
+        self.show_reply(reply)
+        self.open()
+
+    def show_reply(self, reply: Reply) -> None:
+        """Show a reply. One that only reports progress keeps the old content, to avoid flicker."""
         if reply.doing and not reply.lines:
             reply.lines, reply.choices = self.reply.lines, self.reply.choices
-        self.reply, self.busy, self._loaded_for = reply, bool(reply.doing), None
+        self.reply, self.busy, self._rendered_for = reply, bool(reply.doing), None
 
-    def closed(self) -> None:
+    def cancel(self) -> None:
+        """Cancel the question, if it is still unanswered."""
         if self._question is not None:
             self._question.cancel()
 
-    def before(self) -> list[Line]:
+    def header_lines(self) -> list[Line]:
+        """Lines to show above the reply; none, unless a subclass has some."""
         return []
 
-    def height(self, width: int) -> int:
-        self._load(width, self.reader.height)
-        return len(self.reader.lines)
+    def preferred_height(self, width: int) -> int:
+        """How many rows the page takes at this width."""
+        self._render(width, self.pager.height)
+        return len(self.pager.lines)
 
     def paint(self, width: int, height: int) -> tuple[list[Line], int, int]:
-        self._load(width, height)
-        return self.reader.rows(marked=True), self.reader.top, len(self.reader.lines)
+        """Return the visible rows, the scroll offset, and the page's height."""
+        self._render(width, height)
+        return self.pager.visible_rows(highlight=True), self.pager.top, len(self.pager.lines)
 
     def subtitle(self) -> Line:
+        """The child's progress while it works, or else a note such as "copied"."""
         if not self.busy:
             return [Span(self._note, "changed")] if self._note else []
-        seconds = time.monotonic() - self._began
+        seconds = time.monotonic() - self._started_at
         clock = f" {seconds:.0f} s" if seconds >= 2 else ""
         return [Span(f"{spinner()} {self.reply.doing}…{clock}", "changed")]
 
-    def hints(self) -> list[tuple[str, str]]:
+    def hints(self) -> Hints:
+        """The keys that apply to the page as it is now, for the footer."""
         pairs = [("esc", "cancel" if self.busy else "close")]
-        if choice := self.reader.choice:
+        if choice := self.pager.choice:
             pairs += [("↑↓", "choose"), ("enter", choice.action)]
-        elif len(self.reader.lines) > self.reader.height:
+        elif len(self.pager.lines) > self.pager.height:
             pairs.append(("↑↓", "scroll"))
         return pairs + [("y", "copy the command")] * bool(self.command)
 
     def press(self, key: str) -> None:
-        if self._loaded_for is None:  # the key was typed ahead of the first paint
-            self._load(WIDTH - 3, self.ui.size.height)
-        reader, choice = self.reader, self.reader.choice
+        """Scroll, choose or follow a link, copy the command, or close."""
+        if self._rendered_for is None:  # the key was typed ahead of the first paint
+            self._render(DIALOG_WIDTH - 3, self.ui.size.height)
+        pager, choice = self.pager, self.pager.choice
         if key in ("down", "j", "tab", "up", "k", "shift+tab"):
-            reader.move(1 if key in ("down", "j", "tab") else -1)
+            pager.move(1 if key in ("down", "j", "tab") else -1)
         elif key in _SCROLLS:
-            reader.scroll(_SCROLLS[key])
+            pager.scroll(_SCROLLS[key])
         elif key == "y" and self.command:
             self.ui.copy_to_clipboard(self.command)
             self._note = "copied"
-        elif key == "enter" and choice and reader.chosen is not None and not reader.sees(choice):
-            reader.choose(reader.chosen)
+        elif key == "enter" and choice and pager.chosen is not None and not pager.sees(choice):
+            pager.choose(pager.chosen)
         elif key == "enter" and choice:
-            self._actions[choice.action](choice.subject)
+            self._links[choice.action](choice.subject)
         elif key in ("q", "?") or (key == "enter" and not self.busy):
             self.ui.close_dialog()
 
     def scroll(self, rows: int) -> None:
-        self.reader.scroll(rows)
+        self.pager.scroll(rows)
 
     def click(self, row: int) -> None:
-        if (number := self.reader.choice_at(row)) is not None:
-            self.reader.chosen = number
+        """Follow the link on a visible row, if there is one."""
+        if (number := self.pager.choice_at(row)) is not None:
+            self.pager.chosen = number
             self.press("enter")
 
-    def _load(self, width: int, height: int) -> None:
-        reply, reader = self.reply, self.reader
-        if self._loaded_for == (width, height, reply.doing):
+    def _render(self, width: int, height: int) -> None:
+        """Lay the header, the reply and the static page out in the pager, unless that is done."""
+        reply, pager = self.reply, self.pager
+        if self._rendered_for == (width, height, reply.doing):
             return
-        self._loaded_for, text = (width, height, reply.doing), TerminalText(width - 1)
-        text.lines += self.before()
-        text.choices += _shifted(reply.choices, len(text.lines))
+        self._rendered_for, text = (width, height, reply.doing), TerminalText(width - 1)
+        text.lines += self.header_lines()
+        n = len(text.lines)
+        text.choices += [c._replace(first=c.first + n, stop=c.stop + n) for c in reply.choices]
         text.lines += reply.lines
         page = Page()
         if reply.error:
@@ -121,16 +137,16 @@ class Sheet(Dialog):
             page.paragraph(reply.error, "bad")
         elif self.busy and not reply.lines:
             page.paragraph("Working…", "soft")
-        elif self._after.blocks:
+        elif self._static.blocks:
             page.gap()
-            page.blocks += self._after.blocks
+            page.blocks += self._static.blocks
         text.add(page.blocks)
-        reader.load(
-            text.lines, [c for c in text.choices if c.action in self._actions], width, height
-        )
-        if reader.chosen is None and reader.choices:
-            reader.chosen = 0
+        pager.load(text.lines, [c for c in text.choices if c.action in self._links], width, height)
+        if pager.chosen is None and pager.choices:
+            pager.chosen = 0
 
 
-def _shifted(choices: list[Choice], rows: int) -> list[Choice]:
-    return [each._replace(first=each.first + rows, stop=each.stop + rows) for each in choices]
+def add_link(page: Page, label: str, action: str, subject: object = None) -> None:
+    """Add a row to a page that, when chosen, calls the handler of `action` with `subject`."""
+    with page.link(action, subject):
+        page.row(Span(label, "text!"))

@@ -1,31 +1,31 @@
-"""A line to type on, over a list that follows it."""
+"""The picker: a text field over a list that is filtered as one types."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from graphscope.ir.names import printable
 from graphscope.text.spans import Line, Span, crop, line_width, shorten, spread
-from graphscope_tui.widgets.dialog_box import Dialog
-
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+from graphscope_tui.ui import UI, Dialog, Hints
 
 MAX_ITEMS, MAX_ROWS = 200, 14
 _MOVES = {"down": 1, "up": -1, "tab": 1, "shift+tab": -1, "pagedown": 10, "pageup": -10}
 
 
-class Item(NamedTuple):
+class PickerItem(NamedTuple):
+    """One row of a picker: its text, a note on the right, its action, and a mark on the left."""
+
     text: str
     note: str
-    pick: Callable[[], object]
+    on_pick: Callable[[], object]
     lead: Span = Span("")
 
 
-def matching(items: Iterable[Item], text: str) -> list[Item]:
+def filter_items(items: Iterable[PickerItem], text: str) -> list[PickerItem]:
+    """Keep the items whose text or note contains every word of `text`, ignoring case."""
     words = text.casefold().split()
     return [
         each for each in items if all(w in f"{each.text} {each.note}".casefold() for w in words)
@@ -33,32 +33,34 @@ def matching(items: Iterable[Item], text: str) -> list[Item]:
 
 
 class Picker(Dialog):
+    """A dialog that lists what `search` yields for the typed text, and runs the item picked."""
+
     def __init__(
-        self, ui: GraphscopeApp, title: str, source: Callable[[str], Iterable[Item]], prompt: str
+        self, ui: UI, title: str, search: Callable[[str], Iterable[PickerItem]], prompt: str
     ) -> None:
         super().__init__(ui, title)
-        self._source, self._prompt = source, prompt
+        self._search, self._prompt = search, prompt
         self._text, self._chosen, self._top = "", 0, 0
-        self._found: list[Item] | None = None
+        self._matches: list[PickerItem] | None = None
 
     @property
-    def _items(self) -> list[Item]:
-        """Only when drawn, so that fast typing searches once."""
-        if self._found is None:
-            self._found = list(islice(self._source(self._text), MAX_ITEMS))
-        return self._found
+    def _items(self) -> list[PickerItem]:
+        """The items for the typed text. They are found lazily, so fast typing searches once."""
+        if self._matches is None:
+            self._matches = list(islice(self._search(self._text), MAX_ITEMS))
+        return self._matches
 
-    def height(self, width: int) -> int:
+    def preferred_height(self, width: int) -> int:
+        """The rows needed for the text field, a rule, and up to MAX_ROWS items."""
         return 2 + max(1, min(MAX_ROWS, len(self._items)))
 
     def paint(self, width: int, height: int) -> tuple[list[Line], int, int]:
+        """Draw the text field and the visible items, scrolling to the chosen one."""
         room, text = max(1, height - 2), printable(self._text)
         self._top = min(max(self._top, self._chosen - room + 1), self._chosen)
         typed = [Span(" › ", "accent!"), Span(shorten(text, width - 4)), Span(" ", selected=True)]
-        rows = [
-            typed + [Span(self._prompt, "wire")] * (not text),
-            [Span(" " + "─" * width, "faint")],
-        ]
+        prompt = [] if text else [Span(self._prompt, "wire")]
+        rows = [typed + prompt, [Span(" " + "─" * width, "faint")]]
         for number, item in enumerate(self._items[self._top : self._top + room], start=self._top):
             note = [Span(shorten(printable(item.note), width * 3 // 5), "wire")]
             left = width - line_width([*note, item.lead]) - 3
@@ -69,33 +71,39 @@ class Picker(Dialog):
         nothing = [[Span("  Nothing matches.", "soft")]] * (not self._items)
         return rows + nothing, self._top, len(self._items) + 2
 
-    def hints(self) -> list[tuple[str, str]]:
+    def hints(self) -> Hints:
+        """The picker's keys, for the footer."""
         return [("↑↓", "choose"), ("enter", "go"), ("esc", "close")]
 
     def press(self, key: str) -> None:
+        """Move through the list, run the chosen item, or edit the text."""
         if key in _MOVES:
             self.scroll(_MOVES[key])
         elif key == "enter":
-            items = self._found or self._source(self._text)  # typed ahead, the first is enough
+            items = self._matches or self._search(self._text)  # typed ahead, the first is enough
             for item in islice(items, self._chosen, self._chosen + 1):
                 self.ui.close_dialog()
-                item.pick()
+                item.on_pick()
         elif key in ("backspace", "ctrl+u", "ctrl+w"):
             rest = re.sub(r"\S*\s*$", "", self._text, count=1) if key == "ctrl+w" else ""
-            self._retype(self._text[:-1] if key == "backspace" else rest)
+            self._set_text(self._text[:-1] if key == "backspace" else rest)
         elif key == "space" or len(key) == 1:
             self.paste(" " if key == "space" else key)
 
     def paste(self, text: str) -> None:
-        self._retype(self._text + text.replace("\n", " "))
+        """Append text to what has been typed."""
+        self._set_text(self._text + text.replace("\n", " "))
 
     def scroll(self, rows: int) -> None:
+        """Move the choice down the list, or up if `rows` is negative."""
         self._chosen = max(0, min(self._chosen + rows, len(self._items) - 1))
 
     def click(self, row: int) -> None:
+        """Run the item on a visible row."""
         if 2 <= row and self._top + row - 2 < len(self._items):
             self._chosen = self._top + row - 2
             self.press("enter")
 
-    def _retype(self, text: str) -> None:
-        self._text, self._found, self._chosen, self._top = text, None, 0, 0
+    def _set_text(self, text: str) -> None:
+        """Replace the typed text, and start again from the first match."""
+        self._text, self._matches, self._chosen, self._top = text, None, 0, 0

@@ -1,1 +1,1 @@
-"""The panes and bars, each a view of the one Cursor."""
+"""The panes and bars. Each shows the session's one cursor."""

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import time
-
 from textual import events
 
 from graphscope.ir.names import printable
 from graphscope.ir.types import plural
-from graphscope.session.breakpoints import beyond
+from graphscope.session.breakpoints import first_in_range
 from graphscope.text.spans import Line, Span, line_width, shorten, spread
 from graphscope.trace.query import step_noun
-from graphscope_tui.widgets.base import Canvas, fitting_hints, hints
+from graphscope_tui.actions.stepping import Stepper
+from graphscope_tui.appearance import spinner
+from graphscope_tui.ui import Hints
+from graphscope_tui.widgets.base import LineWidget, fit_hints, hint_line
 
-WIDE_FROM = 100
+WIDE_FROM = 100  # columns
 _COUNT_CELLS = 17
 
 
-def spinner() -> str:
-    return "|/-\\"[int(time.monotonic() * 8) % 4]
+class HeaderBar(LineWidget):
+    """The top row: the source, pass and step, a timeline of the trace, and the graph's size."""
 
-
-class Header(Canvas):
-    ground = "bar"
+    background_tint = "bar"
 
     def paint(self) -> list[Line]:
+        """Draw the breadcrumbs on the left, and the timeline and the size on the right."""
         cursor, run, step = self.cursor, self.cursor.current_pass, self.cursor.step
         crumbs = [Span("start")]
         if run is not None and step is not None:
@@ -36,30 +36,33 @@ class Header(Canvas):
             crumbs.insert(0, Span(shorten(printable(cursor.trace.source.name), 28), "text!"))
         between = Span("  ›  " if self.size.width >= WIDE_FROM else " › ", "wire")
         left += [span for crumb in crumbs for span in (between, crumb)][1:]
-        count = Span(f"{shorten(self._count(), _COUNT_CELLS - 2)} ".rjust(_COUNT_CELLS), "soft")
-        return [spread(left, [*self._timeline(), count], self.size.width)]
+        size = f"{shorten(self._graph_size(), _COUNT_CELLS - 2)} ".rjust(_COUNT_CELLS)
+        return [spread(left, [*self._timeline(), Span(size, "soft")], self.size.width)]
 
-    def clicked(self, x: int, y: int, *, twice: bool) -> None:
-        cell = x - (self.size.width - _COUNT_CELLS - self._cells)
-        if 0 <= cell < self._cells:
-            first, stop = self._start_of(cell), self._start_of(cell + 1)
-            refusal = beyond(self.cursor.index.refusals, first - 1, 1)
-            marked = refusal is not None and refusal < stop
-            self.cursor.go(refusal if marked else min(first, self.cursor.last))
+    def click(self, x: int, y: int, *, double: bool) -> None:
+        """Seek to the clicked cell of the timeline, or to the first refusal in it."""
+        cell = x - (self.size.width - _COUNT_CELLS - self._timeline_cells)
+        if 0 <= cell < self._timeline_cells:
+            first, stop = self._first_step_of(cell), self._first_step_of(cell + 1)
+            refusal = first_in_range(self.cursor.index.refusals, first, stop)
+            self.cursor.go(refusal or min(first, self.cursor.last))
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
+        """Seek while the mouse is dragged along the timeline."""
         if event.button:
-            self.ui.on_mouse(self, lambda: self.clicked(event.x, event.y, twice=False))
+            self.dispatch_click(event.x, event.y, double=False)
 
     @property
-    def _cells(self) -> int:
+    def _timeline_cells(self) -> int:
+        """The timeline's width."""
         return max(8, min(48, (self.size.width - 20) // 3))
 
-    def _start_of(self, cell: int) -> int:
-        """The first position that falls in this cell or a later one."""
-        return -(-cell * max(1, self.cursor.index.length) // (self._cells - 1))
+    def _first_step_of(self, cell: int) -> int:
+        """The first position that falls in this cell of the timeline or a later one."""
+        return -(-cell * max(1, self.cursor.index.length) // (self._timeline_cells - 1))
 
-    def _count(self) -> str:
+    def _graph_size(self) -> str:
+        """The number of islands, or else of ops, as text."""
         index, position = self.cursor.index, self.cursor.position
         if islands := len(self.cursor.frame.model.islands):
             return plural(islands, "island")
@@ -67,57 +70,64 @@ class Header(Canvas):
         return f"{was} → {now} ops" if was != now and was < 10_000 else plural(now, "op")
 
     def _timeline(self) -> Line:
+        """Draw a progress bar that marks the cursor, the breakpoints and the refusals."""
         cursor, line = self.cursor, []
         marks = (
             (cursor.breakpoints.stops, Span("◆", "changed")),
             (cursor.index.refusals, Span("×", "bad")),
         )
-        for cell in range(self._cells):
-            first, stop = self._start_of(cell), min(self._start_of(cell + 1), cursor.last + 1)
-            inside = (mark for steps, mark in marks if (beyond(steps, first - 1, 1) or stop) < stop)
+        for cell in range(self._timeline_cells):
+            first = self._first_step_of(cell)
+            stop = min(self._first_step_of(cell + 1), cursor.last + 1)
+            inside = (mark for steps, mark in marks if first_in_range(steps, first, stop))
             plain = Span("━", "first") if first <= cursor.position else Span("─", "wire")
             line.append(Span("●") if first <= cursor.position < stop else next(inside, plain))
         return line
 
 
-class Footer(Canvas):
-    ground = "bar"
+class FooterBar(LineWidget):
+    """The bottom row: key hints or a status message, and any background activity."""
+
+    background_tint, dims_behind_dialog = "bar", False
+
+    def __init__(self, id: str, stepper: Stepper) -> None:
+        super().__init__(id)
+        self._stepper = stepper
 
     def paint(self) -> list[Line]:
+        """Draw the dialog's keys, or else the status message, or else the keys for this step."""
         ui, width = self.ui, self.size.width
-        right = hints([("?", "help"), ("q", "quit")])
-        if doing := ui.doing:
-            right = [Span(f"{spinner()} {doing} ", "changed"), *hints([("s", "stop")])]
+        right = hint_line([("?", "help"), ("q", "quit")])
+        if activity := ui.activity:
+            right = [Span(f"{spinner()} {activity} ", "changed"), *hint_line([("s", "stop")])]
         elif self.cursor.trace.status == "unfinished":
             right = [Span("unfinished ", "changed"), *right]
         if ui.dialog is not None:
-            return [fitting_hints(ui.dialog.hints(), width)]
-        if ui.message:
-            return [
-                spread([Span(f" {printable(ui.message)}", "changed")], right * bool(doing), width)
-            ]
-        return [spread(fitting_hints(self._pairs(), width - line_width(right) - 1), right, width)]
+            return [fit_hints(ui.dialog.hints(), width)]
+        if ui.status:
+            status = Span(f" {printable(ui.status)}", "changed")
+            return [spread([status], right if activity else [], width)]
+        return [spread(fit_hints(self._key_hints(), width - line_width(right) - 1), right, width)]
 
-    def clicked(self, x: int, y: int, *, twice: bool) -> None:
-        """On a key or on the words after it."""
+    def click(self, x: int, y: int, *, double: bool) -> None:
+        """Press the key whose hint was clicked."""
         key = None
         for span in self.rows[0]:
-            key = (
-                span.text.strip() if span.ink == "accent!" else key if span.ink == "soft" else None
-            )
+            if span.ink != "soft":  # a description belongs to the key before it
+                key = span.text.strip() if span.ink == "accent!" else None
             x -= line_width([span])
             if x < 0:
                 break
         if key and x < 0:
             self.ui.press({"esc": "escape", "^p": "ctrl+p"}.get(key, key.split("/")[0] or "/"))
 
-    def _pairs(self) -> list[tuple[str, str]]:
-        """The keys that matter most here come first."""
+    def _key_hints(self) -> Hints:
+        """The keys that apply to this step or op, the most useful first."""
         cursor, step = self.cursor, self.cursor.step
-        if self.ui.moving.playing:
+        if self._stepper.playing:
             return [("space", "pause"), ("+/-", "speed")]
-        if cursor.inspecting and (selection := cursor.selection):
-            opens = bool(selection[1].bodies) or cursor.view == "islands"
+        if op := cursor.inspected:
+            opens = bool(op.bodies) or cursor.view == "islands"
             own = [("←↓↑→", "walk"), *[("enter", "open")] * opens, ("i", "values"), ("w", "why")]
             return [*own, ("m", "break"), ("esc", "back"), ("j/k", "step"), ("^p", "all actions")]
         pairs = [("j/k", "step"), ("J/K", "pass"), ("x", "refusal"), ("w", "why")]

@@ -1,27 +1,28 @@
-"""What the widgets share: they paint Lines, and only the rows that changed are sent."""
+"""The widgets' base classes, and the key hints that several of them show."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from abc import abstractmethod
+from typing import cast
 
 from textual import events
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
 from graphscope.session.cursor import Cursor
 from graphscope.text.spans import Line, Span, clip, crop, line_width
-from graphscope_tui.appearance import Look
-
-if TYPE_CHECKING:
-    from graphscope_tui.app import GraphscopeApp
+from graphscope_tui.ui import UI, Hints
 
 WHEEL_ROWS = 3
 TITLE_COLUMN = 3
 
 
-class Canvas(Widget):
-    ground = ""  # the tint behind everything
+class LineWidget(Widget):
+    """A widget that paints lines of spans, and sends only the changed rows to the terminal."""
+
+    background_tint = ""
+    dims_behind_dialog = True  # if so, a click on it closes the dialog
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
@@ -30,29 +31,34 @@ class Canvas(Widget):
         self._painted_for: object = None
 
     @property
-    def ui(self) -> GraphscopeApp:
-        return cast("GraphscopeApp", self.app)
+    def ui(self) -> UI:
+        return cast(UI, self.app)
 
     @property
     def cursor(self) -> Cursor:
-        return self.ui.session.cursor
+        return self.ui.cursor
 
     @property
-    def _appearance(self) -> tuple[object, Look, bool]:
-        """Behind a dialog it is dimmed."""
-        ui = self.ui
-        return self.size, ui.look, ui.dialog is not None and self not in (ui.box, ui.footer)
+    def _is_dimmed(self) -> bool:
+        """Whether this widget is greyed out behind a dialog."""
+        return self.dims_behind_dialog and self.ui.dialog is not None
 
+    @property
+    def _paint_key(self) -> object:
+        """What every row depends on: when it changes, no cached row is valid."""
+        return self.size, self.ui.appearance, self._is_dimmed
+
+    @abstractmethod
     def paint(self) -> list[Line]:
-        raise NotImplementedError
+        """Draw all of the widget's rows from the session's current state."""
 
-    def show(self) -> None:
-        """Catch up with the session."""
+    def repaint(self) -> None:
+        """Paint again, and ask Textual to refresh the rows that changed."""
         size = self.size
         if not size.area:
             return
-        old = self.rows if self._painted_for == self._appearance else []
-        self.rows, self._painted_for = self.paint(), self._appearance
+        old = self.rows if self._painted_for == self._paint_key else []
+        self.rows, self._painted_for = self.paint(), self._paint_key
         changed = [
             y for y in range(size.height) if not old or old[y : y + 1] != self.rows[y : y + 1]
         ]
@@ -62,68 +68,88 @@ class Canvas(Widget):
             self.refresh(Region(0, changed[0], size.width, changed[-1] + 1 - changed[0]))
 
     def render_lines(self, crop_to: Region) -> list[Strip]:
-        if self._painted_for != self._appearance:
-            self.show()
+        """Give Textual a region of the painted rows, styled and cached row by row."""
+        if self._painted_for != self._paint_key:
+            self.repaint()
         width, rows = self.size.width, range(crop_to.y, crop_to.bottom)
         for y in (y for y in rows if y not in self._strips):
             line = crop(self.rows[y] if y < len(self.rows) else [], 0, width)
-            line = [Span(span.text, "faint") for span in line] if self._appearance[2] else line
-            self._strips[y] = self.ui.look.strip(line, width, self.ground)
+            line = [Span(span.text, "faint") for span in line] if self._is_dimmed else line
+            self._strips[y] = self.ui.appearance.to_strip(line, width, self.background_tint)
         return [self._strips[y].crop(crop_to.x, crop_to.right) for y in rows]
 
     def on_resize(self) -> None:
-        self.show()
+        self.repaint()
 
-    def clicked(self, x: int, y: int, *, twice: bool) -> None: ...
+    def click(self, x: int, y: int, *, double: bool) -> None:
+        """Handle a click on a cell, counted from the widget's top left."""
 
-    def scroll_by(self, columns: int, rows: int) -> None: ...
+    def scroll_by(self, columns: int, rows: int) -> None:
+        """Scroll the content right and down, or left and up for negative numbers."""
 
     def on_click(self, event: events.Click) -> None:
-        self.ui.on_mouse(self, lambda: self.clicked(event.x, event.y, twice=event.chain == 2))
+        self.dispatch_click(event.x, event.y, double=event.chain == 2)
+
+    def dispatch_click(self, x: int, y: int, *, double: bool) -> None:
+        """Pass a click to `click`, or close the dialog if this widget is behind one."""
+        self.ui.status = ""
+        self.ui.close_dialog() if self._is_dimmed else self.click(x, y, double=double)
+        self.ui.state_changed()
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self._wheel(WHEEL_ROWS, sideways=event.shift)
+        self._scroll_wheel(WHEEL_ROWS, sideways=event.shift)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self._wheel(-WHEEL_ROWS, sideways=event.shift)
+        self._scroll_wheel(-WHEEL_ROWS, sideways=event.shift)
 
     def on_mouse_scroll_right(self) -> None:
-        self._wheel(WHEEL_ROWS, sideways=True)
+        self._scroll_wheel(WHEEL_ROWS, sideways=True)
 
     def on_mouse_scroll_left(self) -> None:
-        self._wheel(-WHEEL_ROWS, sideways=True)
+        self._scroll_wheel(-WHEEL_ROWS, sideways=True)
 
-    def _wheel(self, rows: int, *, sideways: bool) -> None:
-        target = self.ui.box if self.ui.dialog else self
-        target.scroll_by(*((2 * rows, 0) if sideways else (0, rows)))
+    def _scroll_wheel(self, rows: int, *, sideways: bool) -> None:
+        """Scroll the open dialog, or else this widget, by a turn of the mouse wheel."""
+        if self.ui.dialog is None:
+            self.scroll_by(*((2 * rows, 0) if sideways else (0, rows)))
+        elif not sideways:
+            self.ui.dialog.scroll(rows)
         self.ui.redraw()
 
 
-class Pane(Canvas):
-    """A canvas in a border. Its last column inside shows the scroll position."""
+class Pane(LineWidget):
+    """A widget with a border, a title and a scroll bar."""
 
     @property
-    def room(self) -> tuple[int, int]:
-        return max(1, self.size.width - 3), max(1, self.size.height - 2)
+    def inner_size(self) -> Size:
+        """The cells left for content inside the border and the scroll bar."""
+        return Size(max(1, self.size.width - 3), max(1, self.size.height - 2))
 
     @property
     def is_active(self) -> bool:
-        return self.ui.pane is self and self.ui.dialog is None
+        """Whether the keys go to this pane."""
+        return self.ui.active_pane == self.id and self.ui.dialog is None
 
-    def heading(self, text: str) -> Span:
-        """Without colours, only reverse video tells which pane has the keys."""
-        active = self.is_active
-        return Span(
-            text, "first!" if active else "soft!", selected=active and not self.ui.look.colours
-        )
+    def title_span(self, text: str) -> Span:
+        """Style a title to show whether the pane is active; without colours, by reverse video."""
+        reverse = self.is_active and not self.ui.appearance.colours
+        return Span(text, "first!" if self.is_active else "soft!", selected=reverse)
 
-    def arrow(self, dx: int, dy: int) -> None:
-        self.scroll_by(dx, dy)
+    def activate(self) -> None:
+        """Make this the pane that the arrow and page keys go to."""
+        self.ui.active_pane = str(self.id)
 
-    def framed(
+    def press_arrow(self, dx: int, dy: int) -> None:
+        """Handle an arrow key, in a pane that can be activated."""
+
+    def with_border(
         self, lines: list[Line], title: Line, subtitle: Line, top: int = 0, total: int = 0
     ) -> list[Line]:
-        (width, height), ink = self.room, "first" if self.is_active else "faint"
+        """Put a border around the visible lines, with a title above and a subtitle below.
+
+        The scroll bar shows that the lines start at row `top` of `total`.
+        """
+        (width, height), ink = self.inner_size, "first" if self.is_active else "faint"
         size = max(1, height * height // total) if total > height else 0
         start = round((height - size) * min(1, top / (total - height))) if size else 0
         side, blank, thumb = Span("│", ink), Span(" "), Span("▐", "wire")
@@ -131,9 +157,8 @@ class Pane(Canvas):
             [side, *crop(line, 0, width), thumb if start <= y < start + size else blank, side]
             for y, line in enumerate([*lines, *[[]] * height][:height])
         ]
-        title, subtitle = (
-            [blank, *clip(t, width - 2), blank] if t else [] for t in (title, subtitle)
-        )
+        title = title and [blank, *clip(title, width - 2), blank]
+        subtitle = subtitle and [blank, *clip(subtitle, width - 2), blank]
         rules = ["─" * (width - line_width(each)) for each in (title, subtitle)]
         return [
             [Span("╭─", ink), *title, Span(f"{rules[0]}╮", ink)],
@@ -142,13 +167,14 @@ class Pane(Canvas):
         ]
 
 
-def hints(pairs: list[tuple[str, str]]) -> Line:
+def hint_line(pairs: Hints) -> Line:
+    """Format keys and what they do as one line."""
     spans = ((Span(f" {key}", "accent!"), Span(f" {does} ", "soft")) for key, does in pairs)
     return [span for pair in spans for span in pair]
 
 
-def fitting_hints(pairs: list[tuple[str, str]], width: int) -> Line:
-    """As many as fit, from the first."""
-    while pairs and line_width(hints(pairs)) > width:
+def fit_hints(pairs: Hints, width: int) -> Line:
+    """Format as many key hints as fit in `width` cells, dropping the last ones."""
+    while pairs and line_width(hint_line(pairs)) > width:
         pairs = pairs[:-1]
-    return hints(pairs)
+    return hint_line(pairs)

@@ -10,128 +10,144 @@ from graphscope.draw.terminal.lanes import Lanes
 from graphscope.draw.terminal.picture import Picture
 from graphscope.session.cursor import SIDES, VIEWS
 from graphscope.text.spans import Line, crop, line_width
+from graphscope_tui.actions.lessons import LessonPlayer
 from graphscope_tui.camera import Camera
-from graphscope_tui.framing import aim, hold_steady
+from graphscope_tui.framing import hold_steady, scroll_to_boxes
 from graphscope_tui.navigation import neighbour
 from graphscope_tui.widgets.base import TITLE_COLUMN, Pane
-from graphscope_tui.widgets.graph_titles import legend, title
+from graphscope_tui.widgets.graph_titles import graph_legend, graph_title
 
 LEVEL_ROWS = 4  # a box and the wires under it, roughly
-NAMES_FROM = 57  # columns; the pane has this many in a terminal of 100
+NAMES_FROM = 57  # columns needed to show op names; the pane has this many in a terminal of 100
 
 
 class GraphPane(Pane):
-    def __init__(self, id: str) -> None:
+    """Shows the graph at the cursor's step, and scrolls to keep the change or selection in view."""
+
+    def __init__(self, id: str, lessons: LessonPlayer) -> None:
         super().__init__(id)
+        self._lessons = lessons
         self.camera = Camera()
         self.drawing: Picture | Lanes | DotText = DotText([])
         self._layout: Layout | None = None
-        self._place: object = None
-        self._target: object = None
-        self._drawn: object = None
+        # Cache keys, each including the one before: the view, what it is aimed at, and its drawing.
+        self._view_key: object = None
+        self._target_key: object = None
+        self._drawing_key: object = None
         self._title: Line = []
         self._dragged = False
 
     def paint(self) -> list[Line]:
-        self._catch_up()
-        cursor, camera, drawing, (width, height) = self.cursor, self.camera, self.drawing, self.room
+        """Draw the visible part of the graph, with the view tabs and the legend in the border."""
+        self._update_drawing()
+        camera, drawing, (width, height) = self.camera, self.drawing, self.inner_size
         rows = range(camera.y, min(camera.y + height, drawing.height))
         lines = [crop(drawing.line(y), camera.x, width) for y in rows]
-        self._title = title(cursor, self.heading("2 Graph"), width)
-        return self.framed(
-            lines, self._title, legend(cursor, drawing, width), *self._scroll_place()
-        )
+        self._title = graph_title(self.cursor, self.title_span("2 Graph"), width)
+        legend = graph_legend(self.cursor, drawing, width)
+        return self.with_border(lines, self._title, legend, *self._scroll_position())
 
     def scroll_by(self, columns: int, rows: int) -> None:
-        self._catch_up()
+        """Pan the camera. In a large graph, the window of drawn ops follows it."""
+        self._update_drawing()
         self.camera.x += columns
         self.camera.y += rows
-        self._keep_within()
-        drawing = self.drawing
-        if rows and not isinstance(drawing, DotText) and not drawing.scene.whole:
-            self.cursor.glance(self._central_box())
+        self._clamp_camera()
+        if rows and self._is_windowed():
+            self.cursor.window_centre = self._central_box()
 
-    def arrow(self, dx: int, dy: int) -> None:
-        self._catch_up()
+    def press_arrow(self, dx: int, dy: int) -> None:
+        """Select the neighbouring op, or a visible one if none is selected. DOT text scrolls."""
+        self._update_drawing()
         cursor = self.cursor
         if isinstance(self.drawing, DotText):
-            self.scroll_by(8 * dx, dy)
-            return
+            return self.scroll_by(8 * dx, dy)
         here = cursor.box_of(cursor.selected)
-        if here is not None and (cursor.inspecting or self._sees(here)):
+        if here is not None and (cursor.inspecting or self.is_box_visible(here)):
             cursor.select(neighbour(self.drawing, here, dx, dy))
         else:
-            cursor.select(next(filter(self._sees, self._focus()), None) or self._central_box())
+            visible = filter(self.is_box_visible, self._focus_boxes())
+            cursor.select(next(visible, None) or self._central_box())
 
-    def clicked(self, x: int, y: int, *, twice: bool) -> None:
+    def click(self, x: int, y: int, *, double: bool) -> None:
+        """Switch to a clicked tab, select a clicked op, or open it on a double click."""
         cursor, camera = self.cursor, self.camera
+        self.activate()
         if not y:
-            self._choose_tab(x - TITLE_COLUMN)
-        elif twice:
+            self._click_tab(x - TITLE_COLUMN)
+        elif double:
             cursor.enter()
         elif not isinstance(self.drawing, DotText) and not self._dragged:
             cursor.select(self.drawing.key_at(camera.x + x - 1, camera.y + y - 1))
 
     def on_mouse_down(self) -> None:
+        """Start telling a click from a drag."""
         self._dragged = False
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
+        """Pan the graph while the mouse is dragged."""
         if event.button and self.ui.dialog is None and (event.delta_x or event.delta_y):
             self._dragged = True
             self.scroll_by(-event.delta_x, -event.delta_y)
             self.ui.redraw()
 
-    def _choose_tab(self, x: int) -> None:
+    def _click_tab(self, x: int) -> None:
+        """Switch to the view or side whose tab is at this column of the title."""
         for span in self._title:
             if 0 <= x < line_width([span]):
                 self.cursor.view = next((v for v in VIEWS if v == span.text), self.cursor.view)
                 self.cursor.side = next((s for s in SIDES if s == span.text), self.cursor.side)
             x -= line_width([span])
 
-    def _focus(self) -> list[int]:
+    def _focus_boxes(self) -> list[int]:
+        """The boxes that the step is about; at the start, the first box."""
         cursor = self.cursor
         if cursor.position:
             return cursor.focus
         return [key for key, box in cursor.scene.boxes.items() if box.role != "stub"][:1]
 
-    def _catch_up(self) -> None:
-        """The camera moves for a new step or a new selection, and for nothing else."""
+    def _update_drawing(self) -> None:
+        """Rebuild the drawing if the cursor has changed, and aim the camera.
+
+        The camera moves for a new step or a new selection, and for nothing else.
+        """
         cursor, camera, old = self.cursor, self.camera, self.drawing
         place = (cursor.view, cursor.body, self.size)
         target = (place, cursor, cursor.position, cursor.inspecting and cursor.selected)
         drawn = (target, cursor.selected, cursor.side, cursor.view != "DOT" and id(cursor.scene))
-        if drawn == self._drawn:
+        if drawn == self._drawing_key:
             return
-        afresh, moved = place != self._place, target != self._target
-        stepped = not isinstance(self._target, tuple) or self._target[:3] != target[:3]
-        self._place, self._target, self._drawn = place, target, drawn
-        new = self.drawing = self._draw()
-        camera.width, camera.height = self.room
-        if afresh:
+        new_view, moved = place != self._view_key, target != self._target_key
+        stepped = not isinstance(self._target_key, tuple) or self._target_key[:3] != target[:3]
+        self._view_key, self._target_key, self._drawing_key = place, target, drawn
+        new = self.drawing = self._make_drawing()
+        camera.width, camera.height = self.inner_size
+        if new_view:
             camera.x = camera.y = 0
         if isinstance(new, DotText):
             camera.reveal(new.changes)
         else:
             chosen = cursor.box_of(cursor.selected) if cursor.inspecting else None
-            keys = [chosen] if chosen and moved else self._focus() if stepped else []
+            keys = [chosen] if chosen and moved else self._focus_boxes() if stepped else []
             if chosen and stepped:  # with as many of its readers as fit
                 keys += [wire.target for wire in new.scene.wires if wire.source == chosen]
-            near = gently = False
-            if not afresh and not isinstance(old, DotText):
-                near = hold_steady(camera, old, new, keys)
-                gently = near and not stepped and (not chosen or old.rect(chosen) is not None)
-            keys = keys or list(new.scene.boxes)[: int(not near)]
-            aim(camera, new, keys, afresh=not near, gently=gently)
-        self._keep_within()
+            overlaps = minimal = False
+            if not new_view and not isinstance(old, DotText):
+                overlaps = hold_steady(camera, old, new, keys)
+                minimal = overlaps and not stepped and (not chosen or old.rect(chosen) is not None)
+            keys = keys or list(new.scene.boxes)[: int(not overlaps)]
+            scroll_to_boxes(camera, new, keys, jumped=not overlaps, minimal=minimal)
+        self._clamp_camera()
 
-    def _draw(self) -> Picture | Lanes | DotText:
-        cursor, names = self.cursor, self.room[0] >= NAMES_FROM
-        names |= self.ui.teaching.lesson is not None  # its text speaks of ops by name
+    def _make_drawing(self) -> Picture | Lanes | DotText:
+        """Lay out the cursor's scene for the current view."""
+        cursor, names = self.cursor, self.inner_size.width >= NAMES_FROM
+        names |= self._lessons.lesson is not None  # a lesson refers to ops by name
         if cursor.view == "DOT":
             return DotText(cursor.dot_diff())
         selected = cursor.box_of(cursor.selected)
         if cursor.view == "lanes":
-            spare = max(0, self.room[0] - NAMES_FROM - 8)
+            spare = max(0, self.inner_size.width - NAMES_FROM - 8)
             return Lanes(cursor.scene, names=names, selected=selected, spare=spare)
         picture = Picture(
             cursor.scene, names=names, side=cursor.side, selected=selected, previous=self._layout
@@ -139,24 +155,31 @@ class GraphPane(Pane):
         self._layout = picture.layout
         return picture
 
-    def _scroll_place(self) -> tuple[int, int]:
-        """Of the whole graph, even when only a part of it is drawn."""
+    def _scroll_position(self) -> tuple[int, int]:
+        """The scroll bar's offset and total, for the whole graph even if only a part is drawn."""
         drawing, places = self.drawing, self.cursor.index.places
-        if isinstance(drawing, DotText) or drawing.scene.whole or drawing.height <= self.room[1]:
+        if not self._is_windowed() or drawing.height <= self.inner_size.height:
             return self.camera.y, drawing.height
         middle = LEVEL_ROWS * places.depths.get(self._central_box() or 0, 0)
         total = max(drawing.height, LEVEL_ROWS * places.deepest)
-        return max(0, middle - self.room[1] // 2), total
+        return max(0, middle - self.inner_size.height // 2), total
 
-    def _keep_within(self) -> None:
+    def _is_windowed(self) -> bool:
+        """Whether the drawing holds only a part of a large graph."""
+        return not isinstance(self.drawing, DotText) and not self.drawing.scene.whole
+
+    def _clamp_camera(self) -> None:
+        """Keep the camera within the drawing."""
         drawing = self.drawing
-        self.camera.keep_within(drawing.width, drawing.height, loose=isinstance(drawing, Picture))
+        self.camera.clamp(drawing.width, drawing.height, overscroll=isinstance(drawing, Picture))
 
-    def _sees(self, key: int) -> bool:
+    def is_box_visible(self, key: int) -> bool:
+        """Whether all of a box is on screen."""
         rect = None if isinstance(self.drawing, DotText) else self.drawing.rect(key)
         return rect is not None and self.camera.sees(rect)
 
     def _central_box(self) -> int | None:
+        """The box nearest to the middle of the pane, stubs aside."""
         camera, drawing = self.camera, self.drawing
         if isinstance(drawing, DotText):
             return None

@@ -21,7 +21,8 @@ _LEGENDS = {
 }
 
 
-def title(cursor: Cursor, heading: Span, width: int) -> Line:
+def graph_title(cursor: Cursor, heading: Span, width: int) -> Line:
+    """The pane's heading and view tabs, with a rewrite's before/after tabs as far as they fit."""
     line = [heading, _RULE, *_tabs(VIEWS, cursor.view)]
     if cursor.view == "ops" and cursor.frame.diff.rewrites:
         for sides in (_tabs(SIDES, cursor.side), _tabs([cursor.side], cursor.side)):
@@ -31,12 +32,11 @@ def title(cursor: Cursor, heading: Span, width: int) -> Line:
     return line
 
 
-def legend(cursor: Cursor, drawing: Picture | Lanes | DotText, width: int) -> Line:
-    """The entries that explain what is on show, as many as fit."""
+def graph_legend(cursor: Cursor, drawing: Picture | Lanes | DotText, width: int) -> Line:
+    """The legend of the marks in the drawing, with as many entries as fit."""
     line: Line = []
-    for entry in (
-        _dot_entries(drawing) if isinstance(drawing, DotText) else _entries(cursor, drawing)
-    ):
+    entries = _dot_legend(drawing) if isinstance(drawing, DotText) else _box_legend(cursor, drawing)
+    for entry in entries:
         longer = [*line, Span("  " if line else ""), *entry]
         if line_width(longer) <= width - _BORDER_CELLS:
             line = longer
@@ -44,11 +44,13 @@ def legend(cursor: Cursor, drawing: Picture | Lanes | DotText, width: int) -> Li
 
 
 def _tabs(names: Sequence[str], current: str) -> Line:
+    """Format tab names in a row, with the current one in brackets."""
     spans = [Span(f"[{n}]", "text!") if n == current else Span(n, "soft") for n in names]
     return [part for span in spans for part in (Span(" "), span)][1:]
 
 
-def _dot_entries(text: DotText) -> list[Line]:
+def _dot_legend(text: DotText) -> list[Line]:
+    """The legend of the DOT view: how many lines the step removed and added."""
     signs = [line.sign for line in text.rows]
     if not text.changes:
         return [[Span("same as the step before", "wire")]]
@@ -56,7 +58,8 @@ def _dot_entries(text: DotText) -> list[Line]:
     return [[*counts, Span(" lines since the step before", "wire")]]
 
 
-def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
+def _box_legend(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
+    """The legend entries for the marks and abbreviations in a drawing, most important first."""
     scene, boxes = drawing.scene, drawing.scene.boxes.values()
     marks = {box.mark for box in boxes}
     entries = [[Span(f"in {shorten(scene.title, 36)}", "accent")]] if scene.title else []
@@ -68,9 +71,9 @@ def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
         failed = cursor.step is not None and cursor.step.outcome == "failed"
         entries.append([Span("━ ✗", "bad"), Span(" failed" if failed else " refused", "wire")])
     entries += [entry for mark, entry in _LEGENDS.items() if mark in marks]
-    notes = (
-        [] if scene.whole else [f"part of {cursor.index.size(cursor.position, cursor.body):,} ops"]
-    )
+    notes = []
+    if not scene.whole:
+        notes.append(f"part of {cursor.index.size(cursor.position, cursor.body):,} ops")
     if cursor.view == "islands" and not cursor.frame.model.islands:
         notes.append("no islands before assign-backends")
     if cursor.view == "ops":
@@ -81,8 +84,7 @@ def _entries(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
         if isinstance(drawing, Picture) and drawing.names and any(box.constants for box in boxes):
             notes.append("◇ constants")
     for backend in cursor.frame.model.backends:
-        if short_backend(backend) != backend and (
-            backend != scene.main_backend or cursor.view != "ops"
-        ):
+        is_marked = backend != scene.main_backend or cursor.view != "ops"
+        if is_marked and short_backend(backend) != backend:
             notes.append(f"{short_backend(backend)}: {backend}")
     return entries + [[Span(note, "wire")] for note in notes]

@@ -14,53 +14,58 @@ from graphscope.text.spans import Line, Span, shorten
 from graphscope.text.terminal import COMPACT_BELOW, TerminalText
 from graphscope.trace.lineage.descent import life_of
 from graphscope.why.pages.history import list_steps
-from graphscope_tui.pager import Reader
+from graphscope_tui.pager import Pager
 from graphscope_tui.widgets.base import Pane
 
 LIST_LIMIT = 60
 
 
 class InspectorPane(Pane):
+    """Describes the current step or the selected op, with links to other ops and steps."""
+
     def __init__(self, id: str) -> None:
         super().__init__(id)
-        self.reader = Reader()
+        self.pager = Pager()
         self._topic: object = None
-        self._written_for: object = None
-        self._start: tuple[object, Page] | None = None
+        self._built_for: object = None
+        self._start_page: tuple[object, Page] | None = None
 
     def paint(self) -> list[Line]:
-        cursor, session, reader = self.cursor, self.ui.session, self.reader
+        """Draw the description, building it again only if what it describes has changed."""
+        cursor, session, pager = self.cursor, self.ui.session, self.pager
         topic = (cursor, cursor.selected if cursor.inspecting else -cursor.position, cursor.view)
         news = (session.recording.running, len(session.recording.warnings), session.verdict)
-        state = (topic, cursor.position, cursor.last, self.room, *news)
-        if state != self._written_for:
+        state = (topic, cursor.position, cursor.last, self.inner_size, *news)
+        if state != self._built_for:
             if topic != self._topic:
-                reader.rewind()
-            self._topic, self._written_for = topic, state
-            text = TerminalText(self.room[0] - 1, self._write())
-            reader.load(text.lines, text.choices, *self.room)
-        title, rows = [self.heading("3 Inspector")], reader.rows(marked=self.is_active)
-        return self.framed(rows, title, self._subtitle(), reader.top, len(reader.lines))
+                pager.rewind()
+            self._topic, self._built_for = topic, state
+            text = TerminalText(self.inner_size.width - 1, self._build_page())
+            pager.load(text.lines, text.choices, *self.inner_size)
+        rows = pager.visible_rows(highlight=self.is_active)
+        title = [self.title_span("3 Inspector")]
+        return self.with_border(rows, title, self._subtitle(), pager.top, len(pager.lines))
 
     def scroll_by(self, columns: int, rows: int) -> None:
-        self.reader.scroll(rows)
+        self.pager.scroll(rows)
 
-    def arrow(self, dx: int, dy: int) -> None:
-        self.show()
+    def press_arrow(self, dx: int, dy: int) -> None:
+        """Move up or down through the links, scrolling where there are none."""
+        self.repaint()
         if dy:
-            self.reader.move(dy)
+            self.pager.move(dy)
 
-    def clicked(self, x: int, y: int, *, twice: bool) -> None:
-        if 0 < y <= self.room[1] and (number := self.reader.choice_at(y - 1)) is not None:
-            self.reader.chosen = number
-            self.follow()
+    def click(self, x: int, y: int, *, double: bool) -> None:
+        """Follow the clicked link, if there is one."""
+        if 0 < y <= self.inner_size.height and (number := self.pager.choice_at(y - 1)) is not None:
+            self.pager.chosen = number
+            self.follow_link()
 
-    def follow(self) -> bool:
-        """Go where the chosen line leads."""
-        cursor, choice = self.cursor, self.reader.choice
+    def follow_link(self) -> bool:
+        """Go to the op or step of the chosen link. Returns False if none is chosen."""
+        cursor, choice = self.cursor, self.pager.choice
         if choice is not None and choice.action == "op":
-            cursor.view = "ops" if cursor.view in ("islands", "DOT") else cursor.view
-            cursor.select(choice.subject)
+            cursor.select_in_op_view(choice.subject)
         elif choice is not None:
             cursor.go(choice.subject)
             cursor.inspecting = cursor.selection is not None
@@ -68,43 +73,45 @@ class InspectorPane(Pane):
         return choice is not None
 
     def _subtitle(self) -> Line:
+        """A hint for the bottom border: how to inspect the selected op, or how to go back."""
         selection = self.cursor.selection
         if selection is None:
             return []
         if self.cursor.inspecting:
             return [Span("esc", "accent!"), Span(" back", "wire")]
-        name = shorten(printable(selection[1].name), self.room[0] - 14)
+        name = shorten(printable(selection[1].name), self.inner_size.width - 14)
         return [Span("enter ", "accent!"), Span(f" {name} ", selected=True)]
 
-    def _write(self) -> Page:
-        cursor, trace, frame = self.cursor, self.cursor.trace, self.cursor.frame
-        page = Page(LIST_LIMIT, compact=self.room[0] - 1 < COMPACT_BELOW)
+    def _build_page(self) -> Page:
+        """Describe the inspected op, or else the current step, or else the model as loaded."""
+        cursor = self.cursor
+        page = Page(LIST_LIMIT, compact=self.inner_size.width - 1 < COMPACT_BELOW)
         if cursor.inspecting and (selection := cursor.selection):
-            self._op(page, *selection)
+            self._describe_op(page, *selection)
         elif cursor.step is None:
-            self._as_loaded(page)
+            self._describe_start(page)
         else:
             verdict = self.ui.session.verdict
             if verdict and verdict.first_wrong == cursor.position:
                 page.row(Span("≠ The first wrong step", "bad!"))
                 page.paragraph(verdict.report.facts["text"], "bad")
                 page.gap()
-            explain_step(page, trace, frame, cursor.step)
+            explain_step(page, cursor.trace, cursor.frame, cursor.step)
         return page
 
-    def _as_loaded(self, page: Page) -> None:
+    def _describe_start(self, page: Page) -> None:
+        """Add the recording's warnings and a summary of the model as loaded to a page."""
         for warning in self.ui.session.recording.warnings:
             page.paragraph(warning, "changed", Span("! ", "changed!"))
             page.gap()
-        if self._start is None or self._start[0] != (
-            self.cursor,
-            page.compact,
-        ):  # it reads every op
-            self._start = (self.cursor, page.compact), Page(LIST_LIMIT, compact=page.compact)
-            explain_start(self._start[1], self.cursor.trace, self.cursor.frame.graph)
-        page.blocks += self._start[1].blocks
+        key = self.cursor, page.compact
+        if self._start_page is None or self._start_page[0] != key:  # cached: it reads every op
+            self._start_page = key, Page(LIST_LIMIT, compact=page.compact)
+            explain_start(self._start_page[1], self.cursor.trace, self.cursor.frame.graph)
+        page.blocks += self._start_page[1].blocks
 
-    def _op(self, page: Page, graph: Graph, op: Op) -> None:
+    def _describe_op(self, page: Page, graph: Graph, op: Op) -> None:
+        """Add an op and its history to a page; in the islands view, its island instead."""
         cursor, trace, frame = self.cursor, self.cursor.trace, self.cursor.frame
         island = frame.model.of_op.get(op.id)
         if cursor.view == "islands" and island:
@@ -113,9 +120,10 @@ class InspectorPane(Pane):
             list_ops(page, island.ops)
             return
         explain_op(page, trace, frame, graph, op)
-        life = [number for number in life_of(cursor.index, op.id) if number <= cursor.last]
-        first = max(0, min(bisect.bisect(life, cursor.position), len(life) - LIST_LIMIT // 2) - 30)
-        if life:
+        history = [number for number in life_of(cursor.index, op.id) if number <= cursor.last]
+        half = LIST_LIMIT // 2
+        first = max(0, min(bisect.bisect(history, cursor.position), len(history) - half) - half)
+        if history:
             page.heading("history" if self.is_active else "history (3, ↓, enter)")
-            steps = [trace.steps[number - 1] for number in life[first : first + LIST_LIMIT]]
+            steps = [trace.steps[number - 1] for number in history[first : first + LIST_LIMIT]]
             list_steps(page, trace, steps, cursor.position)

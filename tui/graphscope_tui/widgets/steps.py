@@ -6,68 +6,70 @@ from graphscope.describe.summary import OUTCOME_SIGNS, Summary
 from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
 from graphscope.ir.types import plural
-from graphscope.session.breakpoints import beyond
+from graphscope.session.breakpoints import first_in_range
 from graphscope.text.spans import Line, Span, line_width, shorten, spread
 from graphscope.text.terminal import COMPACT_BELOW
 from graphscope.trace.query import step_noun
 from graphscope.trace.sections import PassRun
-from graphscope_tui.widgets.base import Pane
+from graphscope_tui.widgets.base import WHEEL_ROWS, Pane
 
-_Row = tuple[Line, int | None]  # with where a click on it leads
+_Row = tuple[Line, int | None]  # and the step that it leads to; for a pass, minus its last step
 _HIDDEN = Summary("?", "", [])
 
 
 class StepsPane(Pane):
+    """Lists the passes, with the current one expanded to show its steps."""
+
     def __init__(self, id: str) -> None:
         super().__init__(id)
         self._targets: list[int | None] = []
 
     def paint(self) -> list[Line]:
-        cursor, run, rows = self.cursor, self.cursor.current_pass, self._lay_out()
+        """Draw the list, with verify's marks in the scroll bar's column."""
+        cursor, run, rows = self.cursor, self.cursor.current_pass, self._visible_rows()
         self._targets = [target for _, target in rows]
         place = plural(cursor.index.length, "step")
         if run is not None and cursor.step is not None:
-            place = (
-                f"{step_noun(cursor.step)} {cursor.position - run.offset:,} of {len(run.steps):,}"
-            )
-        source, width = printable(cursor.trace.source.name), self.room[0]
+            number = cursor.position - run.offset
+            place = f"{step_noun(cursor.step)} {number:,} of {len(run.steps):,}"
+        source, width = printable(cursor.trace.source.name), self.inner_size.width
         title = shorten(source, width - 5) if width < COMPACT_BELOW else "Steps"
-        lines = self.framed(
-            [row for row, _ in rows], [self.heading(f"1 {title}")], [Span(place, "wire")]
-        )
+        heading = self.title_span(f"1 {title}")
+        lines = self.with_border([row for row, _ in rows], [heading], [Span(place, "wire")])
         for line, (_, target) in zip(lines[1:-1], rows, strict=False):
-            line[-2] = self._verdict(target)
+            line[-2] = self._verdict_mark(target)
         return lines
 
     def scroll_by(self, columns: int, rows: int) -> None:
-        step = rows // 3 if abs(rows) == 3 else rows  # a notch of the wheel is one step
+        """Move the cursor through the steps, since the list always follows it."""
+        step = rows // WHEEL_ROWS if abs(rows) == WHEEL_ROWS else rows  # one notch, one step
         self.cursor.go(max(0, min(self.cursor.position + step, self.cursor.last)))
 
-    def arrow(self, dx: int, dy: int) -> None:
+    def press_arrow(self, dx: int, dy: int) -> None:
+        """Go to the next or previous step (down, up) or pass (right, left)."""
         self.cursor.go(self.cursor.next_pass(dx) if dx else self.cursor.position + dy)
 
-    def clicked(self, x: int, y: int, *, twice: bool) -> None:
+    def click(self, x: int, y: int, *, double: bool) -> None:
+        """Go to the clicked step, or to the first step of the clicked pass."""
         if 0 < y <= len(self._targets) and (target := self._targets[y - 1]) is not None:
             self.cursor.go(self.cursor.trace.pass_of(-target).offset + 1 if target < 0 else target)
 
-    def _verdict(self, target: int | None) -> Span:
+    def _verdict_mark(self, target: int | None) -> Span:
+        """`=` or `≠` for whether the outputs are right after a row's step; blank if unknown."""
         verdict = self.ui.session.verdict
         right = verdict.is_right(abs(target)) if verdict and target else None
         return Span(" ") if right is None else Span("=", "good") if right else Span("≠", "bad!")
 
-    def _lay_out(self) -> list[_Row]:
-        """A pass's row leads to minus its last step."""
-        cursor, height, run = self.cursor, self.room[1], self.cursor.current_pass
+    def _visible_rows(self) -> list[_Row]:
+        """Choose and format the rows that fit: the steps near the cursor, among nearby passes."""
+        cursor, height, run = self.cursor, self.inner_size.height, self.cursor.current_pass
         passes = list(cursor.trace.passes)
-        start = [
-            Span("► " if run is None else "  ", "accent"),
-            Span("start", "soft" if run else "text!"),
-        ]
-        rows: list[_Row] = [(self._row(start, [], run is None, stops=False), 0)]
+        start = [Span("  " if run else "► ", "accent"), Span("start", "soft" if run else "text!")]
+        rows: list[_Row] = [(self._format_row(start, [], run is None, stops=False), 0)]
         rows += [(self._pass_row(each), -each.end if each.steps else None) for each in passes]
         if run is None:
-            busy = [row for row in rows if row[1] is not None]
-            return rows if len(rows) <= height else busy[:height]
+            with_steps = [row for row in rows if row[1] is not None]
+            return rows if len(rows) <= height else with_steps[:height]
         # The steps get at least two thirds of the pane, and the nearest passes the rest.
         count = min(len(run.steps), max(height - len(rows), height * 2 // 3, 1))
         first = max(0, min(cursor.position - run.offset - 1 - count // 2, len(run.steps) - count))
@@ -84,16 +86,18 @@ class StepsPane(Pane):
         return [*rows[max(0, index - (room - after)) : index], *steps, *rows[index : index + after]]
 
     def _pass_row(self, run: PassRun) -> Line:
+        """Format a pass's name and the summary of what it changed."""
         cursor, is_open = self.cursor, run is self.cursor.current_pass
         marker = Span("▾ ", "first") if is_open else Span("▸ " if run.steps else "  ", "wire")
         name = Span(printable(run.name), "text!" if is_open else "soft")
-        hidden = cursor.horizon is not None and run.end > cursor.horizon
+        hidden = cursor.step_limit is not None and run.end > cursor.step_limit
         result = [] if hidden else self.ui.session.recording.summaries.of_pass(run)
-        stop = beyond(cursor.breakpoints.stops, run.offset, 1)
-        return self._row([marker, name], result, False, stops=stop is not None and stop <= run.end)
+        stop = first_in_range(cursor.breakpoints.stops, run.offset + 1, run.end + 1)
+        return self._format_row([marker, name], result, False, stops=bool(stop))
 
     def _step_row(self, run: PassRun, step: Step, summary: Summary, column: int) -> Line:
-        current, width = step.number == self.cursor.position, self.room[0] - 1
+        """Format a step's number, outcome and summary, with its action padded to `column`."""
+        current, width = step.number == self.cursor.position, self.inner_size.width - 1
         digits = max(2, len(str(len(run.steps))))
         left = [
             Span("► " if current else "  ", "accent"),
@@ -108,10 +112,12 @@ class StepsPane(Pane):
         room = width - line_width(left) - line_width(result) - 3
         if summary.subject and room >= min(6, len(summary.subject)):
             left.append(Span(f"  {shorten(summary.subject, room)}", summary.subject_ink))
-        return self._row(left, result, current, stops=self.cursor.breakpoints.stops_at(step.number))
+        stops = self.cursor.breakpoints.stops_at(step.number)
+        return self._format_row(left, result, current, stops=stops)
 
-    def _row(self, left: Line, right: Line, current: bool, *, stops: bool) -> Line:
+    def _format_row(self, left: Line, right: Line, current: bool, *, stops: bool) -> Line:
+        """Join a row's two parts, tinted if `current`, with a breakpoint dot if `stops`."""
         gap = [Span(" ")] * bool(self.ui.session.verdict)
-        line = spread(left, [*right, *gap], self.room[0] - 1)
+        line = spread(left, [*right, *gap], self.inner_size.width - 1)
         tinted = (span._replace(tint="cursor") if current else span for span in line)
         return [Span("●" if stops else " ", "bad"), *tinted]
