@@ -8,20 +8,20 @@ from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source
-from graphscope.ir.records import Op
 from graphscope.ir.steps import CodePlace, Step
 from graphscope.ir.store import GraphStore
 from graphscope.ir.types import plural
 from graphscope.trace.file.writer import TraceFollower, trace_file
+from graphscope.trace.lineage.op_lineage import Lineage
 from graphscope.trace.sections import Header, PassRun, Status
 
 
 class StepGraph(Graph):
     """The graph at one position of a trace. If that was one step by name, it knows the step."""
 
-    def __init__(self, source: Source, store: GraphStore, step: Step | None) -> None:
+    def __init__(self, source: Source, store: GraphStore, position: int, step: Step | None) -> None:
         super().__init__(source, store)
-        self.step = step
+        self.position, self.step = position, step
 
 
 class Trace:
@@ -38,7 +38,8 @@ class Trace:
         self._checkpoints = [self.first.store]
         # Copies cost memory in proportion to the graph, so larger graphs get fewer.
         self._spacing = max(256, len(first.store.ops) // 8)
-        self.known_ops: dict[int, Op] = dict(first.store.ops)  # each op as it first appeared
+        self.lineage = Lineage(first.store.ops.values())
+        self.known_ops = self.lineage.ops  # by id, each as it first appeared
 
     def at(self, step: int | str) -> Graph:
         """An independent copy of the graph at `start`, at `end`, or after a step: by number, the
@@ -58,7 +59,7 @@ class Trace:
     def __repr__(self) -> str:
         return f"<Trace {self.source.name!r}: {plural(len(self.steps), 'step')}, {self.status}>"
 
-    # The rest, with `header`, `source`, `first` and `known_ops`, is for graphscope's own packages.
+    # The rest, with `header`, `source`, `first`, `lineage` and `known_ops`, is not public.
 
     def write_to(self, follower: TraceFollower) -> None:
         """Write the passes that `follower` has not had yet."""
@@ -66,7 +67,7 @@ class Trace:
 
     def _replay(self, start: int, stop: int, step: Step | None) -> Graph:
         store = self._checkpoints[start // self._spacing].copy(with_caches=False)
-        graph = StepGraph(self.source, store, step)
+        graph = StepGraph(self.source, store, stop, step)
         for each in self.steps[start:stop]:
             for change in each.changes:
                 graph.store.write(change.table, change.key, change.after)
@@ -116,11 +117,9 @@ class Trace:
         self.passes.append(PassRun(name, stage, doc, source, len(self.steps), inferred))
 
     def add_step(self, step: Step) -> None:
+        self.lineage.add(step)  # first, since another thread may look at a step once it is listed
         self.passes[-1].steps.append(step)
         self.steps.append(step)
-        for change in step.changes:
-            if change.before is None and isinstance(change.after, Op):
-                self.known_ops[change.after.id] = change.after
 
     def finish(self, error: str | None) -> None:
         self.status, self.error = ("ok" if error is None else "failed"), error

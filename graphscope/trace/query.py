@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step
-from graphscope.trace.model import Trace
+from graphscope.trace.dataflow import Dataflow
+from graphscope.trace.model import StepGraph, Trace
 
 
 def is_rule_step(trace: Trace, step: Step) -> bool:
@@ -59,21 +61,19 @@ def ops_named(trace: Trace, name: str) -> list[Op]:
 
 
 def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
-    """The op with this name in `graph`. If it is gone, what it became or else what read it; if
-    it is yet to be made, what it will be made from."""
-    wave = [op.id for op in ops_named(trace, name)]
-    forwards = bool(wave) and wave[0] <= max(graph.store.ops, default=0)
-    for step in trace.steps if forwards else reversed(trace.steps):
-        if any(key in graph for key in wave):
-            break
-        ops = [c for c in step.changes if isinstance(c.before or c.after, Op)]
-        if any(c.key in wave and (c.after if forwards else c.before) is None for c in ops):
-            others = [c.after if forwards else c.before for c in ops]
-            wave = sorted((op.id for op in others if isinstance(op, Op)), reverse=forwards)
-    found = [graph.op(key) for key in wave if key in graph]
-    if not found:
-        raise GraphscopeError(f"{trace.source.name}: nothing is left of {name} at that step.")
-    return sorted(found, key=lambda op: not op.computes)[:1]
+    """Find the one op that stands for the named op in a graph from `trace.at`.
+
+    That is the op itself, what it became, or what it will be made from. If it has no such kin, its
+    nearest descendant in the dataflow stands in.
+    """
+    assert isinstance(graph, StepGraph)
+    named = sorted(ops_named(trace, name), key=lambda op: op not in graph)
+    flows = ((Dataflow(trace.at(trace.lineage.lifetime(op.id)[0])), op) for op in named)
+    descendants = (each for flow, op in flows for each in flow.descendants(op.id))
+    for op in chain(named, descendants):
+        if (key := trace.lineage.follow(op.id, graph.position)) is not None:
+            return [graph.op(key)]
+    raise GraphscopeError(f"{trace.source.name}: nothing is left of {name} at that step.")
 
 
 def op_counts(steps: Iterable[Step]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.ir.islands import IslandModel
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
-from graphscope.trace.lineage.history import final_op, find_op, lineage_of
+from graphscope.trace.lineage.history import final_op, find_op, history_of
 from graphscope.trace.model import Trace
 from graphscope.why.fixes import find_fixes
 from graphscope.why.pages.history import explain_history, history_report
@@ -40,17 +40,17 @@ def why_model(page: Page, request: Request, trace: Trace, *, fixes_first: bool =
 
 
 def why_op(page: Page, request: Request, trace: Trace, name: str, rule: str | None) -> Report:
-    lineage, model = lineage_of(trace, find_op(trace, name)), IslandModel(trace.at("end"))
-    judge = RuleJudge(trace, request.pipeline, lineage)
+    history, model = history_of(trace, find_op(trace, name)), IslandModel(trace.at("end"))
+    judge = RuleJudge(trace, request.pipeline, history)
     if not (ours := bool(trace.header.backends)) and rule is not None:
         raise GraphscopeError(f"{request.source}: --rule asks about our own compiler's rules.")
     verdicts = [judge.judge(rule)] if rule is not None else judge.near() if ours else []
     if rule is None:
-        explain_history(page, trace, lineage, model)
+        explain_history(page, trace, history, model)
         explain_near(page, verdicts)
     else:
         explain_verdict(page, verdicts[0])
-    return lambda: history_report(trace, lineage, model, verdicts)
+    return lambda: history_report(trace, history, model, verdicts)
 
 
 def why_apart(page: Page, trace: Trace, *names: str) -> Report:

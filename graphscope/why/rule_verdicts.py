@@ -14,7 +14,7 @@ from graphscope.ir.steps import CodePlace, Refusal, Step
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.failures import failure_reason
 from graphscope.rewrite.rules import Rule, try_rule
-from graphscope.trace.lineage.history import Lineage
+from graphscope.trace.lineage.history import OpHistory
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
 from graphscope.why.closest_match import Closest, closest
@@ -42,8 +42,8 @@ class Verdict:
 class RuleJudge:
     """A trace holds only decisions, so patterns are matched again on the graph as it stood."""
 
-    def __init__(self, trace: Trace, pipeline: Pipeline, lineage: Lineage) -> None:
-        self._trace, self._lineage = trace, lineage
+    def __init__(self, trace: Trace, pipeline: Pipeline, history: OpHistory) -> None:
+        self._trace, self._history = trace, history
         self._rules = {rule.name: rule for rule in pipeline.rules}
         self._owners = {rule.name: each.name for each in pipeline.backends for rule in each.rules}
         self._names = list(dict.fromkeys([*trace.header.rules, *self._rules]))
@@ -69,7 +69,7 @@ class RuleJudge:
                 f"there is no rule named {name!r}; {suggestion(name, self._names)}"
             )
         rule = self._rules.get(name)
-        steps = [s for s in self._lineage.steps if s.name == name and is_rule_step(self._trace, s)]
+        steps = [s for s in self._history.steps if s.name == name and is_rule_step(self._trace, s)]
         doc = rule.doc if rule else self._trace.header.rules[name]
         verdict = Verdict(name, doc, rule.source if rule else None, "unmatched")
         if steps:
@@ -91,7 +91,7 @@ class RuleJudge:
         if match is None or match.nearness < 0.5:
             match = self._just_upstream(rule) or match
         if match is None:
-            op = self._lineage.op
+            op = self._history.op
             reason = Refusal("wrong-op", f"its pattern has no place for {op.name} ({op.kind})")
             return replace(verdict, reason=reason, stopped_at=op)
         if not match.has_every_op:
@@ -103,23 +103,24 @@ class RuleJudge:
 
     def _holds_op(self, verdict: Verdict) -> bool:
         matched = {op.id for op in verdict.match.found.ops} if verdict.match else set()
-        return verdict.step is not None or bool(matched & self._lineage.heirs)
+        return verdict.step is not None or bool(matched & self._history.heirs)
 
     def _places(self, name: str) -> Iterator[tuple[Graph, Op]]:
         """The op or its heirs once the rules have run, and the op as it was last seen."""
         early = [run for run in self._trace.passes if run.stage in ("prepare", "simplify")]
         end = len(self._trace.steps) if name in self._owners else early[-1].end if early else 0
-        graph = self._at(max(end, self._lineage.made_at))
-        yield from ((graph, op) for op in self._lineage.heirs_in(graph) if op.computes)
-        if self._lineage.op not in graph and (step := self._lineage.removed_by):
-            graph = self._at(step.number - 1)
-            yield graph, graph.op(self._lineage.op.id)
+        created, removed = self._trace.lineage.lifetime(self._history.op.id)
+        graph = self._at(max(end, created))
+        yield from ((graph, op) for op in self._history.heirs_in(graph) if op.computes)
+        if self._history.op not in graph and removed:
+            graph = self._at(removed - 1)
+            yield graph, graph.op(self._history.op.id)
 
     def _just_upstream(self, rule: Rule) -> Closest | None:
         """People name the last op of a norm, whose scale and shift are for other rules."""
         run = next((run for run in self._trace.passes if run.name == "apply-rules"), None)
         graph = self._at(run.offset if run else len(self._trace.steps))
-        wave = [graph.op(self._lineage.op.id)] if self._lineage.op in graph else []
+        wave = [graph.op(self._history.op.id)] if self._history.op in graph else []
         ops: list[Op] = []
         for _ in range(2):
             wave = [graph.producer(v) for op in wave for v in op.inputs[:2] if v is not None]

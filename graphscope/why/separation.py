@@ -11,7 +11,7 @@ from graphscope.ir.islands import IslandModel, LiveIsland, declined_reasons
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal, Step
 from graphscope.rewrite.vetoes import parse_veto
-from graphscope.trace.lineage.history import find_op, lineage_of
+from graphscope.trace.lineage.history import find_op
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_ids
 
@@ -89,7 +89,7 @@ def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
     vetoed = {s.veto: s for s in reversed(trace.steps) if s.veto and s.reason and as_merge(s)}
     for veto, step in vetoed.items():
         _, *ops = parse_veto(veto, names) or (veto,)
-        heirs = (lineage_of(trace, find_op(trace, name)).heirs for name in ops)
+        heirs = (trace.lineage.heirs(find_op(trace, name).id) for name in ops)
         homes = [{model.of_op[key] for key in each if key in model.of_op} for each in heirs]
         if len(homes) == 2 and any(a in homes[0] and b in homes[1] for a, b in (pair, pair[::-1])):
             return step

@@ -62,9 +62,6 @@ class Versions:
         """The last position, up to this one, at which an op changed."""
         return self._rewrites[bisect.bisect_right(self._rewrites, position) - 1]
 
-    def edits(self, op: int) -> Sequence[tuple[int, Op | None]]:
-        return self._later["op"].get(op, ())
-
     def graph_at(self, position: int) -> Graph:
         """A read-only view, which cannot be copied or run."""
         ops = self._finder("op", position)

@@ -1,99 +1,94 @@
-"""What became of an op: an op made in a step descends from those that the step removed."""
+"""One op's whole history in a finished trace: its sources, its heirs and the steps about them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.ir.decisions import DUPLICATE, is_built_in
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import OUTPUT, Op
 from graphscope.ir.steps import Step
-from graphscope.rewrite.provenance import Provenance, subjects_of
+from graphscope.rewrite.provenance import Provenance
 from graphscope.rewrite.vetoes import parse_veto
+from graphscope.trace.lineage.op_lineage import Lineage
 from graphscope.trace.model import Trace
 from graphscope.trace.query import ops_named, subject_ids
 
 
 @dataclass(frozen=True)
-class Lineage:
+class OpHistory:
+    """Where one op came from, what it became, and the steps that concern it."""
+
     op: Op
-    sources: tuple[Op, ...]  # the model's own ops that it stands for
-    made_at: int  # the step's number, or 0 for an op of the model
-    removed_by: Step | None
-    heirs: frozenset[int]  # it, and every op that descends from it
-    steps: tuple[Step, ...]  # that made it, or concern any of those
+    sources: tuple[Op, ...]  # the model's own ops that it was made from
+    heirs: frozenset[int]  # it, and every op that took its place
+    steps: tuple[Step, ...]  # that created it or an ancestor, or concern an heir
 
     def heirs_in(self, graph: Graph) -> list[Op]:
         return [graph.op(key) for key in sorted(self.heirs) if key in graph]
 
+    def last_applied_step(self) -> Step:
+        """The last of its steps that changed anything; if no heir is left, the one to blame."""
+        return next(step for step in reversed(self.steps) if step.outcome == "applied")
+
 
 def find_op(trace: Trace, name: str) -> Op:
-    """By its own name, or else by that of the tensor that it writes."""
+    """Find the op that has this name, or else the one that produces the tensor of this name."""
+    first = trace.first
     if not any(op.name == name and op.computes for op in trace.known_ops.values()):
-        first = trace.at(0)
         values = (value for value in first.store.values.values() if value.name == name)
         if value := next(values, None):
             return first.producer(value)
     op = ops_named(trace, name)[0]
-    return trace.at(0).producer(op.inputs[0]) if op.is_a(OUTPUT) else op
+    return first.producer(op.inputs[0]) if op.is_a(OUTPUT) else op
 
 
-def lineage_of(trace: Trace, op: Op) -> Lineage:
-    heirs, steps = {op.id}, []
-    made_at, removed_by = 0, None
-    provenance = provenance_of(trace, len(trace.steps))
-    forebears = {each.id for each in provenance.ancestry(op)}
-    for step in trace.steps:
-        edits = [c for c in step.changes if isinstance(c.before or c.after, Op)]
-        gone = {c.before.id for c in edits if isinstance(c.before, Op) and c.after is None}
-        made = {c.after.id for c in edits if isinstance(c.after, Op) and c.before is None}
-        moved = {
-            new.id
-            for _, _, old, new in edits
-            if isinstance(old, Op) and isinstance(new, Op) and old.body != new.body
-        }
-        made_at = step.number if op.id in made else made_at
-        removed_by = step if op.id in gone else removed_by
-        about = subject_ids(step)
+def history_of(trace: Trace, op: Op) -> OpHistory:
+    """Collect an op's sources and heirs, and scan the trace for the steps that concern them."""
+    lineage, provenance = trace.lineage, trace.lineage.provenance
+    heirs = lineage.heirs(op.id)
+    creations = {lineage.lifetime(each.id)[0] for each in provenance.ancestry(op)}
+
+    def concerns(step: Step) -> bool:
+        keys = (*subject_ids(step), *_removed_or_moved(step))
+        # A duplicate's twin was there before it became an heir, and those steps are its own.
+        if any(key in heirs and heirs[key] <= step.number for key in keys):
+            return True
         veto = step.reason and step.veto and parse_veto(step.veto, provenance.model_names)
-        if (
-            heirs & {*about, *gone, *made, *moved}
-            or forebears & made
-            or (veto and op.name in veto[1:])
-        ):
-            steps.append(step)
-        if heirs & gone & set(about):
-            # A duplicate lives on in its twin, which is the step's last subject.
-            heirs |= {about[-1]} if is_built_in(step, DUPLICATE) and not made else made
-        heirs -= {key for key in made if not trace.known_ops[key].computes}
-    sources = tuple(provenance.sources(op))
-    return Lineage(op, sources, made_at, removed_by, frozenset(heirs), tuple(steps))
+        return bool(veto and op.name in veto[1:])
+
+    steps = tuple(step for step in trace.steps if step.number in creations or concerns(step))
+    return OpHistory(op, tuple(provenance.sources(op)), frozenset(heirs), steps)
+
+
+def _removed_or_moved(step: Step) -> list[int]:
+    """The ids of the ops that a step removed, or moved to another body."""
+    edits = ((old, new) for _, _, old, new in step.changes if isinstance(old, Op))
+    return [old.id for old, new in edits if not isinstance(new, Op) or new.body != old.body]
 
 
 def provenance_of(trace: Trace, position: int) -> Provenance:
-    """As the editor had it after that many steps."""
-    provenance = Provenance(trace.first.store.ops.values())
+    """Rebuild the editor's provenance after `position` steps, for an editor to continue from."""
+    lineage = Lineage(trace.first.store.ops.values())
     for step in trace.steps[:position]:
-        if edits := [change for change in step.changes if change.table == "op"]:
-            about = (trace.known_ops[key] for key in step.about if key in trace.known_ops)
-            provenance.note(subjects_of(about, edits), edits)
-    return provenance
+        lineage.add(step)
+    return lineage.provenance
 
 
 def final_op(trace: Trace, model: IslandModel, name: str) -> Op:
-    """The op in an island that the named one is, became, or runs inside."""
-    where, lineage = trace.source.name, lineage_of(trace, find_op(trace, name))
-    if not lineage.op.computes:
+    """Find the op in an island that the named op is, became, or runs inside."""
+    where, op = trace.source.name, find_op(trace, name)
+    if not op.computes:
         raise GraphscopeError(f"{where}: {name} is an input or a constant, and is in no island.")
-    for op in map(model.graph.outermost, lineage.heirs_in(model.graph)):
-        if op.id not in model.of_op:
-            if not trace.header.backends:
-                raise GraphscopeError(f"{where}: {op.name} is in no cluster.")
-            raise GraphscopeError(f"{where}: {op.name} has no backend, since `assign` did not run.")
-        return op
-    last = next(step for step in reversed(lineage.steps) if step.outcome == "applied")
+    history = history_of(trace, op)
+    for heir in map(model.graph.outermost, history.heirs_in(model.graph)):
+        if heir.id in model.of_op:
+            return heir
+        if not trace.header.backends:
+            raise GraphscopeError(f"{where}: {heir.name} is in no cluster.")
+        raise GraphscopeError(f"{where}: {heir.name} has no backend, since `assign` did not run.")
+    last = history.last_applied_step()
     raise GraphscopeError(
         f"{where}: {name} is in no island: step {last.number} ({last.name}) removed it."
     )

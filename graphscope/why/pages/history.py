@@ -13,7 +13,7 @@ from graphscope.ir.islands import IslandModel
 from graphscope.ir.steps import Step
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, shorten
-from graphscope.trace.lineage.history import Lineage
+from graphscope.trace.lineage.history import OpHistory
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_names
 from graphscope.why.pages.partition import explain_place, op_place_report
@@ -23,19 +23,19 @@ from graphscope.why.rule_verdicts import Verdict
 _MAX_STEPS = 24
 
 
-def explain_history(page: Page, trace: Trace, lineage: Lineage, model: IslandModel) -> None:
-    op, finals = lineage.op, lineage.heirs_in(model.graph)
+def explain_history(page: Page, trace: Trace, history: OpHistory, model: IslandModel) -> None:
+    op, finals = history.op, history.heirs_in(model.graph)
     page.row(Span(op.name, "text!"), Span(f"  {op.kind}"), elastic=0)
     explain_layers(page, trace, op)
-    if lineage.made_at:
-        page.field("from", _names([each.name for each in lineage.sources]))
+    if op.id in trace.lineage.creations:
+        page.field("from", _names([each.name for each in history.sources]))
     if op not in model.graph:
-        page.field("became", _names([f"{e.name} ({e.kind})" for e in finals]) or _fate(lineage))
-    if lineage.steps:
+        page.field("became", _names([f"{e.name} ({e.kind})" for e in finals]) or _fate(history))
+    if history.steps:
         page.heading("steps")
-    list_steps(page, trace, lineage.steps[:_MAX_STEPS])
-    if len(lineage.steps) > _MAX_STEPS:
-        page.row(Span(f"… and {len(lineage.steps) - _MAX_STEPS:,} more", "wire"))
+    list_steps(page, trace, history.steps[:_MAX_STEPS])
+    if len(history.steps) > _MAX_STEPS:
+        page.row(Span(f"… and {len(history.steps) - _MAX_STEPS:,} more", "wire"))
     homes = {home.id: home for home in map(model.graph.outermost, finals) if home.id in model.of_op}
     if homes:
         page.heading("where it runs")
@@ -72,9 +72,9 @@ def _step_words(trace: Trace, step: Step) -> list[Span]:
     return [Span(f" {action}  "), Span(f"{shorten(subject, 60)}  ", "soft"), *result]
 
 
-def _fate(lineage: Lineage) -> str:
-    last = next(step for step in reversed(lineage.steps) if step.outcome == "applied")
-    if is_built_in(last, TAKE_BRANCH) and lineage.op.id not in last.about:
+def _fate(history: OpHistory) -> str:
+    last = history.last_applied_step()
+    if is_built_in(last, TAKE_BRANCH) and history.op.id not in last.about:
         return f"nothing: step {last.number} dropped its branch, which is never taken"
     return f"nothing: step {last.number} ({last.name}) removed it"
 
@@ -84,18 +84,18 @@ def _names(names: Sequence[str]) -> str:
 
 
 def history_report(
-    trace: Trace, lineage: Lineage, model: IslandModel, verdicts: Sequence[Verdict]
+    trace: Trace, history: OpHistory, model: IslandModel, verdicts: Sequence[Verdict]
 ) -> dict[str, Any]:
     graph = model.graph
     became = [
         op_place_report(model, graph.outermost(op)) | {"name": op.name, "kind": op.kind}
-        for op in lineage.heirs_in(graph)
+        for op in history.heirs_in(graph)
     ]
     return {
         "schema": SCHEMA,
-        "op": lineage.op.name,
-        "sources": [op.name for op in lineage.sources],
+        "op": history.op.name,
+        "sources": [op.name for op in history.sources],
         "became": became,
-        "steps": [step_report(trace, step) for step in lineage.steps],
+        "steps": [step_report(trace, step) for step in history.steps],
         "rules": [verdict_report(each) for each in verdicts],
     }
