@@ -15,24 +15,23 @@ class Dataflow:
     def __init__(self, graph: Graph) -> None:
         import networkx as nx
 
-        self.graph, self._edges = graph, nx.DiGraph()
-        self._edges.add_nodes_from(graph.store.ops)
+        self.graph, self._flow = graph, nx.DiGraph()
+        self._flow.add_nodes_from(graph.store.ops)
         # networkx keeps this order: consumers by id, and producers by operand.
         for op in map(graph.op, sorted(graph.store.ops)):
             operands = (value for value in op.inputs if value is not None)
-            self._edges.add_edges_from((graph.producer(value).id, op.id) for value in operands)
+            self._flow.add_edges_from((graph.producer(value).id, op.id) for value in operands)
 
     def descendants(self, op: int, depth: int | None = None) -> Iterator[Op]:
         """Yield the ops that depend on an op, nearest first, and at most `depth` edges away."""
         import networkx as nx
 
-        return (self.graph.op(key) for _, key in nx.bfs_edges(self._edges, op, depth_limit=depth))
+        return (self.graph.op(key) for _, key in nx.bfs_edges(self._flow, op, depth_limit=depth))
 
     def ancestors(self, op: int, depth: int, fan_in: int) -> Iterator[Op]:
         """Yield the ops that an op depends on, by way of each op's first `fan_in` producers."""
         import networkx as nx
 
-        edges = nx.generic_bfs_edges(
-            self._edges, op, lambda key: islice(self._edges.predecessors(key), fan_in), depth
-        )
-        return (self.graph.op(key) for _, key in edges)
+        producers = self._flow.predecessors
+        found = nx.generic_bfs_edges(self._flow, op, lambda n: islice(producers(n), fan_in), depth)
+        return (self.graph.op(key) for _, key in found)

@@ -17,7 +17,10 @@ from graphscope.trace.sections import Header, PassRun, Status
 
 
 class StepGraph(Graph):
-    """The graph at one position of a trace. If that was one step by name, it knows the step."""
+    """The graph after `position` steps of a trace.
+
+    `step` is the last of those, if it was asked for itself, and not as the end of a pass.
+    """
 
     def __init__(self, source: Source, store: GraphStore, position: int, step: Step | None) -> None:
         super().__init__(source, store)
@@ -25,7 +28,10 @@ class StepGraph(Graph):
 
 
 class Trace:
-    """The first graph and every step. `status` is `ok`, `failed` or `unfinished`."""
+    """A recorded compilation: the first graph and every step.
+
+    `status` is `ok`, `failed` or `unfinished`.
+    """
 
     def __init__(self, first: Graph, header: Header) -> None:
         self.steps: list[Step] = []
@@ -66,6 +72,7 @@ class Trace:
         follower.catch_up(self.first, self.header, self.passes, self.status, self.error)
 
     def _replay(self, start: int, stop: int, step: Step | None) -> Graph:
+        """Build the graph at position `stop` from the checkpoint at position `start`."""
         store = self._checkpoints[start // self._spacing].copy(with_caches=False)
         graph = StepGraph(self.source, store, stop, step)
         for each in self.steps[start:stop]:
@@ -75,14 +82,12 @@ class Trace:
 
     def position(self, step: int | str) -> int:
         """Resolve a STEP, such as `end` or `PASS:N`, to the number of steps taken by then."""
-        text, where = str(step), self.source.name
+        text, where, last = str(step), self.source.name, len(self.steps)
         if text in ("start", "end"):
-            return 0 if text == "start" else len(self.steps)
+            return 0 if text == "start" else last
         if _is_count(text.removeprefix("-")):
-            if not 0 <= int(text) <= len(self.steps):
-                raise GraphscopeError(
-                    f"{where}: there is no step {text}; the last is {len(self.steps)}."
-                )
+            if not 0 <= int(text) <= last:
+                raise GraphscopeError(f"{where}: there is no step {text}; the last is {last}.")
             return int(text)
         if any(run.name == text for run in self.passes) or ":" not in text:
             return self.find_pass(text).end
@@ -101,6 +106,7 @@ class Trace:
         return int(text.rpartition(":")[2]) > 0
 
     def find_pass(self, name: str) -> PassRun:
+        """Find the first run of the pass with this name, or raise with a suggestion."""
         for run in self.passes:
             if run.name == name:
                 return run
@@ -114,16 +120,20 @@ class Trace:
     def begin_pass(
         self, name: str, stage: str, doc: str, source: CodePlace | None, inferred: bool = False
     ) -> None:
+        """Start a new pass, to which the next steps will belong."""
         self.passes.append(PassRun(name, stage, doc, source, len(self.steps), inferred))
 
     def add_step(self, step: Step) -> None:
+        """Append a step to the current pass."""
         self.lineage.add(step)  # first, since another thread may look at a step once it is listed
         self.passes[-1].steps.append(step)
         self.steps.append(step)
 
     def finish(self, error: str | None) -> None:
+        """Mark the trace as complete: failed if there is an error, and otherwise ok."""
         self.status, self.error = ("ok" if error is None else "failed"), error
 
 
 def _is_count(text: str) -> bool:
+    """Whether the text is a non-negative decimal integer that fits in 64 bits."""
     return text.isascii() and text.isdigit() and len(text) < 19

@@ -21,17 +21,21 @@ def is_rule_step(trace: Trace, step: Step) -> bool:
     return step.source is None or step.source != trace.pass_of(step.number).source
 
 
-def regroups(changes: Iterable[Change]) -> bool:
-    """A snapshot with other clusters drops every island, and makes them anew."""
+def resets_islands(changes: Iterable[Change]) -> bool:
+    """Whether the changes remove existing islands.
+
+    A snapshot with other clusters drops every island, and makes them anew.
+    """
     return any(change.table == "island" and change.before for change in changes)
 
 
 def subject_ids(step: Step) -> tuple[int, ...]:
-    """What a step is about; for a merge attempt, the two ends of the wire that it was tried for."""
+    """The ids that a step is about; for a merge attempt, its edge's producer and consumer."""
     return (merge.producer, merge.consumer) if (merge := as_merge(step)) else step.about
 
 
 def subject_names(trace: Trace, step: Step) -> list[str]:
+    """The names of the ops that a step is about."""
     return [trace.known_ops[key].name for key in subject_ids(step) if key in trace.known_ops]
 
 
@@ -41,21 +45,21 @@ def ops_of(trace: Trace, step: Step) -> list[Op]:
     if not ids:
         ids = [p for c in step.changes if isinstance(c.after, Island) for p in c.after.parts]
     found = {key: trace.known_ops[key] for key in ids if key in trace.known_ops}
-    return list((found | {op.id: op for op, _ in _comings_and_goings(step)}).values())
+    return list((found | {op.id: op for op, _ in _added_and_removed(step)}).values())
 
 
 def ops_named(trace: Trace, name: str) -> list[Op]:
-    """The computing ops that ever had this name; or else the inputs, outputs and constants."""
+    """Find the computing ops that ever had this name, or else such inputs, outputs and constants.
+
+    Raises, with a suggestion, if there are none.
+    """
     named = [op for op in trace.known_ops.values() if op.name == name]
     if not named:
         names = [op.name for op in trace.known_ops.values() if op.computes]
-        holding = [each for each in names if name in each]
-        ending = [each for each in holding if each.endswith(name)] or holding
-        hint = (
-            f"did you mean {' or '.join(map(repr, ending[:3]))}?"
-            if ending
-            else suggestion(name, names)
-        )
+        containing = [each for each in names if name in each]
+        ending = [each for each in containing if each.endswith(name)] or containing
+        closest = " or ".join(map(repr, ending[:3]))
+        hint = f"did you mean {closest}?" if closest else suggestion(name, names)
         raise GraphscopeError(f"{trace.source.name} has no op named {name!r}; {hint}")
     return [op for op in named if op.computes] or named
 
@@ -78,11 +82,12 @@ def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
 
 def op_counts(steps: Iterable[Step]) -> tuple[int, int]:
     """How many computing ops the steps removed, and how many they added."""
-    moves = [came for step in steps for _, came in _comings_and_goings(step)]
-    return moves.count(False), moves.count(True)
+    edits = [was_added for step in steps for _, was_added in _added_and_removed(step)]
+    return edits.count(False), edits.count(True)
 
 
-def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
+def _added_and_removed(step: Step) -> Iterator[tuple[Op, bool]]:
+    """Yield each computing op that a step added (with True) or removed (with False)."""
     for change in step.changes:
         op = change.before or change.after
         if isinstance(op, Op) and op.computes and not (change.before and change.after):
@@ -90,4 +95,5 @@ def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
 
 
 def step_noun(step: Step) -> str:
+    """The word for a step in the UI: "attempt" for a merge, "rewrite" or "step"."""
     return "attempt" if as_merge(step) else "rewrite" if any(op_counts([step])) else "step"

@@ -17,6 +17,7 @@ from graphscope.trace.sections import Header
 
 
 def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:
+    """Compile a graph and return its trace. A failure is recorded in it, and not raised."""
     recorder = Recorder()
     with contextlib.suppress(CompileError):
         run_passes(graph, pipeline, [recorder])
@@ -24,6 +25,8 @@ def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:
 
 
 class Recorder(Observer):
+    """An observer that builds `trace` in memory as the compiler runs, and times each pass."""
+
     trace: Trace
     _began: float
 

@@ -14,7 +14,7 @@ Status = Literal["ok", "failed", "unfinished"]
 
 @dataclass(frozen=True)
 class Header:
-    """What was asked of the compiler."""
+    """The options, backends and rules that a compilation ran with."""
 
     options: Mapping[str, Any]
     backends: Mapping[str, str | None]  # in priority order, each with the host that it runs on
@@ -22,16 +22,14 @@ class Header:
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> Header:
-        return cls(
-            pipeline.options.summary(),
-            {backend.name: backend.runs_on for backend in pipeline.backends},
-            {rule.name: rule.doc for rule in pipeline.rules},
-        )
+        backends = {backend.name: backend.runs_on for backend in pipeline.backends}
+        rules = {rule.name: rule.doc for rule in pipeline.rules}
+        return cls(pipeline.options.summary(), backends, rules)
 
 
 @dataclass
 class PassRun:
-    """One pass as it ran."""
+    """One run of a pass, with the steps that it took."""
 
     name: str
     stage: str
@@ -45,4 +43,5 @@ class PassRun:
 
     @property
     def end(self) -> int:
+        """The number of steps taken by the end of this pass."""
         return self.offset + len(self.steps)

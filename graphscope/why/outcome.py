@@ -1,4 +1,4 @@
-"""What a compilation came to, in the figures by which two are compared."""
+"""The figures by which two compilations are compared."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from graphscope.why.partition import Partition
 
 @dataclass
 class Outcome:
+    """The op, island and byte counts of a finished compilation, and whether it runs right."""
+
     ops: int
     islands: int
     by_backend: dict[str, tuple[int, int]]
@@ -20,7 +22,6 @@ class Outcome:
 
     @classmethod
     def of(cls, trace: Trace) -> Outcome:
-        now = Partition(trace.at("end"))
-        return cls(
-            len(now.graph.ops()), now.count, now.by_backend(), now.crossing_bytes(), trace.error
-        )
+        end = Partition(trace.at("end"))
+        ops = len(end.graph.ops())
+        return cls(ops, end.count, end.by_backend(), end.crossing_bytes(), trace.error)

@@ -13,8 +13,8 @@ from graphscope.ir.types import Type, byte_size
 
 
 @dataclass
-class Crossing:
-    """The values that go from one backend to another. A free size counts as 1."""
+class BackendTraffic:
+    """The values that are copied from one backend to another. Dynamic dimensions are taken as 1."""
 
     source: str
     target: str
@@ -34,27 +34,32 @@ class Blocker:
 
 
 class Partition:
+    """A graph's islands, with the copies between their backends and the ops that split them."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph, self.model = graph, IslandModel(graph)
         self.count = len(self.model.islands)
 
     def by_backend(self) -> dict[str, tuple[int, int]]:
-        """The islands and the ops of each."""
+        """The (island count, op count) of each backend, the one with the most ops first."""
         islands = Counter(each.backend for each in self.model.islands.values())
         ops = Counter(island.backend for island in self.model.of_op.values())
         return {name: (islands[name], count) for name, count in ops.most_common()}
 
     @cached_property
-    def crossings(self) -> list[Crossing]:
-        """A value is copied once to each other backend that reads it."""
-        islands, found = self.model.islands, dict[tuple[str, str], Crossing]()
+    def crossings(self) -> list[BackendTraffic]:
+        """The traffic between each pair of backends, the largest first.
+
+        A value is copied once to each other backend that reads it.
+        """
+        islands, found = self.model.islands, dict[tuple[str, str], BackendTraffic]()
         for slot in self.model.slots.values():
             if slot.writer is None:
                 continue
             source, value = islands[slot.writer].backend, self.graph.value(slot.value)
             for target in dict.fromkeys(islands[key].backend for key in slot.readers):
                 if target != source:
-                    crossing = found.setdefault((source, target), Crossing(source, target))
+                    crossing = found.setdefault((source, target), BackendTraffic(source, target))
                     least = tuple(d if isinstance(d, int) else 1 for d in value.shape or ())
                     crossing.values += 1
                     crossing.bytes += byte_size(Type(value.dtype, least)) or 0
@@ -62,9 +67,11 @@ class Partition:
         return sorted(found.values(), key=lambda each: -each.bytes)
 
     def crossing_bytes(self) -> int:
+        """The total number of bytes copied between backends."""
         return sum(each.bytes for each in self.crossings)
 
     def blockers(self) -> list[Blocker]:
+        """The declined ops, grouped by backend and reason, the largest group first."""
         found: dict[tuple[str, str, str], Blocker] = {}
         for op in self.graph.ops(ROOT):
             reasons = declined_reasons(self.graph, op)

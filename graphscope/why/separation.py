@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import UNSUPPORTED
@@ -18,13 +18,16 @@ from graphscope.trace.query import subject_ids
 
 @dataclass(frozen=True)
 class Separation:
+    """The reason that two ops are in different islands, with the path or step that shows it."""
+
     reason: Refusal | None  # None if they are together
     hops: list[Hop] = field(default_factory=list)
-    foreign: Op | None = None  # the op whose place is the cause
+    cause: Op | None = None  # the op whose backend or island is the cause
     step: Step | None = None  # the refused merge
 
 
-def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
+def diagnose_separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
+    """Find the reason that two ops are in different islands, if they are."""
     one, other = model.of_op[a.id], model.of_op[b.id]
     if one is other:
         return Separation(None)
@@ -36,41 +39,41 @@ def separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
     if one.backend != other.backend:
         later = max((a, b), key=lambda op: len(declined_reasons(model.graph, op)))
         text = f"{a.name} is on {one.backend}, and {b.name} on {other.backend}"
-        return Separation(Refusal("different-backends", text), foreign=later)
+        return Separation(Refusal("different-backends", text), cause=later)
     if one.tag != other.tag:
         tags = (f"the user island {i.tag}" if i.tag else "no user island" for i in (one, other))
         text = f"{a.name} is in {next(tags)}, and {b.name} in {next(tags)}"
         return Separation(Refusal("different-user-islands", text))
-    if step := _vetoed(trace, model, one, other):
+    if step := _find_vetoed_merge(trace, model, one, other):
         return Separation(step.reason, step=step)
     path = detour(model, one, other) or detour(model, other, one)
     if path and not all(island.is_like(one) for island in path):
         hops = hops_along(model, path)
-        cause = next(hop for hop in hops if not hop.island.is_like(one))
+        hop = next(each for each in hops if not each.island.is_like(one))
         text = (
-            f"together they would wait for their own output, by way of {cause.link.target.name} "
-            f"in {cause.island.label} on {cause.island.backend}"
+            f"together they would wait for their own output, by way of {hop.link.target.name} "
+            f"in {hop.island.label} on {hop.island.backend}"
         )
-        return Separation(
-            Refusal("cycle", text), hops, cause.link.target, _refused(trace, one, other)
-        )
+        step = _find_refused_merge(trace, one, other)
+        return Separation(Refusal("cycle", text), hops, hop.link.target, step)
     if path:
-        # No other class lies between them, so some pair on the way was kept apart outright.
-        inner = separation(trace, model, path[0].ops[0], path[1].ops[0])
+        # Only like islands lie between them, so some pair on the way was kept apart outright.
+        inner = diagnose_separation(trace, model, path[0].ops[0], path[1].ops[0])
         assert inner.reason is not None
         text = f"{path[1].label} lies between them, and is apart from {path[0].label}"
         text += f": {inner.reason.text}"
-        return Separation(
-            Refusal(inner.reason.code, text), hops_along(model, path), inner.foreign, inner.step
-        )
-    return _neighbours(trace, model, one, other)
+        return replace(inner, reason=Refusal(inner.reason.code, text), hops=hops_along(model, path))
+    return _why_unmerged(trace, model, one, other)
 
 
-def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIsland) -> Separation:
+def _why_unmerged(
+    trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIsland
+) -> Separation:
+    """Find why two compatible islands, with no others between them, were not merged."""
     if not (links_between(model, one, other) or links_between(model, other, one)):
         text = f"no wire joins {one.label} and {other.label}, and only neighbours merge"
         return Separation(Refusal("not-connected", text))
-    step = _refused(trace, one, other)
+    step = _find_refused_merge(trace, one, other)
     if step is not None and step.reason is not None and step.reason.code != "cycle":
         reason, size = step.reason, len(one.ops) + len(other.ops)
         if "limit" in reason.details and reason.code == "island-too-large":  # they have grown since
@@ -83,8 +86,11 @@ def _neighbours(trace: Trace, model: IslandModel, one: LiveIsland, other: LiveIs
     return Separation(Refusal("not-tried", "they could merge, but fusion did not try them"))
 
 
-def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
-    """A veto holds its two ops apart along any wire, so it may have acted far from either."""
+def _find_vetoed_merge(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
+    """Find the vetoed merge whose two ops are in these two islands.
+
+    A veto holds its ops apart along any edge, so it may have acted far from either.
+    """
     names = {op.name for op in trace.known_ops.values()}
     vetoed = {s.veto: s for s in reversed(trace.steps) if s.veto and s.reason and as_merge(s)}
     for veto, step in vetoed.items():
@@ -96,8 +102,8 @@ def _vetoed(trace: Trace, model: IslandModel, *pair: LiveIsland) -> Step | None:
     return None
 
 
-def _refused(trace: Trace, *pair: LiveIsland) -> Step | None:
-    """The last refused merge along a wire between the two."""
+def _find_refused_merge(trace: Trace, *pair: LiveIsland) -> Step | None:
+    """Find the last refused merge along an edge between the two islands."""
     merges = [step for step in trace.steps if as_merge(step)]
     # As fusion left them: lowering may replace their ops, but keeps their numbers.
     homes = IslandModel(trace.at(merges[-1].number)).of_op if merges else {}

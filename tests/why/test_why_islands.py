@@ -13,7 +13,7 @@ DEVICE = 'name = "dev"\n[ops]\n'
 @pytest.mark.parametrize(
     ("words", "best"),
     [
-        ((SAMPLE,), "support MaxPool on npu: 6 islands become 4, 32 kB less crosses"),
+        ((SAMPLE,), "support MaxPool on npu: 6 islands → 4; 32 kB less copied between backends"),
         ((SAMPLE, "--fusion", "gapi", "--veto", "merge:conv6+add"), "support MaxPool"),
         ((LIGHT / "light_inception_v1.onnx", "--backend", "npu"), "support MaxPool on npu"),
         (("sample:loop",), "move 1 light op (Sigmoid) to onnxruntime"),
@@ -81,7 +81,7 @@ def test_an_op_gives_its_sources_its_heir_and_each_backends_reason(cli):
     assert "recur is in" in cli("why", "sample:loop", "squash").out
 
 
-def test_two_ops_apart_for_a_cycle_give_the_path_and_the_foreign_op(cli):
+def test_two_ops_apart_for_a_cycle_give_the_path_and_the_op_that_causes_it(cli):
     report = cli("why", SAMPLE, "conv1", "concat", "--json").json()
     assert (report["reason"]["code"], report["path"]) == ("cycle", ["relu1", "pool", "conv5"])
     assert report["cause"]["declined"][0]["reason"]["text"] == "npu has no MaxPool kernel"

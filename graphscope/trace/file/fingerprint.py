@@ -6,15 +6,18 @@ import hashlib
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Key, Record
-from graphscope.trace.file.codec import Encoder, dumps
+from graphscope.trace.file.codec import RecordEncoder, dumps
 from graphscope.trace.file.weights import describe_tensor
 
 
 class Fingerprinter:
-    """The sum of the records' hashes. Each record is hashed once, however often it is seen."""
+    """Hashes graphs, as the sum of their records' hashes.
+
+    Each record is hashed once, however many graphs it is seen in.
+    """
 
     def __init__(self) -> None:
-        self._encoder = Encoder(describe_tensor)
+        self._encoder = RecordEncoder(describe_tensor)
         self._seen: dict[str, dict[Key, tuple[Record, int]]] = {}
 
     def __call__(self, graph: Graph) -> str:

@@ -23,17 +23,19 @@ from graphscope.formats import read_model
 from graphscope.ir.graph import Source
 from graphscope.ir.tensor import Tensor, tensor_bytes
 from graphscope.ir.types import Array, Type, byte_size, is_tensor, numpy_dtype
-from graphscope.trace.file.codec import checked_dtype, checked_shape
+from graphscope.trace.file.codec import check_dtype, check_shape
 
 INLINE_BYTES = 64
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
 def weights_folder(trace: Path) -> Path:
+    """The folder beside a trace file that holds its computed tensors."""
     return trace.with_name(trace.name.removesuffix(".gz") + ".weights")
 
 
 def describe_tensor(tensor: Tensor, *, hashed: bool = True) -> dict[str, Any]:
+    """Encode a tensor as its type, with its data if it is tiny, or else (if `hashed`) its hash."""
     fields: dict[str, Any] = {"dtype": tensor.dtype, "shape": tensor.shape}
     try:
         if tensor.size <= INLINE_BYTES and (byte_size(tensor.type) or 0) <= INLINE_BYTES:
@@ -46,12 +48,14 @@ def describe_tensor(tensor: Tensor, *, hashed: bool = True) -> dict[str, Any]:
 
 
 class WeightsWriter:
+    """Encodes each tensor that it is called with, and stores computed ones in the folder."""
+
     def __init__(self, trace: Path) -> None:
         self._folder = weights_folder(trace)
         self._written: set[str] = set()
-        self._made: list[Path] = []
+        self._created: list[Path] = []
         plain = trace.name.removesuffix(".gz")
-        self._twin = trace.with_name(f"{plain}.gz" if plain == trace.name else plain)
+        self._namesake = trace.with_name(f"{plain}.gz" if plain == trace.name else plain)
 
     def __call__(self, tensor: Tensor) -> dict[str, Any]:
         fields = describe_tensor(tensor)
@@ -62,21 +66,21 @@ class WeightsWriter:
             except WeightsError:
                 return fields  # a trace that came without its folder is saved without it
             path = self._folder / fields["sha256"]
-            self._made += [each for each in (self._folder, path) if not each.exists()]
+            self._created += [each for each in (self._folder, path) if not each.exists()]
             self._folder.mkdir(exist_ok=True)
             with whole_file(path) as file:
                 file.write(data)
         return fields
 
     def discard(self) -> None:
-        """The trace was not written, so remove what only it would have needed."""
-        for path in reversed(self._made):
+        """Remove the files that this writer created, since the trace was not written."""
+        for path in reversed(self._created):
             with suppress(OSError):
                 path.rmdir() if path is self._folder else path.unlink()
 
-    def drop_stale(self) -> None:
+    def remove_stale(self) -> None:
         """Remove what only an earlier trace of this name needed."""
-        if self._twin.exists():
+        if self._namesake.exists():
             return  # the folder is shared, so that a trace still runs after `gzip`
         for path in self._folder.glob("*"):
             if _DIGEST.fullmatch(path.name) and path.name not in self._written:
@@ -84,13 +88,15 @@ class WeightsWriter:
 
 
 class WeightsReader:
+    """Decodes tensors, whose data is loaded on first use from the trace, folder or model."""
+
     def __init__(self, trace: Path | None, source: Source, model: Path | None) -> None:
         self._trace, self._source = trace and trace.absolute(), source
         self._model = model and model.absolute()
         self._where = trace or source.name
 
     def __call__(self, fields: Mapping[str, Any]) -> Tensor:
-        dtype, shape = checked_dtype(fields["dtype"]), checked_shape(fields["shape"], int)
+        dtype, shape = check_dtype(fields["dtype"]), check_shape(fields["shape"], int)
         if min(shape, default=0) < 0 or not is_tensor(dtype):
             raise ValueError("a tensor's type is malformed")
         digest, in_model = fields.get("sha256"), fields.get("in") == "model"
@@ -101,20 +107,20 @@ class WeightsReader:
             if "data" not in fields and digest is None:
                 raise WeightsError(f"{self._where}: the trace was recorded without weights.")
             if in_model:
-                return self._from_model(Type(dtype, shape), str(digest))
+                return self._read_from_model(Type(dtype, shape), str(digest))
             try:
-                data = base64.b64decode(fields["data"]) if digest is None else self._read(digest)
+                data = self._read_file(digest) if digest else base64.b64decode(fields["data"])
                 if dtype == "string":
                     return np.array(json.loads(data), object).reshape(shape)
                 return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
             except (ValueError, TypeError, AttributeError) as error:
-                raise WeightsError(
-                    f"{self._where}: a tensor is corrupt ({one_line(error)})."
-                ) from None
+                cause = one_line(error)
+                raise WeightsError(f"{self._where}: a tensor is corrupt ({cause}).") from None
 
         return Tensor(dtype, shape, load, in_source=in_model, digest=digest)
 
-    def _read(self, digest: str) -> bytes:
+    def _read_file(self, digest: str) -> bytes:
+        """Read a computed tensor's bytes from the folder, and check them against their hash."""
         assert self._trace is not None
         folder = weights_folder(self._trace)
         if not is_inside(folder / digest, self._trace.parent):
@@ -132,7 +138,8 @@ class WeightsReader:
             raise WeightsError(f"{self._where}: {folder.name}/{digest} has been altered.")
         return data
 
-    def _from_model(self, type_: Type, digest: str) -> Array:
+    def _read_from_model(self, type_: Type, digest: str) -> Array:
+        """Find the tensor with this type and hash in the source model."""
         for tensor in self._model_tensors.get(type_, ()):
             if tensor.digest() == digest:
                 return tensor.array()
@@ -140,6 +147,7 @@ class WeightsReader:
 
     @cached_property
     def _model_tensors(self) -> dict[Type, list[Tensor]]:
+        """The source model's tensors by type. Raises unless it is the model that was recorded."""
         assert self._trace is not None
         path = self._model or self._trace.parent / Path(self._source.name).name
         if not (os.path.isfile(path) and (self._model or is_inside(path, self._trace.parent))):

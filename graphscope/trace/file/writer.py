@@ -18,18 +18,22 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.steps import CodePlace, Step
 from graphscope.ir.tensor import Tensor
 from graphscope.rewrite.passes import GraphPass
-from graphscope.trace.file.codec import FORMAT, VERSION, Encoder, dumps
+from graphscope.trace.file.codec import FORMAT, VERSION, RecordEncoder, dumps
 from graphscope.trace.file.fingerprint import Fingerprinter
 from graphscope.trace.file.weights import WeightsWriter, describe_tensor
 from graphscope.trace.sections import Header, PassRun, Status
 
 
 class TraceWriter(Observer):
-    """Without `tensor`, the trace is for viewing only: nothing large is hashed or stored."""
+    """An observer that writes each event of a compilation as a line of a trace file.
+
+    `tensor` encodes tensors. Without it the trace is for viewing only: nothing large is hashed or
+    stored.
+    """
 
     def __init__(self, file: IO[bytes], tensor: Callable[[Tensor], Any] | None = None) -> None:
         self._file = file
-        self._encoder = Encoder(tensor or partial(describe_tensor, hashed=False))
+        self._encoder = RecordEncoder(tensor or partial(describe_tensor, hashed=False))
         self._fingerprint = Fingerprinter() if tensor else None
         self._steps = 0
         self._source: CodePlace | None = None
@@ -38,7 +42,8 @@ class TraceWriter(Observer):
         self.start_with(graph, Header.of(pipeline))
 
     def start_with(self, graph: Graph, header: Header) -> None:
-        self._line(
+        """Write the header and the first graph."""
+        self._write(
             t="header",
             format=FORMAT,
             version=VERSION,
@@ -47,13 +52,13 @@ class TraceWriter(Observer):
             backends=[{"name": name, "runs_on": host} for name, host in header.backends.items()],
             rules=[{"name": name, "doc": doc} for name, doc in header.rules.items()],
         )
-        self._line(t="graph", set=[self._encoder.entry(*entry) for entry in graph.store.records()])
+        self._write(t="graph", set=[self._encoder.entry(*entry) for entry in graph.store.records()])
 
     def begin_pass(self, graph_pass: GraphPass | PassRun) -> None:
         self._source = graph_pass.source
         name, stage, doc = graph_pass.name, graph_pass.stage, graph_pass.doc
         inferred = {"inferred": True} if getattr(graph_pass, "inferred", False) else {}
-        self._line(t="begin", name=name, stage=stage, doc=doc, source=self._source, **inferred)
+        self._write(t="begin", name=name, stage=stage, doc=doc, source=self._source, **inferred)
 
     def step(self, step: Step) -> None:
         encoder, self._steps = self._encoder, step.number
@@ -70,16 +75,16 @@ class TraceWriter(Observer):
             fields["veto"] = step.veto
         if step.source != self._source:
             fields["source"] = step.source
-        self._line(t="step", **fields)
+        self._write(t="step", **fields)
 
     def end_pass(self, graph: Graph) -> None:
         fingerprint = self._fingerprint and self._fingerprint(graph)
-        self._line(t="end", steps=self._steps, fingerprint=fingerprint)
+        self._write(t="end", steps=self._steps, fingerprint=fingerprint)
 
     def done(self, error: str | None) -> None:
-        self._line(t="done", status="ok" if error is None else "failed", error=error)
+        self._write(t="done", status="ok" if error is None else "failed", error=error)
 
-    def _line(self, **fields: Any) -> None:
+    def _write(self, **fields: Any) -> None:
         self._file.write(dumps(fields).encode() + b"\n")
         if not isinstance(self._file, gzip.GzipFile):
             self._file.flush()  # a pass that kills the process must not take its steps along
@@ -87,21 +92,24 @@ class TraceWriter(Observer):
 
 @contextmanager
 def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
-    """A new file grows line by line, so that a pass which hangs or crashes leaves its steps. An
-    existing one is replaced only by a finished trace. One that cannot be written is removed."""
+    """Open a trace file and its weights folder for writing.
+
+    A new file grows line by line, so that a pass which hangs or crashes leaves its steps. An
+    existing one is replaced only by a finished trace. One that cannot be written is removed.
+    """
     refuse_overwrite(path, graph.source.files)
-    weights, grows = WeightsWriter(path), not os.path.lexists(path)
+    weights, is_new = WeightsWriter(path), not os.path.lexists(path)
     try:
         with ExitStack() as stack:
-            if not grows:
+            if not is_new:
                 stack.enter_context(undone_on_failure(weights.discard))
-            file: IO[bytes] = stack.enter_context(path.open("xb") if grows else whole_file(path))
+            file: IO[bytes] = stack.enter_context(path.open("xb") if is_new else whole_file(path))
             if path.suffix == ".gz":
                 zipped = gzip.GzipFile("", "wb", 6, file, mtime=0)
                 file = cast(IO[bytes], stack.enter_context(zipped))
             yield TraceWriter(file, weights)
     except (OSError, GraphscopeError) as error:
-        if grows and not isinstance(error, FileExistsError):
+        if is_new and not isinstance(error, FileExistsError):
             weights.discard()
             with suppress(OSError):
                 path.unlink()
@@ -109,14 +117,14 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
             raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
         raise
     with suppress(OSError):
-        weights.drop_stale()
+        weights.remove_stale()
 
 
 class TraceFollower:
     """Writes a trace that is in memory: all at once, or as it gains whole passes."""
 
     def __init__(self, writer: TraceWriter) -> None:
-        self._writer, self._begun = writer, 0
+        self._writer, self._passes_written = writer, 0
         self._graph: Graph | None = None
 
     def catch_up(
@@ -127,20 +135,21 @@ class TraceFollower:
         status: Status,
         error: str | None,
     ) -> None:
+        """Write the passes that have not been written yet, and the end if the trace has one."""
         writer = self._writer
         if self._graph is None:
             self._graph = first.copy()
             writer.start_with(self._graph, header)
-        for run in passes[self._begun :]:
-            if self._begun:
+        for run in passes[self._passes_written :]:
+            if self._passes_written:
                 writer.end_pass(self._graph)
             writer.begin_pass(run)
-            self._begun += 1
+            self._passes_written += 1
             for step in run.steps:
                 writer.step(step)
                 for change in step.changes:
                     self._graph.store.write(change.table, change.key, change.after)
         if status != "unfinished":
-            if self._begun:
+            if self._passes_written:
                 writer.end_pass(self._graph)
             writer.done(error)

@@ -9,8 +9,12 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Lookup(Mapping[K, V]):
-    """`find` gives None for an absent key. Only iterating costs as much as the whole."""
+class LazyMapping(Mapping[K, V]):
+    """A read-only mapping that calls `find` for each lookup.
+
+    `find` gives None for an absent key. `candidates` gives every key that may be present, and is
+    called only to iterate.
+    """
 
     def __init__(
         self,

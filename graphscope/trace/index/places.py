@@ -1,4 +1,4 @@
-"""Roughly where each op stands, so that a view can find those near one without sorting them all."""
+"""A rough depth and row for each op, so that a view can find those near one without a sort."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from graphscope.ir.steps import Step
 
 
 class Places:
-    """An op that a step makes takes the place of those that the step removed."""
+    """The approximate depth and lane-view row of every op that a trace has had.
+
+    An op that a step makes takes the place of those that the step removed.
+    """
 
     def __init__(self, first: Graph) -> None:
         self.depths: dict[int, int] = {}  # by longest path; ops that only prepare weights have none
@@ -23,21 +26,24 @@ class Places:
             self._place(op, len(self.by_row), 0)
 
     def add(self, step: Step) -> None:
+        """Give a depth and a row to each op that a step created."""
         edits = [change for change in step.changes if change.table == "op"]
-        made = {c.after.id: c.after for c in edits if c.before is None and isinstance(c.after, Op)}
-        gone = [c.before.id for c in edits if c.after is None and isinstance(c.before, Op)]
-        self._writers |= {value: op.id for op in made.values() for value in op.outputs if value}
-        feeders = {key: [s for s in self._sources(op) if s in made] for key, op in made.items()}
-        depth = min((self.depths[key] for key in gone if key in self.depths), default=0)
-        for op in (made[key] for key in topological(feeders, int)) if made else ():
-            near = [*gone, *self._sources(op)] or step.about
+        new = {c.after.id: c.after for c in edits if c.before is None and isinstance(c.after, Op)}
+        removed = [c.before.id for c in edits if c.after is None and isinstance(c.before, Op)]
+        self._writers |= {value: op.id for op in new.values() for value in op.outputs if value}
+        edges = {key: [s for s in self._producers(op) if s in new] for key, op in new.items()}
+        depth = min((self.depths[key] for key in removed if key in self.depths), default=0)
+        for op in (new[key] for key in topological(edges, int)) if new else ():
+            near = [*removed, *self._producers(op)] or step.about
             self._place(op, max((self.rows.get(key, 0) for key in near), default=0), depth)
 
-    def _sources(self, op: Op) -> Iterable[int]:
+    def _producers(self, op: Op) -> Iterable[int]:
+        """The ids of the ops that produce an op's operands."""
         return (self._writers[value] for value in op.inputs if value in self._writers)
 
     def _place(self, op: Op, row: int, least_depth: int) -> None:
-        above = [self.depths[key] + 1 for key in self._sources(op) if key in self.depths]
+        """Put an op in a row, and at a depth below its producers and at least `least_depth`."""
+        above = [self.depths[key] + 1 for key in self._producers(op) if key in self.depths]
         if above or op.bodies or (op.is_a(INPUT) and "default" not in op.attrs):
             self.depths[op.id] = max([least_depth, *above])
             self.deepest = max(self.deepest, self.depths[op.id])

@@ -26,6 +26,7 @@ class OpHistory:
     steps: tuple[Step, ...]  # that created it or an ancestor, or concern an heir
 
     def heirs_in(self, graph: Graph) -> list[Op]:
+        """The op, or those that took its place, as they stand in a graph."""
         return [graph.op(key) for key in sorted(self.heirs) if key in graph]
 
     def last_applied_step(self) -> Step:
@@ -89,6 +90,5 @@ def final_op(trace: Trace, model: IslandModel, name: str) -> Op:
             raise GraphscopeError(f"{where}: {heir.name} is in no cluster.")
         raise GraphscopeError(f"{where}: {heir.name} has no backend, since `assign` did not run.")
     last = history.last_applied_step()
-    raise GraphscopeError(
-        f"{where}: {name} is in no island: step {last.number} ({last.name}) removed it."
-    )
+    cause = f"step {last.number} ({last.name}) removed it"
+    raise GraphscopeError(f"{where}: {name} is in no island: {cause}.")

@@ -82,9 +82,8 @@ class Lineage:
 
         Of several, the closest is its namesake, then one of its kind, then the last in the graph.
         """
-        while (
-            handover := (self.removals if forwards else self.creations).get(op)
-        ) and handover.ops:
+        handovers = self.removals if forwards else self.creations
+        while (handover := handovers.get(op)) and handover.ops:
             op = _most_similar(self.ops[op], handover.ops).id
             yield handover.step, op
 

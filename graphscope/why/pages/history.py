@@ -16,51 +16,55 @@ from graphscope.text.spans import Span, shorten
 from graphscope.trace.lineage.history import OpHistory
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_names
-from graphscope.why.pages.partition import explain_place, op_place_report
+from graphscope.why.pages.partition import explain_placement, placement_report
 from graphscope.why.pages.rules import verdict_report
-from graphscope.why.rule_verdicts import Verdict
+from graphscope.why.rule_verdicts import RuleVerdict
 
 _MAX_STEPS = 24
 
 
 def explain_history(page: Page, trace: Trace, history: OpHistory, model: IslandModel) -> None:
-    op, finals = history.op, history.heirs_in(model.graph)
+    """Write an op's sources, its heirs, the steps that concern it, and where it runs."""
+    op, heirs = history.op, history.heirs_in(model.graph)
     page.row(Span(op.name, "text!"), Span(f"  {op.kind}"), elastic=0)
     explain_layers(page, trace, op)
     if op.id in trace.lineage.creations:
-        page.field("from", _names([each.name for each in history.sources]))
+        page.field("from", _join_names([each.name for each in history.sources]))
     if op not in model.graph:
-        page.field("became", _names([f"{e.name} ({e.kind})" for e in finals]) or _fate(history))
+        names = _join_names([f"{each.name} ({each.kind})" for each in heirs])
+        page.field("became", names or _describe_removal(history))
     if history.steps:
         page.heading("steps")
     list_steps(page, trace, history.steps[:_MAX_STEPS])
     if len(history.steps) > _MAX_STEPS:
         page.row(Span(f"… and {len(history.steps) - _MAX_STEPS:,} more", "wire"))
-    homes = {home.id: home for home in map(model.graph.outermost, finals) if home.id in model.of_op}
-    if homes:
+    placed = {op.id: op for op in map(model.graph.outermost, heirs) if op.id in model.of_op}
+    if placed:
         page.heading("where it runs")
-    for home in page.limited(list(homes.values())):
-        explain_place(page, trace, model, home)
+    for outer in page.limited(list(placed.values())):
+        explain_placement(page, trace, model, outer)
 
 
 def list_steps(page: Page, trace: Trace, steps: Sequence[Step], current: int | None = None) -> None:
-    """With `current`, which is marked, each takes one line."""
+    """Write a linked row for each step, with its reason below.
+
+    With `current`, that step is marked, and the reasons are left out.
+    """
     digits = len(str(steps[-1].number)) if steps else 0
     for step in steps:
-        here = step.number == current
-        number = Span(
-            f"{step.number:>{digits}}{'►' if here else ' '}", "accent!" if here else "wire"
-        )
-        words = _step_words(trace, step)
+        mark, style = ("►", "accent!") if step.number == current else (" ", "wire")
+        number = Span(f"{step.number:>{digits}}{mark}", style)
+        spans = _describe_step(trace, step)
         if current is not None and as_merge(step):
-            words = [words[0], *words[2:]]
+            spans = [spans[0], *spans[2:]]
         with page.link("step", step.number):
-            page.row(number, OUTCOME_SIGNS[step.outcome], *words)
+            page.row(number, OUTCOME_SIGNS[step.outcome], *spans)
         if step.reason and not as_assignment(step) and current is None:
             page.paragraph(step.reason.text, "soft", Span(" " * (digits + 3)))
 
 
-def _step_words(trace: Trace, step: Step) -> list[Span]:
+def _describe_step(trace: Trace, step: Step) -> list[Span]:
+    """The text of a step's row: what it did, to which ops, and with what result."""
     if assignment := as_assignment(step):
         return [Span(f" {assignment.backend} {'takes' if assignment.accepted else 'declines'} it")]
     action, subject, result, _ = summarize_step(trace, step)
@@ -72,23 +76,26 @@ def _step_words(trace: Trace, step: Step) -> list[Span]:
     return [Span(f" {action}  "), Span(f"{shorten(subject, 60)}  ", "soft"), *result]
 
 
-def _fate(history: OpHistory) -> str:
+def _describe_removal(history: OpHistory) -> str:
+    """Say which step removed an op that has no heirs."""
     last = history.last_applied_step()
     if is_built_in(last, TAKE_BRANCH) and history.op.id not in last.about:
         return f"nothing: step {last.number} dropped its branch, which is never taken"
     return f"nothing: step {last.number} ({last.name}) removed it"
 
 
-def _names(names: Sequence[str]) -> str:
+def _join_names(names: Sequence[str]) -> str:
+    """Join the first twelve names with commas, and count the rest."""
     return ", ".join([*names[:12], *[f"and {len(names) - 12:,} more"] * (len(names) > 12)])
 
 
 def history_report(
-    trace: Trace, history: OpHistory, model: IslandModel, verdicts: Sequence[Verdict]
+    trace: Trace, history: OpHistory, model: IslandModel, verdicts: Sequence[RuleVerdict]
 ) -> dict[str, Any]:
+    """An op's history and the rules' verdicts on it, as JSON data."""
     graph = model.graph
     became = [
-        op_place_report(model, graph.outermost(op)) | {"name": op.name, "kind": op.kind}
+        placement_report(model, graph.outermost(op)) | {"name": op.name, "kind": op.kind}
         for op in history.heirs_in(graph)
     ]
     return {

@@ -9,30 +9,28 @@ from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span
 from graphscope.why.outcome import Outcome
 
-_INKS = {"right": "good", "wrong": "bad!", "fails": "bad!"}
+_STYLES = {"right": "good", "wrong": "bad!", "fails": "bad!"}
 
 
-def explain_outcomes(page: Page, now: Outcome, then: Outcome) -> None:
-    def figures(label: str, a: int, b: int, show: Callable[[int], str] = "{:,}".format) -> Line:
+def explain_outcomes(page: Page, current: Outcome, trial: Outcome) -> None:
+    """Write a table that compares the current compilation with a trial of other options."""
+
+    def row(label: str, a: int, b: int, show: Callable[[int], str] = "{:,}".format) -> Line:
         change = f"{'+' if b > a else '-'}{show(abs(b - a))}" if a != b else ""
-        shown = [
-            Span(show(a)),
-            Span(show(b), "text!"),
-            Span(change, "changed" if b > a else "good"),
-        ]
-        return [Span(label, "wire"), *shown]
+        shown = Span(label, "wire"), Span(show(a)), Span(show(b), "text!")
+        return [*shown, Span(change, "changed" if b > a else "good")]
 
-    rows = [figures("ops", now.ops, then.ops), figures("islands", now.islands, then.islands)]
-    for name in now.by_backend | then.by_backend:
-        a, b = (each.by_backend.get(name, (0, 0))[0] for each in (now, then))
-        rows.append(figures(f"  on {name}", a, b))
-    rows.append(figures("bytes copied", now.crossing_bytes, then.crossing_bytes, format_bytes))
-    verdicts = (Span(each.outputs, _INKS.get(each.outputs, "soft")) for each in (now, then))
+    rows = [row("ops", current.ops, trial.ops), row("islands", current.islands, trial.islands)]
+    for name in current.by_backend | trial.by_backend:
+        a, b = (each.by_backend.get(name, (0, 0))[0] for each in (current, trial))
+        rows.append(row(f"  on {name}", a, b))
+    rows.append(row("bytes copied", current.crossing_bytes, trial.crossing_bytes, format_bytes))
+    verdicts = (Span(each.outputs, _STYLES.get(each.outputs, "soft")) for each in (current, trial))
     rows.append([Span("outputs", "wire"), *verdicts, Span("")])
     page.table(rows, right=(1, 2, 3), header=("", "as it is", "with this", "change"))
-    notes = {"As it is": now.error or now.detail, "With this": then.error or then.detail}
+    notes = {"As it is": current.error or current.detail, "With this": trial.error or trial.detail}
     if len(set(notes.values())) == 1:
-        notes = {"Both": now.error or now.detail}
+        notes = {"Both": current.error or current.detail}
     for side, text in notes.items():
         if text:
             page.gap()

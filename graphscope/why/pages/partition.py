@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -20,7 +19,7 @@ from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
-from graphscope.why.fixes import Fix, Fixes
+from graphscope.why.fixes import Fix, FixResults
 from graphscope.why.partition import Partition
 from graphscope.why.separation import Separation
 
@@ -28,59 +27,54 @@ _NAMES_WIDTH = 64  # columns for a list of op names
 
 
 def explain_partition(
-    page: Page, trace: Trace, now: Partition, fixes: Fixes | None, *, fixes_first: bool = False
+    page: Page, trace: Trace, partition: Partition, fixes: FixResults | None, *, fixes_first: bool
 ) -> None:
-    """On a screen that scrolls down the fixes should come first, and on a terminal last."""
+    """Write a model's islands, the copies between backends, their causes and the fixes.
+
+    On a screen that scrolls down the fixes should come first, and on a terminal last.
+    """
     if not trace.header.backends:
-        return _explain_clusters(page, trace, now)
-    ops = plural(len(now.model.of_op), "op")
-    page.row(Span(trace.source.name, "text!"), Span(f"  {ops} in {plural(now.count, 'island')}"))
+        return _explain_clusters(page, trace, partition)
+    ops, islands = plural(len(partition.model.of_op), "op"), plural(partition.count, "island")
+    page.row(Span(trace.source.name, "text!"), Span(f"  {ops} in {islands}"))
     if fixes_first:
-        _fixes(page, now, fixes)
+        _explain_fixes(page, partition, fixes)
     page.heading("islands")
-    page.table(
-        [
-            [
-                name,
-                plural(islands, "island"),
-                plural(count, "op"),
-                backend_phrase(trace, name)[len(name) + 1 :],
-            ]
-            for name, (islands, count) in now.by_backend().items()
-        ],
-        right=(1, 2),
-    )
-    if crossings := now.crossings:
-        page.heading(f"{format_bytes(now.crossing_bytes())} crosses between backends")
-        page.table(
-            [
-                [f"{c.source} → {c.target}", plural(c.values, "value"), format_bytes(c.bytes)]
-                for c in crossings
-            ],
-            right=(1, 2),
-        )
-        if unsized := sum(each.unsized for each in crossings):
-            text = f"Unknown sizes count as 1, in {plural(unsized, 'value')}; --shape may fix them."
-            page.paragraph(text, "soft")
-    _causes(page, trace, now)
+    rows = []
+    for name, (island_count, op_count) in partition.by_backend().items():
+        host = backend_phrase(trace, name)[len(name) + 1 :]
+        rows.append([name, plural(island_count, "island"), plural(op_count, "op"), host])
+    page.table(rows, right=(1, 2))
+    if partition.crossings:
+        page.heading(f"{format_bytes(partition.crossing_bytes())} copied between backends")
+        rows = [
+            [f"{c.source} → {c.target}", plural(c.values, "value"), format_bytes(c.bytes)]
+            for c in partition.crossings
+        ]
+        page.table(rows, right=(1, 2))
+        if any(each.unsized for each in partition.crossings):
+            page.paragraph("Dynamic dimensions are taken as 1; set them with --shape.", "soft")
+    _explain_causes(page, trace, partition)
     if not fixes_first:
-        _fixes(page, now, fixes)
+        _explain_fixes(page, partition, fixes)
 
 
-def _explain_clusters(page: Page, trace: Trace, now: Partition) -> None:
+def _explain_clusters(page: Page, trace: Trace, partition: Partition) -> None:
     """List the islands of a dump, which records no reasons for them."""
-    inside, total = len(now.model.of_op), len(now.graph.ops())
-    counts = f"  {inside:,} of {plural(total, 'op')} in {plural(now.count, 'cluster')}"
+    inside, total = len(partition.model.of_op), len(partition.graph.ops())
+    counts = f"  {inside:,} of {plural(total, 'op')} in {plural(partition.count, 'cluster')}"
     page.row(Span(trace.source.name, "text!"), Span(counts))
     page.heading("clusters")
-    rows = [[i.label, i.tag or "", plural(len(i.ops), "op")] for i in now.model.islands.values()]
+    clusters = partition.model.islands.values()
+    rows = [[each.label, each.tag or "", plural(len(each.ops), "op")] for each in clusters]
     page.table(rows, right=(2,), elastic=1)
     page.gap()
     page.paragraph("A dump shows its clusters, but does not say why they were formed.", "soft")
 
 
-def _causes(page: Page, trace: Trace, now: Partition) -> None:
-    if blockers := now.blockers():
+def _explain_causes(page: Page, trace: Trace, partition: Partition) -> None:
+    """Write what splits the model: declined ops, refused merges and user islands."""
+    if blockers := partition.blockers():
         page.heading("blocking ops")
     for blocker in page.limited(blockers):
         names = [blocker.ops[0].name]  # whole, so that they can be pasted
@@ -97,18 +91,16 @@ def _causes(page: Page, trace: Trace, now: Partition) -> None:
         page.row(Span(f"     {', '.join(names)}", "soft"))
     if refused := _refused_merges(trace):
         page.heading("refused merges")
-    for code, count in refused.items():
-        reasons = (
-            s.reason for s in trace.steps if s.reason and s.reason.code == code and as_merge(s)
-        )
-        texts = list(dict.fromkeys(map(_merge_cause, reasons)))
-        page.paragraph(f"{code}: {'; '.join(texts[:4])}", lead=Span(f"{count:>4} ", "bad!"))
-    if tags := dict.fromkeys(each.tag for each in now.model.islands.values() if each.tag):
+    for code, reasons in refused.items():
+        texts = list(dict.fromkeys(map(_describe_refused_merge, reasons)))
+        page.paragraph(f"{code}: {'; '.join(texts[:4])}", lead=Span(f"{len(reasons):>4} ", "bad!"))
+    if tags := dict.fromkeys(each.tag for each in partition.model.islands.values() if each.tag):
         page.heading("user islands")
         page.paragraph(f"--island keeps these from merging with the rest: {', '.join(tags)}")
 
 
-def _merge_cause(reason: Refusal) -> str:
+def _describe_refused_merge(reason: Refusal) -> str:
+    """Word a merge's refusal without its particulars, so that like refusals read the same."""
     if reason.code == "cycle":
         return "a path leaves the pair and comes back; `why MODEL A B` shows one"
     if reason.code == "island-too-large" and "limit" in reason.details:
@@ -116,85 +108,88 @@ def _merge_cause(reason: Refusal) -> str:
     return reason.text
 
 
-def _refused_merges(trace: Trace) -> dict[str, int]:
-    return dict(
-        Counter(s.reason.code for s in trace.steps if s.reason and as_merge(s)).most_common()
-    )
+def _refused_merges(trace: Trace) -> dict[str, list[Refusal]]:
+    """The reasons for which merges were refused, by code, with the commonest code first."""
+    by_code: dict[str, list[Refusal]] = {}
+    for reason in (step.reason for step in trace.steps if step.reason and as_merge(step)):
+        by_code.setdefault(reason.code, []).append(reason)
+    return dict(sorted(by_code.items(), key=lambda item: -len(item[1])))
 
 
-def _fixes(page: Page, now: Partition, fixes: Fixes | None) -> None:
+def _explain_fixes(page: Page, partition: Partition, fixes: FixResults | None) -> None:
+    """Write the fixes that were found, or why there are none."""
     if fixes is None:
         page.gap()
         page.paragraph("Fixes are tried by compiling, so give the model for those.", "soft")
-    if fixes is None or now.count < 2:
+    if fixes is None or partition.count < 2:
         return
     page.heading("fixes, best first")
-    if not fixes.each:
+    if not fixes.ranked:
         page.paragraph("No change that was tried gives fewer islands.")
-    for number, fix in enumerate(fixes.each, start=1):
-        _fix(page, now, fix, f"{number:>2} ")
-    if (
-        fixes.together
-        and fixes.together not in fixes.each
-        and fixes.together.island_count < now.count
-    ):
+    for number, fix in enumerate(fixes.ranked, start=1):
+        _explain_fix(page, partition, fix, f"{number:>2} ")
+    together = fixes.together
+    if together and together not in fixes.ranked and together.island_count < partition.count:
         page.heading("all kinds together")
-        _fix(page, now, fixes.together, "   ")
+        _explain_fix(page, partition, together, "   ")
     if fixes.untried:
         page.gap()
-        page.paragraph(
-            f"To save time, {plural(fixes.untried, 'less likely change')} went untried.", "soft"
-        )
+        untried = plural(fixes.untried, "less likely change")
+        page.paragraph(f"To save time, {untried} went untried.", "soft")
 
 
-def _fix(page: Page, now: Partition, fix: Fix, lead: str) -> None:
-    with page.link("try", [fix.idea.options, fix.idea.changes]):
-        page.paragraph(_fix_text(now, fix), lead=Span(lead, "good!"))
-        page.command(shlex.join(fix.idea.options), label_width=3)
+def _explain_fix(page: Page, partition: Partition, fix: Fix, lead: str) -> None:
+    """Write one fix and its options, as a link that tries it."""
+    with page.link("try", [fix.candidate.options, fix.candidate.changes]):
+        page.paragraph(_describe_fix(partition, fix), lead=Span(lead, "good!"))
+        page.command(shlex.join(fix.candidate.options), label_width=3)
 
 
-def _fix_text(now: Partition, fix: Fix) -> str:
-    saved = now.crossing_bytes() - fix.crossing_bytes
-    islands = f"{now.count} islands become {fix.island_count}"
-    parts = [islands if fix.island_count != now.count else f"still {now.count} islands"]
-    parts += [f"{format_bytes(abs(saved))} {'less' if saved > 0 else 'more'} crosses"] * bool(saved)
-    return f"{fix.idea.text}: {', '.join(parts)}"
+def _describe_fix(partition: Partition, fix: Fix) -> str:
+    """Say what a fix changes, and how it affects the island count and the bytes copied."""
+    saved = partition.crossing_bytes() - fix.crossing_bytes
+    before, after = partition.count, fix.island_count
+    text = f"still {before} islands" if after == before else f"{before} islands → {after}"
+    if saved:
+        change = "less" if saved > 0 else "more"
+        text += f"; {format_bytes(abs(saved))} {change} copied between backends"
+    return f"{fix.candidate.text}: {text}"
 
 
-def partition_report(trace: Trace, now: Partition, fixes: Fixes | None) -> dict[str, Any]:
+def partition_report(
+    trace: Trace, partition: Partition, fixes: FixResults | None
+) -> dict[str, Any]:
+    """A model's islands, their causes and the fixes, as JSON data."""
+
     def report(fix: Fix) -> dict[str, Any]:
         return {
-            "text": _fix_text(now, fix),
-            "options": list(fix.idea.options),
+            "text": _describe_fix(partition, fix),
+            "options": list(fix.candidate.options),
             "island_count": fix.island_count,
             "crossing_bytes": fix.crossing_bytes,
         }
 
     return {
         "schema": SCHEMA,
-        "island_count": now.count,
+        "island_count": partition.count,
         "backends": [
             {"name": name, "islands": islands, "ops": ops}
-            for name, (islands, ops) in now.by_backend().items()
+            for name, (islands, ops) in partition.by_backend().items()
         ],
-        "crossing_bytes": now.crossing_bytes(),
-        "crossings": [asdict(each) for each in now.crossings],
+        "crossing_bytes": partition.crossing_bytes(),
+        "crossings": [asdict(each) for each in partition.crossings],
         "blockers": [
-            {
-                "backend": b.backend,
-                "reason": {"code": b.code, "text": b.text},
-                "ops": [op.name for op in b.ops],
-            }
-            for b in now.blockers()
+            _declined_report(b.backend, b.code, b.text) | {"ops": [op.name for op in b.ops]}
+            for b in partition.blockers()
         ],
-        "refused_merges": _refused_merges(trace),
-        "fixes": [report(fix) for fix in fixes.each] if fixes else [],
+        "refused_merges": {code: len(each) for code, each in _refused_merges(trace).items()},
+        "fixes": [report(fix) for fix in fixes.ranked] if fixes else [],
         "together": report(fixes.together) if fixes and fixes.together else None,
     }
 
 
-def explain_place(page: Page, trace: Trace, model: IslandModel, op: Op) -> None:
-    """Where an op runs, and what each backend that was asked before said."""
+def explain_placement(page: Page, trace: Trace, model: IslandModel, op: Op) -> None:
+    """Write an op's island and backend, and why each preferred backend declined it."""
     island, affinity = model.of_op.get(op.id), model.graph.fact(op, Affinity)
     if island is None or affinity is None:
         return
@@ -207,55 +202,63 @@ def explain_place(page: Page, trace: Trace, model: IslandModel, op: Op) -> None:
         page.paragraph(text if backend in text else f"{backend}: {text}", lead=Span("  ✗ ", "bad"))
 
 
-def op_place_report(model: IslandModel, op: Op) -> dict[str, Any]:
+def placement_report(model: IslandModel, op: Op) -> dict[str, Any]:
+    """An op's island and backend, and the backends that declined it, as JSON data."""
     island, declined = model.of_op.get(op.id), declined_reasons(model.graph, op)
     return {
         "name": op.name,
         "kind": op.kind,
         "backend": island and island.backend,
         "island": island and island.number,
-        "declined": [{"backend": b, "reason": {"code": c, "text": t}} for b, c, t in declined],
+        "declined": [_declined_report(*reason) for reason in declined],
     }
 
 
-def explain_apart(
-    page: Page, trace: Trace, model: IslandModel, a: Op, b: Op, why: Separation
+def _declined_report(backend: str, code: str, text: str) -> dict[str, Any]:
+    return {"backend": backend, "reason": {"code": code, "text": text}}
+
+
+def explain_separation(
+    page: Page, trace: Trace, model: IslandModel, a: Op, b: Op, separation: Separation
 ) -> None:
+    """Write where two ops run, why they are apart, and the path between them."""
     for op in (a, b):
-        explain_place(page, trace, model, op)
+        explain_placement(page, trace, model, op)
     page.gap()
-    if why.reason is None:
+    if separation.reason is None:
         page.paragraph("They are in the same island.", lead=Span("✓ ", "good"))
         return
-    page.paragraph(f"{why.reason.code}: {why.reason.text}.", lead=Span("✗ ", "bad"))
-    if why.step:
-        page.paragraph(f"A merge was refused at step {why.step.number}.", "soft", Span("  "))
-    if why.hops:
+    page.paragraph(f"{separation.reason.code}: {separation.reason.text}.", lead=Span("✗ ", "bad"))
+    if separation.step:
+        page.paragraph(f"A merge was refused at step {separation.step.number}.", "soft", Span("  "))
+    if separation.hops:
         page.heading("the path")
         rows = []
-        for op in _path_ops(why):
+        for op in _path_ops(separation):
             island = model.of_op[op.id]
-            note = "◄ the cause" if why.foreign and op.id == why.foreign.id else ""
+            note = "◄ the cause" if separation.cause and op.id == separation.cause.id else ""
             rows.append([op.name, short_kind(op.kind), island.label, island.backend, note])
         shown = rows if len(rows) <= 24 else [*rows[:16], ["…", "", "", "", ""], *rows[-6:]]
         page.table(shown, elastic=0)
-    if why.foreign and why.foreign.id not in (a.id, b.id):
+    if separation.cause and separation.cause.id not in (a.id, b.id):
         page.heading("cause")
-        explain_place(page, trace, model, why.foreign)
+        explain_placement(page, trace, model, separation.cause)
 
 
-def _path_ops(why: Separation) -> list[Op]:
-    ends = (op for hop in why.hops for op in (hop.link.source, hop.link.target))
-    return list({op.id: op for op in ends}.values())
+def _path_ops(separation: Separation) -> list[Op]:
+    """The ops at which a separation's path leaves and enters islands, in order."""
+    ops = (op for hop in separation.hops for op in (hop.link.source, hop.link.target))
+    return list({op.id: op for op in ops}.values())
 
 
-def apart_report(model: IslandModel, a: Op, b: Op, why: Separation) -> dict[str, Any]:
+def separation_report(model: IslandModel, a: Op, b: Op, separation: Separation) -> dict[str, Any]:
+    """Why two ops are in different islands, as JSON data."""
     return {
         "schema": SCHEMA,
-        "ops": [op_place_report(model, op) for op in (a, b)],
-        "same_island": why.reason is None,
-        "reason": reason_report(why.reason),
-        "path": [op.name for op in _path_ops(why)],
-        "cause": why.foreign and op_place_report(model, why.foreign),
-        "step": why.step and why.step.number,
+        "ops": [placement_report(model, op) for op in (a, b)],
+        "same_island": separation.reason is None,
+        "reason": reason_report(separation.reason),
+        "path": [op.name for op in _path_ops(separation)],
+        "cause": separation.cause and placement_report(model, separation.cause),
+        "step": separation.step and separation.step.number,
     }

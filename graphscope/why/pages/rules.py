@@ -14,22 +14,21 @@ from graphscope.rewrite.pattern import ConstPattern, OpPattern
 from graphscope.rewrite.refusals import Everyday
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope.why.closest_match import Closest, describe, wanted_kinds
-from graphscope.why.rule_verdicts import Verdict
+from graphscope.why.closest_match import PartialMatch, describe_kinds, describe_op
+from graphscope.why.rule_verdicts import RuleVerdict
 
 
-def explain_near(page: Page, verdicts: Sequence[Verdict]) -> None:
-    """In full where a rule came close to firing, and in a line where it is an everyday miss."""
+def explain_near_misses(page: Page, verdicts: Sequence[RuleVerdict]) -> None:
+    """Write the rules that did not fire: in full if they came close, and otherwise in a line."""
     missed = [each for each in verdicts if each.outcome != "applied"]
-    close = [
-        e for e in missed if e.step or (e.nearness > 0.5 and not isinstance(e.reason, Everyday))
-    ]
-    for verdict in close:
-        explain_verdict(page, verdict)
-    fired = len(missed) < len(verdicts)
-    if far := [
-        each for each in missed if each not in close and not (fired and each.nearness <= 0.5)
-    ]:
+    one_fired, far = len(missed) < len(verdicts), []
+    for verdict in missed:
+        mostly_matched = verdict.matched_share > 0.5
+        if verdict.step or (mostly_matched and not isinstance(verdict.reason, Everyday)):
+            explain_verdict(page, verdict)
+        elif mostly_matched or not one_fired:
+            far.append(verdict)
+    if far:
         page.heading("other rules that look here")
         width = max(len(each.rule) for each in far) + 2
         for each in far:
@@ -37,14 +36,14 @@ def explain_near(page: Page, verdicts: Sequence[Verdict]) -> None:
             page.paragraph(text, "soft", Span(each.rule.ljust(width)))
 
 
-def explain_verdict(page: Page, verdict: Verdict) -> None:
+def explain_verdict(page: Page, verdict: RuleVerdict) -> None:
+    """Write a rule, how far its pattern matched, and why it did or did not fire."""
     page.heading(f"rule {verdict.rule}")
-    about = [verdict.doc, str(verdict.source or "")]
-    for text in filter(None, about):
+    for text in filter(None, [verdict.doc, str(verdict.source or "")]):
         page.paragraph(text, "soft")
     if match := verdict.match:
         page.gap()
-        _tree(page, match)
+        _draw_match_tree(page, match)
     page.gap()
     when = f" at step {verdict.step.number}" if verdict.step else ""
     if verdict.reason is None:
@@ -54,53 +53,55 @@ def explain_verdict(page: Page, verdict: Verdict) -> None:
         page.paragraph(f"{verdict.outcome.capitalize()}{when}", "bad!", Span("✗ ", "bad"))
     else:
         found = f"{len(match.found.ops)} of {plural(match.size, 'op')}" if match else "nothing"
-        found = "each op, but not each operand" if match and match.nearness == 1 else found
+        found = "each op, but not each operand" if match and match.matched_share == 1 else found
         page.paragraph(f"Matched {found}", "bad!", Span("✗ ", "bad"))
     page.paragraph(f"{verdict.reason.code}: {verdict.reason.text}.", lead=Span("  "))
 
 
-def _tree(page: Page, match: Closest) -> None:
-    """The pattern from its root down, beside what stands there."""
+def _draw_match_tree(page: Page, match: PartialMatch) -> None:
+    """Write a pattern as a tree from its root down, beside what the graph has at each place."""
     trail = list(match.found.trail)
-    if match.above is not None:
-        trail = [Visit(match.above, None, -1, "wrong-op"), *trail]
+    if match.missing_consumer is not None:
+        trail = [Visit(match.missing_consumer, None, -1, "wrong-op"), *trail]
     rows = []
     for n, visit in enumerate(trail):
-        branches = _branches([each.depth - trail[0].depth for each in trail[n:]])
+        branches = _tree_prefix([each.depth - trail[0].depth for each in trail[n:]])
         sign = Span("✗", "bad") if visit.fault else Span("✓", "good")
-        wanted = Span(f"{branches}{_wanted(match.graph, visit)}")
-        rows.append(
-            [sign, wanted, Span(_found(match.graph, visit), "bad" if visit.fault else "soft")]
-        )
+        wanted = Span(f"{branches}{_describe_wanted(match.graph, visit)}")
+        found = Span(_describe_found(match.graph, visit), "bad" if visit.fault else "soft")
+        rows.append([sign, wanted, found])
     page.table(rows, elastic=2)
 
 
-def _branches(depths: Sequence[int]) -> str:
-    """The lines that lead to a row, from its depth and those of the rows below it."""
+def _tree_prefix(depths: Sequence[int]) -> str:
+    """The tree lines that lead to a row, from its depth and those of the rows below it."""
 
-    def goes_on(level: int) -> bool:
+    def continues_below(level: int) -> bool:
         return next((depth for depth in depths[1:] if depth <= level), -1) == level
 
-    trunk = "".join("│ " if goes_on(level) else "  " for level in range(1, depths[0]))
-    return trunk + ("" if not depths[0] else "├ " if goes_on(depths[0]) else "╰ ")
+    trunk = "".join("│ " if continues_below(level) else "  " for level in range(1, depths[0]))
+    return trunk + ("" if not depths[0] else "├ " if continues_below(depths[0]) else "╰ ")
 
 
-def _wanted(graph: Graph, visit: Visit) -> str:
+def _describe_wanted(graph: Graph, visit: Visit) -> str:
+    """Say what the pattern wants at one place."""
     if isinstance(visit.pattern, OpPattern):
-        return wanted_kinds(visit.pattern) if visit.fault else graph.producer(visit.value).kind
+        return describe_kinds(visit.pattern) if visit.fault else graph.producer(visit.value).kind
     return f"const {visit.name}" if isinstance(visit.pattern, ConstPattern) else visit.pattern
 
 
-def _found(graph: Graph, visit: Visit) -> str:
+def _describe_found(graph: Graph, visit: Visit) -> str:
+    """Say what the graph has at one place of the pattern."""
     if visit.value is None:
         return "missing"
     op, value = graph.producer(visit.value), graph.value(visit.value)
     if isinstance(visit.pattern, OpPattern):
-        return describe(op) if visit.fault else op.name
+        return describe_op(op) if visit.fault else op.name
     return f"{value.name}  {format_value(graph, value.id)}"
 
 
-def verdict_report(verdict: Verdict) -> dict[str, Any]:
+def verdict_report(verdict: RuleVerdict) -> dict[str, Any]:
+    """A rule's verdict, as JSON data."""
     return {
         "name": verdict.rule,
         "source": place_report(verdict.source),
