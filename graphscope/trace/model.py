@@ -8,24 +8,30 @@ from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.graph import Graph, Source
-from graphscope.ir.records import Op
 from graphscope.ir.steps import CodePlace, Step
 from graphscope.ir.store import GraphStore
 from graphscope.ir.types import plural
 from graphscope.trace.file.writer import TraceFollower, trace_file
+from graphscope.trace.lineage.op_lineage import Lineage
 from graphscope.trace.sections import Header, PassRun, Status
 
 
 class StepGraph(Graph):
-    """The graph at one position of a trace. If that was one step by name, it knows the step."""
+    """The graph after `position` steps of a trace.
 
-    def __init__(self, source: Source, store: GraphStore, step: Step | None) -> None:
+    `step` is the last of those, if it was asked for itself, and not as the end of a pass.
+    """
+
+    def __init__(self, source: Source, store: GraphStore, position: int, step: Step | None) -> None:
         super().__init__(source, store)
-        self.step = step
+        self.position, self.step = position, step
 
 
 class Trace:
-    """The first graph and every step. `status` is `ok`, `failed` or `unfinished`."""
+    """A recorded compilation: the first graph and every step.
+
+    `status` is `ok`, `failed` or `unfinished`.
+    """
 
     def __init__(self, first: Graph, header: Header) -> None:
         self.steps: list[Step] = []
@@ -38,7 +44,8 @@ class Trace:
         self._checkpoints = [self.first.store]
         # Copies cost memory in proportion to the graph, so larger graphs get fewer.
         self._spacing = max(256, len(first.store.ops) // 8)
-        self.known_ops: dict[int, Op] = dict(first.store.ops)  # each op as it first appeared
+        self.lineage = Lineage(first.store.ops.values())
+        self.known_ops = self.lineage.ops  # by id, each as it first appeared
 
     def at(self, step: int | str) -> Graph:
         """An independent copy of the graph at `start`, at `end`, or after a step: by number, the
@@ -58,15 +65,16 @@ class Trace:
     def __repr__(self) -> str:
         return f"<Trace {self.source.name!r}: {plural(len(self.steps), 'step')}, {self.status}>"
 
-    # The rest, with `header`, `source`, `first` and `known_ops`, is for graphscope's own packages.
+    # The rest, with `header`, `source`, `first`, `lineage` and `known_ops`, is not public.
 
     def write_to(self, follower: TraceFollower) -> None:
         """Write the passes that `follower` has not had yet."""
         follower.catch_up(self.first, self.header, self.passes, self.status, self.error)
 
     def _replay(self, start: int, stop: int, step: Step | None) -> Graph:
+        """Build the graph at position `stop` from the checkpoint at position `start`."""
         store = self._checkpoints[start // self._spacing].copy(with_caches=False)
-        graph = StepGraph(self.source, store, step)
+        graph = StepGraph(self.source, store, stop, step)
         for each in self.steps[start:stop]:
             for change in each.changes:
                 graph.store.write(change.table, change.key, change.after)
@@ -74,14 +82,12 @@ class Trace:
 
     def position(self, step: int | str) -> int:
         """Resolve a STEP, such as `end` or `PASS:N`, to the number of steps taken by then."""
-        text, where = str(step), self.source.name
+        text, where, last = str(step), self.source.name, len(self.steps)
         if text in ("start", "end"):
-            return 0 if text == "start" else len(self.steps)
+            return 0 if text == "start" else last
         if _is_count(text.removeprefix("-")):
-            if not 0 <= int(text) <= len(self.steps):
-                raise GraphscopeError(
-                    f"{where}: there is no step {text}; the last is {len(self.steps)}."
-                )
+            if not 0 <= int(text) <= last:
+                raise GraphscopeError(f"{where}: there is no step {text}; the last is {last}.")
             return int(text)
         if any(run.name == text for run in self.passes) or ":" not in text:
             return self.find_pass(text).end
@@ -100,6 +106,7 @@ class Trace:
         return int(text.rpartition(":")[2]) > 0
 
     def find_pass(self, name: str) -> PassRun:
+        """Find the first run of the pass with this name, or raise with a suggestion."""
         for run in self.passes:
             if run.name == name:
                 return run
@@ -113,18 +120,20 @@ class Trace:
     def begin_pass(
         self, name: str, stage: str, doc: str, source: CodePlace | None, inferred: bool = False
     ) -> None:
+        """Start a new pass, to which the next steps will belong."""
         self.passes.append(PassRun(name, stage, doc, source, len(self.steps), inferred))
 
     def add_step(self, step: Step) -> None:
+        """Append a step to the current pass."""
+        self.lineage.add(step)  # first, since another thread may look at a step once it is listed
         self.passes[-1].steps.append(step)
         self.steps.append(step)
-        for change in step.changes:
-            if change.before is None and isinstance(change.after, Op):
-                self.known_ops[change.after.id] = change.after
 
     def finish(self, error: str | None) -> None:
+        """Mark the trace as complete: failed if there is an error, and otherwise ok."""
         self.status, self.error = ("ok" if error is None else "failed"), error
 
 
 def _is_count(text: str) -> bool:
+    """Whether the text is a non-negative decimal integer that fits in 64 bits."""
     return text.isascii() and text.isdigit() and len(text) < 19

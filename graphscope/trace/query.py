@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from graphscope.base.errors import GraphscopeError, suggestion
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step
-from graphscope.trace.model import Trace
+from graphscope.trace.dataflow import Dataflow
+from graphscope.trace.model import StepGraph, Trace
 
 
 def is_rule_step(trace: Trace, step: Step) -> bool:
@@ -19,17 +21,21 @@ def is_rule_step(trace: Trace, step: Step) -> bool:
     return step.source is None or step.source != trace.pass_of(step.number).source
 
 
-def regroups(changes: Iterable[Change]) -> bool:
-    """A snapshot with other clusters drops every island, and makes them anew."""
+def resets_islands(changes: Iterable[Change]) -> bool:
+    """Whether the changes remove existing islands.
+
+    A snapshot with other clusters drops every island, and makes them anew.
+    """
     return any(change.table == "island" and change.before for change in changes)
 
 
 def subject_ids(step: Step) -> tuple[int, ...]:
-    """What a step is about; for a merge attempt, the two ends of the wire that it was tried for."""
+    """The ids that a step is about; for a merge attempt, its edge's producer and consumer."""
     return (merge.producer, merge.consumer) if (merge := as_merge(step)) else step.about
 
 
 def subject_names(trace: Trace, step: Step) -> list[str]:
+    """The names of the ops that a step is about."""
     return [trace.known_ops[key].name for key in subject_ids(step) if key in trace.known_ops]
 
 
@@ -39,50 +45,49 @@ def ops_of(trace: Trace, step: Step) -> list[Op]:
     if not ids:
         ids = [p for c in step.changes if isinstance(c.after, Island) for p in c.after.parts]
     found = {key: trace.known_ops[key] for key in ids if key in trace.known_ops}
-    return list((found | {op.id: op for op, _ in _comings_and_goings(step)}).values())
+    return list((found | {op.id: op for op, _ in _added_and_removed(step)}).values())
 
 
 def ops_named(trace: Trace, name: str) -> list[Op]:
-    """The computing ops that ever had this name; or else the inputs, outputs and constants."""
+    """Find the computing ops that ever had this name, or else such inputs, outputs and constants.
+
+    Raises, with a suggestion, if there are none.
+    """
     named = [op for op in trace.known_ops.values() if op.name == name]
     if not named:
         names = [op.name for op in trace.known_ops.values() if op.computes]
-        holding = [each for each in names if name in each]
-        ending = [each for each in holding if each.endswith(name)] or holding
-        hint = (
-            f"did you mean {' or '.join(map(repr, ending[:3]))}?"
-            if ending
-            else suggestion(name, names)
-        )
+        containing = [each for each in names if name in each]
+        ending = [each for each in containing if each.endswith(name)] or containing
+        closest = " or ".join(map(repr, ending[:3]))
+        hint = f"did you mean {closest}?" if closest else suggestion(name, names)
         raise GraphscopeError(f"{trace.source.name} has no op named {name!r}; {hint}")
     return [op for op in named if op.computes] or named
 
 
 def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
-    """The op with this name in `graph`. If it is gone, what it became or else what read it; if
-    it is yet to be made, what it will be made from."""
-    wave = [op.id for op in ops_named(trace, name)]
-    forwards = bool(wave) and wave[0] <= max(graph.store.ops, default=0)
-    for step in trace.steps if forwards else reversed(trace.steps):
-        if any(key in graph for key in wave):
-            break
-        ops = [c for c in step.changes if isinstance(c.before or c.after, Op)]
-        if any(c.key in wave and (c.after if forwards else c.before) is None for c in ops):
-            others = [c.after if forwards else c.before for c in ops]
-            wave = sorted((op.id for op in others if isinstance(op, Op)), reverse=forwards)
-    found = [graph.op(key) for key in wave if key in graph]
-    if not found:
-        raise GraphscopeError(f"{trace.source.name}: nothing is left of {name} at that step.")
-    return sorted(found, key=lambda op: not op.computes)[:1]
+    """Find the one op that stands for the named op in a graph from `trace.at`.
+
+    That is the op itself, what it became, or what it will be made from. If it has no such kin, its
+    nearest descendant in the dataflow stands in.
+    """
+    assert isinstance(graph, StepGraph)
+    named = sorted(ops_named(trace, name), key=lambda op: op not in graph)
+    flows = ((Dataflow(trace.at(trace.lineage.lifetime(op.id)[0])), op) for op in named)
+    descendants = (each for flow, op in flows for each in flow.descendants(op.id))
+    for op in chain(named, descendants):
+        if (key := trace.lineage.follow(op.id, graph.position)) is not None:
+            return [graph.op(key)]
+    raise GraphscopeError(f"{trace.source.name}: nothing is left of {name} at that step.")
 
 
 def op_counts(steps: Iterable[Step]) -> tuple[int, int]:
     """How many computing ops the steps removed, and how many they added."""
-    moves = [came for step in steps for _, came in _comings_and_goings(step)]
-    return moves.count(False), moves.count(True)
+    edits = [was_added for step in steps for _, was_added in _added_and_removed(step)]
+    return edits.count(False), edits.count(True)
 
 
-def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
+def _added_and_removed(step: Step) -> Iterator[tuple[Op, bool]]:
+    """Yield each computing op that a step added (with True) or removed (with False)."""
     for change in step.changes:
         op = change.before or change.after
         if isinstance(op, Op) and op.computes and not (change.before and change.after):
@@ -90,4 +95,5 @@ def _comings_and_goings(step: Step) -> Iterator[tuple[Op, bool]]:
 
 
 def step_noun(step: Step) -> str:
+    """The word for a step in the UI: "attempt" for a merge, "rewrite" or "step"."""
     return "attempt" if as_merge(step) else "rewrite" if any(op_counts([step])) else "step"
