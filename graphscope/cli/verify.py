@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file
 from graphscope.cli.output import deliver, json_bytes, note, page_bytes, working
 from graphscope.ir.types import plural
+from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import files_of
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
@@ -20,8 +21,6 @@ from graphscope.verify.bug_report import check_folder, write_bug_report
 from graphscope.verify.page import finding_report
 from graphscope.verify.reference import Standard
 from graphscope.verify.verification import Verification
-
-_OWN_OPTIONS = ("--inputs", "--against", "--reduce", "--rtol", "--atol")
 
 
 @shared.compiles()
@@ -76,22 +75,13 @@ def verify(
 
 
 def _page(job: Verification) -> Page:
-    job.explain(page := Page(), _command_to_look(job))
-    return page
-
-
-def _command_to_look(job: Verification) -> list[str]:
-    """The user's own words, less those that only this verb takes."""
+    """Lay out the verdict, with the command that shows the culprit."""
     if job.against:
-        return ["graphscope", "diff", job.request.source, job.against]
-    words = iter(sys.argv[sys.argv.index("verify") + 1 :] if "verify" in sys.argv else ())
-    kept = []
-    for word in words:
-        if word in _OWN_OPTIONS:
-            next(words, None)
-        elif word.partition("=")[0] not in (*_OWN_OPTIONS, "--anonymise", "--json"):
-            kept.append(word)
-    return ["graphscope", "tui", *kept]
+        command = shlex.join(["graphscope", "diff", job.request.source, job.against])
+    else:
+        command = command_for(job.request, "tui")
+    job.explain(page := Page(), command)
+    return page
 
 
 def _write(job: Verification, folder: Path, anonymous: bool) -> None:

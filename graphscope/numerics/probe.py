@@ -1,73 +1,75 @@
-"""One tensor as it is computed at a step, and as the untouched model computes it."""
+"""Reading any number of a graph's intermediate values from one run."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.compiler.pipeline import ASKED_FOR
 from graphscope.compiler.program import Program
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import slot_name
-from graphscope.ir.records import INPUT, OUTPUT, OWN_DOMAIN, ROOT, Op
+from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.records import ROOT, Op
 from graphscope.ops.runtime.batches import split_items
 from graphscope.plugin import Backend
-from graphscope.trace.model import Trace
+
+Feeds = Mapping[str, Any]  # the data of a graph's inputs, by name
 
 
-def untouched_position(trace: Trace) -> int:
-    """After the passes that only say which model is meant."""
-    return max((run.end for run in trace.passes if run.name in ASKED_FOR), default=0)
+def probe(
+    graph: Graph, values: Iterable[int], feeds: Feeds, build: Callable[[Graph], Program]
+) -> dict[int, Any]:
+    """Run `graph` once on `feeds`, and return the data of `values` by id.
+
+    Only the ops that they depend on are run, so a failure elsewhere does not hide them. `build`
+    makes a program of those ops, which come with no backends; see `build_as_placed`. A graph that
+    runs a batch item by item gives the first item's values.
+    """
+    constants = {value: graph.constant(value) for value in values}
+    data = {value: tensor.array() for value, tensor in constants.items() if tensor is not None}
+    roots = {value: _in_root_body(graph, value) for value in constants if value not in data}
+    if not roots:
+        return data
+    outputs = list(dict.fromkeys(roots.values()))
+    part = extract(graph, [*graph.inputs(), *_upstream_ops(graph, outputs)], [], outputs)
+    results = build(part).run(split_items(graph, feeds)[0])
+    return data | {value: results[slot_name(root)] for value, root in roots.items()}
 
 
-def compute(graph: Graph, value: int, backends: Sequence[Backend], feeds: Mapping[str, Any]) -> Any:
-    """On the backends that its ops have by then; of the first item, if it runs item by item.
-    Only what it needs is run, so a later op that fails does not hide it."""
-    if (tensor := graph.constant(value)) is not None:
-        return tensor.array()
-    writer = graph.origin(value)
-    if writer.body != ROOT:
-        owner = graph.outermost(writer)
+def build_as_placed(graph: Graph, backends: Sequence[Backend], part: Graph) -> Program:
+    """Build `part`, which was extracted from `graph`, with the backends and islands it has there.
+
+    The program takes a single item, even if `graph` splits a batch.
+    """
+    placed = part.copy()
+    placed.store.islands.update(graph.store.islands)
+    for (op, kind), fact in graph.store.facts.items():
+        if op in part and kind != PerItem.__name__:
+            placed.store.write("fact", (op, kind), fact)
+    return Program(placed, backends)
+
+
+def _in_root_body(graph: Graph, value: int) -> int:
+    """Resolve a value that a body captures to the root body's. Raise if a body computes it."""
+    origin = graph.origin(value)
+    if origin.body != ROOT:
+        owner = graph.outermost(origin)
         raise GraphscopeError(
-            f"{writer.name} runs inside {owner.name}, perhaps many times or never; "
+            f"{origin.name} runs inside {owner.name}, perhaps many times or never; "
             f"look at the operands and results of {owner.name}."
         )
-    value = value if value in writer.outputs else writer.outputs[0] or value
-    needed, part = {writer.id}, graph.copy()
-    for op in reversed(graph.nodes(ROOT)):
-        if op.id in needed:
-            needed.update(graph.producer(each).id for each in op.inputs if each is not None)
-        elif not op.is_a(INPUT):
-            for inner in (op, *(each for _, body in op.bodies for each in graph.all_nodes(body))):
-                part.store.write("op", inner.id, None)
-        part.store.write("fact", (op.id, PerItem.__name__), None)
-    part.store.write("op", -value, Op(-value, slot_name(value), OUTPUT, OWN_DOMAIN, (value,)))
-    return Program(part, backends).run(split_items(graph, feeds)[0])[slot_name(value)]
+    while (producer := graph.producer(value)).body != ROOT:
+        value = graph.owner(producer.body).captured[producer.attrs["capture"]]
+    return value
 
 
-def counterpart(trace: Trace, value: int, position: int) -> int | None:
-    """The value of the untouched model whose readers this one has taken over, if there is one."""
-    start = untouched_position(trace)
-    first = trace.at(start).store.values
-    for step in reversed(trace.steps[start:position]):
-        if value in first:
-            break
-        if not any(c.key == value and c.table == "value" and not c.before for c in step.changes):
-            continue
-        ops = [(c.before, c.after) for c in step.changes if c.table == "op"]
-        rewired = (
-            was
-            for old, new in ops
-            if isinstance(old, Op)
-            and isinstance(new, Op)
-            and replace(old, inputs=new.inputs) == new
-            for was, now in zip(old.inputs, new.inputs, strict=False)
-            if now == value
-        )
-        if (older := next(rewired, None)) is None:
-            return None
-        value = older
-    return value if value in first else None
+def _upstream_ops(graph: Graph, values: Sequence[int]) -> list[Op]:
+    """Return the ops of the root body that must run to compute `values`."""
+    import networkx as nx
+
+    ops = graph.ops(ROOT)
+    edges = [(graph.producer(v).id, op.id) for op in ops for v in op.inputs if v is not None]
+    edges += [(graph.producer(value).id, "probe") for value in values]
+    needed = nx.ancestors(nx.from_edgelist(edges, nx.DiGraph), "probe")
+    return [op for op in ops if op.id in needed]

@@ -8,26 +8,25 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.compiler.program import Program
 from graphscope.describe.ops import list_changes
 from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
-from graphscope.ir.graph import Graph
 from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.ir.types import plural
-from graphscope.numerics.probe import compute, counterpart, untouched_position
+from graphscope.numerics.feeds import read_feeds_widening_uint8
+from graphscope.numerics.probe import Feeds, build_as_placed, probe
 from graphscope.numerics.tensor_page import explain_tensor, slice_count
-from graphscope.numerics.tolerance import Tolerance
+from graphscope.numerics.tolerance import DEFAULT_RTOL, Tolerance
+from graphscope.numerics.untouched import counterpart, untouched_position
 from graphscope.ops.dialects import require_model
-from graphscope.request.inputs.matching import files_of, read_feeds
+from graphscope.request.inputs.matching import files_of
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.output_files import flattened
 from graphscope.request.sources import Request, converts_precision, runnable_graph
@@ -109,7 +108,7 @@ class Answers:
             expected = "this is the untouched model"
         elif (twin := counterpart(self._trace, value, position)) is not None:
             expected = self._tensor(start, twin)
-        rtol = 1e-2 if converts_precision(self._trace) else 1e-4
+        rtol = DEFAULT_RTOL["float16" if converts_precision(self._trace) else "float32"]
         explain_tensor(self.page, array, expected, Tolerance(rtol), plane, errors)
         self.facts["planes"] = slice_count(array)
 
@@ -178,36 +177,30 @@ class Answers:
         return reference.on(self._feeds) if self._inputs else first_that_suits(reference)[0]
 
     @cached_property
-    def _feeds(self) -> Mapping[str, Any]:
+    def _feeds(self) -> Feeds:
         graph = self._trace.at(untouched_position(self._trace))
         if not self._inputs:
             try:
                 return self._expectation.feeds
             except GraphscopeError:  # what comes before the op that fails can still be looked at
                 return seeded_feeds(graph)
-        return self._read_feeds(graph)
+        return read_feeds_widening_uint8(graph, self._inputs)
 
-    def _feeds_at(self, position: int) -> Mapping[str, Any]:
+    def _feeds_at(self, position: int) -> Feeds:
         """Before --shape and --uint8 have been applied, the graph takes other inputs."""
         if position >= untouched_position(self._trace):
             return self._feeds
         graph = self._trace.at(position)
-        return self._read_feeds(graph) if self._inputs else seeded_feeds(graph)
-
-    def _read_feeds(self, graph: Graph) -> Mapping[str, Any]:
-        """With bytes widened here, for the float32 inputs that a compilation would convert."""
-        feeds = read_feeds(graph, self._inputs)
-        for op in graph.inputs():
-            is_float = graph.value(op.outputs[0]).dtype == "float32"
-            if is_float and getattr(feeds.get(op.name), "dtype", "") == "uint8":
-                feeds[op.name] = feeds[op.name].astype(np.float32)
-        return feeds
+        return (
+            read_feeds_widening_uint8(graph, self._inputs) if self._inputs else seeded_feeds(graph)
+        )
 
     def _compute(self, position: int, value: int) -> Any:
         graph = runnable_graph(self._trace, position)
         require_model(graph)
         feeds = self._feeds_at(position) if graph.constant(value) is None else {}
-        return compute(graph, value, self._request.backends_for(self._trace), feeds)
+        build = partial(build_as_placed, graph, self._request.backends_for(self._trace))
+        return probe(graph, [value], feeds, build)[value]
 
     def _judge(self, request: Request, trace: Trace, outcome: Outcome) -> None:
         outcome.outputs = "fails"

@@ -12,7 +12,8 @@ from onnx.inliner import inline_local_functions
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.ir.types import Array
-from graphscope.verify.reduction import Case, bodies
+from graphscope.verify.case import Case
+from graphscope.verify.reduction import bodies
 from graphscope.verify.search import smallest
 
 _SETTING = 8  # elements. Integers no longer than this are axes and sizes, and stay.

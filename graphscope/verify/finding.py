@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
@@ -13,10 +13,8 @@ from graphscope.numerics.tolerance import Difference
 from graphscope.trace.lineage.history import provenance_of
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_ids
+from graphscope.verify.case import Case
 from graphscope.verify.reference import Expectation
-
-if TYPE_CHECKING:
-    from graphscope.verify.reduction import Case
 
 
 @dataclass

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from graphscope.numerics.tolerance import Difference
 from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
+from graphscope.verify.case import Case
 from graphscope.verify.finding import Finding
 from graphscope.verify.reference import Expectation
-
-if TYPE_CHECKING:
-    from graphscope.verify.reduction import Case
 
 _HEADLINES = {
     "values": "Wrong values",
@@ -44,7 +42,7 @@ _LABEL_WIDTH = 12
 _LARGEST_FLOAT = 1.7976931348623157e308
 
 
-def explain_finding(page: Page, title: str, finding: Finding, look: Sequence[str]) -> None:
+def explain_finding(page: Page, title: str, finding: Finding, look: str) -> None:
     """`look` is the command that opens the trace."""
     difference, field = finding.difference, partial(page.field, label_width=_LABEL_WIDTH)
     page.row(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
@@ -68,8 +66,8 @@ def explain_finding(page: Page, title: str, finding: Finding, look: Sequence[str
     if finding.role != "model":
         page.command(workaround_phrase(finding), "workaround", label_width=_LABEL_WIDTH)
     if finding.step is not None and look:
-        at = [] if finding.role == "model" else ["--at", str(finding.step.number)]
-        page.command(shlex.join([*look, *at]), "to look", label_width=_LABEL_WIDTH)
+        at = "" if finding.role == "model" else f" --at {finding.step.number}"
+        page.command(look + at, "to look", label_width=_LABEL_WIDTH)
 
 
 def explain_right(page: Page, title: str, expectation: Expectation, trials: int) -> None:

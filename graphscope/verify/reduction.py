@@ -7,53 +7,19 @@ used in two bodies, may be just what trips another compiler. Importing it import
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.base.files import read_bytes
-from graphscope.external.compiler_process import is_binary_onnx
-from graphscope.formats.onnx.reader import graph_from_model
-from graphscope.formats.onnx.writer import model_from_graph, needs_external_data
-from graphscope.ir.graph import Graph, Source
 from graphscope.ir.types import dtype_name
-from graphscope.ops.proto import type_to_proto
+from graphscope.ops.proto import proto_text, type_to_proto
+from graphscope.verify.case import Case
 from graphscope.verify.finding import Finding, Suspect
-from graphscope.verify.reference import Expectation, Feeds, Reference, Standard, plain_program
+from graphscope.verify.reference import probe_reference
 from graphscope.verify.search import smallest
-
-
-@dataclass
-class Case:
-    model: ModelProto
-    feeds: Feeds
-    standard: Standard
-    other: ModelProto | None = None  # what an optimiser made of it, for --against
-
-    @classmethod
-    def of(cls, expectation: Expectation, *, as_loaded: bool) -> Case:
-        graph, files = expectation.graph, expectation.graph.source.files
-        if needs_external_data(graph):
-            raise GraphscopeError(f"{graph.source.name}: its weights are too large to cut it up.")
-        own_file = as_loaded and len(files) == 1 and is_binary_onnx(files[0])
-        model = ModelProto.FromString(read_bytes(files[0])) if own_file else model_from_graph(graph)
-        return cls(model, expectation.feeds, expectation.reference.standard)
-
-    @cached_property
-    def graph(self) -> Graph:
-        return graph_from_model(self.model, Source("model.onnx"))
-
-    @cached_property
-    def expectation(self) -> Expectation:
-        return Reference(self.graph, self.standard).on(self.feeds)
-
-    @property
-    def nodes(self) -> list[NodeProto]:
-        return [node for node in self.model.graph.node if node.op_type != "Constant"]
 
 
 def reduce_with(suspect: Suspect, finding: Finding, whole: Case) -> None:
@@ -80,24 +46,24 @@ class _Cutter:
         self.whole, self.graph = whole, whole.model.graph
         self.read = {name for node in whole.nodes for name in _reads(node)}
         self.computed = {name for node in whole.nodes for name in node.output}
-        self.values = self._every_value()
+        self.values = self._probe_inner_values()
 
-    def _every_value(self) -> dict[str, Any]:
-        """Making them outputs would stop a fusion, but this run has none."""
-        exposed = ModelProto()
-        exposed.CopyFrom(self.whole.model)
-        names = (self.computed & self.read) - {each.name for each in self.graph.output}
-        exposed.graph.output.extend(ValueInfoProto(name=name) for name in sorted(names))
-        graph = graph_from_model(exposed, Source("model.onnx"))
-        return plain_program(graph, self.whole.standard).run(self.whole.feeds)
+    def _probe_inner_values(self) -> dict[str, Any]:
+        """Return the reference's data for each value that one node computes and another reads."""
+        whole, graph = self.whole, self.whole.graph
+        by_name = {graph.value(v).name: v for op in graph.nodes() for v in op.outputs if v}
+        ids = {name: by_name[proto_text(name)] for name in self.computed & self.read}
+        data = probe_reference(graph, sorted(ids.values()), whole.feeds, whole.standard)
+        return {name: data[value] for name, value in ids.items()}
 
     def upstream(self, output: str) -> list[NodeProto]:
-        wanted, found = {output}, []
-        for node in reversed(self.whole.nodes):
-            if not wanted.isdisjoint(node.output):
-                wanted.update(_reads(node))
-                found.append(node)
-        return found[::-1]
+        nodes = self.whole.nodes
+        flow = nx.DiGraph({output: []})
+        flow.add_edges_from(
+            (x, y) for node in nodes for x in _reads(node) for y in node.output if y
+        )
+        needed = {output, *nx.ancestors(flow, output)}
+        return [node for node in nodes if not needed.isdisjoint(node.output)]
 
     def cut(self, nodes: Sequence[NodeProto]) -> Case | None:
         old, model = self.graph, self.whole.model

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -17,7 +17,10 @@ from graphscope.external.compiler_process import ToolFailed
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT
 from graphscope.ir.tensor import Tensor
+from graphscope.numerics.probe import Feeds, probe
 from graphscope.numerics.tolerance import (
+    DEFAULT_RTOL,
+    ROUNDING_ERROR,
     Difference,
     Tolerance,
     compare,
@@ -30,9 +33,6 @@ from graphscope.ops.runtime.batches import detector_of
 from graphscope.ops.schema import is_random
 from graphscope.plugin import Plugin
 
-Feeds = Mapping[str, Any]
-# By the narrowest type that is computed in: the default rtol, and the size of one rounding.
-_ROUNDING = {"bfloat16": (1e-1, 2**-8), "float16": (1e-2, 2**-11), "float32": (1e-4, 2**-23)}
 _DEPTH = 16  # how many times the measured effect of rounding is still put down to rounding
 _DRAWS = 6  # of a model with random ops, to see which outputs they reach
 
@@ -56,7 +56,7 @@ class Reference:
         self.precisions = _precisions(self.program.graph, standard.precision)
 
     def tolerance(self, output: str) -> Tolerance:
-        rtol, usual = self.standard.rtol, _ROUNDING[self.precisions[output]][0]
+        rtol, usual = self.standard.rtol, DEFAULT_RTOL[self.precisions[output]]
         return Tolerance(usual if rtol is None else rtol, self.standard.atol)
 
     def on(self, feeds: Feeds) -> Expectation:
@@ -65,7 +65,7 @@ class Reference:
 
 def _precisions(graph: Graph, least: str) -> dict[str, str]:
     """For each output, the narrowest type in which anything before it is computed."""
-    order, narrowest = list(_ROUNDING), dict[int | None, int]()
+    order, narrowest = list(DEFAULT_RTOL), dict[int | None, int]()
     for op in graph.ops(ROOT):
         inner = (each for _, body in op.bodies for each in graph.all_nodes(body))
         ops = (each for each in (op, *inner) if each.kind not in ("Cast", "CastLike"))
@@ -81,6 +81,13 @@ def _precisions(graph: Graph, least: str) -> dict[str, str]:
 def plain_program(graph: Graph, standard: Standard) -> Program:
     plugins = [Plugin(api=1, kernels=each.kernels) for each in standard.plugins]
     return compile(graph, plugins=plugins, disable=["simplify", "lower"])
+
+
+def probe_reference(
+    graph: Graph, values: Iterable[int], feeds: Feeds, standard: Standard
+) -> dict[int, Any]:
+    """Return the data of `values` by id, as the hosts compute them with no optimisation."""
+    return probe(graph, values, feeds, lambda part: plain_program(part, standard))
 
 
 class Expectation:
@@ -140,7 +147,7 @@ class Expectation:
         grows with depth, and with all else in the model that amplifies."""
         expected, precision = self.outputs[name], self.reference.precisions[name]
         if precision not in self._nudged:
-            self._nudged[precision] = self._run_nudged(_ROUNDING[precision][1])
+            self._nudged[precision] = self._run_nudged(ROUNDING_ERROR[precision])
         nudged, error = self._nudged[precision].get(name, expected), found.max_abs_error or 0
         noise = compare(name, nudged, expected, Tolerance(0, 0))
         if noise is None or not error <= _DEPTH * (noise.max_abs_error or 0) < np.inf:

@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphscope.backends.onnxruntime import nchwc
 from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import read_bytes
@@ -20,9 +18,9 @@ from graphscope.compiler.options import ENDS
 from graphscope.external.compiler_process import Tool, is_binary_onnx
 from graphscope.external.tracing import handed_over
 from graphscope.ir.graph import Graph
+from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.numerics.tolerance import is_finite
 from graphscope.ops.dialects import require_model
-from graphscope.request.inputs.matching import read_feeds
 from graphscope.request.inputs.seeded import TRIALS, seeded_feeds, with_advice_on_inputs
 from graphscope.request.sources import Request, load
 from graphscope.text.page import Page
@@ -56,7 +54,7 @@ class Verification(ExitStack):
                 self.suspect.blame(self.finding, self.expectation)
                 return
 
-    def explain(self, page: Page, look: Sequence[str] = ()) -> None:
+    def explain(self, page: Page, look: str = "") -> None:
         """`look` is the command that opens the trace."""
         if self.finding is not None:
             explain_finding(page, self.suspect.title, self.finding, look)
@@ -101,10 +99,9 @@ class Verification(ExitStack):
             return None
         options = self.request.options
         graph = as_asked(source, options)
-        feeds = read_feeds(graph, self.inputs)
-        for name in self.request.pipeline.byte_inputs(graph):
-            if getattr(feeds.get(name), "dtype", "") == "uint8":
-                feeds[name] = feeds[name].astype(np.float32)
+        feeds = read_feeds_widening_uint8(
+            graph, self.inputs, self.request.pipeline.byte_inputs(graph)
+        )
         if shapes := shapes_wanted(graph, bind_inputs(graph, feeds)):
             self.request = replace(self.request, options=replace(options, shapes=shapes))
         return feeds

@@ -252,3 +252,12 @@ def test_anonymise_reaches_into_functions_and_lists_of_numbers(verify, tmp_path)
     assert report["culprits"] == ["MatmulTransposeFusion"]
     written = b"".join(path.read_bytes() for path in (tmp_path / "out").iterdir())
     assert not [s for s in (b"secret", b"Hidden", np.float32(3.75).tobytes()) if s in written]
+
+
+def test_the_command_to_look_opens_the_culprit_at_the_sizes_of_the_inputs(cli, verify, tmp_path):
+    source = saved("g (float[n,3] x) => (y) { y = Abs(x) }")
+    np.savez("in.npz", x=floats(2, 5))
+    words = [source, "--inputs=in.npz", *plugin(tmp_path, RULE.format("Abs", 'm["x"]'))]
+    step = verify(*words)["step"]
+    wanted = f"graphscope tui m.onnx --plugin p.py --shape x=n,5 --at {step}"
+    assert wanted in cli("verify", *words, "--rtol", "0.01").out

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +19,10 @@ from graphscope.numerics.tolerance import Difference
 from graphscope.trace.lineage.history import provenance_of
 from graphscope.trace.model import Trace
 from graphscope.trace.query import op_counts
+from graphscope.verify.case import Case
 from graphscope.verify.finding import Finding, probable_intent
 from graphscope.verify.reference import Expectation
 from graphscope.verify.search import first_bad, smallest
-
-if TYPE_CHECKING:
-    from graphscope.verify.reduction import Case
 
 _MAX_FAULTS = 8  # that a workaround is sought for
 
@@ -179,7 +177,7 @@ class TheirCompiler:
         return any(step.name == name for step in filter(_shrinks, steps))
 
     def reduce(self, finding: Finding, expectation: Expectation) -> None:
-        from graphscope.verify.reduction import Case, reduce_with
+        from graphscope.verify.reduction import reduce_with
 
         if finding.smallest is None:
             reduce_with(self, finding, Case.of(expectation, as_loaded=self.as_loaded))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,16 +20,21 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
+from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import Header
+from graphscope.verify.case import Case
 from graphscope.verify.finding import Finding, probable_intent, source_ops
-from graphscope.verify.reference import Expectation, Feeds, Reference, Standard, plain_program
+from graphscope.verify.reference import (
+    Expectation,
+    Reference,
+    Standard,
+    plain_program,
+    probe_reference,
+)
 from graphscope.verify.search import first_bad
-from graphscope.verify.wrong_kernels import values_in, varying
-
-if TYPE_CHECKING:
-    from graphscope.verify.reduction import Case
+from graphscope.verify.wrong_kernels import varying
 
 # Not the model's fault: it needs what this runtime lacks.
 _LACKING = re.compile(
@@ -118,7 +122,6 @@ class OtherModel:
         from onnx import ModelProto
 
         from graphscope.formats.onnx.writer import model_from_graph
-        from graphscope.verify.reduction import Case
 
         whole, other = Case.of(expectation, as_loaded=self.as_loaded), self.other
         if isinstance(other, Graph) and (self._file is None or other.source.files[1:]):
@@ -172,7 +175,7 @@ def _counterparts(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
 
 def _region(
     trace: Trace, step: Step, feeds: Feeds, standard: Standard
-) -> tuple[list[Graph], Mapping[str, Any]]:
+) -> tuple[list[Graph], Feeds]:
     """The step's ops before it and after it, with the same inputs and outputs."""
     graphs = trace.at(step.number - 1), trace.at(step.number)
     keys = [change.key for change in step.changes if change.table == "op"]
@@ -186,5 +189,5 @@ def _region(
     kept = [op for op in sides[0] if op.computes and op in graphs[1]]
     outputs = [value for op in kept for value in op.outputs if value and graphs[0].is_used(value)]
     parts = [extract(g, ops, inputs, outputs) for g, ops in zip(graphs, sides, strict=True)]
-    values = values_in(graphs[0], inputs, feeds, standard)
-    return parts, {slot_name(value): values[slot_name(value)] for value in inputs}
+    data = probe_reference(graphs[0], inputs, feeds, standard)
+    return parts, {slot_name(value): data[value] for value in inputs}

@@ -12,7 +12,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from graphscope.backends.hosts import HOSTS
 from graphscope.base.errors import GraphscopeWarning
@@ -31,13 +31,11 @@ from graphscope.numerics.tolerance import Difference, Symptom
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
 from graphscope.trace.recorder import record_pipeline
+from graphscope.verify.case import Case
 from graphscope.verify.finding import Finding, probable_intent, source_ops
 from graphscope.verify.reference import Expectation
 from graphscope.verify.search import first_bad
 from graphscope.verify.wrong_kernels import wrong_ops
-
-if TYPE_CHECKING:
-    from graphscope.verify.reduction import Case
 
 _RETYPED = re.compile(r"it would change the result of .* from (\S+).* to (\S+)")
 
@@ -134,7 +132,7 @@ class OurCompiler:
                     yield ["--disable", name], {"disable": [*options.disable, name]}
 
     def reduce(self, finding: Finding, expectation: Expectation) -> None:
-        from graphscope.verify.reduction import Case, reduce_with
+        from graphscope.verify.reduction import reduce_with
 
         reduce_with(self, finding, Case.of(expectation, as_loaded=self.as_loaded))
 

@@ -1,0 +1,39 @@
+"""The untouched model of a trace, with which the values of later steps are compared."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from graphscope.compiler.pipeline import ASKED_FOR
+from graphscope.ir.records import Op
+from graphscope.trace.model import Trace
+
+
+def untouched_position(trace: Trace) -> int:
+    """After the passes that only say which model is meant."""
+    return max((run.end for run in trace.passes if run.name in ASKED_FOR), default=0)
+
+
+def counterpart(trace: Trace, value: int, position: int) -> int | None:
+    """The value of the untouched model whose readers this one has taken over, if there is one."""
+    start = untouched_position(trace)
+    first = trace.at(start).store.values
+    for step in reversed(trace.steps[start:position]):
+        if value in first:
+            break
+        if not any(c.key == value and c.table == "value" and not c.before for c in step.changes):
+            continue
+        ops = [(c.before, c.after) for c in step.changes if c.table == "op"]
+        rewired = (
+            was
+            for old, new in ops
+            if isinstance(old, Op)
+            and isinstance(new, Op)
+            and replace(old, inputs=new.inputs) == new
+            for was, now in zip(old.inputs, new.inputs, strict=False)
+            if now == value
+        )
+        if (older := next(rewired, None)) is None:
+            return None
+        value = older
+    return value if value in first else None
