@@ -65,22 +65,18 @@ def _against(page: Page, array: Array, expected: Any, tolerance: Tolerance) -> A
     if array.dtype.kind not in "OUc" and expected.dtype.kind not in "OUc":
         array, expected = (each.astype(np.float64) for each in (array, expected))
     found = compare("it", array, expected, tolerance)
+    if found:
+        page.paragraph(f"≠ {found.text}", "bad", lead)
     if array.shape != expected.shape or array.dtype != np.float64:
-        verdict = (
-            (f"≠ {found.text}", "bad") if found else ("= the same in the untouched model", "good")
-        )
-        page.paragraph(*verdict, lead)
+        if not found:
+            page.paragraph("= the same in the untouched model", "good", lead)
         return None
     with np.errstate(all="ignore"):
         same = (array == expected) | (np.isnan(array) & np.isnan(expected))
         errors: Array = np.where(same, 0, array - expected)
-    if found:
-        page.paragraph(f"≠ {found.text}", "bad", lead)
-    elif same.all():
-        page.paragraph("= exactly as in the untouched model", "good", lead)
-    else:
-        text = f"= as in the untouched model, to within {_number(np.abs(errors).max())}"
-        page.paragraph(text, "good", lead)
+    if not found:
+        close = f"= as in the untouched model, to within {_number(np.abs(errors).max(initial=0))}"
+        page.paragraph("= exactly as in the untouched model" if same.all() else close, "good", lead)
     return errors
 
 

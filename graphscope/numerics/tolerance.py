@@ -78,10 +78,8 @@ def compare(
         text = f"{name} is {dtype_name(actual)}, and should be {dtype_name(expected)}"
         return Difference("dtype", text, name)
     if actual.shape != expected.shape:
-        shapes = format_shape(actual.shape), format_shape(expected.shape)
-        return Difference(
-            "shape", "{} has shape {}, and should have {}".format(name, *shapes), name
-        )
+        found, wanted = format_shape(actual.shape), format_shape(expected.shape)
+        return Difference("shape", f"{name} has shape {found}, and should have {wanted}", name)
     if tolerance is None:
         return None
     wrong, errors = _wrong(actual, expected, tolerance)
@@ -90,19 +88,11 @@ def compare(
     at = np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)
     count = f"{wrong.sum():,} of {plural(wrong.size, 'element')}"
     place = f"at {list(map(int, at))} " if at else ""
-    text = (
-        f"{name} is wrong in {count}: {place}it is {_show(actual[at])}, not {_show(expected[at])}"
-    )
+    example = f"{place}it is {_show(actual[at])}, not {_show(expected[at])}"
     sizes = np.abs(_numbers(expected)) if is_float(expected) else np.array(np.inf)
     error, largest = float(errors.max()), sizes.max(where=~np.isnan(sizes), initial=0)
-    return Difference(
-        "values",
-        text,
-        name,
-        error,
-        count=int(wrong.sum()),
-        gross=bool(error > largest or error == np.inf),
-    )
+    text, gross = f"{name} is wrong in {count}: {example}", bool(error > largest or error == np.inf)
+    return Difference("values", text, name, error, count=int(wrong.sum()), gross=gross)
 
 
 def _wrong(actual: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, Array]:

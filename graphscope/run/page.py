@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from graphscope.ir.graph import Graph
-from graphscope.ir.types import Type, dtype_name, format_bytes, format_type, plural
-from graphscope.ops.runtime.batches import detector_of
-from graphscope.run.detections import list_detections
+from graphscope.ir.types import Array, Type, dtype_name, format_bytes, format_type, plural
+from graphscope.ops.runtime.batches import detections_in, detector_of
 from graphscope.run.profile import IslandCost
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
+
+_MAX_DETECTIONS = 20
 
 
 def explain_run(
@@ -24,9 +25,24 @@ def explain_run(
     ]
     page.table(rows)
     for op in (op for op in graph.outputs() if detector_of(graph, op)):
-        list_detections(page, op.name, arrays[op.name])
+        _list_detections(page, op.name, arrays[op.name])
     if costs:
         _explain_costs(page, costs)
+
+
+def _list_detections(page: Page, name: str, result: Array) -> None:
+    """The best of all images, since the rows come by label."""
+    found = detections_in(result).astype(float)
+    page.heading(f"{name}: {plural(len(found), 'detection') if len(found) else 'nothing found'}")
+    best = found[np.argsort(-found[:, 2], kind="stable")[:_MAX_DETECTIONS]]
+    rows = [
+        [f"{image:.0f}", f"{label:.0f}", *(f"{number:.3f}" for number in rest)]
+        for image, label, *rest in best[np.argsort(best[:, 0], kind="stable")].tolist()
+    ]
+    if rows:
+        page.table(rows, range(7), header=("image", "label", "score", "x0", "y0", "x1", "y1"))
+    if len(found) > len(rows):
+        page.paragraph(f"… and {len(found) - len(rows):,} with lower scores; -o saves all.", "wire")
 
 
 def _explain_costs(page: Page, costs: Sequence[IslandCost]) -> None:

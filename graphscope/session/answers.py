@@ -114,11 +114,10 @@ class Answers:
 
     def run(self, position: int) -> Iterator[str]:
         yield "Running"
-        program = Program(
-            runnable_graph(self._trace, position), self._request.backends_for(self._trace)
-        )
+        graph = runnable_graph(self._trace, position)
+        program = Program(graph, self._request.backends_for(self._trace))
         results, costs = profile(program, self._feeds_at(position))
-        explain_run(self.page, program.graph, dict(flattened(results)), costs)
+        explain_run(self.page, graph, dict(flattened(results)), costs)
 
     def try_options(self, changes: Mapping[str, Any]) -> Iterator[str]:
         yield "Compiling with the change"

@@ -11,6 +11,7 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 from onnx.inliner import inline_local_functions
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.formats.onnx.limits import all_nodes
 from graphscope.ir.types import Array
 from graphscope.verify.case import Case
 from graphscope.verify.reduction import bodies
@@ -28,9 +29,8 @@ def anonymise(case: Case, fails: Callable[[Case], bool]) -> tuple[Case, list[str
         except GraphscopeError:
             return False
 
-    if survives(
-        plain := replace(case, model=_plain(case.model), other=case.other and _plain(case.other))
-    ):
+    plain = replace(case, model=_plain(case.model), other=case.other and _plain(case.other))
+    if survives(plain):
         case = plain
     renamed = _renamed(case)
     case, stayed = (renamed, []) if survives(renamed) else (case, ["all names"])
@@ -45,32 +45,25 @@ def anonymise(case: Case, fails: Callable[[Case], bool]) -> tuple[Case, list[str
 def _plain(model: ModelProto) -> ModelProto:
     """With no functions, and with lists of numbers as tensors, all its data is within reach."""
     model = _copy(inline_local_functions(model) if model.functions else model)
-    nodes = [node for graph in _graphs(model) for node in graph.node]
+    nodes = list(all_nodes(model.graph.node))
     for node in (node for node in nodes if node.op_type == "Constant"):
         for each in (each for each in node.attribute if each.floats or each.ints):
             data = np.array(each.floats, np.float32) if each.floats else np.array(each.ints)
             each.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(data)))
     used = {"", "ai.onnx", *(node.domain for node in nodes)}
-    opsets = [each for each in model.opset_import if each.domain in used]
-    return ModelProto(
-        ir_version=model.ir_version,
-        opset_import=opsets,
-        graph=model.graph,
-        functions=model.functions,
-    )
+    for unused in [each for each in model.opset_import if each.domain not in used]:
+        model.opset_import.remove(unused)
+    return model
 
 
 def _beyond_reach(model: ModelProto) -> Iterator[str]:
     if model.functions:
         yield "its local functions"
-    for graph in _graphs(model):
-        if graph.sparse_initializer:
-            yield "its sparse weights"
-        for node in (node for node in graph.node if node.op_type == "Constant"):
-            if any(
-                each.name not in ("value", "value_float", "value_int") for each in node.attribute
-            ):
-                yield f"the values of {node.output[0]}"
+    if any(graph.sparse_initializer for graph in _graphs(model)):
+        yield "its sparse weights"
+    for node in (node for node in all_nodes(model.graph.node) if node.op_type == "Constant"):
+        if {each.name for each in node.attribute} - {"value", "value_float", "value_int"}:
+            yield f"the values of {node.output[0]}"
 
 
 def _graphs(model: ModelProto) -> Iterator[GraphProto]:
@@ -81,10 +74,8 @@ def _graphs(model: ModelProto) -> Iterator[GraphProto]:
 
 
 def _copy(model: ModelProto) -> ModelProto:
-    copy = ModelProto(
-        ir_version=model.ir_version, opset_import=model.opset_import, graph=model.graph
-    )
-    copy.functions.extend(model.functions)
+    copy = ModelProto(ir_version=model.ir_version, graph=model.graph, functions=model.functions)
+    copy.opset_import.extend(model.opset_import)
     return copy
 
 
@@ -145,9 +136,9 @@ def _scrambled(case: Case, kept: Collection[str]) -> Case:
     def noise(name: str, data: Any) -> Any:
         if name in kept or not _is_data(data):
             return data
-        return (
-            [noise(name, each) for each in data] if isinstance(data, list) else _like(data, random)
-        )
+        if isinstance(data, list):
+            return [noise(name, each) for each in data]
+        return _like(data, random)
 
     for name, tensor in _stored(model):
         data = numpy_helper.to_array(tensor)

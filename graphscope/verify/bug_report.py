@@ -85,17 +85,16 @@ def write_bug_report(
     numbers = {"rtol": f"{tolerance.rtol:g}", "atol": f"{max(floors, default=0):.2g}"}
     items = _ITEMS if expected.keys() - steady.keys() else ""
     test = _TEST.substitute(numbers, run=source, items=items, escaped=ascii(escaped))
+    if "contextlib." not in test:
+        test = test.replace("import contextlib\n", "")
     title = "against.onnx" if case.other else suspect.title
+    report = finding_markdown(title, finding, difference, case, stayed if anonymous else None)
     files = {
         **_copies(folder, [Path(path) for path in needed]),
         **({"against.onnx": case.other.SerializeToString()} if case.other else {}),
         "model.onnx": case.model.SerializeToString(),
-        "test_repro.py": (
-            test if "contextlib." in test else test.replace("import contextlib\n", "")
-        ).encode(),
-        "report.md": finding_markdown(
-            title, finding, difference, case, stayed if anonymous else None
-        ).encode(),
+        "test_repro.py": test.encode(),
+        "report.md": report.encode(),
     }
     check_folder(folder, [*suspect.sources, *map(Path, needed)], [*FILES, *files])
     with _whole_report(folder) as staged:

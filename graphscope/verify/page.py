@@ -6,6 +6,7 @@ import math
 import platform
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -39,7 +40,6 @@ _ROLES = {
     "model": "{}",
 }
 _LABEL_WIDTH = 12
-_LARGEST_FLOAT = 1.7976931348623157e308
 
 
 def explain_finding(page: Page, title: str, finding: Finding, look: str) -> None:
@@ -51,9 +51,8 @@ def explain_finding(page: Page, title: str, finding: Finding, look: str) -> None
     if finding.role != "model":
         field("culprit", culprit_phrase(finding), "text!")
     if finding.step is not None and finding.role != "model":
-        place = (
-            f", at {finding.step.source}" if finding.step.source and finding.role == "rule" else ""
-        )
+        source = finding.step.source if finding.role == "rule" else None
+        place = f", at {source}" if source else ""
         field("step", f"{finding.step.number}, in {finding.pass_name}{place}")
     if finding.ops:
         names = [f"{op.name} ({op.kind})" for op in finding.ops]
@@ -114,7 +113,7 @@ def finding_report(finding: Finding | None) -> dict[str, Any]:
         "step": finding.step and finding.step.number,
         "ops": [op.name for op in finding.ops],
         # JSON has no infinity.
-        "max_abs_error": _LARGEST_FLOAT if error is not None and math.isinf(error) else error,
+        "max_abs_error": error and min(error, sys.float_info.max),
         "workaround": list(finding.workaround),
     }
 
@@ -149,9 +148,8 @@ def finding_markdown(
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     for tensor in (each for each in model.graph.initializer if math.prod(each.dims) > 16):
-        tensor.CopyFrom(
-            onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
-        )
+        empty = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+        tensor.CopyFrom(empty)
     lines = onnx.printer.to_text(model).splitlines()
     page.figure([[Span(line[:200])] for line in [*lines[:60], *["…"] * (len(lines) > 60)]])
     headline = _HEADLINES[difference.symptom].lower()

@@ -14,6 +14,7 @@ import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.formats.onnx.limits import all_nodes, function_key
 from graphscope.ir.types import dtype_name
 from graphscope.ops.proto import proto_text, type_to_proto
 from graphscope.verify.case import Case
@@ -58,11 +59,9 @@ class _Cutter:
 
     def upstream(self, output: str) -> list[NodeProto]:
         nodes = self.whole.nodes
-        flow = nx.DiGraph({output: []})
-        flow.add_edges_from(
-            (x, y) for node in nodes for x in _reads(node) for y in node.output if y
-        )
-        needed = {output, *nx.ancestors(flow, output)}
+        operands = {name: list(_reads(node)) for node in nodes for name in node.output if name}
+        flow = nx.from_dict_of_lists({output: []} | operands, nx.DiGraph)
+        needed = {output, *nx.descendants(flow, output)}
         return [node for node in nodes if not needed.isdisjoint(node.output)]
 
     def cut(self, nodes: Sequence[NodeProto]) -> Case | None:
@@ -71,26 +70,20 @@ class _Cutter:
         made = dict.fromkeys(name for node in nodes for name in node.output if name)
         declared = {each.name: each for each in old.output}
         given = [name for name in reads if name in self.computed and name not in made]
-        ends = [
-            name for name in made if name in declared or (name in self.read and name not in reads)
-        ]
-        if not all(
-            isinstance(self.values[name], np.ndarray) for name in {*given, *ends} - {*declared}
-        ):
+        read_outside = self.read - reads.keys()
+        outputs = [name for name in made if name in declared or name in read_outside]
+        untyped = {*given, *outputs} - declared.keys()
+        if not all(isinstance(self.values[name], np.ndarray) for name in untyped):
             return None
-        constants = [
-            node for node in old.node if node.op_type == "Constant" and node.output[0] in reads
-        ]
+        constants = (node for node in old.node if node.op_type == "Constant")
         graph = helper.make_graph(
-            [*constants, *nodes],
+            [*(node for node in constants if node.output[0] in reads), *nodes],
             old.name or "graph",
             [*(each for each in old.input if each.name in reads), *map(self._info, given)],
-            [declared.get(name) or self._info(name) for name in ends],
+            [declared.get(name) or self._info(name) for name in outputs],
             [each for each in old.initializer if each.name in reads],
-            value_info=[each for each in old.value_info if each.name in made.keys() - ends],
-            sparse_initializer=[
-                each for each in old.sparse_initializer if each.values.name in reads
-            ],
+            value_info=[each for each in old.value_info if each.name in made.keys() - outputs],
+            sparse_initializer=[t for t in old.sparse_initializer if t.values.name in reads],
         )
         part = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=graph)
         part.functions.extend(_called(model, nodes))
@@ -103,13 +96,10 @@ class _Cutter:
 
 
 def _called(model: ModelProto, nodes: Sequence[NodeProto]) -> list[FunctionProto]:
-    pending, kinds = list(nodes), set()
-    for node in pending:
-        pending += [inner for body in bodies(node) for inner in body.node]
-        if (kind := (node.domain, node.op_type)) not in kinds:
-            kinds.add(kind)
-            pending += [n for f in model.functions if (f.domain, f.name) == kind for n in f.node]
-    return [each for each in model.functions if (each.domain, each.name) in kinds]
+    callers = [("root", nodes), *((function_key(f), f.node) for f in model.functions)]
+    calls = {key: list(map(function_key, all_nodes(body))) for key, body in callers}
+    called = nx.descendants(nx.from_dict_of_lists(calls, nx.DiGraph), "root")
+    return [each for each in model.functions if function_key(each) in called]
 
 
 def _reads(node: NodeProto) -> Iterator[str]:

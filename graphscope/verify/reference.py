@@ -73,9 +73,8 @@ def _precisions(graph: Graph, least: str) -> dict[str, str]:
         ranks = [order.index(each) for each in order if each in {*dtypes, least}]
         ranks += [narrowest[value] for value in op.inputs if value in narrowest]
         narrowest |= {value: min(ranks) for value in op.outputs if value is not None}
-    return {
-        op.name: order[narrowest.get(op.inputs[0], order.index(least))] for op in graph.outputs()
-    }
+    results = {op.name: op.inputs[0] for op in graph.outputs()}
+    return {name: order[narrowest.get(v, order.index(least))] for name, v in results.items()}
 
 
 def plain_program(graph: Graph, standard: Standard) -> Program:
@@ -119,9 +118,8 @@ class Expectation:
     def _difference(self, name: str, actual: Mapping[str, Any]) -> Difference | None:
         if name not in actual:
             others = ", ".join(repr(each) for each in actual if each not in self.outputs)
-            return Difference(
-                "error", f"the output {name!r} is missing" + (others and f"; it has {others}"), name
-            )
+            text = f"the output {name!r} is missing" + (others and f"; it has {others}")
+            return Difference("error", text, name)
         expected, standard = self.outputs[name], self.reference.standard
         tolerance = self.reference.tolerance(name)
         if detector := self._detectors[name]:
@@ -132,17 +130,12 @@ class Expectation:
             if is_finite(expected) and not is_finite(actual[name]):
                 return found
             return compare(name, actual[name], expected, None) if self.random[name] else None
-        if (
-            found is None
-            or found.max_abs_error is None
-            or (standard.rtol, standard.atol) != (None, None)
-        ):
+        is_default = standard.rtol is None and standard.atol is None
+        if found is None or found.max_abs_error is None or not is_default:
             return found
-        return self._unless_rounding(found, name, tolerance)
+        return self._unless_rounding(found, name)
 
-    def _unless_rounding(
-        self, found: Difference, name: str, tolerance: Tolerance
-    ) -> Difference | None:
+    def _unless_rounding(self, found: Difference, name: str) -> Difference | None:
         """See how far the output moves when the inputs and weights are off by a rounding. That
         grows with depth, and with all else in the model that amplifies."""
         expected, precision = self.outputs[name], self.reference.precisions[name]
@@ -152,6 +145,7 @@ class Expectation:
         noise = compare(name, nudged, expected, Tolerance(0, 0))
         if noise is None or not error <= _DEPTH * (noise.max_abs_error or 0) < np.inf:
             return found
+        tolerance = self.reference.tolerance(name)
         smooth = isinstance(expected, np.ndarray) and is_float(expected)
         if smooth and error <= 100 * tolerance.rtol * max(scale_of(expected), 0.01):
             return None

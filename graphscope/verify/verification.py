@@ -59,9 +59,8 @@ class Verification(ExitStack):
         if self.finding is not None:
             explain_finding(page, self.suspect.title, self.finding, look)
         else:
-            explain_right(
-                page, self.suspect.title, self.expectation, 0 if self.inputs else self.trials
-            )
+            trials = 0 if self.inputs else self.trials
+            explain_right(page, self.suspect.title, self.expectation, trials)
 
     def _prepare(self) -> Reference:
         request, standard = self.request, self.standard

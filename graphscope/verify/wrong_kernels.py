@@ -8,23 +8,21 @@ from functools import partial
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import Op
-from graphscope.numerics.probe import Feeds, build_as_placed
+from graphscope.numerics.probe import build_as_placed
 from graphscope.plugin import Backend
-from graphscope.verify.reference import Reference, Standard, probe_reference
+from graphscope.verify.reference import Expectation, Reference, probe_reference
 
 
 def wrong_ops(
-    graph: Graph, keys: Sequence[int], backends: Sequence[Backend], feeds: Feeds, standard: Standard
+    graph: Graph, keys: Sequence[int], backends: Sequence[Backend], expectation: Expectation
 ) -> list[int]:
-    ops = [graph.op(key) for key in keys]
+    ops, standard = [graph.op(key) for key in keys], expectation.reference.standard
     operands = varying(graph, [value for op in ops for value in op.inputs])
-    data = probe_reference(graph, operands, feeds, standard)
+    data = probe_reference(graph, operands, expectation.feeds, standard)
 
     def is_wrong(op: Op) -> bool:
-        inputs, outputs = (
-            varying(graph, op.inputs),
-            [v for v in op.outputs if v and graph.is_used(v)],
-        )
+        inputs = varying(graph, op.inputs)
+        outputs = [value for value in op.outputs if value and graph.is_used(value)]
         alone = extract(graph, [op], inputs, outputs)
         given = {slot_name(value): data[value] for value in inputs}
         program = build_as_placed(graph, backends, alone)

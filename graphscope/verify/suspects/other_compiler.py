@@ -59,18 +59,15 @@ class TheirCompiler:
     def blame(self, finding: Finding, expectation: Expectation) -> None:
         tool = self.tool
         finding.culprits, finding.role = [tool.name], "kernel"
-        bare = (
-            self.check(expectation, list(self._switches)) if self._switches else finding.difference
-        )
+        everything = list(self._switches)
+        bare = self.check(expectation, everything) if everything else finding.difference
         if bare and bare.symptom == "error" and not tool.compiler.has_kernels:
             text = f"ONNX Runtime does not run it as it is, so {tool.name} cannot be judged"
             raise GraphscopeError(f"{self.graph.source.name}: {text} ({bare.text}).")
         if not finding.difference.is_like(bare):
             passes, rules = self._smallest_set(expectation, finding.difference, [])
-            finding.culprits = [
-                *rules,
-                *(p for p in passes[::-1] if not (rules and self._switches[p])),
-            ]
+            whole_passes = [name for name in passes if not (rules and self._switches[name])]
+            finding.culprits = [*rules, *reversed(whole_passes)]
             finding.role, finding.pass_name = "rule" if rules else "pass", passes[-1]
             self._guilty_alone = self._all_but(passes, rules)
             self._last_straw = [self._straw(passes, rules)]
@@ -144,13 +141,10 @@ class TheirCompiler:
         self.reduce(finding, expectation)
         assert finding.smallest is not None
         names = {name for node in finding.smallest.nodes for name in (node.name, *node.output)}
-        calls = tuple(f"{name}/" for name in names if name)  # of functions, which we inline
-        is_call = bool(finding.smallest.model.functions)
-        finding.ops = [
-            op
-            for op in self.graph.ops(ROOT)
-            if names & self._names_of(op) or (is_call and op.name.startswith(calls))
-        ]
+        # Our reader inlines functions, and names their ops after the call.
+        calls = tuple(f"{name}/" for name in names if name and finding.smallest.model.functions)
+        ops = self.graph.ops(ROOT)
+        finding.ops = [op for op in ops if names & self._names_of(op) or op.name.startswith(calls)]
 
     def _names_of(self, op: Op) -> set[str]:
         """Some compilers call an op after its result."""
@@ -166,9 +160,8 @@ class TheirCompiler:
         names = {name for op in (*ops, *inner) if op.computes for name in self._names_of(op)}
         provenance = provenance_of(trace, len(trace.steps))
         for step in trace.steps:
-            sources = (
-                each for key in step.about for each in provenance.ancestry(trace.known_ops[key])
-            )
+            subjects = (trace.known_ops[key] for key in step.about)
+            sources = (each for op in subjects for each in provenance.ancestry(op))
             if step.outcome == "failed" or any(op.name in names for op in sources):
                 yield step
 
@@ -193,11 +186,8 @@ class TheirCompiler:
         if finding.role == "suspect":
             return difference if self._is_fused_by(finding.culprits[0], case) else None
         if not self._last_straw:  # it fails with every pass off, or has none to turn off
-            return (
-                difference
-                if not self._switches or wanted.is_like(with_off(self._switches))
-                else None
-            )
+            same = not self._switches or wanted.is_like(with_off(self._switches))
+            return difference if same else None
         cured = [*self._guilty_alone, *self._last_straw]
         same = wanted.is_like(with_off(self._guilty_alone)) and not wanted.is_like(with_off(cured))
         return difference if same else None

@@ -22,6 +22,7 @@ from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
+from graphscope.request.inputs.seeded import required_inputs
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import Header
 from graphscope.verify.case import Case
@@ -36,6 +37,7 @@ from graphscope.verify.reference import (
 from graphscope.verify.search import first_bad
 from graphscope.verify.wrong_kernels import varying
 
+_GraphOrError = Graph | GraphscopeError  # an error if the file is ONNX, but not a valid model
 # Not the model's fault: it needs what this runtime lacks.
 _LACKING = re.compile(
     r"not a registered|Could not find an impl|IR version|Current official support"
@@ -50,13 +52,7 @@ def run(path, feeds):
 
 class OtherModel:
     def __init__(
-        self,
-        tool: Tool,
-        graph: Graph,
-        name: str,
-        other: Graph | GraphscopeError,
-        *,
-        as_loaded: bool,
+        self, tool: Tool, graph: Graph, name: str, other: _GraphOrError, *, as_loaded: bool
     ) -> None:
         """`other` is an error if the file is ONNX, but not a valid model."""
         self.tool, self.graph, self.title, self.other = tool, graph, name, other
@@ -72,14 +68,12 @@ class OtherModel:
     def check(self, expectation: Expectation) -> Difference | None:
         return expectation.judge(lambda: self._run(self.other, self._file, expectation))
 
-    def _run(
-        self, other: Graph | GraphscopeError, file: Path | None, expectation: Expectation
-    ) -> Feeds:
+    def _run(self, other: _GraphOrError, file: Path | None, expectation: Expectation) -> Feeds:
         """The file itself where possible, as our reader forgives what a runtime does not."""
         if isinstance(other, GraphscopeError):
             raise ToolFailed(one_line(other).removeprefix(f"{self.title}: "))
         graph, given = expectation.graph, expectation.feeds
-        inputs = _counterparts(_required(graph), _required(other))
+        inputs = _counterparts(required_inputs(graph), required_inputs(other))
         feeds = {inputs.get(name, name): data for name, data in given.items()}
         feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
         try:
@@ -149,7 +143,7 @@ class OtherModel:
         return _REPRO, ()
 
 
-def _has_half(graph: Graph | GraphscopeError) -> bool:
+def _has_half(graph: _GraphOrError) -> bool:
     """By the numbers too, since a converter or a reader may widen the weights again."""
     if not isinstance(graph, Graph):
         return False
@@ -160,10 +154,6 @@ def _has_half(graph: Graph | GraphscopeError) -> bool:
     with np.errstate(over="ignore"):
         arrays = (each.array() for each in weights)
         return bool(weights) and all(np.array_equal(w, w.astype(np.float16)) for w in arrays)
-
-
-def _required(graph: Graph) -> list[Op]:
-    return [op for op in graph.inputs() if "default" not in op.attrs]
 
 
 def _counterparts(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
@@ -178,10 +168,8 @@ def _region(
 ) -> tuple[list[Graph], Feeds]:
     """The step's ops before it and after it, with the same inputs and outputs."""
     graphs = trace.at(step.number - 1), trace.at(step.number)
-    keys = [change.key for change in step.changes if change.table == "op"]
-    sides = [
-        [graph.op(key) for key in keys if isinstance(key, int) and key in graph] for graph in graphs
-    ]
+    keys = [c.key for c in step.changes if c.table == "op" and isinstance(c.key, int)]
+    sides = [[graph.op(key) for key in keys if key in graph] for graph in graphs]
     sides = [[op for op in ops if op.body == ROOT and not op.is_a(CONSTANT)] for ops in sides]
     made = {value for ops in sides for op in ops for value in op.outputs}
     reads = (varying(g, op.inputs) for g, ops in zip(graphs, sides, strict=True) for op in ops)

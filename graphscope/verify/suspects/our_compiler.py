@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,11 +20,7 @@ from graphscope.compiler.driver import drive
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import ASKED_FOR, Pipeline, plan
 from graphscope.compiler.program import Program
-from graphscope.ir.decisions import (
-    as_assignment,
-    as_merge,
-    placing_backend,
-)
+from graphscope.ir.decisions import as_assignment, as_merge, placing_backend
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference, Symptom
@@ -47,16 +43,15 @@ class OurCompiler:
         self.graph, self.pipeline, self.as_loaded = graph, pipeline, as_loaded
         self.sources = graph.source.files
         self.trace: Trace = record_pipeline(graph, pipeline)
-        self._end: Program | None = None
 
     def check(self, expectation: Expectation) -> Difference | None:
         if self.trace.error is not None:
             return _failure(self.trace.steps[-1])
-        return expectation.judge(lambda: self._final().run(expectation.feeds))
+        return expectation.judge(lambda: self._program.run(expectation.feeds))
 
-    def _final(self) -> Program:
-        self._end = self._end or Program(self.trace.at("end"), self.pipeline.backends)
-        return self._end
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.trace.at("end"), self.pipeline.backends)
 
     def blame(self, finding: Finding, expectation: Expectation) -> None:
         self._locate(finding, expectation)
@@ -80,16 +75,12 @@ class OurCompiler:
 
             return sought.is_outdone_by(expectation.judge(run, sought.output))
 
-        applied = (
-            [s for s in run.steps if s.outcome == "applied"]
-            for run in trace.passes
-            if run.name not in ASKED_FOR
-        )
-        *earlier, last = [steps for steps in applied if steps] or [trace.steps[-1:]]
+        runs = (run for run in trace.passes if run.name not in ASKED_FOR)
+        applied = ([step for step in run.steps if step.outcome == "applied"] for run in runs)
+        *earlier, last = [each for each in applied if each] or [trace.steps[-1:]]
         # Pass by pass, in order, since a later step can hide an earlier one's fault.
-        steps = (
-            trace.steps[-1:] if trace.error else next((s for s in earlier if is_bad(s[-1])), last)
-        )
+        bad_passes = (each for each in earlier if is_bad(each[-1]))
+        steps = trace.steps[-1:] if trace.error else next(bad_passes, last)
         if not steps:
             return
         step = finding.step = first_bad(steps, is_bad)
@@ -100,10 +91,8 @@ class OurCompiler:
         elif step.outcome == "applied" and (backend := placing_backend(step)):
             finding.culprits, finding.role = [backend], "backend"
         if as_assignment(step) and step.outcome == "applied":
-            backends, standard = self.pipeline.backends, expectation.reference.standard
-            wrong = wrong_ops(
-                trace.at(step.number), step.about, backends, expectation.feeds, standard
-            )
+            graph, backends = trace.at(step.number), self.pipeline.backends
+            wrong = wrong_ops(graph, step.about, backends, expectation)
             finding.role = "kernel" if wrong else "backend"
             finding.ops = source_ops(trace, replace(step, about=tuple(wrong) or step.about))
         if finding.pass_name == "convert-precision" and finding.difference.symptom == "values":
@@ -124,11 +113,9 @@ class OurCompiler:
                 words = [word for name in place for word in ("--place", f"{name}={host}")]
                 yield words, {"place": {**(options.place or {}), **place}}
         if not as_assignment(step) and not (as_merge(step) and finding.role == "backend"):
+            known = {*self.trace.header.rules, *(each.name for each in self.pipeline.passes)}
             for name in dict.fromkeys([*finding.culprits, str(finding.pass_name)]):
-                if name in (
-                    *self.trace.header.rules,
-                    *(each.name for each in self.pipeline.passes),
-                ):
+                if name in known:
                     yield ["--disable", name], {"disable": [*options.disable, name]}
 
     def reduce(self, finding: Finding, expectation: Expectation) -> None:
@@ -157,9 +144,7 @@ class OurCompiler:
 
         place = {key: each for key, each in (options.place or {}).items() if present(key)}
         islands = {key: each for key, each in (options.islands or {}).items() if present(key)}
-        kept = {
-            name: getattr(options, name) for name in ("backends", "disable", "support", "fusion")
-        }
+        kept = {k: getattr(options, k) for k in ("backends", "disable", "support", "fusion")}
         return Options(plugins=self.pipeline.plugins, place=place, islands=islands, **kept)
 
     def repro(self, case: Case) -> tuple[str, Sequence[str]]:
@@ -168,11 +153,8 @@ class OurCompiler:
         files = [os.fspath(s) for s in specs if isinstance(s, str | Path) and Path(s).is_file()]
         folders = {Path(file).resolve().parent for file in files if file.endswith(".py")}
         imported = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-        files += [
-            file
-            for file in imported
-            if file and Path(file).parent in folders and Path(file).name != "__init__.py"
-        ]
+        helpers = (file for file in imported if file and Path(file).parent in folders)
+        files += [file for file in helpers if Path(file).name != "__init__.py"]
         keywords = {name: value for name, value in options.summary().items() if value}
         source = f"""
 def run(path, feeds):
