@@ -1,4 +1,4 @@
-"""`verify --reduce` on a fault buried in 200 ops, beside a `verify` that finds nothing."""
+"""Time `verify --reduce` on a fault buried in 200 ops, beside a `verify` that finds nothing."""
 
 import subprocess
 import sys
@@ -12,23 +12,27 @@ from harness import medians, report, timed
 LIVE = Path(__file__).parent.parent / "tests/data/live"
 
 
-def seconds(code: int, *words: object) -> float:
+def time_verify(code: int, *words: object) -> float:
+    """Time `graphscope verify` with these arguments, and check its exit code."""
     command = [sys.executable, "-m", "graphscope", "verify", *map(str, words)]
     time, done = timed(lambda: subprocess.run(command, capture_output=True))
     assert done.returncode == code, done.stderr
     return time
 
 
-def reduction(case: Path) -> bool:
-    """The clean run is of the same model through our compiler, which gets it right."""
+def bench_reduction(case: Path) -> bool:
+    """Report how much longer reducing takes than a clean run; return whether that is in bounds.
+
+    The clean run is of the same model through our compiler, which gets it right.
+    """
     given = [case / "model.onnx", "--inputs", case / "inputs.npz"]
     with tempfile.TemporaryDirectory() as folder:
-        reducing = partial(seconds, 1, *given, "--with", "onnxruntime", "--reduce", folder)
-        clean, reduced = medians(3, partial(seconds, 0, *given), reducing)
+        reducing = partial(time_verify, 1, *given, "--with", "onnxruntime", "--reduce", folder)
+        clean, reduced = medians(3, partial(time_verify, 0, *given), reducing)
         size = len(onnx.load(Path(folder, "model.onnx")).graph.node)
     detail = f"to {size} nodes in {reduced:.1f} s, against {clean:.1f} s"
     return report(f"reduce over verify, {case.name}", reduced / clean, detail, most=30)
 
 
 if __name__ == "__main__":
-    sys.exit(not all([reduction(case) for case in sorted(LIVE.glob("*-buried"))]))
+    sys.exit(not all([bench_reduction(case) for case in sorted(LIVE.glob("*-buried"))]))

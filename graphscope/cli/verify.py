@@ -1,4 +1,4 @@
-"""`graphscope verify`."""
+"""The command `graphscope verify`."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import files_of
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
-from graphscope.verify.bug_report import check_folder, write_bug_report
-from graphscope.verify.page import finding_report
-from graphscope.verify.reference import Standard
+from graphscope.verify.bug_report import check_report_folder, write_bug_report
+from graphscope.verify.page import finding_json
+from graphscope.verify.reference import VerifySettings
 from graphscope.verify.verification import Verification
 
 
@@ -28,7 +28,7 @@ def verify(
     request: Request,
     inputs: shared.Inputs = None,
     against: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Judge this model, and compile nothing.")
+        str | None, typer.Option(metavar="MODEL", help="Check this model; compile nothing.")
     ] = None,
     reduce: Annotated[
         Path | None,
@@ -52,44 +52,46 @@ def verify(
         raise GraphscopeError("--anonymise applies to what --reduce DIR writes, so add that.")
     require_file(reduce, "--reduce writes a folder")
     if reduce is not None:
-        check_folder(reduce, [Path(request.source), Path(against or ""), *files_of(inputs or ())])
+        sources = [Path(request.source), Path(against or ""), *files_of(inputs or ())]
+        check_report_folder(reduce, sources)
     if not inputs:
         note("no --inputs were given, so they are seeded.")
-    with Verification(request, inputs or (), against, Standard(rtol, atol)) as job:
+    with Verification(request, inputs or (), against, VerifySettings(rtol, atol)) as job:
         try:
             with working(f"Verifying {request.source}"):
                 job.run()
-            deliver(json_bytes(finding_report(job.finding)) if json else page_bytes(_page(job)))
+            deliver(json_bytes(finding_json(job.finding)) if json else _render_verdict(job))
             if reduce is not None and job.finding:
                 with working(f"Reducing {request.source}"):
-                    job.suspect.reduce(job.finding, job.expectation)
+                    job.suspect.reduce(job.finding, job.baseline)
         except KeyboardInterrupt:
             # An anonymous report needs more runs, and a plain one must not take its place.
-            if reduce is not None and not anonymise and job.finding and job.finding.smallest:
+            if reduce is not None and not anonymise and job.finding and job.finding.smallest_case:
                 write_bug_report(reduce, job.suspect, job.finding, anonymous=False, rerun=False)
                 note(f"interrupted; the smallest case so far is in {reduce}.")
             raise
         if reduce is not None:
-            _write(job, reduce, anonymise)
+            _write_report(job, reduce, anonymise)
     raise typer.Exit(1 if job.finding else 0)
 
 
-def _page(job: Verification) -> Page:
-    """Lay out the verdict, with the command that shows the culprit."""
+def _render_verdict(job: Verification) -> bytes:
+    """Render the verdict for the terminal, with the command that shows the culprit."""
     if job.against:
         command = shlex.join(["graphscope", "diff", job.request.source, job.against])
     else:
         command = command_for(job.request, "tui")
     job.explain(page := Page(), command)
-    return page
+    return page_bytes(page)
 
 
-def _write(job: Verification, folder: Path, anonymous: bool) -> None:
-    if job.finding is None or job.finding.smallest is None:
+def _write_report(job: Verification, folder: Path, anonymous: bool) -> None:
+    """Write the bug report, if there is a reduced case, and tell the user what it holds."""
+    if job.finding is None or job.finding.smallest_case is None:
         return note(f"there is nothing to reduce, so {folder} was not written.")
     with working(f"Writing {folder}"):
-        stayed = write_bug_report(folder, job.suspect, job.finding, anonymous=anonymous)
-    size = plural(len(job.finding.smallest.nodes), "op")
+        revealed = write_bug_report(folder, job.suspect, job.finding, anonymous=anonymous)
+    size = plural(len(job.finding.smallest_case.nodes), "op")
     note(f"wrote a model of {size} to {folder}, with its inputs, test_repro.py and report.md.")
-    if stayed:
-        note(f"the fault needs {', '.join(stayed)}, so those are not anonymous.")
+    if revealed:
+        note(f"the fault needs {', '.join(revealed)}, so those are not anonymous.")

@@ -60,7 +60,7 @@ def _in_root_body(graph: Graph, value: int) -> int:
             f"look at the operands and results of {owner.name}."
         )
     while (producer := graph.producer(value)).body != ROOT:
-        value = graph.owner(producer.body).captured[producer.attrs["capture"]]
+        value = graph.value(graph.owner(producer.body).captured[producer.attrs["capture"]]).id
     return value
 
 
@@ -70,6 +70,6 @@ def _upstream_ops(graph: Graph, values: Sequence[int]) -> list[Op]:
 
     ops = graph.ops(ROOT)
     edges = [(graph.producer(v).id, op.id) for op in ops for v in op.inputs if v is not None]
-    edges += [(graph.producer(value).id, "probe") for value in values]
-    needed = nx.ancestors(nx.from_edgelist(edges, nx.DiGraph), "probe")
+    sinks = [(graph.producer(value).id, "probe") for value in values]
+    needed = nx.ancestors(nx.from_edgelist([*edges, *sinks], nx.DiGraph), "probe")
     return [op for op in ops if op.id in needed]

@@ -1,4 +1,4 @@
-"""A tensor at a glance: statistics, a histogram, a heat map, and its error."""
+"""The page of one tensor: its statistics, a histogram, a heat map, and its error."""
 
 from __future__ import annotations
 
@@ -18,46 +18,55 @@ HISTOGRAM_CELLS, HISTOGRAM_ROWS, MAP_CELLS, MAP_ROWS = 30, 7, 40, 9
 
 
 def slice_count(array: Any) -> int:
-    return max(1, math.prod(_squeezed(array.shape)[:-2])) if isinstance(array, np.ndarray) else 1
+    """Count the two-dimensional slices that the heat map can show of an array."""
+    shape = _squeeze_shape(array.shape) if isinstance(array, np.ndarray) else []
+    return max(1, math.prod(shape[:-2]))
 
 
 def explain_tensor(
-    page: Page, array: Any, expected: Any, tolerance: Tolerance, plane: int, of_errors: bool
+    page: Page, array: Any, expected: Any, tolerance: Tolerance, plane: int, plot_errors: bool
 ) -> None:
-    """`expected` is the untouched model's tensor, or a sentence on why there is none."""
+    """Describe a tensor on `page`, and compare it with the untouched model's.
+
+    `expected` is that model's tensor, or a sentence on why there is none. `plane` picks the heat
+    map's slice.
+    """
     if not isinstance(array, np.ndarray):
         page.paragraph("It is empty." if not array else f"It is a collection of {len(array)}.")
         return
     page.field("type", format_type(Type(dtype_name(array), array.shape)))
     numeric = array.size > 0 and array.dtype.kind not in "OUc"
     if array.size <= 16 or not numeric:
-        items = [_number(x) if isinstance(x, float) else str(x) for x in array.flat[:16].tolist()]
+        items = [_format(x) if isinstance(x, float) else str(x) for x in array.flat[:16].tolist()]
         page.field("values", " ".join(items) + " …" * (array.size > 16) or "none")
     numbers = array.astype(np.float64) if numeric else np.zeros(0)
     if numeric:
-        _statistics(page, numbers)
-    errors = _against(page, array, expected, tolerance)
+        _add_statistics(page, numbers)
+    errors = _add_comparison(page, array, expected, tolerance)
     if numbers.size > 1:
-        shown, what = (errors, "error") if of_errors and errors is not None else (numbers, "value")
+        shown = errors if plot_errors and errors is not None else numbers
+        noun = "value" if shown is numbers else "error"
         page.gap()
-        halves = _histogram(shown, what), _heat_map(shown, plane, what)
+        halves = _histogram(shown, noun), _heat_map(shown, plane, noun)
         rows = zip_longest(*halves, fillvalue=list[Span]())
         page.figure([[*crop(left, 0, HISTOGRAM_CELLS + 3), *right] for left, right in rows])
 
 
-def _statistics(page: Page, numbers: Array) -> None:
+def _add_statistics(page: Page, numbers: Array) -> None:
+    """Write the range and the counts of NaN, Inf and zero on `page`."""
     finite = numbers[np.isfinite(numbers)]
     if finite.size > 1:
         with np.errstate(all="ignore"):
             figures = {f.__name__: float(f(finite)) for f in (np.min, np.max, np.mean, np.std)}
-        page.field("range", "   ".join(f"{name} {_number(x)}" for name, x in figures.items()))
+        page.field("range", "   ".join(f"{name} {_format(x)}" for name, x in figures.items()))
     counts = {"NaN": np.isnan(numbers).sum(), "Inf": np.isinf(numbers).sum()}
-    spans = [Span(f"{n:,} {what}   ", "bad!" if n else "text") for what, n in counts.items()]
+    spans = [Span(f"{n:,} {noun}   ", "bad!" if n else "text") for noun, n in counts.items()]
     zeros = Span(f"{(numbers == 0).sum():,} zero, of {numbers.size:,}")
     page.row(Span("counts   ", "wire"), *spans, zeros)
 
 
-def _against(page: Page, array: Array, expected: Any, tolerance: Tolerance) -> Array | None:
+def _add_comparison(page: Page, array: Array, expected: Any, tolerance: Tolerance) -> Array | None:
+    """Write how `array` compares with `expected`; return the signed errors, if numeric."""
     lead = Span("original ", "wire")
     if not isinstance(expected, np.ndarray):
         page.paragraph(str(expected), "soft", lead)
@@ -75,17 +84,18 @@ def _against(page: Page, array: Array, expected: Any, tolerance: Tolerance) -> A
         same = (array == expected) | (np.isnan(array) & np.isnan(expected))
         errors: Array = np.where(same, 0, array - expected)
     if not found:
-        close = f"= as in the untouched model, to within {_number(np.abs(errors).max(initial=0))}"
+        close = f"= as in the untouched model, to within {_format(np.abs(errors).max(initial=0))}"
         page.paragraph("= exactly as in the untouched model" if same.all() else close, "good", lead)
     return errors
 
 
-def _histogram(numbers: Array, what: str) -> list[Line]:
-    finite, title = numbers[np.isfinite(numbers)], _title(f"{what}s", HISTOGRAM_CELLS)
+def _histogram(numbers: Array, noun: str) -> list[Line]:
+    """Draw a histogram of the finite numbers as lines of text."""
+    finite, title = numbers[np.isfinite(numbers)], _title(f"{noun}s", HISTOGRAM_CELLS)
     if not finite.size:
         return [title, [Span("none is finite", "bad")]]
     low, high = finite.min(), finite.max()
-    bins = np.minimum(_share(finite, low, high) * HISTOGRAM_CELLS, HISTOGRAM_CELLS - 1)
+    bins = np.minimum(_normalise(finite, low, high) * HISTOGRAM_CELLS, HISTOGRAM_CELLS - 1)
     counts = np.bincount(bins.astype(int), minlength=HISTOGRAM_CELLS)
     # One spike, such as a Relu's zeros, would flatten all the rest.
     second = np.sort(counts)[-2]
@@ -95,14 +105,17 @@ def _histogram(numbers: Array, what: str) -> list[Line]:
         [Span("".join(BARS[min(8, max(0, n - 8 * row))] for n in eighths), "first")]
         for row in reversed(range(HISTOGRAM_ROWS))
     ]
-    axis = spread([Span(_number(low), "wire")], [Span(_number(high), "wire")], HISTOGRAM_CELLS)
+    axis = spread([Span(_format(low), "wire")], [Span(_format(high), "wire")], HISTOGRAM_CELLS)
     cut = f"the tallest bar, {counts.max():,}, is cut short" if top < counts.max() else ""
     return [title, *rows, axis, clip([Span(cut, "wire")], HISTOGRAM_CELLS + 2)]
 
 
-def _heat_map(numbers: Array, plane: int, what: str) -> list[Line]:
-    """Of the last two axes that are longer than 1. A cell shows the largest element in it."""
-    shape = _squeezed(numbers.shape)
+def _heat_map(numbers: Array, plane: int, noun: str) -> list[Line]:
+    """Draw one slice of the last two axes that are longer than 1 as lines of text.
+
+    A cell shows the element of largest magnitude in it.
+    """
+    shape = _squeeze_shape(numbers.shape)
     planes = numbers.reshape(-1, *shape[-2:]) if len(shape) > 1 else numbers.reshape(1, 1, -1)
     grid = planes[plane % len(planes)]
     rows = np.array_split(grid, min(MAP_ROWS, len(grid)))
@@ -118,24 +131,29 @@ def _heat_map(numbers: Array, plane: int, what: str) -> list[Line]:
         return Span(shade * repeat, "faint" if not number else "changed" if number > 0 else "first")
 
     place = f"slice {plane % len(planes) + 1:,} of {len(planes):,}, " * (len(planes) > 1)
-    size = "×".join(map(str, shape[-2:])) if len(shape) > 1 else plural(grid.size, what)
-    key = [Span("█", "first"), Span(f" {_number(-peak)}  · 0  ", "wire"), Span("█", "changed")]
+    size = "×".join(map(str, shape[-2:])) if len(shape) > 1 else plural(grid.size, noun)
+    key = [Span("█", "first"), Span(f" {_format(-peak)}  · 0  ", "wire"), Span("█", "changed")]
     lines = [[cell(number) for number in row] for row in cells.tolist()]
-    return [_title(place + size, MAP_CELLS), *lines, [*key, Span(f" {_number(peak)}", "wire")]]
+    return [_title(place + size, MAP_CELLS), *lines, [*key, Span(f" {_format(peak)}", "wire")]]
 
 
-def _share(numbers: Array, low: float, high: float) -> Array:
-    """Halved first, since the span of float64 can itself overflow."""
+def _normalise(numbers: Array, low: float, high: float) -> Array:
+    """Map numbers from the range `low` to `high` onto 0 to 1.
+
+    They are halved first, since the span of float64 can itself overflow.
+    """
     return (numbers / 2 - low / 2) / ((high / 2 - low / 2) or 1)
 
 
-def _squeezed(shape: tuple[int, ...]) -> list[int]:
+def _squeeze_shape(shape: tuple[int, ...]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
 def _title(text: str, cells: int) -> Line:
+    """Draw a title followed by a rule, `cells` wide in all."""
     return [Span(f"{text} ", "soft"), Span("─" * (cells - len(text) - 1), "faint")]
 
 
-def _number(number: float) -> str:
+def _format(number: float) -> str:
+    """Format a number to four digits, with no sign on zero."""
     return f"{number + 0.0:.4g}"

@@ -1,4 +1,4 @@
-"""Whether a result is the expected one, but for rounding."""
+"""Comparing a result with the expected one, within a tolerance."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ ROUNDING_ERROR = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-23}  # re
 
 @dataclass(frozen=True)
 class Difference:
+    """How a result differs from the expected one, or how the run failed."""
+
     symptom: Symptom
     text: str
     output: str | None = None
@@ -27,52 +29,70 @@ class Difference:
     count: int = 0  # of wrong elements
     gross: bool = False  # the error is larger than any expected value
 
-    def is_outdone_by(self, other: Difference | None) -> bool:
-        """Amplified rounding is not the fault that is sought, unless that is all that there is."""
+    def persists_in(self, other: Difference | None) -> bool:
+        """Tell whether another run, whose difference is `other`, still goes wrong.
+
+        Amplified rounding does not count, unless this difference is no more than that either.
+        """
         return other is not None and (self.amplified or not other.amplified)
 
-    def is_like(self, other: Difference | None) -> bool:
-        """Two errors are alike if they begin in the same words, names and numbers aside."""
-        if other is None or other.symptom != self.symptom or not self.is_outdone_by(other):
+    def has_same_symptom(self, other: Difference | None) -> bool:
+        """Tell whether `other` is the same kind of failure as this.
+
+        Two errors are the same if they begin with the same words, names and numbers aside.
+        """
+        if other is None or other.symptom != self.symptom or not self.persists_in(other):
             return False
-        return self.symptom != "error" or _gist(self.text) == _gist(other.text)
+        return self.symptom != "error" or _leading_words(self.text) == _leading_words(other.text)
 
 
-def _gist(text: str) -> list[str]:
+def _leading_words(text: str) -> list[str]:
+    """Return the first four plain words of a message, skipping names and numbers."""
     return re.findall(r"\b[A-Za-z]{2,}\b(?![\w/:.]*[\d_/])", re.sub(r"'.*?'|\(.*?\)", "", text))[:4]
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """With `atol`, this is numpy's allclose. Without, the tensor's own scale sets it."""
+    """The relative and absolute error allowed, as in numpy's allclose.
+
+    Without `atol`, the tensor's own scale sets it.
+    """
 
     rtol: float
     atol: float | None = None
 
-    def floor(self, expected: Array) -> float:
-        return self.rtol * scale_of(expected) if self.atol is None else self.atol
+    def atol_for(self, expected: Array) -> float:
+        """Return `atol`, or by default `rtol` times the typical magnitude of `expected`."""
+        return self.rtol * typical_magnitude(expected) if self.atol is None else self.atol
 
 
-def scale_of(array: Array) -> float:
-    """A typical size, which a mask's -1e9 or one outlier does not inflate."""
-    sizes = np.abs(_numbers(array)).ravel()
+def typical_magnitude(array: Array) -> float:
+    """Return the median of the finite, non-zero magnitudes, or 0 if there are none.
+
+    Unlike the maximum, it is not inflated by a mask's -1e9 or by one outlier.
+    """
+    sizes = np.abs(_widen(array)).ravel()
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     return float(np.median(sizes)) if sizes.size else 0.0
 
 
 def is_float(array: Array) -> bool:
+    """Tell whether an array holds floating-point or complex numbers."""
     return "float" in array.dtype.name or array.dtype.kind == "c"
 
 
 def compare(
     name: str, actual: Any, expected: Any, tolerance: Tolerance | None
 ) -> Difference | None:
-    """With no tolerance, only the types are compared."""
+    """Return how the tensor, sequence or map `actual` differs from `expected`, if it does.
+
+    With no tolerance, only dtypes and shapes are compared. `name` is the output's, for the text.
+    """
     if isinstance(expected, list | dict):
         return _compare_items(name, actual, expected, tolerance)
     if expected is None or actual is None or isinstance(actual, list | dict):
         same = expected is None and actual is None
-        return None if same else Difference("dtype", f"{name} is another sort of value", name)
+        return None if same else Difference("dtype", f"{name} is another kind of value", name)
     actual, expected = np.asarray(actual), np.asarray(expected)
     if dtype_name(actual) != dtype_name(expected):
         text = f"{name} is {dtype_name(actual)}, and should be {dtype_name(expected)}"
@@ -82,44 +102,49 @@ def compare(
         return Difference("shape", f"{name} has shape {found}, and should have {wanted}", name)
     if tolerance is None:
         return None
-    wrong, errors = _wrong(actual, expected, tolerance)
+    wrong, errors = _elementwise_errors(actual, expected, tolerance)
     if not wrong.any():
         return None
     at = np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)
     count = f"{wrong.sum():,} of {plural(wrong.size, 'element')}"
     place = f"at {list(map(int, at))} " if at else ""
-    example = f"{place}it is {_show(actual[at])}, not {_show(expected[at])}"
-    sizes = np.abs(_numbers(expected)) if is_float(expected) else np.array(np.inf)
+    example = f"{place}it is {_format_item(actual[at])}, not {_format_item(expected[at])}"
+    sizes = np.abs(_widen(expected)) if is_float(expected) else np.array(np.inf)
     error, largest = float(errors.max()), sizes.max(where=~np.isnan(sizes), initial=0)
     text, gross = f"{name} is wrong in {count}: {example}", bool(error > largest or error == np.inf)
     return Difference("values", text, name, error, count=int(wrong.sum()), gross=gross)
 
 
-def _wrong(actual: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, Array]:
+def _elementwise_errors(
+    actual: Array, expected: Array, tolerance: Tolerance
+) -> tuple[Array, Array]:
+    """Return a mask of the elements out of tolerance, and each element's absolute error."""
     if dtype_name(expected) == "string":
         return actual != expected, np.asarray(actual != expected, float)
-    a, e = _numbers(actual), _numbers(expected)
+    a, e = _widen(actual), _widen(expected)
     with np.errstate(all="ignore"):
         same = (actual == expected) | (np.isnan(a) & np.isnan(e))
         errors = np.where(same, 0, np.nan_to_num(np.abs(a - e), nan=np.inf, posinf=np.inf))
         if not is_float(expected) and tolerance.atol is None:
             return np.asarray(~same), errors
-        allowed = tolerance.floor(expected) + tolerance.rtol * np.abs(e)
+        allowed = tolerance.atol_for(expected) + tolerance.rtol * np.abs(e)
         return np.asarray(~same & ~(np.isfinite(errors) & (errors <= allowed))), errors
 
 
-def _numbers(array: Array) -> Array:
+def _widen(array: Array) -> Array:
+    """Convert an array to float64, or to complex128 if it is complex."""
     return np.asarray(array, complex if array.dtype.kind == "c" else float)
 
 
-def _show(item: Any) -> str:
+def _format_item(item: Any) -> str:
+    """Format one element of an array, a float to six digits."""
     return f"{float(item):.6g}" if "float" in type(item).__name__ else str(item)
 
 
 def _compare_items(
     name: str, actual: Any, expected: Any, tolerance: Tolerance | None
 ) -> Difference | None:
-    """Of a sequence or a map."""
+    """Compare two sequences or maps item by item, and return the first difference."""
     a, e = (dict(enumerate(x)) if isinstance(x, list) else x for x in (actual, expected))
     if not isinstance(a, dict) or a.keys() != e.keys():
         return Difference("shape", f"{name} does not have the same {plural(len(e), 'item')}", name)
@@ -132,18 +157,21 @@ def _compare_items(
 def compare_detections(
     name: str, actual: Any, expected: Array, tolerance: Tolerance, threshold: float
 ) -> Difference | None:
-    """In any order. Rounding may move a score across the threshold, or change which of two all but
-    equal scores wins, so a few rows need not have a twin."""
+    """Compare two results of a DetectionOutput, with their rows in any order.
+
+    Rounding may move a score across the threshold, or change which of two all but equal scores
+    wins, so a few rows need not have a match.
+    """
     if found := compare(name, actual, expected, None):
         return found
-    ours, theirs = (detections_in(np.asarray(rows, float)) for rows in (actual, expected))
+    got, wanted = (detections_in(np.asarray(rows, float)) for rows in (actual, expected))
     slack = 4 * tolerance.rtol if tolerance.atol is None else tolerance.atol
-    for rows, others, fault in ((theirs, ours, "lacks a"), (ours, theirs, "has a spurious")):
+    for rows, others, fault in ((wanted, got, "lacks a"), (got, wanted, "has a spurious")):
         ties = 0
         for row in rows:
             gaps = np.abs(others[(others[:, :2] == row[:2]).all(1), 2:] - row[2:])
-            twins = (gaps <= slack * max(1, np.abs(row[3:]).max())).all(1)
-            if twins.any() or abs(row[2] - threshold) <= slack:
+            matches = (gaps <= slack * max(1, np.abs(row[3:]).max())).all(1)
+            if matches.any() or abs(row[2] - threshold) <= slack:
                 continue
             ties += 1
             rivals = (others[:, 0] == row[0]) & (np.abs(others[:, 2] - row[2]) <= slack)
@@ -155,5 +183,6 @@ def compare_detections(
 
 
 def is_finite(data: Any) -> bool:
+    """Tell whether data is free of NaN and Inf; anything but a float array is."""
     floats = isinstance(data, np.ndarray) and is_float(data)
-    return not floats or bool(np.isfinite(_numbers(data)).all())
+    return not floats or bool(np.isfinite(_widen(data)).all())

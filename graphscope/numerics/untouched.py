@@ -10,12 +10,15 @@ from graphscope.trace.model import Trace
 
 
 def untouched_position(trace: Trace) -> int:
-    """After the passes that only say which model is meant."""
+    """Return the position of the untouched model: after only the input and output options."""
     return max((run.end for run in trace.passes if run.name in ASKED_FOR), default=0)
 
 
-def counterpart(trace: Trace, value: int, position: int) -> int | None:
-    """The value of the untouched model whose readers this one has taken over, if there is one."""
+def untouched_value(trace: Trace, value: int, position: int) -> int | None:
+    """Return the untouched model's value that `value` has replaced by `position`, if any.
+
+    One value replaces another by taking over its readers. A value of that model is its own answer.
+    """
     start = untouched_position(trace)
     first = trace.at(start).store.values
     for step in reversed(trace.steps[start:position]):

@@ -1,4 +1,4 @@
-"""The results of a run, and what each island cost."""
+"""The page of a run: its outputs, and what each island cost."""
 
 from __future__ import annotations
 
@@ -20,9 +20,8 @@ _MAX_DETECTIONS = 20
 def explain_run(
     page: Page, graph: Graph, arrays: Mapping[str, Any], costs: Sequence[IslandCost]
 ) -> None:
-    rows = [
-        [Span(name, "text!"), Span(type_of(y)), Span(_summary(y))] for name, y in arrays.items()
-    ]
+    """Write a summary of each output on `page`, then any detections and island costs."""
+    rows = [[Span(k, "text!"), Span(type_of(y)), Span(_summarise(y))] for k, y in arrays.items()]
     page.table(rows)
     for op in (op for op in graph.outputs() if detector_of(graph, op)):
         _list_detections(page, op.name, arrays[op.name])
@@ -31,7 +30,10 @@ def explain_run(
 
 
 def _list_detections(page: Page, name: str, result: Array) -> None:
-    """The best of all images, since the rows come by label."""
+    """Write a DetectionOutput's result as a table.
+
+    It takes the best scores of all images, since the rows come by label.
+    """
     found = detections_in(result).astype(float)
     page.heading(f"{name}: {plural(len(found), 'detection') if len(found) else 'nothing found'}")
     best = found[np.argsort(-found[:, 2], kind="stable")[:_MAX_DETECTIONS]]
@@ -46,6 +48,7 @@ def _list_detections(page: Page, name: str, result: Array) -> None:
 
 
 def _explain_costs(page: Page, costs: Sequence[IslandCost]) -> None:
+    """Write a table of each island's time and bytes, and their totals."""
     total, rows = sum(cost.seconds for cost in costs), []
     for cost in costs:
         island, times = cost.island, (cost.first_seconds, cost.seconds)
@@ -56,16 +59,17 @@ def _explain_costs(page: Page, costs: Sequence[IslandCost]) -> None:
     header = ("island", "backend", "ops", "first run", "next run", "share", "in", "out")
     page.table(rows, right=range(2, 8), header=header)
     held = format_bytes(max(cost.bytes_held for cost in costs))
-    page.paragraph(
-        f"{1000 * total:,.2f} ms in all; at most {held} is held between islands.", "soft"
-    )
+    totals = f"{1000 * total:,.2f} ms in all; at most {held} is held between islands."
+    page.paragraph(totals, "soft")
 
 
 def type_of(array: Any) -> str:
+    """Format an array's dtype and shape."""
     return format_type(Type(dtype_name(array), array.shape))
 
 
-def _summary(array: Any) -> str:
+def _summarise(array: Any) -> str:
+    """Describe an array in a line: its first elements, or its range, NaNs and Infs."""
     if array.size <= 4 or array.dtype.kind in "OUc":
         items = [f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.flat[:4].tolist()]
         return " ".join(items) + (" …" if array.size > 4 else "")

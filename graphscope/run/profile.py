@@ -1,4 +1,4 @@
-"""Where a run's time and bytes go, island by island."""
+"""Measuring the time and bytes of a run, island by island."""
 
 from __future__ import annotations
 
@@ -17,16 +17,21 @@ from graphscope.ir.types import Type, byte_size, dtype_name
 
 @dataclass
 class IslandCost:
+    """The time that one island took, and the bytes that it read and wrote."""
+
     island: LiveIsland
-    first_seconds: float  # with its build
+    first_seconds: float  # of the first run, which includes its build
     seconds: float = 0
     bytes_in: int = 0
     bytes_out: int = 0
-    bytes_held: int = 0  # by the executor, once it has run
+    bytes_held: int = 0  # of all live values, once it has run
 
 
 def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any], list[IslandCost]]:
-    """Runs twice, since the first run builds each island."""
+    """Run a program, and return its outputs and the cost of each island.
+
+    It runs twice, since the first run builds each island.
+    """
     costs: dict[int, IslandCost] = {}
 
     def timed(runner: IslandRunner, live: Mapping[int, Any]) -> dict[int, Any]:
@@ -34,16 +39,17 @@ def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any],
         results = runner.run(live)
         seconds = time.perf_counter() - start
         cost = costs.setdefault(runner.island.id, IslandCost(runner.island, seconds))
-        cost.seconds, cost.bytes_in = seconds, _bytes(live[value] for value in runner.reads)
-        cost.bytes_out = _bytes(results.values())
-        cost.bytes_held = _bytes(live.values()) + cost.bytes_out
+        cost.seconds, cost.bytes_in = seconds, _total_bytes(live[value] for value in runner.reads)
+        cost.bytes_out = _total_bytes(results.values())
+        cost.bytes_held = _total_bytes(live.values()) + cost.bytes_out
         return results
 
     program._run(feeds, timed)
     return program._run(feeds, timed), list(costs.values())
 
 
-def _bytes(values: Iterable[Any]) -> int:
+def _total_bytes(values: Iterable[Any]) -> int:
+    """Add up the sizes of the arrays among `values`, and of those in sequences."""
     items = (item for each in values for item in (each if isinstance(each, list) else [each]))
     arrays = (item for item in items if isinstance(item, np.ndarray))
     return sum(byte_size(Type(dtype_name(array), array.shape)) or 0 for array in arrays)

@@ -1,4 +1,4 @@
-"""The child that answers the TUI's slow questions, with the code that the command line uses.
+"""The child process that answers the TUI's slow questions, with the command line's code.
 
 It compiles the request for itself, since a recording carries no weights.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.numerics.probe import Feeds, build_as_placed, probe
 from graphscope.numerics.tensor_page import explain_tensor, slice_count
 from graphscope.numerics.tolerance import DEFAULT_RTOL, Tolerance
-from graphscope.numerics.untouched import counterpart, untouched_position
+from graphscope.numerics.untouched import untouched_position, untouched_value
 from graphscope.ops.dialects import require_model
 from graphscope.request.inputs.matching import files_of
 from graphscope.request.inputs.seeded import seeded_feeds
@@ -40,9 +41,9 @@ from graphscope.session.questions import Reply
 from graphscope.text.page import Page
 from graphscope.text.terminal import TerminalText
 from graphscope.trace.model import Trace
-from graphscope.verify.bug_report import check_folder, write_bug_report
-from graphscope.verify.reference import Expectation, Reference, Standard
-from graphscope.verify.verification import Verification, first_that_suits, standard_for
+from graphscope.verify.bug_report import check_report_folder, write_bug_report
+from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
+from graphscope.verify.verification import Verification, run_on_seeded_inputs, settings_for
 from graphscope.why import questions as why
 from graphscope.why.outcome import Outcome
 from graphscope.why.pages.outcomes import explain_outcomes
@@ -50,14 +51,19 @@ from graphscope.why.pages.outcomes import explain_outcomes
 WIDTH = 74  # what an 80-column terminal has room for
 
 
-class Answers:
-    """Each public method writes on `page` and `facts`, and yields what it is about to do."""
+class QuestionHandler:
+    """Answers the TUI's questions about one request.
+
+    Each question is a public method, which the TUI names. It writes its answer on `page` and in
+    `facts`, and yields a progress message before each slow stage.
+    """
 
     def __init__(self, request: Request, inputs: Sequence[str]) -> None:
         self._request, self._inputs = request, inputs
-        self._tensor = lru_cache(maxsize=8)(self._compute)
+        self._tensor = lru_cache(maxsize=8)(self._probe_value)
 
     def answer(self, method: str, arguments: Mapping[str, Any]) -> Iterator[Reply]:
+        """Call the method for a question; yield a reply at each stage, and then the answer."""
         self.page, self.facts = Page(list_limit=200), dict[str, Any]()
         work: Callable[..., Iterator[str]] = getattr(self, method)
         error = ""
@@ -74,22 +80,27 @@ class Answers:
         yield self._reply(error=error)
 
     def _reply(self, doing: str = "", error: str = "") -> Reply:
+        """Render the page so far as a reply."""
         text = TerminalText(WIDTH, self.page)
         return Reply(text.lines, text.choices, self.facts, doing, error)
 
     def why_model(self) -> Iterator[str]:
+        """Explain why the model has the islands that it has, with fixes."""
         yield "Trying fixes"
         why.why_model(self.page, self._request, self._trace, fixes_first=True)
 
     def why_op(self, op: int, rule: str | None) -> Iterator[str]:
+        """Explain what happened to an op, or why `rule` did not apply to it."""
         yield "Looking"
         why.why_op(self.page, self._request, self._trace, self._op(op).name, rule)
 
     def why_apart(self, ops: Sequence[int]) -> Iterator[str]:
+        """Explain why two ops are in different islands."""
         yield "Looking"
         why.why_apart(self.page, self._trace, *(self._op(key).name for key in ops))
 
     def changes(self, first: int, last: int) -> Iterator[str]:
+        """List what changed between two positions of the trace."""
         yield "Comparing"
         frame = Frame(self._trace.at(last), self._trace.at(first))
         list_changes(self.page, frame.diff)
@@ -98,21 +109,25 @@ class Answers:
             self.page.paragraph("Nothing changed.")
 
     def values(self, position: int, op: int, port: int, plane: int, errors: bool) -> Iterator[str]:
-        """`port` counts through the op's results, and then its operands."""
+        """Show one of an op's tensors at a position, compared with the untouched model's.
+
+        `port` counts through the op's results, and then its operands.
+        """
         yield "Running"
         subject = self._trace.at(position).op(self._op(op).id)
         value = [each for each in (*subject.outputs, *subject.inputs) if each is not None][port]
         array, start = self._tensor(position, value), untouched_position(self._trace)
-        expected: Any = "no value of the untouched model stands for this one"
+        expected: Any = "the untouched model has no matching value"
         if position <= start:
             expected = "this is the untouched model"
-        elif (twin := counterpart(self._trace, value, position)) is not None:
-            expected = self._tensor(start, twin)
+        elif (original := untouched_value(self._trace, value, position)) is not None:
+            expected = self._tensor(start, original)
         rtol = DEFAULT_RTOL["float16" if converts_precision(self._trace) else "float32"]
         explain_tensor(self.page, array, expected, Tolerance(rtol), plane, errors)
         self.facts["planes"] = slice_count(array)
 
     def run(self, position: int) -> Iterator[str]:
+        """Run the graph at a position, and show its outputs and the cost of each island."""
         yield "Running"
         graph = runnable_graph(self._trace, position)
         program = Program(graph, self._request.backends_for(self._trace))
@@ -120,6 +135,7 @@ class Answers:
         explain_run(self.page, graph, dict(flattened(results)), costs)
 
     def try_options(self, changes: Mapping[str, Any]) -> Iterator[str]:
+        """Compile again with changed options, and compare the two outcomes."""
         yield "Compiling with the change"
         requests = self._request, self._request.changed(**changes)
         traces = self._trace, requests[1].trace()
@@ -132,8 +148,9 @@ class Answers:
         explain_outcomes(self.page, *outcomes)
 
     def verify(self) -> Iterator[str]:
+        """Verify the compilation, and report the culprit of any difference."""
         yield "Verifying"
-        with Verification(self._request, self._inputs, None, Standard()) as job:
+        with Verification(self._request, self._inputs, None, VerifySettings()) as job:
             job.run()
             job.explain(self.page)
         self.facts["right"] = job.finding is None
@@ -142,20 +159,22 @@ class Answers:
             self.facts["culprit"] = Bookmark.at(job.suspect.trace, step.number)
 
     def reduce(self, folder: str) -> Iterator[str]:
-        check_folder(Path(folder), [Path(self._request.source), *files_of(self._inputs)])
+        """Verify, cut the model down to its fault, and write a bug report to `folder`."""
+        check_report_folder(Path(folder), [Path(self._request.source), *files_of(self._inputs)])
         yield "Verifying"
-        with Verification(self._request, self._inputs, None, Standard()) as job:
+        with Verification(self._request, self._inputs, None, VerifySettings()) as job:
             job.run()
             if job.finding is not None:
                 yield "Cutting the model down"
-                job.suspect.reduce(job.finding, job.expectation)
-            if job.finding is None or job.finding.smallest is None:
+                job.suspect.reduce(job.finding, job.baseline)
+            if job.finding is None or job.finding.smallest_case is None:
                 raise GraphscopeError(f"There is nothing to reduce, so {folder} was not written.")
             write_bug_report(Path(folder), job.suspect, job.finding, anonymous=False)
-        size = plural(len(job.finding.smallest.nodes), "op")
+        size = plural(len(job.finding.smallest_case.nodes), "op")
         self.page.paragraph(f"Wrote a model of {size} to {folder}, with a test and report.md.")
 
     def export(self, path: str, position: int, view: str, around: int | None) -> Iterator[str]:
+        """Write the graph at a position to a file."""
         yield "Exporting"
         export(self._trace, position, Path(path), view, around)
         self.page.paragraph(f"Wrote {path}")
@@ -165,36 +184,41 @@ class Answers:
         return self._request.trace()
 
     def _op(self, key: int) -> Op:
+        """Return the op with this id, or raise if the model has changed since the recording."""
         if key not in self._trace.known_ops:
             raise GraphscopeError(f"{self._request.source} compiles differently now; press R.")
         return self._trace.known_ops[key]
 
     @cached_property
-    def _expectation(self) -> Expectation:
+    def _baseline(self) -> ReferenceRun:
+        """The untouched model's run on the user's inputs, or else on seeded ones."""
         graph = self._trace.at(untouched_position(self._trace))
-        reference = Reference(graph, standard_for(self._request))
-        return reference.on(self._feeds) if self._inputs else first_that_suits(reference)[0]
+        reference = Reference(graph, settings_for(self._request))
+        return reference.run(self._feeds) if self._inputs else run_on_seeded_inputs(reference)[0]
 
     @cached_property
     def _feeds(self) -> Feeds:
-        graph = self._trace.at(untouched_position(self._trace))
+        """The inputs for the untouched model and every later step."""
         if not self._inputs:
-            try:
-                return self._expectation.feeds
-            except GraphscopeError:  # what comes before the op that fails can still be looked at
-                return seeded_feeds(graph)
-        return read_feeds_widening_uint8(graph, self._inputs)
+            with suppress(GraphscopeError):  # what comes before a failing op can still be shown
+                return self._baseline.feeds
+        return self._make_feeds(untouched_position(self._trace))
 
     def _feeds_at(self, position: int) -> Feeds:
-        """Before --shape and --uint8 have been applied, the graph takes other inputs."""
-        if position >= untouched_position(self._trace):
-            return self._feeds
-        graph = self._trace.at(position)
-        return (
-            read_feeds_widening_uint8(graph, self._inputs) if self._inputs else seeded_feeds(graph)
-        )
+        """Return inputs for the graph at a position.
 
-    def _compute(self, position: int, value: int) -> Any:
+        Before --shape and --uint8 have been applied, the graph takes other inputs.
+        """
+        is_early = position < untouched_position(self._trace)
+        return self._make_feeds(position) if is_early else self._feeds
+
+    def _make_feeds(self, position: int) -> Feeds:
+        """Read the user's inputs for the graph at a position, or else seed some."""
+        graph, files = self._trace.at(position), self._inputs
+        return read_feeds_widening_uint8(graph, files) if files else seeded_feeds(graph)
+
+    def _probe_value(self, position: int, value: int) -> Any:
+        """Compute a value at a position, on the backends that its ops have by then."""
         graph = runnable_graph(self._trace, position)
         require_model(graph)
         feeds = self._feeds_at(position) if graph.constant(value) is None else {}
@@ -202,11 +226,12 @@ class Answers:
         return probe(graph, [value], feeds, build)[value]
 
     def _judge(self, request: Request, trace: Trace, outcome: Outcome) -> None:
+        """Run the compiled graph, and record in `outcome` whether its outputs are right."""
         outcome.outputs = "fails"
         if trace.error is None:
             try:
                 program = Program(trace.at("end"), request.backends_for(trace))
-                found = self._expectation.judge(lambda: program.run(self._feeds))
+                found = self._baseline.judge(lambda: program.run(self._feeds))
             except GraphscopeError as error:
                 outcome.outputs, outcome.detail = "not run", printable(str(error))
             else:
@@ -214,11 +239,12 @@ class Answers:
 
 
 def main() -> None:
+    """Answer questions from the parent process until it ends this one."""
     request, messages, pipe = serve()
     warnings.simplefilter("ignore", GraphscopeWarning)  # the recording has shown them
-    answers = Answers(request, messages.get())
+    handler = QuestionHandler(request, messages.get())
     while True:
-        for reply in answers.answer(*messages.get()):
+        for reply in handler.answer(*messages.get()):
             pipe.write(json.dumps(vars(reply), default=str).encode() + b"\n")
             pipe.flush()
 

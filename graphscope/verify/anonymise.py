@@ -1,4 +1,4 @@
-"""A case without the names and the weights of a private model. Importing this imports onnx."""
+"""Replacing the names, weights and inputs of a private model. Importing this imports onnx."""
 
 from __future__ import annotations
 
@@ -13,38 +13,42 @@ from onnx.inliner import inline_local_functions
 from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_nodes
 from graphscope.ir.types import Array
-from graphscope.verify.case import Case
-from graphscope.verify.reduction import bodies
-from graphscope.verify.search import smallest
+from graphscope.verify.case import ReproCase
+from graphscope.verify.reduction import subgraphs
+from graphscope.verify.search import minimise
 
-_SETTING = 8  # elements. Integers no longer than this are axes and sizes, and stay.
+_MAX_AXES = 8  # int64 tensors no longer than this are axes or sizes, and are kept
 
 
-def anonymise(case: Case, fails: Callable[[Case], bool]) -> tuple[Case, list[str]]:
-    """As far as the fault survives it. Also gives what had to stay, in words."""
+def anonymise(case: ReproCase, fails: Callable[[ReproCase], bool]) -> tuple[ReproCase, list[str]]:
+    """Replace the names and data in `case`, as far as `fails` still holds for the result.
 
-    def survives(candidate: Case) -> bool:
+    Returns the new case, and a phrase for each thing that it still reveals.
+    """
+
+    def still_fails(candidate: ReproCase) -> bool:
         try:
             return fails(candidate)
         except GraphscopeError:
             return False
 
-    plain = replace(case, model=_plain(case.model), other=case.other and _plain(case.other))
-    if survives(plain):
-        case = plain
-    renamed = _renamed(case)
-    case, stayed = (renamed, []) if survives(renamed) else (case, ["all names"])
-    stayed += dict.fromkeys(_beyond_reach(case.model))
-    private = [name for name, data in _tensors(case) if _is_data(data)]
+    model, other = _normalise(case.model), case.other and _normalise(case.other)
+    if still_fails(normalised := replace(case, model=model, other=other)):
+        case = normalised
+    renamed = _replace_names(case)
+    case, revealed = (renamed, []) if still_fails(renamed) else (case, ["all names"])
+    revealed += dict.fromkeys(_irreplaceable_parts(case.model))
+    needed = [name for name, data in _feeds_and_weights(case) if _is_private(data)]
     # Two models would differ for no better reason than that their weights were replaced.
-    needed = private if case.other else smallest(private, lambda k: survives(_scrambled(case, k)))
-    stayed += [f"the values of {name}" for name in dict.fromkeys(needed)]
-    return _scrambled(case, needed), stayed
+    if not case.other:
+        needed = minimise(needed, lambda kept: still_fails(_randomise(case, kept)))
+    revealed += [f"the values of {name}" for name in dict.fromkeys(needed)]
+    return _randomise(case, needed), revealed
 
 
-def _plain(model: ModelProto) -> ModelProto:
-    """With no functions, and with lists of numbers as tensors, all its data is within reach."""
-    model = _copy(inline_local_functions(model) if model.functions else model)
+def _normalise(model: ModelProto) -> ModelProto:
+    """Inline functions and turn lists of numbers into tensors, so all data can be replaced."""
+    model = _copy_without_metadata(inline_local_functions(model) if model.functions else model)
     nodes = list(all_nodes(model.graph.node))
     for node in (node for node in nodes if node.op_type == "Constant"):
         for each in (each for each in node.attribute if each.floats or each.ints):
@@ -56,51 +60,57 @@ def _plain(model: ModelProto) -> ModelProto:
     return model
 
 
-def _beyond_reach(model: ModelProto) -> Iterator[str]:
+def _irreplaceable_parts(model: ModelProto) -> Iterator[str]:
+    """Yield a phrase for each part of the model that cannot be anonymised."""
     if model.functions:
         yield "its local functions"
-    if any(graph.sparse_initializer for graph in _graphs(model)):
+    if any(graph.sparse_initializer for graph in _all_graphs(model)):
         yield "its sparse weights"
     for node in (node for node in all_nodes(model.graph.node) if node.op_type == "Constant"):
         if {each.name for each in node.attribute} - {"value", "value_float", "value_int"}:
             yield f"the values of {node.output[0]}"
 
 
-def _graphs(model: ModelProto) -> Iterator[GraphProto]:
+def _all_graphs(model: ModelProto) -> Iterator[GraphProto]:
+    """Yield the main graph and all its nested subgraphs."""
     graphs = [model.graph]
     for graph in graphs:
         yield graph
-        graphs += [body for node in graph.node for body in bodies(node)]
+        graphs += [body for node in graph.node for body in subgraphs(node)]
 
 
-def _copy(model: ModelProto) -> ModelProto:
+def _copy_without_metadata(model: ModelProto) -> ModelProto:
+    """Copy a model, leaving out its producer, doc string and properties."""
     copy = ModelProto(ir_version=model.ir_version, graph=model.graph, functions=model.functions)
     copy.opset_import.extend(model.opset_import)
     return copy
 
 
-def _renamed(case: Case) -> Case:
-    """Equal names stay equal, since a clash may be the fault."""
+def _replace_names(case: ReproCase) -> ReproCase:
+    """Give every node, tensor and dimension a numbered name, and clear doc strings.
+
+    Equal names stay equal, since a clash may be the fault.
+    """
     names: dict[tuple[str, str], str] = {}
 
-    def new(sort: str, name: str) -> str:
-        return name and names.setdefault((sort, name), f"{sort}{len(names) + 1}")
+    def alias(prefix: str, name: str) -> str:
+        return name and names.setdefault((prefix, name), f"{prefix}{len(names) + 1}")
 
-    def rewritten(model: ModelProto) -> ModelProto:
-        model = _copy(model)
-        for graph in _graphs(model):
+    def rename(model: ModelProto) -> ModelProto:
+        model = _copy_without_metadata(model)
+        for graph in _all_graphs(model):
             graph.name = "graph"
             infos = (*graph.input, *graph.output, *graph.value_info)
             sparse = (t for each in graph.sparse_initializer for t in (each.values, each.indices))
             for each in (*infos, *graph.initializer, *sparse):
-                each.name = new("t", each.name)
+                each.name = alias("t", each.name)
             for dim in (dim for each in infos for dim in each.type.tensor_type.shape.dim):
                 if dim.dim_param:
-                    dim.dim_param = new("d", dim.dim_param)
+                    dim.dim_param = alias("d", dim.dim_param)
             for node in graph.node:
-                node.name = new("op", node.name)
+                node.name = alias("op", node.name)
                 for ports in (node.input, node.output):
-                    ports[:] = [new("t", name) for name in ports]
+                    ports[:] = [alias("t", name) for name in ports]
                 for attribute in (each for each in node.attribute if each.HasField("t")):
                     attribute.t.name = ""
             for message in (graph, *infos, *graph.node, *graph.initializer):
@@ -108,46 +118,56 @@ def _renamed(case: Case) -> Case:
                 message.ClearField("metadata_props")
         return model
 
-    model, other = rewritten(case.model), case.other and rewritten(case.other)
-    return Case(model, {new("t", k): data for k, data in case.feeds.items()}, case.standard, other)
+    model, other = rename(case.model), case.other and rename(case.other)
+    feeds = {alias("t", name): data for name, data in case.feeds.items()}
+    return ReproCase(model, feeds, case.settings, other)
 
 
-def _stored(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
-    for graph in _graphs(model):
+def _stored_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
+    """Yield each initializer and tensor attribute, with the name of the value it defines."""
+    for graph in _all_graphs(model):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
         for node in graph.node:
             yield from ((node.output[0], each.t) for each in node.attribute if each.HasField("t"))
 
 
-def _tensors(case: Case) -> Iterator[tuple[str, Any]]:
+def _feeds_and_weights(case: ReproCase) -> Iterator[tuple[str, Any]]:
+    """Yield the name and data of each input and stored tensor."""
     yield from case.feeds.items()
-    yield from ((name, numpy_helper.to_array(tensor)) for name, tensor in _stored(case.model))
+    for name, tensor in _stored_tensors(case.model):
+        yield name, numpy_helper.to_array(tensor)
 
 
-def _is_data(data: Any) -> bool:
+def _is_private(data: Any) -> bool:
+    """Tell whether data must be replaced; scalars and short lists of axes or sizes need not."""
     if not isinstance(data, np.ndarray):
         return True
-    return data.size > (_SETTING if data.dtype == np.int64 else 1)
+    return data.size > (_MAX_AXES if data.dtype == np.int64 else 1)
 
 
-def _scrambled(case: Case, kept: Collection[str]) -> Case:
-    random, model = np.random.RandomState(0), _copy(case.model)
+def _randomise(case: ReproCase, kept: Collection[str]) -> ReproCase:
+    """Replace the private inputs and weights with random data, except those named in `kept`."""
+    random, model = np.random.RandomState(0), _copy_without_metadata(case.model)
 
-    def noise(name: str, data: Any) -> Any:
-        if name in kept or not _is_data(data):
+    def randomised(name: str, data: Any) -> Any:
+        if name in kept or not _is_private(data):
             return data
         if isinstance(data, list):
-            return [noise(name, each) for each in data]
-        return _like(data, random)
+            return [randomised(name, each) for each in data]
+        return _random_like(data, random)
 
-    for name, tensor in _stored(model):
+    for name, tensor in _stored_tensors(model):
         data = numpy_helper.to_array(tensor)
-        tensor.CopyFrom(numpy_helper.from_array(noise(name, data), tensor.name))
-    return replace(case, model=model, feeds={k: noise(k, data) for k, data in case.feeds.items()})
+        tensor.CopyFrom(numpy_helper.from_array(randomised(name, data), tensor.name))
+    feeds = {name: randomised(name, data) for name, data in case.feeds.items()}
+    return replace(case, model=model, feeds=feeds)
 
 
-def _like(data: Array, random: np.random.RandomState) -> Array:
-    """Only its range is kept, so that a variance stays positive and an index within its table."""
+def _random_like(data: Array, random: np.random.RandomState) -> Array:
+    """Draw random data with the shape, dtype and range of `data`.
+
+    The range is kept so that a variance stays positive and an index within its table.
+    """
     if data.dtype.kind in "OU":
         return np.full(data.shape, "a", object)
     finite = data[np.isfinite(data.astype(float))].astype(float)

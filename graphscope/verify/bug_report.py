@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -18,7 +19,7 @@ from graphscope.request.output_files import flattened, save_arrays
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.page import finding_markdown
 
-FILES = ("model.onnx", "inputs.npz", "expected.npz", "test_repro.py", "report.md", "against.onnx")
+_FILES = ("model.onnx", "inputs.npz", "expected.npz", "test_repro.py", "report.md", "against.onnx")
 # Names from the model reach the test only through the .npz files, or as literals from `ascii`.
 _TEST = Template('''"""Fails for as long as the fault in report.md is there. Run it with pytest."""
 
@@ -49,12 +50,15 @@ def test_the_outputs_are_those_of_the_unoptimised_model():
         else:
             np.testing.assert_array_equal(actual[name], expected, strict=True)
 ''')
-_ITEMS = """
+_FLATTEN_SEQUENCES = """
     sequences = {name: items for name, items in actual.items() if isinstance(items, list)}
     actual |= {f"{k}[{n}]": y for k, items in sequences.items() for n, y in enumerate(items)}"""
 
 
-def check_folder(folder: Path, sources: Sequence[Path], names: Iterable[str] = FILES) -> None:
+def check_report_folder(
+    folder: Path, sources: Sequence[Path], names: Iterable[str] = _FILES
+) -> None:
+    """Raise unless files of these names can go in `folder` without overwriting `sources`."""
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise GraphscopeError(f"{folder}: --reduce takes a folder, and this is a file.")
     for path in (folder / name for name in names):
@@ -66,80 +70,85 @@ def check_folder(folder: Path, sources: Sequence[Path], names: Iterable[str] = F
 def write_bug_report(
     folder: Path, suspect: Suspect, finding: Finding, *, anonymous: bool, rerun: bool = True
 ) -> list[str]:
-    """Gives what could not be made anonymous. Without `rerun`, the suspect is not asked again."""
+    """Write the finding's smallest case to `folder`, with a test and a Markdown report.
+
+    Returns a phrase for each thing that could not be made anonymous. Without `rerun`, the report
+    describes the whole model's difference, which saves running the suspect again.
+    """
     from graphscope.verify.anonymise import anonymise
 
-    case, stayed = finding.smallest, list[str]()
+    case, revealed = finding.smallest_case, list[str]()
     assert case is not None
-    shows = partial(suspect.shows, finding)
+    reproduces = partial(suspect.reproduces, finding)
     if anonymous:
-        case, stayed = anonymise(case, lambda each: shows(each) is not None)
-    difference = (shows(case) if rerun else None) or finding.difference
-    expectation, (source, needed) = case.expectation, suspect.repro(case)
-    steady = {k: y for k, y in expectation.outputs.items() if k not in expectation.random}
-    feeds, expected = dict(flattened(case.feeds)), dict(flattened(steady))
+        case, revealed = anonymise(case, lambda each: reproduces(each) is not None)
+    difference = (reproduces(case) if rerun else None) or finding.difference
+    baseline, (source, needed) = case.baseline, suspect.repro_source(case)
+    deterministic = {k: y for k, y in baseline.outputs.items() if k not in baseline.random_outputs}
+    feeds, expected = dict(flattened(case.feeds)), dict(flattened(deterministic))
     escaped = {printable(name): name for name in (*feeds, *expected) if not name.isprintable()}
-    tolerances = (expectation.reference.tolerance(name) for name in expectation.outputs)
+    tolerances = (baseline.reference.tolerance(name) for name in baseline.outputs)
     tolerance = max(tolerances, key=lambda each: each.rtol)
-    floors = (tolerance.floor(y) for y in expected.values() if is_float(y))
-    numbers = {"rtol": f"{tolerance.rtol:g}", "atol": f"{max(floors, default=0):.2g}"}
-    items = _ITEMS if expected.keys() - steady.keys() else ""
+    atols = (tolerance.atol_for(y) for y in expected.values() if is_float(y))
+    numbers = {"rtol": f"{tolerance.rtol:g}", "atol": f"{max(atols, default=0):.2g}"}
+    items = _FLATTEN_SEQUENCES if expected.keys() - deterministic.keys() else ""
     test = _TEST.substitute(numbers, run=source, items=items, escaped=ascii(escaped))
     if "contextlib." not in test:
         test = test.replace("import contextlib\n", "")
     title = "against.onnx" if case.other else suspect.title
-    report = finding_markdown(title, finding, difference, case, stayed if anonymous else None)
+    shown = replace(finding, difference=difference, smallest_case=case)
+    report = finding_markdown(title, shown, revealed if anonymous else None)
     files = {
-        **_copies(folder, [Path(path) for path in needed]),
+        **_read_support_files(folder, [Path(path) for path in needed]),
         **({"against.onnx": case.other.SerializeToString()} if case.other else {}),
         "model.onnx": case.model.SerializeToString(),
         "test_repro.py": test.encode(),
         "report.md": report.encode(),
     }
-    check_folder(folder, [*suspect.sources, *map(Path, needed)], [*FILES, *files])
-    with _whole_report(folder) as staged:
+    check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*_FILES, *files])
+    with _staged_folder(folder) as staged:
         for name, data in files.items():
             (staged / name).write_bytes(data)
         save_arrays(feeds, staged / "inputs.npz")
         save_arrays(expected, staged / "expected.npz")
-    return stayed
+    return revealed
 
 
-def _copies(folder: Path, needed: Sequence[Path]) -> dict[str, bytes]:
-    """Of the plugins and profiles that are not in the folder already."""
-    if clash := next((path for path in needed if path.name in FILES), None):
+def _read_support_files(folder: Path, needed: Sequence[Path]) -> dict[str, bytes]:
+    """Read the plugins and profiles that the test needs and `folder` does not hold yet."""
+    if clash := next((path for path in needed if path.name in _FILES), None):
         raise GraphscopeError(f"{clash}: the report has a file of this name, so rename it.")
     elsewhere = (p for p in needed if os.path.realpath(p) != os.path.realpath(folder / p.name))
     return {path.name: read_bytes(path) for path in elsewhere}
 
 
 @contextmanager
-def _whole_report(folder: Path) -> Iterator[Path]:
-    """A folder to fill, whose files appear in `folder` only once all are complete."""
-    home = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+def _staged_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, whose files move to `folder` only once all are written."""
+    base = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     try:
-        with TemporaryDirectory(prefix=".graphscope-", dir=home) as scratch:
+        with TemporaryDirectory(prefix=".graphscope-", dir=base) as scratch:
             (staged := Path(scratch, "report")).mkdir()
             try:
                 yield staged
             except GraphscopeError as error:
                 raise GraphscopeError(str(error).replace(str(staged), str(folder))) from None
-            # An earlier case's, which may not be anonymous.
+            # An earlier report's second model may not be anonymous.
             if (folder / "report.md").exists():
                 (folder / "against.onnx").unlink(missing_ok=True)
-            if home != folder:
+            if base != folder:
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 staged.rename(folder)
                 return
             try:
-                _move_in(staged, folder)
-            except KeyboardInterrupt:  # too late, as half of two reports is none
-                _move_in(staged, folder)
+                _move_files(staged, folder)
+            except KeyboardInterrupt:  # finish, or the folder would mix two reports
+                _move_files(staged, folder)
                 raise
     except OSError as error:
         raise GraphscopeError(f"{folder}: cannot write the report ({one_line(error)}).") from None
 
 
-def _move_in(staged: Path, folder: Path) -> None:
+def _move_files(staged: Path, folder: Path) -> None:
     for path in sorted(staged.iterdir()):
         path.replace(folder / path.name)

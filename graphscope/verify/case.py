@@ -11,31 +11,37 @@ from graphscope.base.files import read_bytes
 from graphscope.external.compiler_process import is_binary_onnx
 from graphscope.ir.graph import Graph, Source
 from graphscope.numerics.probe import Feeds
-from graphscope.verify.reference import Expectation, Reference, Standard
+from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
 
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
 
 
 @dataclass
-class Case:
+class ReproCase:
+    """An ONNX model with the inputs on which it may reproduce a fault."""
+
     model: ModelProto
     feeds: Feeds
-    standard: Standard
-    other: ModelProto | None = None  # what an optimiser made of it, for --against
+    settings: VerifySettings
+    other: ModelProto | None = None  # the second model, for --against
 
     @classmethod
-    def of(cls, expectation: Expectation, *, as_loaded: bool) -> Case:
+    def from_run(cls, baseline: ReferenceRun, *, as_loaded: bool) -> ReproCase:
+        """Make the case for the whole model of a reference run.
+
+        `as_loaded` says that no option changed the graph, so the user's own file can be used.
+        """
         from onnx import ModelProto
 
         from graphscope.formats.onnx.writer import model_from_graph, needs_external_data
 
-        graph, files = expectation.graph, expectation.graph.source.files
+        graph, files = baseline.graph, baseline.graph.source.files
         if needs_external_data(graph):
             raise GraphscopeError(f"{graph.source.name}: its weights are too large to cut it up.")
         own_file = as_loaded and len(files) == 1 and is_binary_onnx(files[0])
         model = ModelProto.FromString(read_bytes(files[0])) if own_file else model_from_graph(graph)
-        return cls(model, expectation.feeds, expectation.reference.standard)
+        return cls(model, baseline.feeds, baseline.reference.settings)
 
     @cached_property
     def graph(self) -> Graph:
@@ -44,9 +50,11 @@ class Case:
         return graph_from_model(self.model, Source("model.onnx"))
 
     @cached_property
-    def expectation(self) -> Expectation:
-        return Reference(self.graph, self.standard).on(self.feeds)
+    def baseline(self) -> ReferenceRun:
+        """The reference's outputs for this case."""
+        return Reference(self.graph, self.settings).run(self.feeds)
 
     @property
     def nodes(self) -> list[NodeProto]:
+        """The nodes of the main graph, without its Constants."""
         return [node for node in self.model.graph.node if node.op_type != "Constant"]

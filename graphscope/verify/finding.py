@@ -1,4 +1,4 @@
-"""What `verify` finds, and the suspects that it questions."""
+"""What `verify` finds, and the interface of the things that it checks."""
 
 from __future__ import annotations
 
@@ -13,66 +13,76 @@ from graphscope.numerics.tolerance import Difference
 from graphscope.trace.lineage.history import provenance_of
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_ids
-from graphscope.verify.case import Case
-from graphscope.verify.reference import Expectation
+from graphscope.verify.case import ReproCase
+from graphscope.verify.reference import ReferenceRun
 
 
 @dataclass
 class Finding:
-    """Filled in as the search goes on, so that an interrupted one still tells what it knows."""
+    """A wrong result, and what is known of its cause.
+
+    It is filled in as the search goes on, so an interrupted search still reports what it found.
+    """
 
     difference: Difference
-    culprits: Sequence[str] = ()  # the innermost names known
-    role: str = ""  # what sort of thing they are
+    culprits: Sequence[str] = ()  # names of rules, passes or backends, as specific as known
+    culprit_kind: str = ""  # "rule", "pass", "kernel" and so on; `page` has them all
     pass_name: str | None = None
     step: Step | None = None
     ops: Sequence[Op] = ()  # of the source model
     workaround: Sequence[str] = ()
-    intended: str | None = None  # why it probably is
-    smallest: Case | None = None  # that shows it, so far
+    intended: str | None = None  # why the difference is probably intended
+    smallest_case: ReproCase | None = None  # the smallest so far that reproduces it
 
 
 class Suspect(Protocol):
+    """What `verify` checks against the reference: a compiler, or a second model."""
+
     @property
-    def title(self) -> str: ...
+    def title(self) -> str:
+        """Its name in reports."""
 
     @property
     def sources(self) -> Sequence[Path]:
-        """The files of the models, which a report must not replace."""
+        """The files of the models, which a report must not overwrite."""
 
     @property
     def trace(self) -> Trace:
-        """That a finding's step is one of."""
+        """The trace that a finding's step belongs to."""
 
-    def check(self, expectation: Expectation) -> Difference | None: ...
+    def check(self, baseline: ReferenceRun) -> Difference | None:
+        """Run it on the baseline's inputs, and return how its outputs differ, if they do."""
 
-    def blame(self, finding: Finding, expectation: Expectation) -> None:
-        """Fill in the finding."""
+    def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Search for the cause of the finding's difference, and fill in the finding."""
 
-    def reduce(self, finding: Finding, expectation: Expectation) -> None:
-        """Fill in `smallest`."""
+    def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Shrink the model while the fault remains, and set `finding.smallest_case`."""
 
-    def shows(self, finding: Finding, case: Case) -> Difference | None:
-        """How the case goes wrong, if the same culprit gives it the same symptom."""
+    def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
+        """Return the case's difference if it has the finding's symptom and culprit, else None."""
 
-    def repro(self, case: Case) -> tuple[str, Sequence[str]]:
-        """The source of `run(path, feeds)`, and the files that it needs beside it."""
+    def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
+        """Return the Python source of the test's `run(path, feeds)`, and the files it needs."""
 
 
 def source_ops(trace: Trace, step: Step) -> list[Op]:
-    """Those of the model itself that the step's ops stand for."""
+    """Return the ops of the source model from which the step's ops derive."""
     provenance = provenance_of(trace, step.number)
     subjects = [trace.known_ops[key] for key in subject_ids(step) if key in trace.known_ops]
     if not any(op.computes for op in subjects):  # an output was given another value
         before = trace.at(step.number - 1)
-        ends = (before.op(op.id) for op in subjects if op in before)
-        subjects = [before.producer(value) for op in ends for value in op.inputs]
+        outputs = (before.op(op.id) for op in subjects if op in before)
+        subjects = [before.producer(value) for op in outputs for value in op.inputs]
     found = {each.id: each for op in subjects if op.computes for each in provenance.sources(op)}
     return sorted(found.values(), key=lambda op: (op.rank, op.id))
 
 
-def probable_intent(difference: Difference, ops: Iterable[Op]) -> str | None:
-    """Optimisers drop or move roundings on purpose."""
+def reason_if_intended(difference: Difference, ops: Iterable[Op]) -> str | None:
+    """Say why a difference in `ops` is probably intended, or return None if it is a fault.
+
+    Optimisers drop or move roundings on purpose.
+    """
     if difference.symptom != "values" or (difference.gross and not difference.amplified):
         return None
     for op in ops:

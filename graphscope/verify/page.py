@@ -15,13 +15,11 @@ import numpy as np
 
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.ir.types import plural
-from graphscope.numerics.tolerance import Difference
 from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope.verify.case import Case
 from graphscope.verify.finding import Finding
-from graphscope.verify.reference import Expectation
+from graphscope.verify.reference import ReferenceRun
 
 _HEADLINES = {
     "values": "Wrong values",
@@ -30,47 +28,51 @@ _HEADLINES = {
     "error": "It fails",
     "crash": "It crashes",
 }
-_ROLES = {
+_CULPRIT_PHRASES = {
     "rule": "the rule {}",
     "pass": "the pass {}",
     "kernel": "a kernel of {}",
     "backend": "the backend {}, though each op is right alone",
     "compiler": "{}, though each op is right alone",
-    "suspect": "probably the pass {}: each op is right alone, and this is the first to merge them",
+    "guess": "probably the pass {}: each op is right alone, and this is the first to merge them",
     "model": "{}",
 }
 _LABEL_WIDTH = 12
 
 
-def explain_finding(page: Page, title: str, finding: Finding, look: str) -> None:
-    """`look` is the command that opens the trace."""
+def explain_finding(page: Page, title: str, finding: Finding, command: str) -> None:
+    """Write a finding on `page`. `command` opens the trace, or is empty to offer none."""
     difference, field = finding.difference, partial(page.field, label_width=_LABEL_WIDTH)
     page.row(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
     page.paragraph(f"{difference.text}.", lead=Span("  "))
     page.gap()
-    if finding.role != "model":
+    if finding.culprit_kind != "model":
         field("culprit", culprit_phrase(finding), "text!")
-    if finding.step is not None and finding.role != "model":
-        source = finding.step.source if finding.role == "rule" else None
+    if finding.step is not None and finding.culprit_kind != "model":
+        source = finding.step.source if finding.culprit_kind == "rule" else None
         place = f", at {source}" if source else ""
         field("step", f"{finding.step.number}, in {finding.pass_name}{place}")
     if finding.ops:
         names = [f"{op.name} ({op.kind})" for op in finding.ops]
         more = f", and {len(names) - 12:,} more" if len(names) > 12 else ""
-        field("region" if finding.role == "model" else "ops", ", ".join(names[:12]) + more)
+        field("region" if finding.culprit_kind == "model" else "ops", ", ".join(names[:12]) + more)
     if difference.max_abs_error is not None:
         field("error", f"up to {difference.max_abs_error:.4g}")
     if finding.intended:
         field("intended?", f"Probably: {finding.intended}.", "changed")
-    if finding.role != "model":
+    if finding.culprit_kind != "model":
         page.command(workaround_phrase(finding), "workaround", label_width=_LABEL_WIDTH)
-    if finding.step is not None and look:
-        at = "" if finding.role == "model" else f" --at {finding.step.number}"
-        page.command(look + at, "to look", label_width=_LABEL_WIDTH)
+    if finding.step is not None and command:
+        at = "" if finding.culprit_kind == "model" else f" --at {finding.step.number}"
+        page.command(command + at, "to look", label_width=_LABEL_WIDTH)
 
 
-def explain_right(page: Page, title: str, expectation: Expectation, trials: int) -> None:
-    outputs, random = expectation.outputs, expectation.random
+def explain_no_difference(page: Page, title: str, baseline: ReferenceRun, trials: int) -> None:
+    """Write on `page` that all outputs matched, and which of them prove little.
+
+    `trials` counts the sets of seeded inputs; it is 0 if the user gave the inputs.
+    """
+    outputs, random = baseline.outputs, baseline.random_outputs
     sets = f", on {plural(trials, 'set')} of inputs" if trials else ""
     text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
     page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
@@ -85,19 +87,24 @@ def _is_all_nan(data: object) -> bool:
 
 
 def culprit_phrase(finding: Finding) -> str:
+    """Name the culprit in words, such as "the rule fold-scale"."""
+    if not finding.culprits:
+        return "not found"
     if len(finding.culprits) > 1:
         return f"{' + '.join(finding.culprits)}, together"
-    return _ROLES[finding.role].format(*finding.culprits) if finding.culprits else "not found"
+    return _CULPRIT_PHRASES[finding.culprit_kind].format(*finding.culprits)
 
 
 def workaround_phrase(finding: Finding) -> str:
+    """Give the workaround as command-line options, or as the passes to disable."""
     words = list(finding.workaround)
     if not words:
         return "none was found"
     return shlex.join(words) if words[0].startswith("--") else f"disable {' and '.join(words)}"
 
 
-def finding_report(finding: Finding | None) -> dict[str, Any]:
+def finding_json(finding: Finding | None) -> dict[str, Any]:
+    """Build the object that `verify --json` prints; `finding` is None if all is right."""
     if finding is None:
         return {"schema": SCHEMA, "ok": True}
     difference, error = finding.difference, finding.difference.max_abs_error
@@ -118,19 +125,22 @@ def finding_report(finding: Finding | None) -> dict[str, Any]:
     }
 
 
-def finding_markdown(
-    title: str, finding: Finding, difference: Difference, case: Case, stayed: Sequence[str] | None
-) -> str:
-    """`stayed` is None unless the case was made anonymous."""
+def finding_markdown(title: str, finding: Finding, revealed: Sequence[str] | None) -> str:
+    """Render a finding and its smallest case as a Markdown bug report.
+
+    `revealed` lists what could not be anonymised; it is None if that was not asked for.
+    """
     import onnx
     import onnx.printer
 
+    case, difference = finding.smallest_case, finding.difference
+    assert case is not None
     kinds = list(dict.fromkeys(re.sub(r"\W", "_", node.op_type) for node in case.nodes))
-    culprit = "" if finding.role == "model" else f" ({' + '.join(finding.culprits)})"
+    culprit = "" if finding.culprit_kind == "model" else f" ({' + '.join(finding.culprits)})"
     page, size = Page(), plural(len(case.nodes), "op")
     page.paragraph(f"A model of {size} does not give what it gives unoptimised:")
     page.figure([[Span(difference.text)]])
-    if finding.role != "model":
+    if finding.culprit_kind != "model":
         page.field("Culprit", culprit_phrase(finding))
     if finding.workaround and not finding.workaround[0].startswith("--"):
         page.field("Workaround", workaround_phrase(finding))
@@ -138,8 +148,8 @@ def finding_markdown(
         page.field("Probably intended", finding.intended)
     system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     page.field("Versions", f"{title}, onnx {onnx.__version__}, {system}")
-    if stayed is not None:
-        but = f", but for {', '.join(stayed)}" if stayed else ""
+    if revealed is not None:
+        but = f", but for {', '.join(revealed)}" if revealed else ""
         page.paragraph(f"Names, weights and inputs were replaced{but}.")
     page.heading("To reproduce")
     page.command("pytest test_repro.py", "Beside model.onnx, inputs.npz and expected.npz, run")

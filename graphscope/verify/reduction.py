@@ -1,4 +1,4 @@
-"""A model with its inputs, and smaller ones cut from it.
+"""Cutting a failing model down to the few nodes that reproduce its fault.
 
 This works on ONNX messages and not on our graph, since what our reader tidies away, such as a name
 used in two bodies, may be just what trips another compiler. Importing it imports onnx.
@@ -17,35 +17,41 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_nodes, function_key
 from graphscope.ir.types import dtype_name
 from graphscope.ops.proto import proto_text, type_to_proto
-from graphscope.verify.case import Case
+from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.reference import probe_reference
-from graphscope.verify.search import smallest
+from graphscope.verify.search import minimise
 
 
-def reduce_with(suspect: Suspect, finding: Finding, whole: Case) -> None:
-    """Try ever smaller cases, fed with the values that the whole one computes."""
-    finding.smallest, cutter = whole, _Cutter(whole)
+def reduce_case(suspect: Suspect, finding: Finding, whole: ReproCase) -> None:
+    """Remove nodes from `whole` while it reproduces the finding; set `finding.smallest_case`.
+
+    Each part is fed with the values that the whole model computes.
+    """
+    finding.smallest_case, cutter = whole, _CaseCutter(whole)
 
     def fails(nodes: Sequence[NodeProto]) -> bool:
+        """Tell whether these nodes alone reproduce the finding, and if so record their case."""
         try:
             case = cutter.cut(nodes) if nodes else None
-            if case is None or suspect.shows(finding, case) is None:
+            if case is None or suspect.reproduces(finding, case) is None:
                 return False
         except GraphscopeError:
-            return False  # this part is no model that runs
-        finding.smallest = case
+            return False  # these nodes do not form a model that runs
+        finding.smallest_case = case
         return True
 
     output = finding.difference.output
-    cone = cutter.upstream(output) if output else []
-    smallest(cone if fails(cone) else whole.nodes, fails)
+    cone = cutter.upstream_nodes(output) if output else []
+    minimise(cone if fails(cone) else whole.nodes, fails)
 
 
-class _Cutter:
-    def __init__(self, whole: Case) -> None:
+class _CaseCutter:
+    """Makes runnable cases from subsets of one case's nodes."""
+
+    def __init__(self, whole: ReproCase) -> None:
         self.whole, self.graph = whole, whole.model.graph
-        self.read = {name for node in whole.nodes for name in _reads(node)}
+        self.read = {name for node in whole.nodes for name in _names_read(node)}
         self.computed = {name for node in whole.nodes for name in node.output}
         self.values = self._probe_inner_values()
 
@@ -54,63 +60,69 @@ class _Cutter:
         whole, graph = self.whole, self.whole.graph
         by_name = {graph.value(v).name: v for op in graph.nodes() for v in op.outputs if v}
         ids = {name: by_name[proto_text(name)] for name in self.computed & self.read}
-        data = probe_reference(graph, sorted(ids.values()), whole.feeds, whole.standard)
+        data = probe_reference(graph, sorted(ids.values()), whole.feeds, whole.settings)
         return {name: data[value] for name, value in ids.items()}
 
-    def upstream(self, output: str) -> list[NodeProto]:
+    def upstream_nodes(self, output: str) -> list[NodeProto]:
+        """Return the nodes that the value named `output` depends on, in the model's order."""
         nodes = self.whole.nodes
-        operands = {name: list(_reads(node)) for node in nodes for name in node.output if name}
+        operands = {name: list(_names_read(node)) for node in nodes for name in node.output if name}
         flow = nx.from_dict_of_lists({output: []} | operands, nx.DiGraph)
         needed = {output, *nx.descendants(flow, output)}
         return [node for node in nodes if not needed.isdisjoint(node.output)]
 
-    def cut(self, nodes: Sequence[NodeProto]) -> Case | None:
+    def cut(self, nodes: Sequence[NodeProto]) -> ReproCase | None:
+        """Make a case of `nodes` alone; None if a new input or output would not be a tensor."""
         old, model = self.graph, self.whole.model
-        reads = dict.fromkeys(name for node in nodes for name in _reads(node))
-        made = dict.fromkeys(name for node in nodes for name in node.output if name)
+        reads = dict.fromkeys(name for node in nodes for name in _names_read(node))
+        produced = dict.fromkeys(name for node in nodes for name in node.output if name)
         declared = {each.name: each for each in old.output}
-        given = [name for name in reads if name in self.computed and name not in made]
+        new_inputs = [name for name in reads if name in self.computed and name not in produced]
         read_outside = self.read - reads.keys()
-        outputs = [name for name in made if name in declared or name in read_outside]
-        untyped = {*given, *outputs} - declared.keys()
+        outputs = [name for name in produced if name in declared or name in read_outside]
+        untyped = {*new_inputs, *outputs} - declared.keys()
         if not all(isinstance(self.values[name], np.ndarray) for name in untyped):
             return None
+        old_inputs = (each for each in old.input if each.name in reads)
         constants = (node for node in old.node if node.op_type == "Constant")
         graph = helper.make_graph(
             [*(node for node in constants if node.output[0] in reads), *nodes],
             old.name or "graph",
-            [*(each for each in old.input if each.name in reads), *map(self._info, given)],
-            [declared.get(name) or self._info(name) for name in outputs],
+            [*old_inputs, *map(self._value_info, new_inputs)],
+            [declared.get(name) or self._value_info(name) for name in outputs],
             [each for each in old.initializer if each.name in reads],
-            value_info=[each for each in old.value_info if each.name in made.keys() - outputs],
+            value_info=[each for each in old.value_info if each.name in produced.keys() - outputs],
             sparse_initializer=[t for t in old.sparse_initializer if t.values.name in reads],
         )
         part = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=graph)
-        part.functions.extend(_called(model, nodes))
+        part.functions.extend(_called_functions(model, nodes))
         feeds = {name: data for name, data in self.whole.feeds.items() if name in reads}
-        return Case(part, feeds | {name: self.values[name] for name in given}, self.whole.standard)
+        feeds |= {name: self.values[name] for name in new_inputs}
+        return ReproCase(part, feeds, self.whole.settings)
 
-    def _info(self, name: str) -> ValueInfoProto:
+    def _value_info(self, name: str) -> ValueInfoProto:
+        """Declare a value with the dtype and shape that it has in the whole model's run."""
         data = np.asarray(self.values[name])
         return helper.make_value_info(name, type_to_proto(dtype_name(data), data.shape))
 
 
-def _called(model: ModelProto, nodes: Sequence[NodeProto]) -> list[FunctionProto]:
+def _called_functions(model: ModelProto, nodes: Sequence[NodeProto]) -> list[FunctionProto]:
+    """Return the model's local functions that `nodes` call, directly or not."""
     callers = [("root", nodes), *((function_key(f), f.node) for f in model.functions)]
     calls = {key: list(map(function_key, all_nodes(body))) for key, body in callers}
     called = nx.descendants(nx.from_dict_of_lists(calls, nx.DiGraph), "root")
     return [each for each in model.functions if function_key(each) in called]
 
 
-def _reads(node: NodeProto) -> Iterator[str]:
-    """With what its bodies read, their own values among it."""
+def _names_read(node: NodeProto) -> Iterator[str]:
+    """Yield the names of a node's inputs, and of all that its subgraphs read or return."""
     yield from filter(None, node.input)
-    for body in bodies(node):
+    for body in subgraphs(node):
         yield from (each.name for each in body.output)
         for inner in body.node:
-            yield from _reads(inner)
+            yield from _names_read(inner)
 
 
-def bodies(node: NodeProto) -> Iterator[GraphProto]:
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs

@@ -1,4 +1,4 @@
-"""Two searches, for tests that are slow."""
+"""Bisection and delta debugging, for predicates that are slow."""
 
 from __future__ import annotations
 
@@ -9,13 +9,19 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def first_bad(items: Sequence[T], is_bad: Callable[[T], bool]) -> T:
-    """One that is bad where the one before it is not. The last is known to be bad."""
+def bisect_first_bad(items: Sequence[T], is_bad: Callable[[T], bool]) -> T:
+    """Find by bisection a bad item that follows a good one, or is the first.
+
+    The last item must be known to be bad, and is not tested.
+    """
     return items[bisect_left(range(len(items) - 1), True, key=lambda n: is_bad(items[n]))]
 
 
-def smallest(items: Sequence[T], fails: Callable[[list[T]], bool]) -> list[T]:
-    """A part that still fails, and from which no single item can go. All together fail."""
+def minimise(items: Sequence[T], fails: Callable[[list[T]], bool]) -> list[T]:
+    """Find by delta debugging a subset that still fails, and from which no one item can go.
+
+    All the items together must be known to fail.
+    """
     kept, size = list(items), len(items)
     while kept:
         count = len(kept)

@@ -1,4 +1,4 @@
-"""One `verify`: from a request and inputs to a finding."""
+"""One run of `verify`: from a request and inputs to a finding."""
 
 from __future__ import annotations
 
@@ -25,121 +25,135 @@ from graphscope.request.inputs.seeded import TRIALS, seeded_feeds, with_advice_o
 from graphscope.request.sources import Request, load
 from graphscope.text.page import Page
 from graphscope.verify.finding import Finding, Suspect
-from graphscope.verify.page import explain_finding, explain_right
-from graphscope.verify.reference import Expectation, Reference, Standard
-from graphscope.verify.suspects.other_compiler import TheirCompiler
-from graphscope.verify.suspects.other_model import OtherModel
-from graphscope.verify.suspects.our_compiler import OurCompiler
+from graphscope.verify.page import explain_finding, explain_no_difference
+from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
+from graphscope.verify.suspects.external_compiler import ExternalCompilerSuspect
+from graphscope.verify.suspects.own_compiler import OwnCompilerSuspect
+from graphscope.verify.suspects.second_model import SecondModelSuspect
 
 
 class Verification(ExitStack):
-    """`finding` holds what is known so far, even if `run` is interrupted."""
+    """Checks a compilation or a second model against the untouched model.
+
+    Use it in a `with`, which ends the external compiler's process. `finding` holds what is known so
+    far, even if `run` is interrupted.
+    """
 
     suspect: Suspect
-    expectation: Expectation
+    baseline: ReferenceRun
 
     def __init__(
-        self, request: Request, inputs: Sequence[str], against: str | None, standard: Standard
+        self, request: Request, inputs: Sequence[str], against: str | None, settings: VerifySettings
     ) -> None:
         super().__init__()
-        self.request, self.inputs, self.against, self.standard = request, inputs, against, standard
+        self.request, self.inputs, self.against, self.settings = request, inputs, against, settings
         self.finding: Finding | None = None
         self.trials = 0
 
     def run(self) -> None:
-        for expectation in self._expectations(self._prepare()):
-            self.expectation, self.trials = expectation, self.trials + 1
-            if difference := self.suspect.check(self.expectation):
+        """Check the suspect on each set of inputs, and blame the first difference that shows."""
+        for baseline in self._reference_runs(self._prepare()):
+            self.baseline, self.trials = baseline, self.trials + 1
+            if difference := self.suspect.check(self.baseline):
                 self.finding = Finding(difference)
-                self.suspect.blame(self.finding, self.expectation)
+                self.suspect.blame(self.finding, self.baseline)
                 return
 
-    def explain(self, page: Page, look: str = "") -> None:
-        """`look` is the command that opens the trace."""
+    def explain(self, page: Page, command: str = "") -> None:
+        """Write the verdict on `page`. `command` opens the trace, or is empty to offer none."""
         if self.finding is not None:
-            explain_finding(page, self.suspect.title, self.finding, look)
+            explain_finding(page, self.suspect.title, self.finding, command)
         else:
             trials = 0 if self.inputs else self.trials
-            explain_right(page, self.suspect.title, self.expectation, trials)
+            explain_no_difference(page, self.suspect.title, self.baseline, trials)
 
     def _prepare(self) -> Reference:
-        request, standard = self.request, self.standard
+        """Load the model and its inputs, choose the suspect, and return the reference."""
+        request, settings = self.request, self.settings
         if request.is_trace:
             raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
         if self.against and (request.compiler or set(request.options.given()) - set(ENDS)):
             raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
         name = "onnxruntime" if self.against else request.compiler
-        tool = self.enter_context(Tool(name)) if name else None
+        process = self.enter_context(Tool(name)) if name else None
         source = request.graph()
         nchwc.check_layout(source)
-        self._given = self._read_inputs(source)
+        self._given_feeds = self._read_inputs(source)
         request, options = self.request, self.request.options
         graph = as_asked(source, options)
-        if tool is None:
-            self.suspect = OurCompiler(source, request.pipeline, as_loaded=graph is source)
-            standard = standard_for(request, standard)
+        as_loaded = graph is source
+        if process is None:
+            self.suspect = OwnCompilerSuspect(source, request.pipeline, as_loaded=as_loaded)
+            settings = settings_for(request, settings)
         elif self.against:
-            other = _load_suspect(self.against)
+            other = _load_second_model(self.against)
             if isinstance(other, Graph):
                 require_model(other)
                 other = as_asked(other, options)
-            self.suspect = OtherModel(tool, graph, self.against, other, as_loaded=graph is source)
+            self.suspect = SecondModelSuspect(process, graph, self.against, other, as_loaded)
         else:
-            graph, model = handed_over(tool, source, options)
-            self.suspect = TheirCompiler(tool, graph, model, as_loaded=graph is source)
-        reference = Reference(graph, standard)
-        if tool is not None:
-            tool.started()  # here, or its absence would be judged as its fault
+            graph, model = handed_over(process, source, options)
+            self.suspect = ExternalCompilerSuspect(process, graph, model, as_loaded=graph is source)
+        reference = Reference(graph, settings)
+        if process is not None:
+            process.started()  # now, or a missing compiler would be judged a wrong result
         return reference
 
     def _read_inputs(self, source: Graph) -> dict[str, Any] | None:
-        """Inputs of other sizes than the model's mean the model at those sizes."""
+        """Read the user's inputs, if any; if their sizes differ, reshape the request to them."""
         if not self.inputs:
             return None
         options = self.request.options
         graph = as_asked(source, options)
-        feeds = read_feeds_widening_uint8(
-            graph, self.inputs, self.request.pipeline.byte_inputs(graph)
-        )
+        converted = self.request.pipeline.byte_inputs(graph)
+        feeds = read_feeds_widening_uint8(graph, self.inputs, converted)
         if shapes := shapes_wanted(graph, bind_inputs(graph, feeds)):
             self.request = replace(self.request, options=replace(options, shapes=shapes))
         return feeds
 
-    def _expectations(self, reference: Reference) -> Iterator[Expectation]:
-        if self._given is not None:
-            yield reference.on(self._given)
+    def _reference_runs(self, reference: Reference) -> Iterator[ReferenceRun]:
+        """Run the reference on the user's inputs, or else on a few sets of seeded ones."""
+        if self._given_feeds is not None:
+            yield reference.run(self._given_feeds)
             return
-        first, free_size = first_that_suits(reference)
+        first, dynamic_size = run_on_seeded_inputs(reference)
         yield first
         for trial in range(1, TRIALS if first.feeds else 0):
             with suppress(GraphscopeError):  # the model is not made for such inputs
-                later = reference.on(seeded_feeds(reference.graph, trial, free_size))
-                later.unjudged = {name for name, y in later.outputs.items() if not is_finite(y)}
+                later = reference.run(seeded_feeds(reference.graph, trial, dynamic_size))
+                later.ignored_outputs = {k for k, y in later.outputs.items() if not is_finite(y)}
                 yield later
 
 
-def standard_for(request: Request, asked: Standard | None = None) -> Standard:
-    """Our compiler may use a plugin's kernels, and a device may compute in float16."""
+def settings_for(request: Request, given: VerifySettings | None = None) -> VerifySettings:
+    """Complete `given` with the request's plugins and the precision of its devices."""
     pipeline = request.pipeline
     precision = "float16" if any(map(converts_at_its_edge, pipeline.backends)) else "float32"
-    return replace(asked or Standard(), precision=precision, plugins=pipeline.plugins)
+    return replace(given or VerifySettings(), precision=precision, plugins=pipeline.plugins)
 
 
-def first_that_suits(reference: Reference) -> tuple[Expectation, int]:
-    """Where sizes are free, the usual ones may be too small for a stride or a window of audio."""
+def run_on_seeded_inputs(reference: Reference) -> tuple[ReferenceRun, int]:
+    """Run the reference on seeded inputs, enlarging dynamic dimensions until it succeeds.
+
+    The usual sizes may be too small for a stride or a window of audio. Returns the run and the size
+    that worked, which is 0 for the usual ones.
+    """
     failures: list[GraphscopeError] = []
-    for free_size in (0, 256, 512):
+    for dynamic_size in (0, 256, 512):
         try:
-            return reference.on(seeded_feeds(reference.graph, 0, free_size)), free_size
+            return reference.run(seeded_feeds(reference.graph, 0, dynamic_size)), dynamic_size
         except GraphscopeError as error:
             if not failures and not isinstance(error, RunError):
                 raise
             failures.append(error)
-    raise with_advice_on_inputs(failures[0], reference.graph, reference.on)
+    raise with_advice_on_inputs(failures[0], reference.graph, reference.run)
 
 
-def _load_suspect(source: str) -> Graph | GraphscopeError:
-    """A model that parses but is invalid is a finding, where one that does not is bad input."""
+def _load_second_model(source: str) -> Graph | GraphscopeError:
+    """Load the model of --against, or return the error if it is ONNX but invalid.
+
+    A model that parses but is invalid is a finding; one that does not parse is bad input.
+    """
     try:
         return load(source)
     except GraphscopeError as error:

@@ -1,4 +1,4 @@
-"""Which ops a backend computes wrongly, each run alone on right operands."""
+"""Finding the ops that a backend computes wrongly."""
 
 from __future__ import annotations
 
@@ -10,26 +10,31 @@ from graphscope.ir.islands import extract, slot_name
 from graphscope.ir.records import Op
 from graphscope.numerics.probe import build_as_placed
 from graphscope.plugin import Backend
-from graphscope.verify.reference import Expectation, Reference, probe_reference
+from graphscope.verify.reference import Reference, ReferenceRun, probe_reference
 
 
-def wrong_ops(
-    graph: Graph, keys: Sequence[int], backends: Sequence[Backend], expectation: Expectation
+def find_wrong_kernels(
+    graph: Graph, keys: Sequence[int], backends: Sequence[Backend], baseline: ReferenceRun
 ) -> list[int]:
-    ops, standard = [graph.op(key) for key in keys], expectation.reference.standard
-    operands = varying(graph, [value for op in ops for value in op.inputs])
-    data = probe_reference(graph, operands, expectation.feeds, standard)
+    """Return those of the op ids `keys` whose backend gives a wrong result.
+
+    Each op runs alone on the reference's operands, so an earlier error cannot make it look wrong.
+    """
+    ops, settings = [graph.op(key) for key in keys], baseline.reference.settings
+    operands = non_constant(graph, [value for op in ops for value in op.inputs])
+    data = probe_reference(graph, operands, baseline.feeds, settings)
 
     def is_wrong(op: Op) -> bool:
-        inputs = varying(graph, op.inputs)
+        inputs = non_constant(graph, op.inputs)
         outputs = [value for value in op.outputs if value and graph.is_used(value)]
         alone = extract(graph, [op], inputs, outputs)
         given = {slot_name(value): data[value] for value in inputs}
         program = build_as_placed(graph, backends, alone)
-        return Reference(alone, standard).on(given).judge(partial(program.run, given)) is not None
+        return Reference(alone, settings).run(given).judge(partial(program.run, given)) is not None
 
     return [op.id for op in ops if is_wrong(op)]
 
 
-def varying(graph: Graph, values: Sequence[int | None]) -> list[int]:
+def non_constant(graph: Graph, values: Sequence[int | None]) -> list[int]:
+    """Return the distinct values among `values` that are neither omitted nor constant."""
     return [v for v in dict.fromkeys(values) if v is not None and graph.constant(v) is None]

@@ -39,6 +39,12 @@ def test_many_values_come_from_one_run_that_leaves_out_the_other_ops():
     assert built == [["Mul", "Relu"]]
 
 
+def test_an_input_alone_needs_no_op():
+    graph = gs.load(model("g (float[4] x) => (y) { y = Exp(x) }"))
+    [x] = value_ids(graph, "x")
+    assert probe(graph, [x], {"x": X}, gs.compile)[x].tolist() == X.tolist()
+
+
 def test_a_body_shows_what_it_captures_and_not_what_it_computes():
     graph = gs.load(
         model("""g (float[4] x, bool c) => (y) {
@@ -56,7 +62,8 @@ def test_a_body_shows_what_it_captures_and_not_what_it_computes():
 
 def test_ops_stay_on_their_backends_and_in_their_islands():
     def build(island):
-        return lambda inputs: [np.full(4, len(island.ops()), np.float32)]
+        count = np.full(4, len(island.ops()), np.float32)
+        return lambda inputs: {op.name: count for op in island.outputs()}
 
     counter = gs.Backend(name="counter", check=lambda graph, op: None, build=build)
     source = gs.load(model("g (float[4] x) => (y) { a = Abs(x) b = Sqrt(a) y = Exp(b) }"))

@@ -1,9 +1,12 @@
 import pytest
 
 from graphscope.external.compiler_process import Tool
+from graphscope.verify import verification
 
 
-class _Lent(Tool):
+class _SharedProcess(Tool):
+    """Outlives the `with` of the code that borrows it."""
+
     def __exit__(self, *_):
         pass
 
@@ -21,15 +24,15 @@ def verify(cli, monkeypatch, _tools):
     """`verify --json`, with one process for each compiler, as starting them takes most time."""
 
     def lend(name):
-        return _tools.get(name) or _tools.setdefault(name, _Lent(name))
+        return _tools.get(name) or _tools.setdefault(name, _SharedProcess(name))
 
-    monkeypatch.setattr("graphscope.verify.verification.Tool", lend)
+    monkeypatch.setattr(verification, Tool.__name__, lend)
 
     def run(*words):
         result = cli("verify", *words, "--json")
-        assert result.code in (0, 1), result.err
+        assert result.out, result.err
         report = result._replace(code=0).json()
-        assert report["ok"] == (result.code == 0)
+        assert result.code == (0 if report["ok"] else 1), result.err
         return report
 
     return run

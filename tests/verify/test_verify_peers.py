@@ -14,11 +14,19 @@ import pytest
 
 import graphscope as gs
 from graphscope.external.compiler_process import Tool
-from graphscope.verify.suspects.other_compiler import TheirCompiler
+from graphscope.verify.suspects.external_compiler import ExternalCompilerSuspect
 from support import DATA, PUBLIC_ONNX, command, public_folder
 
 LIVE = {p.parent.name: json.loads(p.read_text()) for p in sorted(DATA.glob("live/*/case.json"))}
 TRAPS = json.loads((DATA / "traps/index.json").read_text())["cases"]
+# Twins that fail to run, and for which no one changed region takes the blame.
+NO_REGION = {
+    "layernorm-rank1",
+    "matmul-add-rank3",
+    "identity-times-reciprocal",
+    "if-captures-identity",
+    "resize-shape-read-elsewhere",
+}
 PACKAGES = {"cv2.dnn": "opencv-python-headless"}
 SYMPTOMS = {"invalid": "error", "missing-output": "error"}
 
@@ -73,7 +81,7 @@ def test_against_catches_each_careless_twin_and_our_compiler_is_right(case, veri
     given = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
     report = verify(*given, "--against", folder / "careless.onnx")
     assert report["symptom"] == SYMPTOMS.get(case["careless"], case["careless"])
-    assert report["ops"] or report["symptom"] == "error"
+    assert bool(report["ops"]) == (case["name"] not in NO_REGION)
     assert verify(*given, "--against", folder / "model.onnx")["ok"] and verify(*given)["ok"]
 
 
@@ -132,15 +140,15 @@ def test_the_repro_passes_once_the_fault_is_gone(verify, tmp_path):
 
 
 def test_an_interrupted_reduction_keeps_its_best_case(cli, monkeypatch):
-    shows, successes = TheirCompiler.shows, []
+    reproduces, successes = ExternalCompilerSuspect.reproduces, []
 
     def interrupting(*arguments):
         if len(successes) == 2:
             raise KeyboardInterrupt
-        successes.extend(filter(None, [found := shows(*arguments)]))
+        successes.extend(filter(None, [found := reproduces(*arguments)]))
         return found
 
-    monkeypatch.setattr(TheirCompiler, "shows", interrupting)
+    monkeypatch.setattr(ExternalCompilerSuspect, "reproduces", interrupting)
     result = cli("verify", *live("ort-transpose-matmul-vector-buried"), "--reduce", "out")
     assert result.code == 130 and 2 < len(onnx.load("out/model.onnx").graph.node) < 200
 
@@ -159,7 +167,9 @@ def test_a_dead_process_is_a_finding_and_leaves_nothing_behind(cli, monkeypatch,
 
     monkeypatch.setattr(Tool, "ask", deadly)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(TheirCompiler, "_switches", {"Other": [], "ConvActivationFusion": []})
+    monkeypatch.setattr(
+        ExternalCompilerSuspect, "_switches", {"Other": [], "ConvActivationFusion": []}
+    )
     report = (
         cli("verify", "sample:diamond", "--with", "onnxruntime", "--json")._replace(code=0).json()
     )

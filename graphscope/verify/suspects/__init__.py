@@ -1,1 +1,1 @@
-"""What `verify` can question: our compiler, another one, or a second model."""
+"""What `verify` can check: our compiler, an external one, or a second model."""

@@ -1,4 +1,4 @@
-"""Our own compiler as the suspect. Its graph runs after every step, so the search is direct."""
+"""Our own compiler as the suspect of `verify`."""
 
 from __future__ import annotations
 
@@ -27,16 +27,19 @@ from graphscope.numerics.tolerance import Difference, Symptom
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
 from graphscope.trace.recorder import record_pipeline
-from graphscope.verify.case import Case
-from graphscope.verify.finding import Finding, probable_intent, source_ops
-from graphscope.verify.reference import Expectation
-from graphscope.verify.search import first_bad
-from graphscope.verify.wrong_kernels import wrong_ops
+from graphscope.verify.case import ReproCase
+from graphscope.verify.finding import Finding, reason_if_intended, source_ops
+from graphscope.verify.reference import ReferenceRun
+from graphscope.verify.search import bisect_first_bad
+from graphscope.verify.wrong_kernels import find_wrong_kernels
 
-_RETYPED = re.compile(r"it would change the result of .* from (\S+).* to (\S+)")
+_Workaround = tuple[list[str], dict[str, Any]]  # as command-line words, and as changed options
+_TYPE_CHANGE = re.compile(r"it would change the result of .* from (\S+).* to (\S+)")
 
 
-class OurCompiler:
+class OwnCompilerSuspect:
+    """Finds our compiler's fault by bisecting its trace, whose graph runs after each step."""
+
     title = "graphscope"
 
     def __init__(self, graph: Graph, pipeline: Pipeline, *, as_loaded: bool = False) -> None:
@@ -44,36 +47,39 @@ class OurCompiler:
         self.sources = graph.source.files
         self.trace: Trace = record_pipeline(graph, pipeline)
 
-    def check(self, expectation: Expectation) -> Difference | None:
+    def check(self, baseline: ReferenceRun) -> Difference | None:
         if self.trace.error is not None:
-            return _failure(self.trace.steps[-1])
-        return expectation.judge(lambda: self._program.run(expectation.feeds))
+            return _difference_from_failure(self.trace.steps[-1])
+        return baseline.judge(lambda: self._program.run(baseline.feeds))
 
     @cached_property
     def _program(self) -> Program:
         return Program(self.trace.at("end"), self.pipeline.backends)
 
-    def blame(self, finding: Finding, expectation: Expectation) -> None:
-        self._locate(finding, expectation)
-        for words, changes in self._remedies(finding):
+    def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Find the step at fault, and the narrowest option that avoids it."""
+        self._locate(finding, baseline)
+        for words, changes in self._candidate_workarounds(finding):
             pipeline = plan(replace(self.pipeline.options, **changes))
             with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-                left = expectation.judge(partial(self._run_with, pipeline, expectation))
-                if not finding.difference.is_outdone_by(left):
+                remaining = baseline.judge(partial(self._run_with, pipeline, baseline))
+                if not finding.difference.persists_in(remaining):
                     finding.workaround = words
                     return
 
-    def _run_with(self, pipeline: Pipeline, expectation: Expectation) -> dict[str, Any]:
-        return drive(self.graph, pipeline).run(expectation.feeds)
+    def _run_with(self, pipeline: Pipeline, baseline: ReferenceRun) -> dict[str, Any]:
+        """Compile the model with another pipeline, and run it on the baseline's inputs."""
+        return drive(self.graph, pipeline).run(baseline.feeds)
 
-    def _locate(self, finding: Finding, expectation: Expectation) -> None:
+    def _locate(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Find the first step that causes the difference; set the finding's culprit and ops."""
         trace, sought = self.trace, finding.difference
 
         def is_bad(step: Step) -> bool:
             def run() -> dict[str, Any]:
-                return Program(trace.at(step.number), self.pipeline.backends).run(expectation.feeds)
+                return Program(trace.at(step.number), self.pipeline.backends).run(baseline.feeds)
 
-            return sought.is_outdone_by(expectation.judge(run, sought.output))
+            return sought.persists_in(baseline.judge(run, sought.output))
 
         runs = (run for run in trace.passes if run.name not in ASKED_FOR)
         applied = ([step for step in run.steps if step.outcome == "applied"] for run in runs)
@@ -83,60 +89,65 @@ class OurCompiler:
         steps = trace.steps[-1:] if trace.error else next(bad_passes, last)
         if not steps:
             return
-        step = finding.step = first_bad(steps, is_bad)
+        step = finding.step = bisect_first_bad(steps, is_bad)
         finding.pass_name, finding.ops = trace.pass_of(step.number).name, source_ops(trace, step)
-        finding.culprits, finding.role = [finding.pass_name], "pass"
+        finding.culprits, finding.culprit_kind = [finding.pass_name], "pass"
         if is_rule_step(trace, step):
-            finding.culprits, finding.role = [step.name], "rule"
+            finding.culprits, finding.culprit_kind = [step.name], "rule"
         elif step.outcome == "applied" and (backend := placing_backend(step)):
-            finding.culprits, finding.role = [backend], "backend"
+            finding.culprits, finding.culprit_kind = [backend], "backend"
         if as_assignment(step) and step.outcome == "applied":
             graph, backends = trace.at(step.number), self.pipeline.backends
-            wrong = wrong_ops(graph, step.about, backends, expectation)
-            finding.role = "kernel" if wrong else "backend"
+            wrong = find_wrong_kernels(graph, step.about, backends, baseline)
+            finding.culprit_kind = "kernel" if wrong else "backend"
             finding.ops = source_ops(trace, replace(step, about=tuple(wrong) or step.about))
         if finding.pass_name == "convert-precision" and finding.difference.symptom == "values":
             finding.intended = "the device computes in float16, and this model needs more"
         elif finding.difference.amplified:
-            finding.intended = probable_intent(finding.difference, ())
+            finding.intended = reason_if_intended(finding.difference, ())
 
-    def _remedies(self, finding: Finding) -> Iterator[tuple[list[str], dict[str, Any]]]:
-        """The narrowest first."""
+    def _candidate_workarounds(self, finding: Finding) -> Iterator[_Workaround]:
+        """Yield the options that might avoid the finding's step, narrowest first."""
         options, step = self.pipeline.options, finding.step
         if step is None:
             return
         if step.veto and step.outcome == "applied":
             yield ["--veto", step.veto], {"veto": [*options.veto, step.veto]}
-        if finding.role in ("kernel", "backend"):
+        if finding.culprit_kind in ("kernel", "backend"):
             for host in (each.name for each in HOSTS if each.name not in finding.culprits):
                 place = {glob.escape(op.name): host for op in finding.ops}
                 words = [word for name in place for word in ("--place", f"{name}={host}")]
                 yield words, {"place": {**(options.place or {}), **place}}
-        if not as_assignment(step) and not (as_merge(step) and finding.role == "backend"):
+        if not as_assignment(step) and not (as_merge(step) and finding.culprit_kind == "backend"):
             known = {*self.trace.header.rules, *(each.name for each in self.pipeline.passes)}
             for name in dict.fromkeys([*finding.culprits, str(finding.pass_name)]):
                 if name in known:
                     yield ["--disable", name], {"disable": [*options.disable, name]}
 
-    def reduce(self, finding: Finding, expectation: Expectation) -> None:
-        from graphscope.verify.reduction import reduce_with
+    def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
+        from graphscope.verify.reduction import reduce_case
 
-        reduce_with(self, finding, Case.of(expectation, as_loaded=self.as_loaded))
+        reduce_case(self, finding, ReproCase.from_run(baseline, as_loaded=self.as_loaded))
 
-    def shows(self, finding: Finding, case: Case) -> Difference | None:
+    def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
+        """Return the case's difference if it has the finding's symptom and culprit, else None."""
         pipeline = plan(self._options_for(case))
         with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-            suspect = OurCompiler(case.graph, pipeline)
-        difference = suspect.check(case.expectation)
+            suspect = OwnCompilerSuspect(case.graph, pipeline)
+        difference = suspect.check(case.baseline)
         if difference is None or difference.symptom != finding.difference.symptom:
             return None
-        if not finding.difference.is_outdone_by(difference):
+        if not finding.difference.persists_in(difference):
             return None
-        suspect._locate(again := Finding(difference), case.expectation)
+        suspect._locate(again := Finding(difference), case.baseline)
         return difference if again.culprits == finding.culprits else None
 
-    def _options_for(self, case: Case) -> Options:
-        """Its ends are as asked already, and it lacks most of the ops that options may name."""
+    def _options_for(self, case: ReproCase) -> Options:
+        """Return the compile options that still apply to a reduced case.
+
+        The input and output options are applied already, and it lacks most of the ops that --place
+        and --island may name.
+        """
         options, names = self.pipeline.options, [op.name for op in case.graph.ops()]
 
         def present(pattern: str) -> bool:
@@ -147,7 +158,8 @@ class OurCompiler:
         kept = {k: getattr(options, k) for k in ("backends", "disable", "support", "fusion")}
         return Options(plugins=self.pipeline.plugins, place=place, islands=islands, **kept)
 
-    def repro(self, case: Case) -> tuple[str, Sequence[str]]:
+    def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
+        """Return the source of the test's `run`, and the plugin and profile files it needs."""
         options = replace(self._options_for(case), plugins=self.pipeline.options.plugins)
         specs = (*options.backends, *options.plugins, *(options.place or {}).values())
         files = [os.fspath(s) for s in specs if isinstance(s, str | Path) and Path(s).is_file()]
@@ -166,9 +178,13 @@ def run(path, feeds):
         return source, files
 
 
-def _failure(step: Step) -> Difference:
-    """A rewrite that changes a type is stopped before it can give a result."""
+def _difference_from_failure(step: Step) -> Difference:
+    """Describe a failed step as a difference.
+
+    A rewrite that changes a type is stopped before it can give a result, so its symptom is read
+    from the step's reason.
+    """
     text, symptom = step.reason.text if step.reason else "it failed", "error"
-    if types := _RETYPED.match(text):
+    if types := _TYPE_CHANGE.match(text):
         symptom = "shape" if types[1] == types[2] else "dtype"
     return Difference(cast(Symptom, symptom), text)

@@ -1,0 +1,195 @@
+"""A second model as the suspect of `verify --against`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.files import read_bytes
+from graphscope.external.adapters.base import RUN_OPTIMISED
+from graphscope.external.compiler_process import Tool, ToolFailed, is_binary_onnx, require_weights
+from graphscope.external.inferred_trace import InferredTrace
+from graphscope.formats import undecoded_name
+from graphscope.ir.graph import Graph
+from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ir.steps import Step
+from graphscope.numerics.tolerance import Difference
+from graphscope.request.inputs.seeded import required_inputs
+from graphscope.trace.model import Trace
+from graphscope.trace.sections import Header
+from graphscope.verify.case import ReproCase
+from graphscope.verify.finding import Finding, reason_if_intended, source_ops
+from graphscope.verify.reference import (
+    Reference,
+    ReferenceRun,
+    compile_unoptimised,
+    probe_reference,
+)
+from graphscope.verify.search import bisect_first_bad
+from graphscope.verify.wrong_kernels import non_constant
+
+_GraphOrError = Graph | GraphscopeError  # an error if the file is ONNX, but not a valid model
+# Not the model's fault: it needs what this runtime lacks.
+_UNSUPPORTED_BY_RUNTIME = re.compile(
+    r"not a registered|Could not find an impl|IR version|Current official support"
+)
+_MANY_WEIGHTS = 64  # too many to fit float16 by chance
+_REPRO = f"""
+def run(path, feeds):
+    import onnx
+
+    model = onnx.load(HERE / "against.onnx"){RUN_OPTIMISED}"""
+
+
+class SecondModelSuspect:
+    """Finds the region in which a second model, such as an optimiser's output, goes wrong."""
+
+    def __init__(
+        self, process: Tool, graph: Graph, name: str, other: _GraphOrError, as_loaded: bool
+    ) -> None:
+        self.process, self.graph, self.title, self.other = process, graph, name, other
+        path, self.as_loaded = Path(name), as_loaded
+        is_whole = as_loaded or not isinstance(other, Graph)
+        is_undecoded = isinstance(other, Graph) and undecoded_name(other)  # see `Tool.file_for`
+        self._file = path if is_whole and not is_undecoded and is_binary_onnx(path) else None
+        self.sources = [*graph.source.files, path]
+        if isinstance(other, Graph) and (weights := other.source.files[1:]):
+            require_weights(other)
+            self.sources += weights
+
+    def check(self, baseline: ReferenceRun) -> Difference | None:
+        return baseline.judge(lambda: self._run(self.other, self._file, baseline))
+
+    def _run(
+        self, other: _GraphOrError, file: Path | None, baseline: ReferenceRun
+    ) -> dict[str, Any]:
+        """Run `other` on the baseline's inputs, and return its outputs under the first's names.
+
+        It runs from `file` where possible, as our reader forgives what a runtime does not.
+        """
+        if isinstance(other, GraphscopeError):
+            raise ToolFailed(one_line(other).removeprefix(f"{self.title}: "))
+        graph, given = baseline.graph, baseline.feeds
+        inputs = _match_by_position(required_inputs(graph), required_inputs(other))
+        feeds = {inputs.get(name, name): data for name, data in given.items()}
+        feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
+        try:
+            results = file and self.process.ask("run_as_it_is", str(file.absolute()), feeds)
+        except ToolFailed as failure:
+            if not _UNSUPPORTED_BY_RUNTIME.search(str(failure)):
+                raise
+            results = None
+        results = results or compile_unoptimised(other, baseline.reference.settings).run(feeds)
+        outputs = _match_by_position(other.outputs(), graph.outputs())
+        return {outputs.get(name, name): data for name, data in results.items()}
+
+    @cached_property
+    def trace(self) -> Trace:
+        """A trace that turns the first model into the second, one changed region at a time."""
+        inferred = InferredTrace(self.graph, Header({}, {}, {}))
+        if isinstance(self.other, Graph):
+            inferred.add(Path(self.title).name, self.other)
+        return inferred.finish()
+
+    def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Bisect the changed regions for the one that causes the difference."""
+        sought, other = finding.difference, self.other
+
+        def is_bad(step: Step) -> bool:
+            graph = self.trace.at(step.number)
+            found = baseline.judge(lambda: self._run(graph, None, baseline), sought.output)
+            return sought.persists_in(found)
+
+        finding.culprits, finding.culprit_kind = [Path(self.title).name], "model"
+        if self.trace.steps and is_bad(self.trace.steps[-1]):
+            finding.step = bisect_first_bad(self.trace.steps, is_bad)
+            finding.ops = source_ops(self.trace, finding.step)
+        finding.intended = reason_if_intended(finding.difference, finding.ops)
+        if sought.symptom == "values" and _uses_float16(other) and not _uses_float16(self.graph):
+            lenient = replace(baseline.reference.settings, precision="float16")
+            if not self.check(Reference(self.graph, lenient).run(baseline.feeds)):
+                finding.intended = "it holds weights as float16, and is right to that precision"
+
+    def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Cut the faulty region from both models; if it does not fail alone, keep them whole."""
+        from onnx import ModelProto
+
+        from graphscope.formats.onnx.writer import model_from_graph
+
+        case, other = ReproCase.from_run(baseline, as_loaded=self.as_loaded), self.other
+        if isinstance(other, Graph) and (self._file is None or other.source.files[1:]):
+            case.other = model_from_graph(other)
+        elif self._file is not None:
+            case.other = ModelProto.FromString(read_bytes(self._file))
+        finding.smallest_case = case if case.other else None
+        if finding.step is None:
+            return
+        try:
+            part = _extract_region(self.trace, finding.step, baseline)
+            if self.reproduces(finding, part):
+                finding.smallest_case = part
+        except (GraphscopeError, LookupError):
+            pass  # the region does not run by itself
+
+    def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
+        assert case.other is not None
+        path = self.process.case_file(case.other.SerializeToString())
+        run = partial(self.process.ask, "run_as_it_is", str(path), dict(case.feeds))
+        difference = case.baseline.judge(run)
+        return difference if finding.difference.has_same_symptom(difference) else None
+
+    def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
+        return _REPRO, ()
+
+
+def _uses_float16(graph: _GraphOrError) -> bool:
+    """Tell whether a graph has float16 values, or float32 weights that all fit float16.
+
+    The weights count since a converter or a reader may widen them again.
+    """
+    if not isinstance(graph, Graph):
+        return False
+    if any(value.dtype == "float16" for value in graph.store.values.values()):
+        return True
+    tensors = (op.attrs["value"] for op in graph.store.ops.values() if op.is_a(CONSTANT))
+    weights = [each for each in tensors if each.dtype == "float32" and each.size >= _MANY_WEIGHTS]
+    with np.errstate(over="ignore"):
+        arrays = (each.array() for each in weights)
+        return bool(weights) and all(np.array_equal(w, w.astype(np.float16)) for w in arrays)
+
+
+def _match_by_position(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
+    """Map the names of `ops` to those of `others` by position, if all were renamed."""
+    names, other_names = [op.name for op in ops], [op.name for op in others]
+    renamed = len(names) == len(other_names) and set(names).isdisjoint(other_names)
+    return dict(zip(names, other_names, strict=True)) if renamed else {}
+
+
+def _extract_region(trace: Trace, step: Step, baseline: ReferenceRun) -> ReproCase:
+    """Make a case whose two models are a step's ops before it and after it.
+
+    The two have the same inputs and outputs, and are fed the reference's values.
+    """
+    from graphscope.formats.onnx.writer import model_from_graph
+
+    graphs = trace.at(step.number - 1), trace.at(step.number)
+    keys = [c.key for c in step.changes if c.table == "op" and isinstance(c.key, int)]
+    sides = [[graph.op(key) for key in keys if key in graph] for graph in graphs]
+    sides = [[op for op in ops if op.body == ROOT and not op.is_a(CONSTANT)] for ops in sides]
+    produced = {value for ops in sides for op in ops for value in op.outputs}
+    reads = (non_constant(g, op.inputs) for g, ops in zip(graphs, sides, strict=True) for op in ops)
+    inputs = list(dict.fromkeys(value for each in reads for value in each if value not in produced))
+    kept = [op for op in sides[0] if op.computes and op in graphs[1]]
+    outputs = [value for op in kept for value in op.outputs if value and graphs[0].is_used(value)]
+    parts = (extract(g, ops, inputs, outputs) for g, ops in zip(graphs, sides, strict=True))
+    (before, after), settings = map(model_from_graph, parts), baseline.reference.settings
+    data = probe_reference(graphs[0], inputs, baseline.feeds, settings)
+    return ReproCase(before, {slot_name(value): data[value] for value in inputs}, settings, after)
