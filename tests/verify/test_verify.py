@@ -143,7 +143,7 @@ def test_minimise_finds_a_few_items_among_many_in_few_tries():
         ("--with onnxruntime --backend npu", "and not backends"),
         ("--against m.onnx --disable simplify", "--against compiles nothing"),
         ("--against absent.onnx", "absent.onnx: there is no such file"),
-        ("--against g.dot", "g.dot: a DOT graph is only a drawing"),
+        ("--against g.dot", "g.dot: this graph comes from DOT"),
         ("--anonymise", "--reduce DIR"),
         ("--reduce .", "model.onnx: this is one of the inputs"),
     ],
