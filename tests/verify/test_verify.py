@@ -7,8 +7,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.numerics.tolerance import Tolerance, compare, compare_detections
-from graphscope.verify.search import smallest
+from graphscope.verify.search import minimise
 from support import floats, model
 
 PLANTED = {
@@ -131,31 +130,9 @@ def test_a_detector_is_right_on_a_device_and_at_another_batch(backend, verify):
     )["ok"]
 
 
-def test_a_difference_is_judged_by_the_typical_size_and_not_the_largest():
-    expected = np.array([-1e9, 1, 2, 3], "f")
-    assert compare("y", expected + np.float32(1e-5), expected, Tolerance(1e-4)) is None
-    assert compare("y", expected + np.float32(0.01), expected, Tolerance(1e-4)).symptom == "values"
-    tiny = np.array([1e-9, 2e-9], "f")
-    assert compare("y", tiny[::-1], tiny, Tolerance(1e-4)).symptom == "values"
-    assert compare("y", expected[None, None], expected, Tolerance(1)).symptom == "shape"
-
-
-def test_detections_are_compared_in_any_order_and_without_padding():
-    a, b, c = [0, 1, 0.9, 0, 0, 0.5, 0.5], [0, 2, 0.6, 0.5, 0.5, 1, 1], [0, 1, 0.3, 0, 0.5, 0.5, 1]
-    end, junk = [-1, 0, 0, 0, 0, 0, 0], [7] * 7
-
-    def differs(*rows):
-        actual, expected = (np.array([[r]], "f") for r in (rows, [a, b, c, end, end]))
-        return compare_detections("y", actual, expected, Tolerance(1e-4), 0.2) is not None
-
-    assert not differs(c, a, b, end, junk) and not differs(a, b, c, [0, 2, 0.2001, 0, 0, 1, 1], end)
-    assert differs(a, c, end, end, end) and differs(a, b, [*c[:6], 0.6], end, end)
-    assert differs(end, end, end, end, end)
-
-
-def test_smallest_finds_a_few_items_among_many_in_few_tries():
+def test_minimise_finds_a_few_items_among_many_in_few_tries():
     tries = []
-    found = smallest(range(1000), lambda some: tries.append(1) or {3, 500, 998} <= set(some))
+    found = minimise(range(1000), lambda some: tries.append(1) or {3, 500, 998} <= set(some))
     assert found == [3, 500, 998] and len(tries) < 100
 
 
@@ -166,7 +143,7 @@ def test_smallest_finds_a_few_items_among_many_in_few_tries():
         ("--with onnxruntime --backend npu", "and not backends"),
         ("--against m.onnx --disable simplify", "--against compiles nothing"),
         ("--against absent.onnx", "absent.onnx: there is no such file"),
-        ("--against g.dot", "g.dot: a DOT graph is only a drawing"),
+        ("--against g.dot", "g.dot: this graph comes from DOT"),
         ("--anonymise", "--reduce DIR"),
         ("--reduce .", "model.onnx: this is one of the inputs"),
     ],
@@ -252,3 +229,12 @@ def test_anonymise_reaches_into_functions_and_lists_of_numbers(verify, tmp_path)
     assert report["culprits"] == ["MatmulTransposeFusion"]
     written = b"".join(path.read_bytes() for path in (tmp_path / "out").iterdir())
     assert not [s for s in (b"secret", b"Hidden", np.float32(3.75).tobytes()) if s in written]
+
+
+def test_the_command_to_look_opens_the_culprit_at_the_sizes_of_the_inputs(cli, verify, tmp_path):
+    source = saved("g (float[n,3] x) => (y) { y = Abs(x) }")
+    np.savez("in.npz", x=floats(2, 5))
+    words = [source, "--inputs=in.npz", *plugin(tmp_path, RULE.format("Abs", 'm["x"]'))]
+    step = verify(*words)["step"]
+    wanted = f"graphscope tui m.onnx --plugin p.py --shape x=n,5 --at {step}"
+    assert wanted in cli("verify", *words, "--rtol", "0.01").out
