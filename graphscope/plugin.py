@@ -1,4 +1,4 @@
-"""What extends the compiler: backends, and plugins that bring passes, rules and backends."""
+"""Backend and Plugin, the two types by which users extend the compiler."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Backend:
             raise GraphscopeError(
                 f"max_island_ops of {self.name} takes a number from 1 up, not {limit!r}."
             )
-        _settle(self, passes=GraphPass, rules=Rule)
+        _freeze_lists(self, passes=GraphPass, rules=Rule)
         for each in self.passes:
             if STAGES.index(each.stage) < STAGES.index("assign"):
                 raise GraphscopeError(
@@ -68,7 +68,7 @@ class Plugin:
     def __post_init__(self) -> None:
         if self.api != 1:
             raise GraphscopeError(f"this graphscope has plugin api 1, not {self.api!r}.")
-        _settle(self, passes=GraphPass, rules=Rule, backends=Backend)
+        _freeze_lists(self, passes=GraphPass, rules=Rule, backends=Backend)
         kernels = self.kernels or {}
         if not isinstance(kernels, Mapping) or not all(
             isinstance(name, str) and callable(kernel) for name, kernel in kernels.items()
@@ -76,13 +76,13 @@ class Plugin:
             raise GraphscopeError('kernels takes a dict, as in kernels={"MyLayer": function}.')
 
 
-_MAKERS = {"passes": "@graph_pass", "rules": "@rule", "backends": "Backend()"}
+_CONSTRUCTORS = {"passes": "@graph_pass", "rules": "@rule", "backends": "Backend()"}
 
 
-def _settle(owner: Backend | Plugin, **kinds: type) -> None:
-    """Check the lists, and keep them as tuples."""
+def _freeze_lists(owner: Backend | Plugin, **kinds: type) -> None:
+    """Check that each named field is a list of the given type, and store it as a tuple."""
     for field, kind in kinds.items():
         items = getattr(owner, field)
         if not isinstance(items, Sequence) or not all(isinstance(item, kind) for item in items):
-            raise GraphscopeError(f"{field} takes a list of what {_MAKERS[field]} makes.")
+            raise GraphscopeError(f"{field} takes a list of what {_CONSTRUCTORS[field]} makes.")
         object.__setattr__(owner, field, tuple(items))

@@ -24,7 +24,7 @@ __all__ = ["parse", "run_checked"]
 
 
 def parse(text: str) -> Graph:
-    """A graph from onnx's text syntax. Without a `<...>` header it is taken to be opset 21."""
+    """Parse a graph from onnx's text syntax. Without a `<...>` header, its opset is 21."""
     from graphscope.formats.onnx.parse import parse_text
     from graphscope.formats.onnx.reader import graph_from_model
 

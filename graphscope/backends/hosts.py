@@ -1,4 +1,4 @@
-"""The backends that compute on this machine, in the order in which they take what is left."""
+"""The host backends, which take the ops that no other does, and compute for modelled devices."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from graphscope.backends.built_in import BuiltIn
+from graphscope.backends.built_in import BuiltInBackend
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.backends.onnxruntime.threads import thread_pool
@@ -20,23 +20,29 @@ HOSTS = (ONNXRUNTIME, NUMPY)
 
 
 def stand_in(name: str, host: str | None, *, rounds: bool = False) -> Backend:
-    """A device that takes every op and is computed by a host.
+    """Make a modelled device: a backend that takes every op, and computes on `host`.
 
     With `rounds`, each float16 result is really rounded to float16.
     """
     build = partial(_build_rounding_on if rounds else _build_on, host)
-    return BuiltIn(name=name, check=lambda graph, op: None, build=build, runs_on=host)
+    return BuiltInBackend(name=name, check=lambda graph, op: None, build=build, runs_on=host)
 
 
 def _build_on(host: str | None, island: Graph) -> Runner:
-    """A device may take what ONNX Runtime lacks, such as a float64 Conv. numpy then steps in."""
+    """Build an island on `host`, or on numpy if ONNX Runtime lacks one of its ops.
+
+    A device may take such an op: a float64 Conv, for example.
+    """
     if host == NUMPY.name or any(ONNXRUNTIME.check(island, op) for op in island.ops()):
         return NUMPY.build(island)
     return ONNXRUNTIME.build(island)
 
 
 def _build_rounding_on(host: str | None, island: Graph) -> Runner:
-    """Within one session, ONNX Runtime hands float32 from one float16 op to the next."""
+    """Build an island op by op, so that each float16 result is really rounded.
+
+    Within one session, ONNX Runtime hands float32 from one float16 op to the next.
+    """
     dtypes = {value.dtype for value in island.store.values.values()}
     if host == NUMPY.name or "float16" not in dtypes:
         return _build_on(host, island)
@@ -62,6 +68,6 @@ def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp | None:
 
 
 def serves_any_shape(backend: Backend) -> bool:
-    """Whether what it builds is told only ranks, and so survives a reshape."""
+    """Whether a backend's builds depend only on ranks, and so can be reused after a reshape."""
     builders = (_build_on, _build_rounding_on, *(host.build for host in HOSTS))
     return getattr(backend.build, "func", backend.build) in builders

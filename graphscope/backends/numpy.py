@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphscope.backends.built_in import BuiltIn
+from graphscope.backends.built_in import BuiltInBackend
 from graphscope.backends.numpy_rules import conv_activation
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -15,20 +15,21 @@ from graphscope.ops.schema import standard_kinds
 
 
 def check(graph: Graph, op: Op) -> Refusal | None:
+    """Refuse an op that has no numpy kernel."""
     if has_kernel(graph, op):
         return None
     return Refusal("unsupported-op", f"numpy has no {standard_kind(op)} kernel")
 
 
 def _list_kinds() -> set[str]:
-    """The ops whose newest version has a kernel."""
+    """Return the kinds of op whose newest version has a kernel."""
     from graphscope.ops.runtime.reference_kernels import has_reference
 
     kinds = standard_kinds() - {"Constant"}
     return {kind for kind in kinds if kind in KERNELS or kind in LAYERS or has_reference(kind)}
 
 
-NUMPY = BuiltIn(
+NUMPY = BuiltInBackend(
     name="numpy",
     description="Our own kernels, and onnx's reference kernels for the long tail.",
     check=check,

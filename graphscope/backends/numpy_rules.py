@@ -1,4 +1,4 @@
-"""What the `numpy` backend does to its own ops once they are in islands."""
+"""The rules that the `numpy` backend applies inside its islands."""
 
 from __future__ import annotations
 

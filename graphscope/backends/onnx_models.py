@@ -1,4 +1,4 @@
-"""Ops and islands as ONNX models, for the backends whose runtimes read those."""
+"""Exports ops and islands as ONNX models, for the backends whose runtimes read those."""
 
 from __future__ import annotations
 
@@ -23,17 +23,20 @@ if TYPE_CHECKING:
 
 
 def exported_layers() -> set[str]:
-    """Those of our layers that are exported as functions, which any such runtime can run."""
+    """Return our layers that export as ONNX functions, which any ONNX runtime can run."""
     from graphscope.ops.expansions import has_expansion
 
     return set(filter(has_expansion, LAYERS))
 
 
-def lone_model(
+def single_op_model(
     graph: Graph, op: Op, operands: Mapping[int, Type | Array], ir_version: int
 ) -> ModelProto:
-    """The op alone, to ask a runtime whether it loads. `operands` are by position: the type of an
-    input, or the data of a constant. It holds no names, so like ops give equal bytes."""
+    """Make a model of one op, to ask a runtime whether it can load it.
+
+    `operands` are by position: the type of an input, or the data of a constant. The model holds no
+    names, so equal ops give equal bytes.
+    """
     from onnx import helper, numpy_helper
 
     from graphscope.ops import proto
@@ -43,10 +46,10 @@ def lone_model(
     if is_own(op):
         node.op_type = functions.name_for(op)
     inputs, constants = [], []
-    settings = _resize_settings(graph, op, {})
+    params = _resize_param_types(graph, op, {})
     for position, operand in operands.items():
-        if isinstance(operand, Type) and position in settings:
-            operand, tensor = settings[position], graph.constant(op.inputs[position])
+        if isinstance(operand, Type) and position in params:
+            operand, tensor = params[position], graph.constant(op.inputs[position])
             if tensor and not tensor.size:  # only as a constant does it count as omitted
                 operand = tensor.array()
         if isinstance(operand, Type):
@@ -63,11 +66,11 @@ def lone_model(
     return model
 
 
-def retyped(island: Graph, types: Mapping[int, Type]) -> Graph:
-    """A copy with these types, by value id, and with no shapes on the results of its ops.
+def with_types(island: Graph, types: Mapping[int, Type]) -> Graph:
+    """Copy an island with these types, by value id, and with no shapes on its ops' results.
 
-    The operands of our own ops keep their ranks, which the functions for those ops are written for,
-    and the settings of a Resize keep their lengths.
+    The operands of our own ops keep their ranks, which the functions for those ops are written for.
+    The roi, scales and sizes of a Resize keep their lengths.
     """
     graph = island.copy()
     ranked = {value for op in graph.ops() if is_own(op) for value in op.inputs}
@@ -80,26 +83,26 @@ def retyped(island: Graph, types: Mapping[int, Type]) -> Graph:
     unranked = any(island.value(op.inputs[0]).shape is None for op in resizes)
     inferred = infer_graph(graph).types if unranked else {}
     for op in resizes:
-        for position, type_ in _resize_settings(island, op, inferred).items():
+        for position, type_ in _resize_param_types(island, op, inferred).items():
             _set_types(graph, {_outermost_value(graph, op.inputs[position]): type_})
     return graph
 
 
 def _set_types(graph: Graph, types: Mapping[int, Type]) -> None:
+    """Overwrite the types of values, by id, outside any step."""
     for key, type_ in types.items():
         graph.store.write("value", key, Value(key, graph.value(key).name, *type_))
 
 
 def _outermost_value(graph: Graph, value: int | None) -> int:
-    """The value that a body captures, whose type is the one that is exported; or this one."""
+    """Follow a captured value out to the one whose type is exported; return any other as it is."""
     while (op := graph.producer(value)).is_a(INPUT) and "capture" in op.attrs:
-        owner = next(each for each in graph.ops() if op.body in dict(each.bodies).values())
-        value = owner.captured[op.attrs["capture"]]
+        value = graph.owner(op.body).captured[op.attrs["capture"]]
     return graph.value(value).id
 
 
-def _resize_settings(graph: Graph, op: Op, inferred: Mapping[int, Type]) -> dict[int, Type]:
-    """The types of a Resize's roi, scales and sizes, by position, where their lengths are known.
+def _resize_param_types(graph: Graph, op: Op, inferred: Mapping[int, Type]) -> dict[int, Type]:
+    """Return the types of a Resize's roi, scales and sizes, by position, if of known length.
 
     ONNX Runtime takes `sizes` of unknown length to be empty, and `scales` of unknown length to be
     given, and then does not load the op. The lengths follow from the rank, so suit any input size.
@@ -118,7 +121,7 @@ def _resize_settings(graph: Graph, op: Op, inferred: Mapping[int, Type]) -> dict
 
 @contextmanager
 def exported(graph: Graph) -> Iterator[ModelProto | Path]:
-    """The model; or, if its weights are too large for one message, a file for the time being."""
+    """Export a graph as a model, or as a temporary file if it is too large for one protobuf."""
     from graphscope.formats.onnx.writer import model_from_graph, needs_external_data, save_model
 
     if not needs_external_data(graph):
@@ -130,8 +133,8 @@ def exported(graph: Graph) -> Iterator[ModelProto | Path]:
 
 
 @contextmanager
-def blaming(runtime: str, error_text: Callable[[Exception], str]) -> Iterator[None]:
-    """Turn a runtime's own exceptions into one of ours."""
+def wrap_errors(runtime: str, error_text: Callable[[Exception], str]) -> Iterator[None]:
+    """Re-raise a runtime's own exceptions as GraphscopeErrors that name the runtime."""
     try:
         yield
     except GraphscopeError:

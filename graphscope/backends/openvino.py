@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.backends.built_in import BuiltIn, import_failure
-from graphscope.backends.onnx_models import blaming, exported, exported_layers, lone_model, retyped
-from graphscope.backends.openvino_limits import KINDS, refusal_for, settings_of
+from graphscope.backends import onnx_models
+from graphscope.backends.built_in import BuiltInBackend, install_advice
+from graphscope.backends.openvino_limits import KINDS, check_limits, constant_params
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -36,31 +36,31 @@ _NOISE = re.compile(
 
 @cache
 def runtime() -> Any:
+    """Import openvino with its telemetry off, and return the module."""
     # Importing it sends an event, unless this is set.
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    try:
+    with install_advice("openvino", "openvino", "2026.5"):
         import openvino
-    except ImportError as error:
-        raise import_failure(error, "openvino", "openvino", "2026.5") from None
     return openvino
 
 
 @cache
 def _core() -> Any:
+    """Return the process's one openvino.Core."""
     core = runtime().Core()
     core.set_property({"ENABLE_MMAP": False})  # a large island's files are gone once it is read
     return core
 
 
 def check(graph: Graph, op: Op) -> Refusal | None:
-    """Our own limits first. Then OpenVINO must read the op alone, and agree on its shapes.
+    """Refuse an op that is outside our limits, or that OpenVINO cannot read or shapes otherwise.
 
     Reading takes a tenth of the time of `query_model`, which says yes to ops that it gets wrong.
     """
-    if refusal := refusal_for(graph, op):
+    if refusal := check_limits(graph, op):
         return refusal
     try:
-        shapes = _result_shapes(_probe(graph, op))
+        shapes = _result_shapes(_probe_model(graph, op))
     except GraphscopeError as error:
         shapes = one_line(error)
     if isinstance(shapes, str):
@@ -68,43 +68,49 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     results = [graph.value(value) for value in op.outputs if value is not None]
     if len(shapes) != len(results):
         return Refusal("does-not-load", f"openvino lacks some results of this {op.kind}")
-    for theirs, ours in zip(shapes, (value.shape or () for value in results), strict=True):
-        if theirs is None:
+    for actual, expected in zip(shapes, (value.shape or () for value in results), strict=True):
+        if actual is None:
             return Refusal("unsupported-rank", f"openvino cannot tell the rank of this {op.kind}")
-        if not shapes_agree(theirs, ours):
-            return Refusal(
-                "unsupported-attribute",
-                f"openvino gives this {op.kind} the shape {format_shape(theirs)}, "
-                f"not {format_shape(ours)}",
-            )
+        if not shapes_agree(actual, expected):
+            both = f"{format_shape(actual)}, not {format_shape(expected)}"
+            text = f"openvino gives this {op.kind} the shape {both}"
+            return Refusal("unsupported-attribute", text)
     return None
 
 
-def _probe(graph: Graph, op: Op) -> bytes:
-    """The op alone, with its settings but no weights."""
+def _probe_model(graph: Graph, op: Op) -> bytes:
+    """Serialise a model of one op, with the constants that act as attributes but no weights."""
     from graphscope.ops.expansions import FUNCTIONS_IR_VERSION
 
-    operands = enumerate(op.operands)
-    types = {n: _nameless(graph.value(value).type) for n, value in operands if value is not None}
-    return _inlined(lone_model(graph, op, types | settings_of(graph, op), FUNCTIONS_IR_VERSION))
+    given = enumerate(op.operands)
+    types = {n: _without_symbols(graph.value(v).type) for n, v in given if v is not None}
+    operands = types | constant_params(graph, op)
+    model = onnx_models.single_op_model(graph, op, operands, FUNCTIONS_IR_VERSION)
+    return _serialize_inlined(model)
 
 
-def _inlined(model: Any) -> bytes:
-    """OpenVINO does not read local functions, which our own ops are exported as."""
+def _serialize_inlined(model: Any) -> bytes:
+    """Serialise a model with its local functions inlined.
+
+    Our own ops are exported as such functions, which OpenVINO does not read.
+    """
     from onnx.inliner import inline_local_functions
 
     return bytes((inline_local_functions(model) if model.functions else model).SerializeToString())
 
 
-def _nameless(type_: Type) -> Type:
-    """Symbols are left out, since nothing makes a caller keep two sizes of one name equal."""
+def _without_symbols(type_: Type) -> Type:
+    """Replace a type's symbolic dimensions by unknown ones.
+
+    Nothing makes a caller keep two dimensions of one name equal.
+    """
     shape = type_.shape and tuple(dim if isinstance(dim, int) else None for dim in type_.shape)
     return Type(type_.dtype, shape)
 
 
 @lru_cache(maxsize=4096)
 def _result_shapes(model: bytes) -> tuple[Shape | None, ...] | str:
-    """Or else why the model cannot be read."""
+    """Return the output shapes that OpenVINO infers for a model, or its error on reading it."""
     try:
         shapes = [port.get_partial_shape() for port in _core().read_model(model).outputs]
     except Exception as error:  # its exception types share no base of their own
@@ -118,12 +124,15 @@ def _result_shapes(model: bytes) -> tuple[Shape | None, ...] | str:
 
 
 def _error_text(error: Exception) -> str:
-    """OpenVINO's message without its C++ locations and conditions."""
+    """Return OpenVINO's message without its C++ locations and conditions."""
     return one_line(_NOISE.sub("", str(error)).strip() or error)
 
 
 def build(island: Graph) -> Runner:
-    """The model is told the sizes that are fixed, and serves any size on the other axes."""
+    """Return a function that runs an island, compiling it for each set of input types.
+
+    The model is told the static dimensions, and serves any size on the dynamic ones.
+    """
     requests: dict[Hashable, Any] = {}
     lock = threading.Lock()  # a request takes one call at a time
     inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
@@ -133,9 +142,9 @@ def build(island: Graph) -> Runner:
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
         arrays = [np.asarray(feeds[name], order="C") for name in used]
         pairs = zip(used.values(), arrays, strict=True)
-        types = {value.id: _fed_type(value.type, data) for value, data in pairs}
+        types = {value.id: _model_type(value.type, data) for value, data in pairs}
         signature = tuple(types.values())
-        with blaming("openvino", _error_text), lock:
+        with onnx_models.wrap_errors("openvino", _error_text), lock:
             if signature not in requests:
                 requests[signature] = _compile(island, types).create_infer_request()
             return dict(zip(names, _infer(requests[signature], arrays), strict=True))
@@ -143,15 +152,19 @@ def build(island: Graph) -> Runner:
     return run
 
 
-def _fed_type(declared: Type, data: Array) -> Type:
-    """A model may declare sizes for an inner value that it then does not have."""
+def _model_type(declared: Type, data: Array) -> Type:
+    """Return the type to compile an input for: its declared shape if the data fits, else its rank.
+
+    A model may declare sizes for an inner value that it then does not have.
+    """
     if declared.shape is not None and shapes_agree(declared.shape, data.shape):
-        return _nameless(Type(dtype_name(data), declared.shape))
+        return _without_symbols(Type(dtype_name(data), declared.shape))
     return Type(dtype_name(data), (None,) * data.ndim)
 
 
 def _compile(island: Graph, input_types: Mapping[int, Type]) -> Any:
-    graph = retyped(island, input_types)
+    """Compile an island for the CPU with these input types, dropping the other inputs."""
+    graph = onnx_models.with_types(island, input_types)
     for op in island.inputs():
         if op.outputs[0] not in input_types:
             graph.store.write("op", op.id, None)
@@ -159,26 +172,30 @@ def _compile(island: Graph, input_types: Mapping[int, Type]) -> Any:
 
 
 def _read(graph: Graph) -> Any:
+    """Export a graph, and read it as an OpenVINO model."""
     import onnx
 
-    with exported(graph) as model:
+    with onnx_models.exported(graph) as model:
         if not isinstance(model, Path):
-            return _core().read_model(_inlined(model))
-        model.write_bytes(_inlined(onnx.load(model, load_external_data=False)))
+            return _core().read_model(_serialize_inlined(model))
+        model.write_bytes(_serialize_inlined(onnx.load(model, load_external_data=False)))
         return _core().read_model(model)
 
 
 def _infer(request: Any, arrays: list[Array]) -> list[Array]:
-    """By position, since it renames a value when it removes the op that made it."""
+    """Run a request, and return copies of its outputs.
+
+    They go by position, since OpenVINO renames a value when it removes the op that made it.
+    """
     request.infer(dict(enumerate(arrays)), share_outputs=True)
     return [tensor.data.copy() for tensor in request.output_tensors]  # the next call overwrites
 
 
-OPENVINO = BuiltIn(
+OPENVINO = BuiltInBackend(
     name="openvino",
     description="OpenVINO's CPU plugin, in float32. It needs the openvino package.",
     check=check,
     build=build,
-    list_kinds=lambda: KINDS | exported_layers(),
+    list_kinds=lambda: KINDS | onnx_models.exported_layers(),
     require=runtime,
 )

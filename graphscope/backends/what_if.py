@@ -1,4 +1,4 @@
-"""--support: a backend as it would be if it took more kinds of op."""
+"""Implements --support: a backend as it would be if it took more kinds of op."""
 
 from __future__ import annotations
 
@@ -13,15 +13,20 @@ from graphscope.ops.runtime.interpret import Runner
 from graphscope.plugin import Backend
 
 
-def supporting(backend: Backend, kinds: Collection[str]) -> Backend:
-    """An island that needs one of these is computed whole by a host."""
+def with_extra_kinds(backend: Backend, kinds: Collection[str]) -> Backend:
+    """Return a copy of a backend that also takes these kinds of op.
+
+    An island that needs one of them is computed whole by a host.
+    """
+
+    def is_added(op: Op) -> bool:
+        return op.kind in kinds or op.qualified_kind in kinds
 
     def check(graph: Graph, op: Op) -> Refusal | None:
-        return None if op.kind in kinds or op.qualified_kind in kinds else backend.check(graph, op)
+        return None if is_added(op) else backend.check(graph, op)
 
     def build(island: Graph) -> Runner:
-        pretended = (op for op in island.ops() if op.kind in kinds or op.qualified_kind in kinds)
-        if any(backend.check(island, op) for op in pretended):
+        if any(backend.check(island, op) for op in island.ops() if is_added(op)):
             return stand_in(backend.name, backend.runs_on).build(island)
         return backend.build(island)
 

@@ -1,4 +1,4 @@
-"""Building islands, and reusing a build when a reshape leaves its island as it was."""
+"""Builds islands, and caches the builds so that a reshape can reuse those it leaves unchanged."""
 
 from __future__ import annotations
 
@@ -16,32 +16,38 @@ from graphscope.ir.tensor import attribute_key
 from graphscope.ir.types import Type, dtype_name, format_type, is_tensor
 from graphscope.plugin import Backend
 
-_SPARE_SETS = 4  # how many programs' worth of builds are kept
+_PROGRAMS_KEPT = 4  # how many programs' worth of builds are kept
 
 
-class Build:
+class IslandBuild:
+    """An island as its backend has built it, ready to run."""
+
     def __init__(self, backend: Backend, island: Graph) -> None:
         self.backend, self.island = backend, island
         self._runner = backend.build(island)
         self._names = [op.name for op in island.inputs()]
-        self._outputs = [(op.name, island.value(op.inputs[0])) for op in island.outputs()]
+        self._outputs = {op.name: island.value(op.inputs[0]) for op in island.outputs()}
 
     def run(self, operands: list[Any]) -> list[Any]:
-        """By position, since an island that reuses this has other names."""
+        """Run the island on its inputs, and return its checked outputs.
+
+        Both are by position, since another island that reuses this build has other names.
+        """
         if not callable(self._runner):
             raise InvariantError("its build must return a function of the inputs")
         results = self._runner(dict(zip(self._names, operands, strict=True)))
-        if not isinstance(results, Mapping) or any(
-            name not in results for name, _ in self._outputs
-        ):
+        if not isinstance(results, Mapping) or any(name not in results for name in self._outputs):
             raise InvariantError("it must return a dict, by the names of the island's outputs()")
         if serves_any_shape(self.backend):
-            return [results[name] for name, _ in self._outputs]
-        return [_checked(value, results[name]) for name, value in self._outputs]
+            return [results[name] for name in self._outputs]
+        return [_check_output(value, results[name]) for name, value in self._outputs.items()]
 
 
-def _checked(value: Value, data: Any) -> Any:
-    """Or the next island would get the blame. A tensor may be given as a numpy scalar."""
+def _check_output(value: Value, data: Any) -> Any:
+    """Return a backend's output as an array, or raise if its dtype or rank is wrong.
+
+    Otherwise the next island would get the blame. A tensor may be given as a numpy scalar.
+    """
     if not is_tensor(value.dtype):
         return data
     array = np.asarray(data)
@@ -52,36 +58,39 @@ def _checked(value: Value, data: Any) -> Any:
     return array
 
 
-class Builds:
-    """Shared by a program and its reshaped variants. Nothing is hashed until there is one."""
+class BuildCache:
+    """An LRU cache of island builds, shared by a program and its reshaped variants.
+
+    No island is hashed until the first reshape.
+    """
 
     def __init__(self, islands: int) -> None:
-        self._capacity = _SPARE_SETS * max(1, islands)
-        self._first: list[Build] = []
-        self._known: OrderedDict[Hashable, Build] = OrderedDict()
-        self._comparing = False
+        self._capacity = _PROGRAMS_KEPT * max(1, islands)
+        self._unkeyed: list[IslandBuild] | None = []  # None once builds are looked up by key
+        self._known: OrderedDict[Hashable, IslandBuild] = OrderedDict()
 
-    def start_comparing(self) -> None:
-        self._comparing = True
-        while self._first:
-            build = self._first.pop()
-            self._known[_key(build.backend, build.island)] = build
+    def enable_reuse(self) -> None:
+        """Start looking builds up by their island's structure, including those made so far."""
+        for build in reversed(self._unkeyed or ()):
+            self._known[_cache_key(build.backend, build.island)] = build
+        self._unkeyed = None
 
-    def get(self, backend: Backend, island: Graph) -> Build:
-        if not self._comparing:
-            self._first.append(Build(backend, island))
-            return self._first[-1]
-        key = _key(backend, island)
+    def get(self, backend: Backend, island: Graph) -> IslandBuild:
+        """Return a backend's build of an island, reusing that of an equal island if possible."""
+        if self._unkeyed is not None:
+            self._unkeyed.append(IslandBuild(backend, island))
+            return self._unkeyed[-1]
+        key = _cache_key(backend, island)
         if key not in self._known:
-            self._known[key] = Build(backend, island)
+            self._known[key] = IslandBuild(backend, island)
         self._known.move_to_end(key)
         if len(self._known) > self._capacity:
             self._known.popitem(last=False)
         return self._known[key]
 
 
-def _key(backend: Backend, island: Graph) -> Hashable:
-    """All that a backend could go by, but for names and ids."""
+def _cache_key(backend: Backend, island: Graph) -> Hashable:
+    """Return a key of all that a backend's build may depend on, except names and ids."""
     sized = not serves_any_shape(backend) or any(op.bodies for op in island.ops())
     numbers: dict[int | None, Hashable] = {None: None}
     rows: list[Hashable] = [backend.name]
@@ -100,8 +109,8 @@ def _key(backend: Backend, island: Graph) -> Hashable:
         attrs = tuple((name, attribute_key(op.attrs[name], True)) for name in sorted(op.attrs))
         operands = tuple(numbers[value] for value in op.inputs)
         omitted = tuple(value is None for value in op.outputs)
-        place = tuple(facts.get(op.id, ())) if op.computes else op.rank
+        context = tuple(facts.get(op.id, ())) if op.computes else op.rank
         rows.append(
-            (op.qualified_kind, attrs, operands, tuple(results), omitted, op.captures, place)
+            (op.qualified_kind, attrs, operands, tuple(results), omitted, op.captures, context)
         )
     return tuple(rows)

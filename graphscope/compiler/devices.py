@@ -1,4 +1,4 @@
-"""The passes that the chosen devices need."""
+"""Chooses the extra passes that device backends need."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ DEVICE_PASSES = ("split-batch", "map-buffers", "convert-precision", "choose-stag
 
 
 def device_passes(backends: Sequence[Backend]) -> Iterator[GraphPass]:
+    """Yield the passes that the devices among these backends need."""
     devices = [each for each in backends if isinstance(each, Device)]
     if any(each.per_item for each in devices):
         yield split_batch
@@ -28,4 +29,5 @@ def device_passes(backends: Sequence[Backend]) -> Iterator[GraphPass]:
 
 
 def converts_at_its_edge(backend: Backend) -> bool:
+    """Whether a backend computes in its own precision, and so converts its islands' inputs."""
     return isinstance(backend, Device) and backend.precision is not None

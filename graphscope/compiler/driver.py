@@ -1,4 +1,4 @@
-"""The one driver. The debugger is an observer of it, and has no other way in."""
+"""`compile`, and the driver that runs a pipeline's passes and notifies observers."""
 
 from __future__ import annotations
 
@@ -10,12 +10,8 @@ from dataclasses import replace
 from functools import partial
 
 from graphscope.backends import BackendSpec
-from graphscope.base.errors import (
-    CompileError,
-    GraphscopeWarning,
-    OptionError,
-    ShapeError,
-)
+from graphscope.base.errors import CompileError, GraphscopeWarning, OptionError, ShapeError
+from graphscope.compiler.builds import BuildCache
 from graphscope.compiler.observer import Observer
 from graphscope.compiler.option_checks import check_options
 from graphscope.compiler.options import ENDS, Options, PerInput, Shapes
@@ -55,48 +51,51 @@ def compile(
     take what is left. `plugins` are Plugins or their files. The other keywords are the command
     line's options. `graph` itself is not changed.
     """
-    require_graph(graph, "compile")
-    options = Options(
-        backends=backends,
-        plugins=plugins,
-        disable=disable,
-        veto=veto,
-        support=support,
-        outputs=outputs,
-        place=place,
-        islands=islands,
-        shapes=shapes,
-        mean=mean,
-        scale=scale,
-        fusion=fusion,
-        freeze=freeze,
-    )
-    return drive(graph, plan(options))
+    keywords = dict(locals())  # the parameters, which are fields of Options
+    require_graph(keywords.pop("graph"), "compile")
+    return drive(graph, plan(Options(**keywords)))
 
 
-def drive(graph: Graph, pipeline: Pipeline, observers: Sequence[Observer] = ()) -> Program:
+def drive(
+    graph: Graph,
+    pipeline: Pipeline,
+    observers: Sequence[Observer] = (),
+    builds: BuildCache | None = None,
+) -> Program:
+    """Run a pipeline's passes on a copy of `graph`, and make a Program of the result.
+
+    `builds` is given for a reshaped variant, which shares that cache and is not reshaped again.
+    """
     compiled = run_passes(graph, pipeline, observers)
-    program = Program(compiled, pipeline.backends, partial(_reshaped, graph, pipeline))
-    program._for_bytes = partial(_for_bytes, graph, pipeline)
-    program._takes_bytes = pipeline.byte_inputs(compiled)
-    return program
+    return Program(
+        compiled,
+        pipeline.backends,
+        reshape=None if builds else partial(_compile_reshaped, graph, pipeline),
+        uint8_inputs=pipeline.byte_inputs(compiled),
+        compile_for_uint8=partial(_compile_for_uint8, graph, pipeline),
+        builds=builds,
+    )
 
 
 def as_asked(graph: Graph, options: Options) -> Graph:
-    """The model with its ends as the options change them, and nothing else done. If they change
-    nothing, `graph` itself."""
-    ends = options.of_the_ends()
-    if not any(getattr(ends, name) for name in ENDS):
+    """Apply only the options that change a model's inputs and outputs, and infer shapes.
+
+    If none of those options is set, `graph` itself is returned.
+    """
+    if not any(getattr(options, name) for name in ENDS):
         return graph
-    pipeline = plan(ends)
+    pipeline = plan(options.of_the_ends())
     preparing = tuple(each for each in pipeline.passes if each.stage == "prepare")
     return run_passes(graph, replace(pipeline, passes=preparing))
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Passes make many records that live on and form no cycles. At its usual pace the garbage
-    collector would scan them again and again, which on a large graph takes half the time."""
+def _fewer_gc_runs() -> Iterator[None]:
+    """Make the garbage collector run less often for the duration.
+
+    Passes make many records that live on and form no cycles. At its usual pace the collector would
+    scan them again and again, which on a large graph takes half the time.
+    """
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], 200_000))
     try:
@@ -105,14 +104,17 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-@_rare_collections()
+@_fewer_gc_runs()
 def run_passes(
     graph: Graph,
     pipeline: Pipeline,
     observers: Sequence[Observer] = (),
     provenance: Provenance | None = None,
 ) -> Graph:
-    """With `provenance`, `graph` has been through earlier passes, which `pipeline` leaves out."""
+    """Run a pipeline's passes on a copy of `graph`, notifying the observers, and return the copy.
+
+    With `provenance`, `graph` has been through earlier passes, which `pipeline` leaves out.
+    """
     runner = PassRunner(graph.copy(), observers)
     vetoes = runner.editor.vetoes = Vetoes(pipeline.options.veto)
     if provenance is None:
@@ -131,33 +133,41 @@ def run_passes(
         raise
     for observer in observers:
         observer.done(None)
-    for complaint in vetoes.complaints():
-        warnings.warn(f"{graph.source.name}: {complaint}", GraphscopeWarning, stacklevel=5)
+    for text in vetoes.unused_warnings():
+        warnings.warn(f"{graph.source.name}: {text}", GraphscopeWarning, stacklevel=5)
     return runner.graph
 
 
-def _reshaped(graph: Graph, pipeline: Pipeline, shapes: Mapping[str, Shape]) -> Program:
-    """From the source again, since any rewrite may have relied on the old sizes."""
-    with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):  # said already
-        return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()])
+def _compile_reshaped(
+    graph: Graph, pipeline: Pipeline, shapes: Mapping[str, Shape], builds: BuildCache
+) -> Program:
+    """Compile the source model again for other input shapes.
+
+    It starts from the source, since any rewrite may have relied on the old sizes.
+    """
+    with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):  # shown once already
+        return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()], builds)
 
 
-def _for_bytes(graph: Graph, pipeline: Pipeline, names: Sequence[str]) -> Program:
+def _compile_for_uint8(graph: Graph, pipeline: Pipeline, names: Sequence[str]) -> Program:
+    """Compile the source model again, to take uint8 for the named inputs."""
     with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-        return drive(graph, pipeline.with_bytes(names))
+        return drive(graph, pipeline.with_uint8(names))
 
 
 class _ShapeCheck(Observer):
-    """Objects to an op that inference finds invalid, unless it may never run."""
+    """Raises ShapeError if shape inference finds an op invalid, unless that op may never run."""
 
     def __init__(self) -> None:
         self.invalid: list[Step] = []
 
     def step(self, step: Step) -> None:
+        """Remember a step in which shape inference refused an op."""
         if is_built_in(step, INFER) and step.reason is not None:
             self.invalid.append(step)
 
     def end_pass(self, graph: Graph) -> None:
+        """Raise if a refused op is outside any body and has a result that is used."""
         for step in self.invalid:
             op = graph.op(step.about[0])
             if step.reason and op.body == ROOT and any(map(graph.is_used, op.outputs)):

@@ -1,4 +1,4 @@
-"""Checking a caller's inputs against a graph's."""
+"""Checks the inputs that a caller feeds against those that the graph declares."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from graphscope.ir.types import Shape, dtype_name, format_shape, is_tensor, nump
 
 
 def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
-    """The data of each graph input, by value id."""
+    """Check a caller's inputs, add the defaults, and return the data by value id."""
     where, nodes = graph.source.name, {op.name: op for op in graph.inputs()}
     if not isinstance(inputs, Mapping):
         example = f"{{{next(iter(nodes), 'x')!r}: array}}"
@@ -36,6 +36,7 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
 
 
 def check_input_names(graph: Graph, names: Iterable[str]) -> None:
+    """Raise if one of the names is not an input of the graph."""
     known = dict.fromkeys(op.name for op in graph.inputs())
     for name in names:
         if name not in known:
@@ -44,20 +45,26 @@ def check_input_names(graph: Graph, names: Iterable[str]) -> None:
 
 
 def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | None:
-    """The inputs' shapes with each fixed size as it was given, if any was given otherwise."""
+    """Return the input shapes to recompile for, or None if the data fits the graph's own.
+
+    Dynamic dimensions stay dynamic, and each static one takes the size that was fed.
+    """
     shapes, differs = {}, False
     for op in graph.inputs():
         value = graph.value(op.outputs[0])
         if value.shape is not None and is_tensor(value.dtype):
-            pairs = zip(
-                value.shape, getattr(bound.get(value.id), "shape", value.shape), strict=False
-            )
+            fed = getattr(bound.get(value.id), "shape", value.shape)
+            pairs = zip(value.shape, fed, strict=False)
             shapes[op.name] = tuple(given if isinstance(dim, int) else dim for dim, given in pairs)
             differs |= shapes[op.name] != value.shape
     return shapes if differs else None
 
 
 def checked_input(what: str, value: Value, data: Any) -> Any:
+    """Convert the data fed for an input to an array, or raise if its dtype or rank is wrong.
+
+    `what` names the input in messages. Data that is not a tensor is returned as it is.
+    """
     if (value.dtype or "").startswith("seq(") and not isinstance(data, list):
         raise GraphscopeError(f"{what} is a sequence, so it must be a list of arrays.")
     if value.dtype is None or not is_tensor(value.dtype):

@@ -1,4 +1,4 @@
-"""How the debugger watches a compilation."""
+"""The Observer, through which the debugger watches a compilation."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from graphscope.rewrite.passes import GraphPass
 
 
 class Observer:
-    """Is told what the compiler does, and returns nothing. A graph is valid only during a call."""
+    """Receives a compilation's events. Override those that you need; each does nothing here.
+
+    A graph that is passed in is valid only during the call.
+    """
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
         """Called once, with the graph as it was loaded."""

@@ -1,4 +1,4 @@
-"""Options that name things in the model, checked before any pass runs."""
+"""Checks the options that name things in the model, before any pass runs."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from graphscope.rewrite.vetoes import parse_veto
 
 
 def check_options(graph: Graph, options: Options) -> None:
+    """Raise if an option names an input, tensor, op or kind of op that does not exist."""
     require_model(graph)
     by_input = (options.shapes or (), options.mean or (), options.scale or (), options.uint8)
     check_input_names(graph, chain(*by_input))
@@ -29,7 +30,7 @@ def check_options(graph: Graph, options: Options) -> None:
                 f"{graph.source.name}: --veto {veto!r} does not name a step and ops of this "
                 "model; `graphscope log` prints the id of each decision."
             )
-    for kinds in options.supported().values():
+    for kinds in options.added_kinds().values():
         known = standard_kinds() | {k for op in graph.ops() for k in (op.kind, op.qualified_kind)}
         for kind in kinds:
             if kind not in known and "::" not in kind:

@@ -1,4 +1,4 @@
-"""What a caller may ask of the compiler."""
+"""The compiler's options, and their validation."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _LISTS: dict[str, tuple[Any, str]] = {  # what each may hold, as a type and in w
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keywords of `compile`."""
+    """The keywords of `compile`, validated when it is made."""
 
     backends: Sequence[BackendSpec] = ()
     plugins: Sequence[PluginSpec] = ()
@@ -44,7 +44,7 @@ class Options:
     shapes: Shapes | None = None
     mean: PerInput | None = None
     scale: PerInput | None = None
-    uint8: Sequence[str] = ()  # only on the command line: `run` sees what it is given
+    uint8: Sequence[str] = ()  # command line only: `Program.run` detects uint8 arrays itself
     fusion: str = "onepass"
     freeze: bool = False
 
@@ -69,7 +69,7 @@ class Options:
         self.numbers("scale")
 
     def numbers(self, option: str) -> dict[str, tuple[float, ...]]:
-        """`mean` or `scale`: for each input, one number or one for each channel."""
+        """Return the `mean` or `scale` option: for each input, one number or one per channel."""
         try:
             given = getattr(self, option) or {}  # an array raises ValueError here
             arrays = {name: np.array(each, float).ravel() for name, each in given.items()}
@@ -81,19 +81,16 @@ class Options:
         raise GraphscopeError(f"{option} takes finite numbers by input, as in {example}.")
 
     def given(self) -> list[str]:
-        """The names of the options that are not at their defaults."""
-        return [
-            field.name
-            for field in fields(self)
-            if (getattr(self, field.name) or None) != (field.default or None)
-        ]
+        """Return the names of the options that are not at their defaults."""
+        defaults = {field.name: field.default or None for field in fields(self)}
+        return [name for name in defaults if (getattr(self, name) or None) != defaults[name]]
 
     def of_the_ends(self) -> Options:
-        """Those that say which model is meant, and not how to compile it."""
+        """Return only the options that change the model's inputs and outputs."""
         return Options(**{name: getattr(self, name) for name in ENDS})
 
-    def supported(self) -> dict[str, list[str]]:
-        """The kinds that `support` adds to each backend."""
+    def added_kinds(self) -> dict[str, list[str]]:
+        """Parse `support` into the kinds of op that it adds to each backend."""
         kinds: dict[str, list[str]] = {}
         for spec in self.support:
             backend, _, kind = spec.partition(":")
@@ -103,12 +100,13 @@ class Options:
         return kinds
 
     def input_shapes(self) -> dict[str, Shape]:
+        """Return the `shapes` option, validated, with None for each -1."""
         if not isinstance(self.shapes or {}, Mapping):
             raise GraphscopeError("shapes takes a dict, as in shapes={'x': (1, 3, 300, 300)}.")
-        return {name: _shape(name, sizes) for name, sizes in (self.shapes or {}).items()}
+        return {name: _parse_shape(name, sizes) for name, sizes in (self.shapes or {}).items()}
 
     def summary(self) -> dict[str, Any]:
-        """What a trace remembers, which includes no folders."""
+        """Return the options as a trace's header stores them, with paths cut to file names."""
         names = [b.name if isinstance(b, Backend) else Path(b).name for b in self.backends]
         return {
             "backends": names,
@@ -127,8 +125,9 @@ class Options:
         }
 
 
-def _shape(name: str, sizes: Any) -> Shape:
-    if not isinstance(sizes, list | tuple) or not all(map(_is_size, sizes)):
+def _parse_shape(name: str, sizes: Any) -> Shape:
+    """Validate the shape given for an input, and return it with None for each -1."""
+    if not isinstance(sizes, list | tuple) or not all(map(_is_dim, sizes)):
         text = "a list of sizes, each a number from 0 up, a name or None"
         raise GraphscopeError(f"the shape of {name!r} must be {text}, not {sizes!r}.")
     if len(sizes) > MAX_RANK:
@@ -137,5 +136,6 @@ def _shape(name: str, sizes: Any) -> Shape:
     return tuple(None if dim == -1 else dim for dim in dims)
 
 
-def _is_size(dim: Any) -> bool:
+def _is_dim(dim: Any) -> bool:
+    """Whether a caller's value is a valid dimension: a size, -1, a name or None."""
     return isinstance(dim, str | None) or (isinstance(dim, Integral) and -1 <= int(dim) < 2**63)

@@ -1,4 +1,4 @@
-"""Running one pass: within its step budget, under the watchdog, and blamed by name if it fails."""
+"""The PassRunner, which supervises each pass of a compilation."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ class _ObserverFailure(BaseException):
 
 
 class PassRunner:
+    """Runs passes on a graph, each within a step budget, and passes their steps to observers."""
+
     def __init__(self, graph: Graph, observers: Sequence[Observer]) -> None:
         self.graph, self.observers = graph, observers
         self.editor = Editor(graph, self._on_step)
@@ -34,19 +36,21 @@ class PassRunner:
         self.recent: deque[Step] = deque(maxlen=40)
 
     def has_ops_on(self, backend: str) -> bool:
+        """Whether any op is assigned to the backend."""
         facts = (self.graph.fact(op, Affinity) for op in self.graph.ops(ROOT))
         return any(fact and fact.backend == backend for fact in facts)
 
-    def run(self, each: GraphPass) -> None:
+    def run(self, pass_: GraphPass) -> None:
+        """Run one pass. If it fails, raise a CompileError that names it."""
         size = sum(1 + len(op.inputs) for op in self.graph.store.ops.values())
-        limit = stall_limit(size) if each.watched else 0
+        limit = stall_limit(size) if pass_.watched else 0
         for observer in self.observers:
-            observer.begin_pass(each)
-        self.steps, self.budget = 0, 1000 + 10 * size if each.budgeted else math.inf
+            observer.begin_pass(pass_)
+        self.steps, self.budget = 0, 1000 + 10 * size if pass_.budgeted else math.inf
         self.recent.clear()
-        self.editor.pass_source, self.editor.placement.backend = each.source, each.backend
+        self.editor.pass_source, self.editor.placement.backend = pass_.source, pass_.backend
         try:
-            failure = self._attempt(each, limit)
+            failure = self._run_guarded(pass_, limit)
         except _ObserverFailure as carrier:
             assert carrier.__cause__ is not None
             raise carrier.__cause__ from None
@@ -55,9 +59,10 @@ class PassRunner:
         if isinstance(failure, OptionError):
             raise OptionError(f"{self.graph.source.name}: {failure}") from None
         if failure is not None:
-            raise CompileError(self._describe(each, failure)) from failure
+            raise CompileError(self._describe_failure(pass_, failure)) from failure
 
     def _on_step(self, step: Step) -> None:
+        """Pass a step to the observers, and raise if the pass is over its step budget."""
         self.watchdog.pause()
         try:
             for observer in self.observers:
@@ -69,33 +74,34 @@ class PassRunner:
         self.recent.append(step)
         if self.steps > self.budget and step.outcome != "failed":
             raise InvariantError(
-                f"it was still going after {self.budget:,} steps: {self._culprits()}"
+                f"it was still going after {self.budget:,} steps: {self._describe_loop()}"
             )
 
-    def _culprits(self) -> str:
+    def _describe_loop(self) -> str:
+        """Name the steps that keep recurring in a pass that does not end."""
         places = {step.name: step.source for step in self.recent}
         names = [f"{name} ({place})" if place else name for name, place in sorted(places.items())]
         if len(names) == 1:
             return f"{names[0]} keeps firing"
         return f"{', '.join(names[:-1])} and {names[-1]} keep undoing each other"
 
-    def _attempt(self, each: GraphPass, limit: float) -> BaseException | None:
+    def _run_guarded(self, pass_: GraphPass, limit: float) -> BaseException | None:
+        """Run a pass under the watchdog and check the graph; record and return any failure."""
         try:
             with self.watchdog.watching(limit) if limit > 0 else nullcontext():
-                each.function(self.editor)
+                pass_.function(self.editor)
             if self.steps:
                 check_acyclic(self.graph)
-                if each.watched and self.graph.store.islands:
+                if pass_.watched and self.graph.store.islands:
                     IslandModel(self.graph).in_execution_order()
         except FAILURES as error:
-            self.editor.record_failure(each.name, (), error, each.source)
+            self.editor.record_failure(pass_.name, (), error, pass_.source)
             return error
         return None
 
-    def _describe(self, each: GraphPass, failure: BaseException) -> str:
+    def _describe_failure(self, pass_: GraphPass, error: BaseException) -> str:
+        """Write the error message for a failed pass."""
         step = self.recent[-1]
-        within = f" in {step.name}" if step.outcome == "failed" and step.name != each.name else ""
-        cause = (
-            describe_plugin_error(failure, step.source) if each.watched else describe_error(failure)
-        )
-        return f"{self.graph.source.name}: pass {each.name} failed{within}: {cause}."
+        within = f" in {step.name}" if step.outcome == "failed" and step.name != pass_.name else ""
+        why = describe_plugin_error(error, step.source) if pass_.watched else describe_error(error)
+        return f"{self.graph.source.name}: pass {pass_.name} failed{within}: {why}."

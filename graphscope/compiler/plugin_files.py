@@ -1,4 +1,4 @@
-"""Loading a plugin from a Python file. Nothing is ever loaded unless it is named."""
+"""Loads a plugin from a Python file. Nothing is ever loaded unless it is named."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ PluginSpec = str | os.PathLike[str] | Plugin
 
 
 def load_plugin(spec: PluginSpec) -> Plugin:
+    """Run a plugin's file or `sample:NAME`, and return the Plugin that it defines."""
     if isinstance(spec, Plugin):
         return spec
     path = Path(spec)
@@ -27,9 +28,8 @@ def load_plugin(spec: PluginSpec) -> Plugin:
         path = PLUGINS[key]
     source, file = read_bytes(path), str(path.resolve())
     # dataclasses looks a class's module up by name, and the file may be called json.py.
-    module = types.ModuleType(
-        f"_graphscope_plugin_{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
-    )
+    digest = hashlib.sha256(os.fsencode(file)).hexdigest()[:12]
+    module = types.ModuleType(f"_graphscope_plugin_{digest}")
     module.__file__ = file
     sys.modules[module.__name__] = module
     if (folder := os.path.dirname(file)) not in sys.path:
@@ -37,14 +37,15 @@ def load_plugin(spec: PluginSpec) -> Plugin:
     try:
         exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
     except (Exception, SystemExit) as error:
-        raise GraphscopeError(_load_failure(path, file, error)) from error
+        raise GraphscopeError(_describe_load_error(path, file, error)) from error
     plugin = getattr(module, "plugin", None)
     if not isinstance(plugin, Plugin):
         raise GraphscopeError(f"{path}: it must define `plugin = graphscope.Plugin(api=1, ...)`.")
     return plugin
 
 
-def _load_failure(path: Path, file: str, error: BaseException) -> str:
+def _describe_load_error(path: Path, file: str, error: BaseException) -> str:
+    """Write the message for a plugin file that raised, with the line at fault."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
     cause = one_line(error)
     if isinstance(error, SyntaxError) and error.filename == file:

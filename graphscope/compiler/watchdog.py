@@ -1,4 +1,4 @@
-"""Stopping a plugin's code that spins without making a step, which no step budget would see."""
+"""Stops a plugin's code that loops without making a step, which no step budget would catch."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _VARIABLE = "GRAPHSCOPE_STALL_SECONDS"
 
 
 def stall_limit(size: int) -> float:
-    """In seconds, with more for a larger graph. 0 means no limit."""
+    """Return the seconds that a pass may go without a step on such a graph; 0 is no limit."""
     text = os.environ.get(_VARIABLE)
     try:
         return float(text) if text else 20 + size / 1000
@@ -26,18 +26,23 @@ def stall_limit(size: int) -> float:
 
 
 class Watchdog:
+    """Raises Stalled inside a pass that goes too long without a step."""
+
     def __init__(self) -> None:
         self._fed: float | None = None  # None while the time is not the pass's own
         self._lock = threading.Lock()
 
     def feed(self) -> None:
+        """Restart the timer."""
         self._fed = time.monotonic()
 
     def pause(self) -> None:
+        """Stop the timer until the next `feed`."""
         self._fed = None
 
     @contextmanager
     def watching(self, limit: float) -> Iterator[None]:
+        """Watch the calling thread for the duration, allowing `limit` seconds between feeds."""
         done = threading.Event()
         self.feed()
         arguments = (threading.get_ident(), limit, done)
@@ -49,6 +54,7 @@ class Watchdog:
                 done.set()
 
     def _watch(self, thread: int, limit: float, done: threading.Event) -> None:
+        """Poll the timer until `done`, and raise Stalled in `thread` each time it expires."""
         while not done.wait(min(1, limit / 4)):
             with self._lock:
                 fed = self._fed
@@ -63,6 +69,7 @@ class Watchdog:
 
 
 def _is_in_debugger(thread: int) -> bool:
+    """Whether a thread is stopped in pdb, or in another debugger built on bdb."""
     frame = sys._current_frames().get(thread)
     while frame is not None and frame.f_globals.get("__name__") != "bdb":
         frame = frame.f_back

@@ -1,4 +1,4 @@
-"""An If whose condition is known is just one of its branches."""
+"""Inlines the taken branch of an If whose condition is constant."""
 
 from __future__ import annotations
 
@@ -8,27 +8,27 @@ from graphscope.base.errors import WeightsError
 from graphscope.ir.decisions import TAKE_BRANCH
 from graphscope.ir.records import CONSTANT, Op
 from graphscope.ops.runtime.control_flow import branch_taken
-from graphscope.rewrite.passes import place_of
 from graphscope.rewrite.refusals import no_weights, not_constant
-from graphscope.rewrite.worklist import Miss, Rewriter
+from graphscope.rewrite.worklist import MissedRewrite, Rewriter
 
 
 class FoldIfs(Rewriter):
     """Replace each If that has a constant condition by the branch that it takes."""
 
-    def visit(self, op: Op) -> Iterable[Miss]:
+    def visit(self, op: Op) -> Iterable[MissedRewrite]:
+        """Inline the taken branch if this op is an If with a constant condition."""
         if op.qualified_kind != "If" or not op.operands or op.inputs[0] is None:
             return
-        graph, source = self.graph, place_of(FoldIfs.visit)
+        graph, source = self.graph, self.source
         condition = graph.constant(op.inputs[0])
         if graph.is_overridable(op.inputs[0]):
-            yield Miss(TAKE_BRANCH, [op], not_constant(graph, op.inputs[0]), source)
+            yield MissedRewrite(TAKE_BRANCH, [op], not_constant(graph, op.inputs[0]), source)
         if condition is None or condition.size != 1:
             return
         try:
             body = branch_taken(op, condition.array())
         except WeightsError as error:
-            yield Miss(TAKE_BRANCH, [op], no_weights(error), source)
+            yield MissedRewrite(TAKE_BRANCH, [op], no_weights(error), source)
             return
         if body is None or len(graph.outputs(body)) != len(op.outputs):
             return
@@ -38,6 +38,7 @@ class FoldIfs(Rewriter):
                 self.inline(op, body)
 
     def inline(self, op: Op, body: int) -> None:
+        """Move a branch's ops out of the If, rewire its inputs and outputs, and remove the If."""
         ed, graph = self.ed, self.graph
         moved = [node for node in graph.nodes(body) if node.computes or node.is_a(CONSTANT)]
         for node in moved:

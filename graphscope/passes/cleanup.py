@@ -1,4 +1,4 @@
-"""Removing what computes nothing."""
+"""Passes that remove identities and dead ops."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ def drop_dead_ops(ed: Editor) -> None:
 
 
 def _drop_dead_in(ed: Editor, body: int) -> None:
+    """Remove the dead ops of one body, and of the bodies inside it."""
     for op in reversed(ed.graph.ops(body)):  # readers first, so dead chains go in one sweep
         if any(ed.graph.is_used(value) for value in op.outputs):
             for _, inner in op.bodies:

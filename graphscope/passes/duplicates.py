@@ -1,4 +1,4 @@
-"""Ops that compute the same thing twice."""
+"""Common subexpression elimination."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ from graphscope.ir.tensor import attribute_key
 from graphscope.ops.schema import COMMUTATIVE, is_random, schema_of
 from graphscope.passes.quantized import merging_refusal
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.passes import place_of
-from graphscope.rewrite.worklist import Miss, Rewriter
+from graphscope.rewrite.worklist import MissedRewrite, Rewriter
 
 
 class MergeDuplicates(Rewriter):
@@ -25,48 +24,52 @@ class MergeDuplicates(Rewriter):
         self._first: dict[Hashable, Op] = {}
         self._alike: dict[Hashable, Op] = {}
 
-    def visit(self, op: Op) -> Iterable[Miss]:
+    def visit(self, op: Op) -> Iterable[MissedRewrite]:
+        """Replace an op by an earlier one that computes the same, if there is one."""
         if op.bodies or not any(map(self.graph.is_used, op.outputs)):
             return
         # Two outputs of one value need an Identity, which old opsets have only for tensors.
         if any("(" in (self.graph.value(v).dtype or "") for v in op.outputs if v is not None):
             return
         try:
-            if (twin := self._twin(op)) is None:
+            if (twin := self._find_duplicate(op)) is None:
                 return
-            reason, source = self._objection(op), place_of(MergeDuplicates.visit)
+            reason = self._refusal(op)
         except WeightsError:
             return
         if reason:
-            yield Miss(DUPLICATE, [twin, op], reason, source)
+            yield MissedRewrite(DUPLICATE, [twin, op], reason, self.source)
         else:
             with self.ed.step(DUPLICATE, op, twin):
-                self.ed.mutator.step.source = source
+                self.ed.mutator.step.source = self.source
                 for old, new in zip(op.outputs, twin.outputs, strict=True):
                     if old is not None:
                         self.ed.mutator.replace_uses(old, new)
                 self.ed.remove(op)
 
-    def _twin(self, op: Op) -> Op | None:
-        outline = self._key(op, hashed=False)
-        first = self._first.setdefault(outline, op)
+    def _find_duplicate(self, op: Op) -> Op | None:
+        """Return an op seen earlier that computes the same as this one, if there is one."""
+        first = self._first.setdefault(self._key(op, hashed=False), op)
         if first is op:
             return None
         if self._is_current(first):
-            self._claim(first)
-        twin = self._claim(op)
+            self._intern(first)
+        twin = self._intern(op)
         return None if twin is op else twin
 
-    def _claim(self, op: Op) -> Op:
+    def _intern(self, op: Op) -> Op:
+        """Return the live op with the same full key, registering this one if there is none."""
         key = self._key(op, hashed=True)
         if key not in self._alike or not self._is_current(self._alike[key]):
             self._alike[key] = op
         return self._alike[key]
 
     def _is_current(self, op: Op) -> bool:
+        """Whether an op is still in the graph, and unchanged."""
         return op in self.graph and self.graph.op(op.id) is op
 
     def _key(self, op: Op, hashed: bool) -> Hashable:
+        """Return a key that is equal for duplicates. Only if `hashed` does it cover tensor data."""
         operands: list[Hashable] = []
         for value in op.inputs:
             tensor = self.graph.constant(value)
@@ -77,7 +80,8 @@ class MergeDuplicates(Rewriter):
         inputs = frozenset(operands) if commutes else tuple(operands)
         return op.body, op.qualified_kind, attrs, inputs, results
 
-    def _objection(self, op: Op) -> Refusal | None:
+    def _refusal(self, op: Op) -> Refusal | None:
+        """Return why an op must not be merged with its duplicate, or None if it may be."""
         if schema_of(self.graph, op) is None:
             return Refusal("unknown-op", f"{op.qualified_kind} is not an op that we know")
         if is_random(self.graph, op):

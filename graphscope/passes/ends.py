@@ -1,4 +1,4 @@
-"""Changing a model's ends as a caller asks: other outputs, pre-processing, and bytes as inputs."""
+"""Passes that change a model's inputs and outputs: --output, --mean, --scale and --uint8."""
 
 from __future__ import annotations
 
@@ -17,9 +17,11 @@ Numbers = Mapping[str, tuple[float, ...]]
 
 
 def set_outputs(names: Sequence[str]) -> GraphPass:
+    """Make the pass that replaces the model's outputs by the named tensors."""
+
     @graph_pass("set-outputs", stage="prepare")
     def apply(ed: Editor) -> None:
-        """Make the tensors that were asked for the outputs, and cut off what follows them."""
+        """Make the requested tensors the outputs, and remove the ops that they do not need."""
         graph, old = ed.graph, ed.graph.outputs()
         values = {name: find_tensor(graph, name) for name in names}
         with ed.step("set-outputs", *old):
@@ -35,8 +37,11 @@ def set_outputs(names: Sequence[str]) -> GraphPass:
 
 
 def find_tensor(graph: Graph, name: str) -> Value:
-    """A name that is written again and again, as a Caffe top is, means its last write. An op's
-    name stands for its first result."""
+    """Return the value that a tensor's, an output's or an op's name refers to.
+
+    A name that is written several times, as a Caffe top is, means its last write. An op's name
+    stands for its first result.
+    """
     nodes = sorted(graph.nodes(ROOT), key=lambda op: op.rank)
     found = {op.name: op.outputs[0] for op in nodes if op.computes and op.outputs}
     found |= {graph.value(v).name: v for op in nodes for v in op.outputs if v is not None}
@@ -48,11 +53,13 @@ def find_tensor(graph: Graph, name: str) -> Value:
 
 
 def preprocess(mean: Numbers, scale: Numbers) -> GraphPass:
+    """Make the pass that applies a mean and a scale to the inputs that they name."""
+
     @graph_pass("preprocess", stage="prepare")
     def apply(ed: Editor) -> None:
         """Put (x - mean) * scale after the inputs that were named."""
         for op in ed.graph.inputs():
-            x = _as_float(ed.graph, op) if op.name in {**mean, **scale} else None
+            x = _float_input(ed.graph, op) if op.name in {**mean, **scale} else None
             for role, kind, numbers in (("mean", "Sub", mean), ("scale", "Mul", scale)):
                 if x is None or op.name not in numbers:
                     continue
@@ -67,8 +74,8 @@ def preprocess(mean: Numbers, scale: Numbers) -> GraphPass:
     return apply
 
 
-def _as_float(graph: Graph, op: Op) -> Value:
-    """The input itself; or if the model takes bytes and converts them, what it converts them to."""
+def _float_input(graph: Graph, op: Op) -> Value:
+    """Return an input's value if it is a float, or else the result of its one Cast to a float."""
     from graphscope.ops.proto import DTYPE_NAMES
 
     x = graph.value(op.outputs[0])
@@ -82,7 +89,10 @@ def _as_float(graph: Graph, op: Op) -> Value:
 
 
 def _per_channel(x: Value, numbers: tuple[float, ...], given: str) -> np.ndarray:
-    """Channels are on axis 1, or else on the last."""
+    """Shape one number per channel to broadcast against `x`; `given` begins any error.
+
+    Channels are on axis 1, or else on the last.
+    """
     with np.errstate(over="ignore"):
         data, shape = np.array(numbers, numpy_dtype(str(x.dtype))), x.shape or ()
     if not np.isfinite(data).all():
@@ -90,8 +100,8 @@ def _per_channel(x: Value, numbers: tuple[float, ...], given: str) -> np.ndarray
     if data.size == 1:
         return data.reshape(())
     sizes = shape[1:2], shape[-1:]
-    free = len(shape) > 1 and not isinstance(shape[1], int) and sizes[1] != (data.size,)
-    if sizes[0] == (data.size,) or free:
+    dynamic = len(shape) > 1 and not isinstance(shape[1], int) and sizes[1] != (data.size,)
+    if sizes[0] == (data.size,) or dynamic:
         return data.reshape(-1, *[1] * (len(shape) - 2))
     if sizes[1] == (data.size,):
         return data
@@ -101,7 +111,9 @@ def _per_channel(x: Value, numbers: tuple[float, ...], given: str) -> np.ndarray
     raise OptionError(f"{given} {plural(data.size, 'value')}, but its shape is {known}.")
 
 
-def take_bytes(names: Collection[str]) -> GraphPass:
+def take_uint8(names: Collection[str]) -> GraphPass:
+    """Make the pass that changes the named float32 inputs to uint8, followed by a Cast."""
+
     @graph_pass("take-bytes", stage="prepare")
     def apply(ed: Editor) -> None:
         """Take uint8 for these float32 inputs, and convert it."""

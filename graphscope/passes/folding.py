@@ -19,42 +19,39 @@ from graphscope.ops.inference.single_op import infer_op, small_constants
 from graphscope.ops.runtime.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
 from graphscope.passes.quantized import folding_refusal
-from graphscope.rewrite.passes import place_of
 from graphscope.rewrite.refusals import no_weights, not_constant
-from graphscope.rewrite.worklist import Miss, Rewriter
+from graphscope.rewrite.worklist import MissedRewrite, Rewriter
 
 MAX_RESULT_BYTES = 64 << 20
 
 
 class FoldConstants(Rewriter):
-    """Compute ahead of time each op whose operands are all constant."""
+    """Compute ahead of time each op whose operands are all constant, up to 64 MB a result."""
 
-    def visit(self, op: Op) -> Iterable[Miss]:
+    def visit(self, op: Op) -> Iterable[MissedRewrite]:
+        """Replace an op by constants if all its operands are constant."""
         ed, graph = self.ed, self.graph
         operands = (value for value in op.inputs if value is not None)
         if not all(graph.constant(value) or graph.is_overridable(value) for value in operands):
             return
-        if (
-            op.bodies
-            or ("fold", op.id) in ed.reported_misses
-            or not any(map(graph.is_used, op.outputs))
-        ):
+        already_refused = ("fold", op.id) in ed.reported_misses
+        if op.bodies or already_refused or not any(map(graph.is_used, op.outputs)):
             return
-        results, source = _evaluate(graph, op), place_of(FoldConstants.visit)
+        results = _evaluate(graph, op)
         if isinstance(results, Refusal):
-            yield Miss("fold", [op], results, source)
+            yield MissedRewrite("fold", [op], results, self.source)
             return
         with ed.step("fold", op):
-            ed.mutator.step.source = source
+            ed.mutator.step.source = self.source
             for value, array in zip(op.outputs, results, strict=True):
                 if graph.is_used(value):
-                    ed.mutator.replace_uses(
-                        value, ed.builder(op).const(array, graph.value(value).name)
-                    )
+                    constant = ed.builder(op).const(array, graph.value(value).name)
+                    ed.mutator.replace_uses(value, constant)
             ed.remove(op)
 
 
 def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
+    """Compute the results of an op with constant operands, or return why it must not be folded."""
     if schema_of(graph, op) is None:
         return Refusal("unknown-op", f"{op.qualified_kind} is not an op that we know")
     for value in op.inputs:
@@ -70,7 +67,7 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
         types = infer_op(graph, op, operand_types, small_constants(graph, op)) or []
         if any(type_.dtype and not is_tensor(type_.dtype) for type_ in types):
             return _NOT_A_TENSOR
-        if refusal := too_large(types) or too_large(operand_types, "an operand"):
+        if refusal := size_refusal(types) or size_refusal(operand_types, "an operand"):
             return refusal
         if not has_bounded_results(op, types):
             return Refusal("too-large", "the size of the result is not known beforehand")
@@ -82,8 +79,8 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
             return Refusal("too-large", "it could take too long to compute")
         if refusal := charge(graph, work - size):
             return refusal
-        if matter := dispute(op, data, types):
-            return Refusal("runtime-defined", f"runtimes differ in {matter}")
+        if difference := dispute(op, data, types):
+            return Refusal("runtime-defined", f"runtimes differ in {difference}")
         results = run_op(graph, op, [data.get(n) for n in range(len(tensors))])
     except WeightsError as error:
         return no_weights(error)
@@ -92,13 +89,14 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
     wanted = [r for r, value in zip(results, op.outputs, strict=True) if graph.is_used(value)]
     if not all(isinstance(result, np.ndarray) for result in wanted):
         return _NOT_A_TENSOR
-    return too_large(Tensor.of(result).type for result in wanted) or results
+    return size_refusal(Tensor.of(result).type for result in wanted) or results
 
 
 _NOT_A_TENSOR = Refusal("not-a-tensor", "only a tensor can be a constant")
 
 
-def too_large(types: Iterable[Type], what: str = "the result") -> Refusal | None:
+def size_refusal(types: Iterable[Type], what: str = "the result") -> Refusal | None:
+    """Return a refusal if a tensor of one of these types is too large to fold."""
     size = max((byte_size(type_) or 0 for type_ in types), default=0)
     if size <= MAX_RESULT_BYTES:
         return None

@@ -1,4 +1,4 @@
-"""Picking ops by name, for --place and --island."""
+"""Selects ops by name, for --place and --island."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from graphscope.ir.records import ROOT
 from graphscope.rewrite.editor import Editor
 
 
-def pick(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
-    """What the last glob that fits says of each op. An op answers to the names of those that it
-    was made from too, and a glob that is exactly some op's name is taken as it stands."""
+def match_globs(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
+    """Map the id of each op that a glob matches to that glob's value; the last glob wins.
+
+    An op also matches by the names of those that it was made from. A glob that is exactly some op's
+    name is taken literally.
+    """
     if not globs:
         return {}
     provenance = ed.provenance

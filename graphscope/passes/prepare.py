@@ -1,9 +1,8 @@
-"""The `prepare` stage: settle what is constant, and what type each value has."""
+"""The `prepare` stage: passes that fix what is constant, and the type of each value."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import MappingProxyType
 
 from graphscope.ir.decisions import INFER
 from graphscope.ir.graph import Graph
@@ -34,30 +33,33 @@ def freeze(ed: Editor) -> None:
 def infer_shapes(ed: Editor) -> None:
     """Work out the dtype and shape of every value from the inputs."""
     for op, problem in update_types(ed).problems:
-        with ed.step(INFER, op):
-            ed.refuse(Refusal("invalid-op", f"{op.name} does not accept its operands: {problem}"))
+        text = f"{op.name} does not accept its operands: {problem}"
+        ed.record_refusal(INFER, Refusal("invalid-op", text), op)
 
 
 def update_types(ed: Editor) -> Inferred:
+    """Infer and store the type of every value, unless the graph is unchanged since last time."""
     if ed.inferred is not None:
         return ed.inferred
     inferred = infer_graph(ed.graph)
-    news = {v: type_ for v, type_ in inferred.types.items() if ed.graph.value(v).type != type_}
-    if news:
+    changed = {v: type_ for v, type_ in inferred.types.items() if ed.graph.value(v).type != type_}
+    if changed:
         with ed.step(INFER):
-            for value, type_ in news.items():
+            for value, type_ in changed.items():
                 ed.mutator.set_type(value, *type_)
     ed.inferred = inferred
     return inferred
 
 
 def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
+    """Make the pass that gives the named inputs these shapes."""
+
     @graph_pass(SET_SHAPES, stage="prepare")
     def apply(ed: Editor) -> None:
-        """Give inputs the shapes that were asked for, and forget the sizes that followed."""
+        """Set the requested input shapes, and clear the sizes derived from the old ones."""
         graph = ed.graph
         inputs = {op.name: op for op in graph.inputs()}
-        wanted = _with_namesakes(graph, inputs, shapes)
+        wanted = _propagate_symbols(graph, inputs, shapes)
         with ed.step(SET_SHAPES, *(inputs[name] for name in wanted)):
             stale: set[int | None] = set()
             for name, shape in wanted.items():
@@ -72,10 +74,13 @@ def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
     return apply
 
 
-def _with_namesakes(
+def _propagate_symbols(
     graph: Graph, inputs: Mapping[str, Op], shapes: Mapping[str, Shape]
 ) -> dict[str, Shape]:
-    """Fixing `batch` in one input fixes it in the others, if it is given only one size."""
+    """Extend `shapes` to the other inputs that share a symbolic dimension with those given.
+
+    Fixing `batch` in one input fixes it in the others, if it is given only one size.
+    """
     declared = {name: graph.value(op.outputs[0]).shape or () for name, op in inputs.items()}
     sizes: dict[Dim, set[Dim]] = {}
     for name, shape in shapes.items():
@@ -83,24 +88,25 @@ def _with_namesakes(
             if isinstance(old, str) and len(declared[name]) == len(shape):
                 sizes.setdefault(old, set()).add(new)
     bound = {old: new.pop() for old, new in sizes.items() if len(new) == 1}
-    namesakes = {
+    implied = {
         name: tuple(bound.get(dim, dim) for dim in shape)
         for name, shape in declared.items()
         if any(dim in bound for dim in shape)
     }
-    return namesakes | dict(shapes)
+    return implied | dict(shapes)
 
 
 def _forget_sizes(ed: Editor, stale: set[int | None]) -> None:
-    """What the model declares downstream was for the old shapes, and unknown ops would keep it."""
+    """Reduce to their ranks the shapes downstream of the `stale` values, and those in bodies.
+
+    What the model declares there was for the old shapes, and unknown ops would keep it.
+    """
     graph = ed.graph
     for op in graph.all_nodes():
         if stale.isdisjoint(op.inputs) and op.body == ROOT:
             continue
         if op.is_a(OUTPUT) and (shape := op.attr("shape")):
-            ed.mutator.update(
-                op, attrs=MappingProxyType({**op.attrs, "shape": (None,) * len(shape)})
-            )
+            ed.mutator.set_attrs(op, {**op.attrs, "shape": (None,) * len(shape)})
         for value in (graph.value(v) for v in op.outputs if v is not None):
             if not op.is_a(CONSTANT):
                 stale.add(value.id)

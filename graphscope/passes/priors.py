@@ -1,4 +1,4 @@
-"""Prior boxes follow from sizes alone, so they are constants once those are known."""
+"""Folds prior boxes, which depend only on shapes, into constants."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from graphscope.ops.inference.single_op import infer_op
 from graphscope.ops.inference.whole_graph import Inferred
 from graphscope.ops.own import is_layer
 from graphscope.ops.runtime.interpret import run_op
-from graphscope.passes.folding import too_large
+from graphscope.passes.folding import size_refusal
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import graph_pass
@@ -29,7 +29,7 @@ def fold_priors(ed: Editor) -> None:
         return
     inferred = update_types(ed)
     for op in priors:
-        boxes = _boxes(ed.graph, op, inferred)
+        boxes = _compute_boxes(ed.graph, op, inferred)
         with ed.step("fold-prior", op):
             if isinstance(boxes, Refusal):
                 ed.refuse(boxes)
@@ -38,7 +38,8 @@ def fold_priors(ed: Editor) -> None:
             ed.mutator.remove_if_unused(ed.graph.op(op.id))
 
 
-def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
+def _compute_boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
+    """Compute a PriorBox from its operands' shapes, or return why that cannot be done."""
     operands = []
     try:
         for value in map(graph.value, op.inputs):
@@ -46,7 +47,7 @@ def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
             if len(shape) == 1:  # it holds the sizes
                 data = constant.array() if constant else inferred.data.get(value.id)
             elif sizes := static_shape(shape[2:]):
-                if refusal := too_large([Type("uint8", sizes)], "its grid"):
+                if refusal := size_refusal([Type("uint8", sizes)], "its grid"):
                     return refusal
                 zero = np.zeros((), numpy_dtype(value.dtype or "float32"))
                 data = np.broadcast_to(zero, (1, 1, *sizes))
@@ -59,7 +60,7 @@ def _boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
         types = [Type(dtype_name(data), data.shape) for data in operands]
         results = infer_op(graph, op, types, dict(enumerate(operands))) or []
         size = sum(byte_size(type_) or 0 for type_ in results)
-        refusal = too_large(results) or charge(graph, size)
+        refusal = size_refusal(results) or charge(graph, size)
         return refusal or run_op(graph, op, operands)[0]
     except GraphscopeError as error:
         return Refusal("cannot-compute", one_line(error))

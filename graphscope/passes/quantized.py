@@ -9,7 +9,7 @@ from graphscope.ir.types import element_bits
 
 _Q_DQ = ("QuantizeLinear", "DequantizeLinear")
 _QUANTIZED_DTYPES = ("int2", "uint2", "int4", "uint4", "int8", "uint8")
-_MIN_WEIGHT_SIZE = 256  # elements; a smaller constant is a setting or a zero point
+_MIN_WEIGHT_SIZE = 256  # elements; a smaller constant is a parameter, such as a zero point
 
 
 def folding_refusal(graph: Graph, op: Op) -> Refusal | None:
@@ -29,7 +29,7 @@ def merging_refusal(op: Op) -> Refusal | None:
 
 
 def _widens_weights(graph: Graph, cast: Op) -> bool:
-    """Whether it is the start of a DequantizeLinear that is written out, in whatever way."""
+    """Whether a Cast widens quantised weights, as the first op of a spelled-out dequantisation."""
     weights, dtype = graph.constant(cast.inputs[0]), graph.value(cast.outputs[0]).dtype
     if weights is None or weights.dtype not in _QUANTIZED_DTYPES or dtype is None:
         return False

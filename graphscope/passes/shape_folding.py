@@ -1,9 +1,8 @@
-"""Replacing what a model computes from shapes by constants, or by the shortest way to it."""
+"""Replaces what a model computes from shapes by constants, or by a shorter computation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from types import MappingProxyType
 
 import numpy as np
 
@@ -16,13 +15,16 @@ from graphscope.passes.prepare import update_types
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
 
-_Run = list[int] | tuple[int, int, int]  # constants; or a value, and a range of its axes
+_Segment = list[int] | tuple[int, int, int]  # constants; or a value, and a range of its axes
 
 
 def fold_shapes(ed: Editor, follow_up: Callable[[], None]) -> None:
-    """`follow_up` folds what this has made constant, which may in turn settle more shapes."""
+    """Fold shape computations until nothing changes.
+
+    `follow_up` folds what this has made constant, which may in turn make more shapes known.
+    """
     while _has_work(ed):
-        _Folder(ed, update_types(ed)).run()
+        _ShapeFolder(ed, update_types(ed)).run()
         last = ed.last_applied
         follow_up()
         if ed.last_applied is last:
@@ -30,19 +32,22 @@ def fold_shapes(ed: Editor, follow_up: Callable[[], None]) -> None:
 
 
 def _has_work(ed: Editor) -> bool:
+    """Whether the graph has a Shape or Size op, or a value whose shape is not fully known."""
     if any(op.qualified_kind in ("Shape", "Size") for op in ed.graph.ops()):
         return True
     shapes = (value.shape for value in ed.graph.store.values.values())
     return any(shape is None or None in shape for shape in shapes)
 
 
-class _Folder:
+class _ShapeFolder:
+    """One sweep of shape folding, using the values that shape inference has worked out."""
+
     def __init__(self, ed: Editor, inferred: Inferred) -> None:
         self.ed, self.graph = ed, ed.graph
         self.types, self.data = inferred.exact, inferred.data
 
     def run(self) -> None:
-        """Whole chains first, from the ops that use them; then known parts of what is left."""
+        """Fold whole chains first, from the ops that use them, then the known parts of the rest."""
         nodes = list(self.graph.all_nodes())
         users = [op for op in nodes if not any(value in self.data for value in op.outputs)]
         links = [op for op in nodes if any(value in self.data for value in op.outputs)]
@@ -52,6 +57,7 @@ class _Folder:
                     self.fold_operand(self.graph.op(node.id), position)
 
     def fold_operand(self, op: Op, position: int) -> None:
+        """Simplify one operand of an op, if it is computed from shapes."""
         value = op.inputs[position] if position < len(op.inputs) else None
         if value is None or value not in self.data:
             return
@@ -71,6 +77,10 @@ class _Folder:
             self.fold_sizes(op, position, data, chain)
 
     def fold_sizes(self, op: Op, position: int, data: Array, chain: list[Op]) -> None:
+        """Simplify an operand that is a partly symbolic shape.
+
+        The op is dropped if it changes nothing, or else given a constant target or a shorter chain.
+        """
         sizes: list[Dim] = data.tolist()
         if op.kind in ("Expand", "Reshape") and self.keeps_shape(op):
             with self.ed.step("same-shape", *chain, op):
@@ -80,14 +90,13 @@ class _Folder:
             with self.ed.step("reshape-target", *chain, op):
                 constant = self.ed.builder(op).const(np.array(target, np.int64), f"{op.name}_shape")
                 attrs = {key: value for key, value in op.attrs.items() if key != "allowzero"}
-                self.ed.mutator.update(
-                    op, inputs=(op.inputs[0], constant.id), attrs=MappingProxyType(attrs)
-                )
+                self.ed.mutator.update(op, inputs=(op.inputs[0], constant.id))
+                self.ed.mutator.set_attrs(op, attrs)
                 self.ed.mutator.remove_if_unused(chain[-1])
-        elif runs := self.runs(sizes, chain):
+        elif segments := self.split_sizes(sizes, chain):
             with self.ed.step("shorten-sizes", *chain, op):
                 first = self.ed.mutator.next_id
-                short = self.build(self.ed.builder(chain[-1]), runs, f"{op.name}_sizes")
+                short = self.build(self.ed.builder(chain[-1]), segments, f"{op.name}_sizes")
                 made = (key for key in range(first, self.ed.mutator.next_id) if key in self.graph)
                 if sum(self.graph.op(key).computes for key in made) >= len(chain):
                     return self.ed.cancel_step()
@@ -96,11 +105,12 @@ class _Folder:
                 self.ed.mutator.remove_if_unused(chain[-1])
 
     def keeps_shape(self, op: Op) -> bool:
+        """Whether an op's result provably has the type of its first operand."""
         before, after = (self.types.get(value or -1) for value in (op.inputs[0], op.outputs[0]))
         return before is not None and before.shape is not None and before == after
 
     def chain(self, value: int) -> list[Op]:
-        """The ops that compute a value from shapes, with the value's own op last."""
+        """Return the ops that compute a value from shapes, with the value's producer last."""
         found: dict[int, Op] = {}
         pending = [value]
         for each in pending:
@@ -112,7 +122,10 @@ class _Folder:
         return list(found.values())[::-1]
 
     def constant_target(self, op: Op, sizes: Sequence[Dim]) -> list[int] | None:
-        """A 0 copies the operand's size, and a -1 takes what is left."""
+        """Write symbolic sizes as a Reshape's constant target, or return None if they cannot be.
+
+        A 0 copies the operand's size, and a -1 takes what is left.
+        """
         source = self.types.get(op.inputs[0] or -1, Type()).shape or ()
         if op.attr("allowzero") and 0 in sizes:
             return None
@@ -127,37 +140,44 @@ class _Folder:
             return [size or -1 for size in target]
         return None
 
-    def runs(self, sizes: Sequence[Dim], chain: Sequence[Op]) -> list[_Run] | None:
-        """The sizes as stretches of constants, and of the shapes that the chain reads."""
+    def split_sizes(self, sizes: Sequence[Dim], chain: Sequence[Op]) -> list[_Segment] | None:
+        """Split sizes into runs of constants and slices of the shapes that the chain reads.
+
+        Returns None if a symbolic size is in none of those shapes.
+        """
         measured = [self.graph.value(op.inputs[0]).id for op in chain if op.kind == "Shape"]
         shapes = {value: self.types.get(value, Type()).shape or () for value in measured}
         for value, shape in shapes.items():
             if shape == tuple(sizes):
                 return [(value, 0, len(shape))]
-        runs: list[_Run] = []
+        segments: list[_Segment] = []
         for size in sizes:
-            last = runs[-1] if runs else None
+            last = segments[-1] if segments else None
             if isinstance(last, tuple) and shapes[last[0]][last[2] : last[2] + 1] == (size,):
-                runs[-1] = (last[0], last[1], last[2] + 1)
+                segments[-1] = (last[0], last[1], last[2] + 1)
+            elif isinstance(size, int) and isinstance(last, list):
+                last.append(size)
             elif isinstance(size, int):
-                runs[-1:] = [[*last, size]] if isinstance(last, list) else [*runs[-1:], [size]]
-            elif home := next((v for v, shape in shapes.items() if size and size in shape), None):
-                axis = shapes[home].index(size)
-                runs.append((home, axis, axis + 1))
+                segments.append([size])
+            elif source := next((v for v, shape in shapes.items() if size and size in shape), None):
+                axis = shapes[source].index(size)
+                segments.append((source, axis, axis + 1))
             else:
                 return None
-        return runs
+        return segments
 
-    def build(self, b: Builder, runs: Sequence[_Run], name: str) -> Value:
+    def build(self, b: Builder, segments: Sequence[_Segment], name: str) -> Value:
+        """Build the ops that concatenate these segments into one shape."""
         parts = [
             b.const(np.array(run, np.int64), f"{name}_known")
             if isinstance(run, list)
-            else self.measure(b, *run, name)
-            for run in runs
+            else self.build_shape_slice(b, *run, name)
+            for run in segments
         ]
         return parts[0] if len(parts) == 1 else b.op("Concat", *parts, name=name, axis=0)
 
-    def measure(self, b: Builder, value: int, start: int, end: int, name: str) -> Value:
+    def build_shape_slice(self, b: Builder, value: int, start: int, end: int, name: str) -> Value:
+        """Build the ops that give the dimensions of a value from `start` up to `end`."""
         opset, whole = self.graph.opset() or 0, end - start == len(self.types[value].shape or ())
         if whole or opset >= 15:
             bounds = {} if whole else {"start": start, "end": end}

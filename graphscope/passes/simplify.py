@@ -16,7 +16,7 @@ from graphscope.passes.folding import FoldConstants
 from graphscope.passes.priors import fold_priors
 from graphscope.passes.shape_folding import fold_shapes
 from graphscope.rewrite.editor import Editor
-from graphscope.rewrite.passes import GraphPass, graph_pass, place_of
+from graphscope.rewrite.passes import GraphPass, doc_summary, graph_pass, source_location
 from graphscope.rewrite.rules import Rule, RuleSet
 from graphscope.rewrite.worklist import Rewriter, rewrite_all
 
@@ -28,34 +28,28 @@ _LOCAL: dict[str, Callable[[Editor], Rewriter]] = {
 
 
 def simplify_passes(rules: Sequence[Rule], disabled: Collection[str]) -> list[GraphPass]:
+    """Return the passes of the `simplify` stage in order, with `apply-rules` last."""
+
     def up_to(last: str, ed: Editor) -> list[Rewriter]:
+        """Make the local rewriters up to and including `last`, except for disabled ones."""
         names = list(_LOCAL)[: list(_LOCAL).index(last) + 1]
         return [_LOCAL[name](ed) for name in names if name not in disabled]
 
-    @graph_pass("fold-constants", stage="simplify")
-    def constants(ed: Editor) -> None:
-        """Compute ahead of time each op whose operands are all constant, up to 64 MB a result."""
-        rewrite_all(ed, up_to("fold-constants", ed))
-
-    @graph_pass("fold-ifs", stage="simplify")
-    def ifs(ed: Editor) -> None:
-        """Replace each If that has a constant condition by the branch that it takes."""
-        rewrite_all(ed, up_to("fold-ifs", ed))
+    def local_pass(name: str) -> GraphPass:
+        """Make the pass for one local rewriter, described by that class's docstring."""
+        made = graph_pass(name, stage="simplify")(lambda ed: rewrite_all(ed, up_to(name, ed)))
+        return replace(made, doc=doc_summary(_LOCAL[name]))
 
     @graph_pass("fold-shapes", stage="simplify")
     def shapes(ed: Editor) -> None:
         """Work out ahead of time what the model computes from shapes, symbolic ones too."""
         fold_shapes(ed, lambda: rewrite_all(ed, up_to("fold-ifs", ed)))
 
-    @graph_pass("merge-duplicates", stage="simplify")
-    def duplicates(ed: Editor) -> None:
-        """Keep one of the ops that have the same kind, attributes and operands."""
-        rewrite_all(ed, up_to("merge-duplicates", ed))
-
     @graph_pass("apply-rules", stage="simplify")
     def apply(ed: Editor) -> None:
         """Apply the pattern rules until none fires, and fold or merge what they expose."""
         rewrite_all(ed, [*up_to("merge-duplicates", ed), RuleSet(ed, rules)])
 
-    shapes = replace(shapes, source=place_of(fold_shapes))
+    constants, ifs, duplicates = map(local_pass, _LOCAL)
+    shapes = replace(shapes, source=source_location(fold_shapes))
     return [drop_identities, drop_dead_ops, fold_priors, constants, ifs, shapes, duplicates, apply]

@@ -1,4 +1,4 @@
-"""Islands that the user has named. Their ops merge only with ops of the same name."""
+"""Checks the islands that the user has named. Their ops merge only with ops of the same name."""
 
 from __future__ import annotations
 
@@ -17,37 +17,42 @@ from graphscope.rewrite.editor import Editor
 
 
 def check_user_islands(graph: Graph) -> None:
-    """As G-API does, reject a name that spans backends or whose ops are not joined."""
+    """Raise, as G-API does, if a named island spans backends or is not connected."""
     named: dict[str, list[tuple[Op, Affinity]]] = {}
     for op in graph.ops(ROOT):
         if (affinity := graph.fact(op, Affinity)) and affinity.tag:
             named.setdefault(affinity.tag, []).append((op, affinity))
     for name, members in named.items():
-        first, home = members[0]
+        first, expected = members[0]
         for op, affinity in members:
-            if affinity.backend != home.backend:
+            if affinity.backend != expected.backend:
                 raise OptionError(
-                    f"island {name!r} spans backends: {first.name} is on {home.backend} and "
+                    f"island {name!r} spans backends: {first.name} is on {expected.backend} and "
                     f"{op.name} on {affinity.backend}; leave one out, or use --place."
                 )
-        if apart := _unreached(graph, [op for op, _ in members]):
+        if apart := _first_disconnected(graph, [op for op, _ in members]):
             raise OptionError(
-                f"island {name!r} is not connected: no wires among its own ops join {first.name} "
+                f"island {name!r} is not connected: no edges among its own ops join {first.name} "
                 f"to {apart.name}; add the ops between them, or use two names."
             )
 
 
-def _unreached(graph: Graph, ops: Sequence[Op]) -> Op | None:
-    left, queue = {op.id: op for op in ops[1:]}, [ops[0]]
-    for op in queue:
-        writers = (graph.producer(value) for value in op.inputs if value is not None)
-        readers = (reader for value in op.outputs for reader in graph.readers(value))
-        queue += [left.pop(other.id) for other in (*writers, *readers) if other.id in left]
-    return next(iter(left.values()), None)
+def _first_disconnected(graph: Graph, ops: Sequence[Op]) -> Op | None:
+    """Return the first op that edges among these ops do not connect to `ops[0]`, if any."""
+    import networkx as nx
+
+    ids = {op.id for op in ops}
+    readers = {op.id: {r.id for value in op.outputs for r in graph.readers(value)} for op in ops}
+    inner = nx.from_dict_of_lists({key: ids & found for key, found in readers.items()})
+    reached = nx.node_connected_component(inner, ops[0].id)
+    return next((op for op in ops if op.id not in reached), None)
 
 
 def report_split_islands(ed: Editor) -> None:
-    """G-API lets a name end as several islands, and says nothing."""
+    """Warn of each named island that fusion left in several parts, and record why.
+
+    G-API allows that too, but says nothing.
+    """
     model = IslandModel(ed.graph)
     named: dict[str, list[LiveIsland]] = {}
     for island in model.in_execution_order():
@@ -55,14 +60,14 @@ def report_split_islands(ed: Editor) -> None:
             named.setdefault(island.tag, []).append(island)
     for name, parts in named.items():
         if len(parts) > 1:
-            ops, cause = _cause(model, parts)
+            ops, cause = _explain_split(model, parts)
             text = f"island {name!r} ends as {len(parts)} islands: {cause}"
-            with ed.step("user-island", *ops):
-                ed.refuse(Refusal("split-island", text, name=name))
+            ed.record_refusal("user-island", Refusal("split-island", text, name=name), *ops)
             warnings.warn(f"{ed.graph.source.name}: {text}.", GraphscopeWarning, stacklevel=1)
 
 
-def _cause(model: IslandModel, parts: Sequence[LiveIsland]) -> tuple[list[Op], str]:
+def _explain_split(model: IslandModel, parts: Sequence[LiveIsland]) -> tuple[list[Op], str]:
+    """Return the ops that keep a named island's parts apart, and a sentence that says how."""
     pairs = [*pairwise(parts), *((parts[0], other) for other in parts[2:])]
     for first, last in pairs[:64]:
         path = detour(model, first, last)
@@ -72,8 +77,5 @@ def _cause(model: IslandModel, parts: Sequence[LiveIsland]) -> tuple[list[Op], s
             names = [op.name for op in ops]
             shown = names if len(names) <= 12 else [*names[:6], "…", *names[-5:]]
             return ops, f"the path {' → '.join(shown)} leaves it and comes back"
-    ends = [parts[0].ops[-1], parts[1].ops[0]]
-    return (
-        ends,
-        f"a merge was refused or never tried; ask `why` about {ends[0].name} and {ends[1].name}",
-    )
+    a, b = parts[0].ops[-1], parts[1].ops[0]
+    return [a, b], f"a merge was refused or never tried; ask `why` about {a.name} and {b.name}"

@@ -1,10 +1,10 @@
-"""Making new ops inside a step."""
+"""The Builder, which creates ops and constants inside a step."""
 
 from __future__ import annotations
 
 import re
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,24 +21,27 @@ from graphscope.rewrite.mutator import Mutator
 
 
 class Builder:
-    """Given to each rule, and made by `Editor.builder`."""
+    """Creates ops and constants at the position of an existing op.
+
+    Each rule is given one, and a pass gets one from `Editor.builder`.
+    """
 
     def __init__(self, mutator: Mutator, near: Op) -> None:
         self._mutator = mutator
         self._near = near
 
     def const(self, array: ArrayLike, name: str | None = None) -> Value:
-        """A new constant. Do not write to the array afterwards."""
-        return self.const_from_tensor(
-            Tensor.of(np.asarray(array)), name or f"{self._near.name}_const"
-        )
+        """Create a constant from an array, which must not be written to afterwards."""
+        tensor = Tensor.of(np.asarray(array))
+        return self.const_from_tensor(tensor, name or f"{self._near.name}_const")
 
     def op(
         self, kind: str, /, *operands: Value | int | None, name: str | None = None, **attrs: Any
     ) -> Value:
-        """A new op with one result, whose type is inferred. None omits an operand or attribute.
+        """Create an op with one result, and return that result with its type inferred.
 
-        Gelu, HardSwish and the norms can be made at any opset: a stand-in is used if need be.
+        None omits an operand or attribute. Gelu, HardSwish and the norms can be made at any opset:
+        where the opset lacks one, the op of graphscope's own domain is used.
         """
         graph = self._mutator.graph
         domain, _, kind = kind.rpartition("::")
@@ -46,65 +49,53 @@ class Builder:
         inputs = [None if operand is None else graph.value(operand).id for operand in operands]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        label = self._mutator.names.unique(_trimmed(name or f"{self._near.name}_{kind.lower()}"))
-        result = self._mutator.new_id()
-        op = self._placed(label, kind, domain, tuple(inputs), result, attrs)
+        name = _shorten_name(name or f"{self._near.name}_{kind.lower()}")
+        op = self._new_op(self._mutator.names.unique(name), kind, domain, inputs, attrs)
         if not domain and schema_of(graph, op) is None:
-            hint = (
-                "."
-                if kind in standard_kinds()
-                else f"; {suggestion(kind, sorted(standard_kinds()))}"
-            )
+            known = sorted(standard_kinds())
+            hint = "." if kind in known else f"; {suggestion(kind, known)}"
             raise InvariantError(f"opset {graph.opset()} has no {kind} op{hint}")
         operand_types = [Type() if v is None else graph.value(v).type for v in inputs]
         try:
             types = infer_op(graph, op, operand_types, small_constants(graph, op))
         except InferenceError as error:
             raise InvariantError(f"the new {kind} op is invalid: {error}") from None
-        return self._add(op, Value(result, label, *(types[0] if types else Type())))
+        return self._add(op, types[0] if types else Type())
 
     def const_from_tensor(self, tensor: Tensor, name: str) -> Value:
-        """A new constant whose data need not have been read. For built-in passes only."""
-        result = self._mutator.new_id()
-        op = self._placed(name, CONSTANT, OWN_DOMAIN, (), result, {"value": tensor})
-        return self._add(op, Value(result, name, *tensor.type))
+        """Create a constant from a tensor without loading its data. For built-in passes only."""
+        op = self._new_op(name, CONSTANT, OWN_DOMAIN, [], {"value": tensor})
+        return self._add(op, tensor.type)
 
-    def _placed(
-        self,
-        name: str,
-        kind: str,
-        domain: str,
-        inputs: tuple[int | None, ...],
-        result: int,
-        attrs: dict[str, Any],
+    def _new_op(
+        self, name: str, kind: str, domain: str, inputs: list[int | None], attrs: dict[str, Any]
     ) -> Op:
-        frozen = {key: _attr(value) for key, value in sorted(attrs.items()) if value is not None}
-        return Op(
-            self._mutator.new_id(),
-            name,
-            kind,
-            domain,
-            inputs,
-            (result,),
-            MappingProxyType(frozen),
-            self._near.body,
-            self._near.rank,
-        )
+        """Make the record of a one-result op at `near`'s position, without adding it yet."""
+        result, key, near = self._mutator.new_id(), self._mutator.new_id(), self._near
+        given = {k: _to_attribute(v) for k, v in sorted(attrs.items()) if v is not None}
+        frozen = MappingProxyType(given)
+        return Op(key, name, kind, domain, tuple(inputs), (result,), frozen, near.body, near.rank)
 
-    def _add(self, op: Op, result: Value) -> Value:
+    def _add(self, op: Op, type_: Type) -> Value:
+        """Add an op from `_new_op` to the graph, and return its result, which has this type."""
+        result = Value(cast(int, op.outputs[0]), op.name, *type_)
         self._mutator.put(result)
         self._mutator.put(op)
         self._mutator.step.near[op.id] = self._near
         return result
 
 
-def _trimmed(name: str) -> str:
-    """Each rewrite adds to a name, so along a chain it would grow without end."""
+def _shorten_name(name: str) -> str:
+    """Drop a repeated suffix from an op's name, and cap its length.
+
+    Each rewrite adds to a name, so along a chain it would otherwise grow without end.
+    """
     name = re.sub(r"(_[a-z]+)(?:_\d+)?\1$", r"\1", name)
     return name if len(name) <= 240 else f"{name[:200]}_{name[-30:]}"
 
 
-def _attr(value: Any) -> Any:
+def _to_attribute(value: Any) -> Any:
+    """Convert a Python or numpy value to the form in which attributes are stored."""
     if isinstance(value, Tensor | RawAttr):
         return value
     if isinstance(value, np.ndarray):

@@ -1,4 +1,4 @@
-"""How a pass edits a graph. Every write belongs to a step, and is kept as a change."""
+"""The Editor, through which a pass changes a graph in recorded steps."""
 
 from __future__ import annotations
 
@@ -24,14 +24,18 @@ from graphscope.rewrite.vetoes import Vetoes, veto_id
 
 
 class Editor:
-    """Given to each pass. Read through `graph`; write inside `with editor.step(...)`."""
+    """Edits a graph for a pass, and reports each step to the compiler.
+
+    Read through `graph`; write inside `with editor.step(...)`.
+    """
 
     def __init__(self, graph: Graph, emit: Callable[[Step], None]) -> None:
         self.graph = graph
         # These are for graphscope's own passes, and are not promised to plugins.
         self.mutator = Mutator(graph)
         self.placement = Placement(self.mutator)
-        self.provenance, self.vetoes = Provenance(graph.store.ops.values()), Vetoes()
+        self.provenance = Provenance(graph.store.ops.values())
+        self.vetoes = Vetoes()
         self.pass_source: CodePlace | None = None
         self.last_applied: Step | None = None
         self.inferred: Inferred | None = None  # the types of the graph as it stands
@@ -41,26 +45,31 @@ class Editor:
         self._failure: BaseException | None = None
 
     def ops(self) -> Iterator[Op]:
-        """The ops in order, each as it is when its turn comes. A backend is given only its own."""
+        """Yield the ops in order, each in its current state, skipping those removed meanwhile.
+
+        A backend's pass is given only that backend's ops.
+        """
         for op in self.graph.ops():
             if op in self.graph and self.placement.may_edit(op):
                 yield self.graph.op(op.id)
 
     @contextmanager
     def step(self, name: str, /, *about: Op | int, **details: Any) -> Iterator[None]:
-        """One decision about some ops. If the block raises, its writes are undone."""
+        """Open a step: one recorded decision about some ops.
+
+        If the block raises, its writes are undone.
+        """
         if self.mutator.open_step is not None:
             raise InvariantError(f"step {name!r} was opened inside another step")
         ids = tuple([subject.id if isinstance(subject, Op) else subject for subject in about])
         if not isinstance(name, str) or {*map(type, ids)} - {int}:
             raise InvariantError('a step takes a name and then ops, as in ed.step("drop", op)')
-        step = self.mutator.open_step = OpenStep(
-            self.mutator.next_id, self.pass_source, plain(details) if details else NO_ATTRS
-        )
+        stored = plain(details) if details else NO_ATTRS
+        step = self.mutator.open_step = OpenStep(self.mutator.next_id, self.pass_source, stored)
         try:
             yield
             if step.refusal is None and not step.cancelled:
-                self._close(name, ids, step)
+                self._commit(name, ids, step)
         except BaseException as error:
             self.mutator.undo(step)
             self.mutator.open_step = None
@@ -74,17 +83,17 @@ class Editor:
         if not step.cancelled:
             changes = tuple([c for c in step.changes.values() if c.before is not c.after])
             outcome: Outcome = "applied" if step.refusal is None else "refused"
-            head = self._steps + 1, name, outcome, ids
-            self._publish(Step(*head, changes, step.refusal, step.details, step.source, step.veto))
+            notes = step.refusal, step.details, step.source, step.veto
+            self._publish(Step(self._steps + 1, name, outcome, ids, changes, *notes))
 
     def refuse(self, reason: Refusal) -> None:
-        """Make the open step a refused one. Whatever it wrote is undone when it closes."""
+        """Mark the open step as refused. Whatever it wrote is undone when it closes."""
         if not isinstance(reason, Refusal):
             raise TypeError(f"refuse takes a Refusal, not {type(reason).__name__}")
         self.mutator.step.refusal = reason
 
     def builder(self, near: Op) -> Builder:
-        """Makes ops in the same body as `near`, in its place in the order."""
+        """Return a Builder that creates ops in the body and at the position of `near`."""
         return Builder(self.mutator, near)
 
     def replace(self, old: int | Value | None, new: int | Value | None) -> None:
@@ -97,8 +106,10 @@ class Editor:
         self.mutator.remove(op)
 
     def merge(self, a: Op, b: Op) -> None:
-        """Put two ops' islands together. The step is refused if their backends differ, and fails
-        if the islands would form a cycle."""
+        """Merge the islands of two ops.
+
+        The step is refused if their backends differ, and fails if the islands would form a cycle.
+        """
         model = IslandModel(self.graph)
         if a.id not in model.of_op or b.id not in model.of_op:
             raise InvariantError("only ops that have a backend, outside bodies, can be merged")
@@ -113,7 +124,10 @@ class Editor:
             IslandModel(self.graph).in_execution_order()
 
     def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
-        """A dtype is numpy's name for it. A size is a number, a name, or None if unknown."""
+        """Set a value's dtype and shape.
+
+        A dtype is numpy's name for it. A dimension is a number, a name, or None if unknown.
+        """
         self.mutator.set_type(value, *checked_type(dtype, shape))
 
     def set_fact(self, op: Op, fact: Any) -> None:
@@ -122,18 +136,26 @@ class Editor:
 
     # The rest is for graphscope's own packages. It is not promised.
 
+    def record_refusal(self, name: str, reason: Refusal, /, *about: Op, **details: Any) -> None:
+        """Record a refused step that attempts no edit."""
+        with self.step(name, *about, **details):
+            self.refuse(reason)
+
     def cancel_step(self) -> None:
         """Undo the open step when it closes, and leave no record: there was no decision."""
         self.mutator.step.cancelled = True
 
-    def _close(self, name: str, about: tuple[int, ...], step: OpenStep) -> None:
-        """A rewrite stands unless it is vetoed, which is put on record only once."""
+    def _commit(self, name: str, about: tuple[int, ...], step: OpenStep) -> None:
+        """Check a step's op edits, then refuse it if vetoed, or else place the ops that it made.
+
+        A veto that forbids several steps is recorded only the first time.
+        """
         edits = [change for change in step.changes.values() if change.table == "op"]
         if not edits:
             return
         check_changes(self.graph, edits)
-        was = {change.key: change.before for change in edits}
-        named = (was.get(key) or self.graph.store.ops.get(key) for key in about)
+        old = {change.key: change.before for change in edits}
+        named = (old.get(key) or self.graph.store.ops.get(key) for key in about)
         subjects = subjects_of((op for op in named if isinstance(op, Op)), edits)
         if subjects and step.can_be_vetoed:
             step.veto = veto_id(name, subjects, self.provenance)
@@ -143,19 +165,20 @@ class Editor:
         else:
             self.provenance.note(subjects, edits)
             self.placement.place_new_ops(step)
-            for heir in with_inherited_metadata(edits, step.near):
-                self.mutator.put(heir)
+            for op in with_inherited_metadata(edits, step.near):
+                self.mutator.put(op)
 
     def record_failure(
         self, name: str, about: tuple[int, ...], error: BaseException, source: CodePlace | None
     ) -> None:
-        """Record an exception as a failed step, once however many frames see it."""
+        """Record an exception as a failed step, unless it has been recorded already."""
         if error is not self._failure:
             self._failure = error
             reason = failure_reason(error)
             self._publish(Step(self._steps + 1, name, "failed", about, (), reason, source=source))
 
     def _publish(self, step: Step) -> None:
+        """Hand a finished step to the compiler, and remember it if it was applied."""
         self._steps = step.number
         if step.outcome == "applied":
             self.last_applied, self.inferred = step, None

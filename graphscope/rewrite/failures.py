@@ -1,4 +1,4 @@
-"""What counts as a pass's failure, and how one is put on record."""
+"""Which exceptions count as a pass's failure, and how they are described."""
 
 from __future__ import annotations
 
@@ -12,17 +12,23 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 class Stalled(BaseException):
-    """Raised inside a pass that has gone too long without a step. `except Exception` lets it by."""
+    """Raised inside a pass that has gone too long without a step.
+
+    It is a BaseException, so that a plugin's `except Exception` does not swallow it.
+    """
 
 
 FAILURES = (Exception, Stalled, SystemExit)
 
 
 def failure_reason(error: BaseException) -> Refusal:
-    """The traceback has file names only: a trace holds no absolute paths."""
+    """Turn an exception into the reason of a failed step, with its traceback.
+
+    The traceback has file names only: a trace holds no absolute paths.
+    """
     frames = traceback.extract_tb(error.__traceback__)
     # From the plugin's code on, if it has any: how the compiler got there is always the same.
-    first = next((n for n, frame in enumerate(frames) if _is_outside(frame)), 0)
+    first = next((n for n, frame in enumerate(frames) if _is_plugin_frame(frame)), 0)
     frames[:] = [f for f in frames[first:] if Path(f.filename).name != "contextlib.py"][-20:]
     lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
     text = describe_error(error)
@@ -30,13 +36,17 @@ def failure_reason(error: BaseException) -> Refusal:
 
 
 def describe_plugin_error(error: BaseException, source: CodePlace | None) -> str:
-    """With the line that raised it, or else the line where the code that was called begins."""
+    """Describe an exception in one line, with the place in the plugin that raised it.
+
+    Where the traceback has no such line, `source` is named, unless it is graphscope's own code.
+    """
     ours = source is None or source.file.startswith("graphscope/")
     place = _plugin_line(error) or (None if ours else source)
     return describe_error(error) + (f" (at {place})" if place else "")
 
 
 def describe_error(error: BaseException) -> str:
+    """Describe an exception in one line, with its type unless it is one of the compiler's."""
     if isinstance(error, Stalled):
         return "it made no step for too long; GRAPHSCOPE_STALL_SECONDS sets the limit"
     if isinstance(error, InvariantError | OptionError):
@@ -45,13 +55,14 @@ def describe_error(error: BaseException) -> str:
 
 
 def _plugin_line(error: BaseException) -> str | None:
-    """The innermost line of the plugin file that the error came through."""
+    """Return "file:line" for the innermost frame of the plugin file in an error's traceback."""
     frames = traceback.extract_tb(error.__traceback__)
-    outside = list(filter(_is_outside, frames))
+    outside = list(filter(_is_plugin_frame, frames))
     own = [frame for frame in outside if frame.filename == outside[0].filename]
     return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
 
 
-def _is_outside(frame: traceback.FrameSummary) -> bool:
+def _is_plugin_frame(frame: traceback.FrameSummary) -> bool:
+    """Whether a traceback frame is in code other than graphscope's and contextlib's."""
     file = Path(frame.filename)
     return not file.is_relative_to(_PACKAGE) and file.name != "contextlib.py"

@@ -1,4 +1,4 @@
-"""Preconditions that rules share. One that does not hold refuses the rewrite, with its reason."""
+"""Preconditions that rules share. One that fails raises Declined, which refuses the rewrite."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ _TOLERANCE = {"float16": 1e-3, "float32": 5e-6}
 
 
 def require_sole_reader(m: Match, name: str) -> None:
-    """Of all the named op's results, so that the rewrite does away with it."""
-    op, matched = m.op(name), {each.id for each in m._bindings.ops}
+    """Decline unless only matched ops read the named op, so that the rewrite can remove it."""
+    op, matched = m.op(name), {each.id for each in m.matched_ops}
     others = [r for value in op.outputs for r in m.graph.readers(value) if r.id not in matched]
     if others:
         role = "a graph output" if others[0].is_a(OUTPUT) else f"read by {others[0].name}"
@@ -33,6 +33,7 @@ def require_sole_reader(m: Match, name: str) -> None:
 
 
 def require_dtype(value: Value, dtypes: Collection[str], fused: str) -> str:
+    """Return a value's dtype, or decline if the op named `fused` is not made in that dtype."""
     if value.dtype is None or value.dtype not in dtypes:
         found = value.dtype or "of unknown type"
         text = f"{value.name} is {found}, and {fused} is made only in {', '.join(dtypes)}"
@@ -40,62 +41,79 @@ def require_dtype(value: Value, dtypes: Collection[str], fused: str) -> str:
     return value.dtype
 
 
-def shape_of(value: Value, *, everyday: bool = False) -> Shape:
+def known_shape(value: Value, *, quiet: bool = False) -> Shape:
+    """Return a value's shape, or decline if its rank is unknown."""
     if value.shape is None:
-        raise declined("unknown-shape", f"the rank of {value.name} is unknown", everyday=everyday)
+        raise declined("unknown-shape", f"the rank of {value.name} is unknown", quiet=quiet)
     return value.shape
 
 
-def fits(shape: Shape, into: Shape | None) -> bool:
-    """Whether broadcasting it surely leaves `into` as it is. Any symbol may turn out to be 1."""
+def broadcasts_to(shape: Shape, into: Shape | None) -> bool:
+    """Whether broadcasting `shape` with `into` is certain to give `into`.
+
+    A dynamic dimension never counts as equal, since it may turn out to be 1.
+    """
     pairs = zip(shape[::-1], (into or ())[::-1], strict=False)
     sizes_fit = all(dim == 1 or (isinstance(dim, int) and dim == other) for dim, other in pairs)
     return len(shape) <= len(into or ()) and sizes_fit
 
 
-def require_fit(operand: Value, like: Value) -> None:
-    if not fits(shape_of(operand), like.shape):
+def require_no_growth(operand: Value, like: Value) -> None:
+    """Decline if broadcasting with `operand` might enlarge the shape of `like`."""
+    if not broadcasts_to(known_shape(operand), like.shape):
         sizes = format_shape(like.shape) or "of unknown rank"
         text = f"{operand.name} ({format_shape(operand.shape)}) may broadcast {like.name} ({sizes})"
         raise declined("broadcasts", text)
 
 
-def scalar(m: Match, name: str, like: Value) -> float:
-    """The one number that fills a constant, which must not broadcast `like`."""
+def scalar_value(m: Match, name: str, like: Value) -> float:
+    """Return the one number that fills a matched constant.
+
+    Declines if the constant holds different numbers, or might enlarge `like` by broadcasting.
+    """
     array = m.array(name)
     if not array.size or (array != array.flat[0]).any():
         raise declined("not-scalar", f"{m[name].name} does not hold one number")
-    require_fit(m[name], like)
+    require_no_growth(m[name], like)
     number: float = array.flat[0].item()
     return number
 
 
 def require_constants(m: Match, like: Value, **wanted: float) -> None:
-    """Of those named, the ones that the match has. A whole number must be exact."""
+    """Decline unless each named constant that the match has is the wanted scalar."""
     for name, number in wanted.items():
         if name in m:
-            require_close(m[name].name, scalar(m, name, like), number, like.dtype)
+            require_close(m[name].name, scalar_value(m, name, like), number, like.dtype)
 
 
 def require_close(what: str, found: float, wanted: float, dtype: str | None) -> None:
+    """Decline unless `found` equals `wanted` within the dtype's tolerance.
+
+    Whole numbers and halves must be exact.
+    """
     tolerance = 0 if wanted * 2 == int(wanted * 2) else _TOLERANCE.get(dtype or "", 0)
     if not abs(found - wanted) <= tolerance * abs(wanted):
         raise declined("wrong-constant", f"{what} is {found:.7g}, not {wanted:.7g}")
 
 
-def require_room(m: Match, dtype: str, *shapes: Sequence[int], reads: Sequence[str] = ()) -> None:
-    """For a new constant, of the shape that these broadcast to, made from the constants named.
-    Call it before making one: a few bytes of a model can declare any size."""
+def require_budget(m: Match, dtype: str, *shapes: Sequence[int], reads: Sequence[str] = ()) -> None:
+    """Charge a new constant to the folding budget, and decline if it is over.
+
+    The constant has the shape that `shapes` broadcast to, and is made from the constants named in
+    `reads`. Call this before making it: a few bytes of a model can declare any size.
+    """
     axes = zip_longest(*map(reversed, shapes), fillvalue=1)
     size = math.prod(map(max, axes)) * numpy_dtype(dtype).itemsize
     # At half price, so that the weights which folding has made can still be rewritten.
-    if refusal := charge(m.graph, size // 2, [m._tensor(name) for name in reads if name in m]):
+    if refusal := charge(m.graph, size // 2, [m.tensor(name) for name in reads if name in m]):
         raise Declined(refusal)
 
 
-def narrowed(array: Array, dtype: str, within: tuple[int, ...] | None = None) -> Array:
-    """New weights, computed in a wider type, as `dtype` if that can hold them. Rounding is judged
-    against the largest weight along the axes `within` one output channel."""
+def cast_weights(array: Array, dtype: str, within: tuple[int, ...] | None = None) -> Array:
+    """Cast weights computed in a wider type to `dtype`, or decline if they over- or underflow.
+
+    Rounding is judged against the largest weight along the axes `within` one output channel.
+    """
     with np.errstate(all="ignore"):
         result = np.asarray(array).astype(numpy_dtype(dtype))
     if not np.isfinite(result).all():
@@ -108,8 +126,8 @@ def narrowed(array: Array, dtype: str, within: tuple[int, ...] | None = None) ->
 
 
 def reduced_axes(m: Match, op: Op) -> list[int]:
-    """The axes of a reduction that keeps them, from 0 up."""
-    rank = len(shape_of(m.graph.value(op.inputs[0])))
+    """Return a reduction's axes, sorted and non-negative, or decline unless it keeps them."""
+    rank = len(known_shape(m.graph.value(op.inputs[0])))
     if not op.attr("keepdims", 1):
         raise declined("keepdims", f"{op.name} drops the axes that it reduces")
     axes = setting(m.graph, op, "axes", 1)

@@ -1,4 +1,4 @@
-"""The one matcher. It notes what does not fit as it goes, which is what explains a near miss."""
+"""Matches patterns against a graph, noting each mismatch so that a near miss can be explained."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Fault: TypeAlias = Literal["not-constant", "different-values", "wrong-op", "wron
 
 
 class Visit(NamedTuple):
-    """One part of a pattern, and the value that stands there."""
+    """One part of a pattern, the value that it was matched against, and any mismatch."""
 
     pattern: str | OpPattern | ConstPattern
     value: int | None
@@ -33,16 +33,20 @@ class Visit(NamedTuple):
 
     @property
     def name(self) -> str | None:
+        """The name that this part of the pattern binds, if any."""
         return self.pattern if isinstance(self.pattern, str) else self.pattern.name
 
 
 class Bindings(NamedTuple):
+    """One full or partial match: the value of each name, the ops, and the mismatches."""
+
     values: Mapping[str, int]
-    ops: tuple[Op, ...]  # the root first
-    trail: tuple[Visit, ...]  # each part before its operands
+    ops: tuple[Op, ...]  # the matched ops, root first
+    trail: tuple[Visit, ...]  # every visit, each before those of its operands
     faults: tuple[Visit, ...]
 
-    def after(self, visit: Visit, op: Op | None = None) -> Bindings:
+    def plus(self, visit: Visit, op: Op | None = None) -> Bindings:
+        """Return these bindings extended by one visit, and by the op that it matched."""
         values, name = self.values, visit.name
         if name is not None and visit.value is not None and name not in values:
             values = {**values, name: visit.value}
@@ -52,45 +56,53 @@ class Bindings(NamedTuple):
 
     @property
     def in_order(self) -> list[Op]:
-        """The ops as the model has them, with the root last."""
+        """The matched ops in the model's order, with the root last."""
         return [*sorted(self.ops[1:], key=lambda op: (op.rank, op.id)), self.ops[0]]
 
     @property
     def distance(self) -> tuple[int, int]:
-        """How far from a match this is. A wrong wire is worse than a missing constant."""
+        """How far this is from a full match, as a sort key.
+
+        It counts the structural mismatches, and then all of them, so a missing constant weighs
+        less.
+        """
         return sum(visit.fault != "not-constant" for visit in self.faults), len(self.faults)
 
 
 class Match:
-    """Given to each rule: what its pattern's names stand for. `root` is the op to replace."""
+    """What a rule is given: the values and ops that its pattern's names matched.
+
+    `root` is the op to replace.
+    """
 
     def __init__(self, graph: Graph, bindings: Bindings) -> None:
         self.graph = graph
         self.root = bindings.ops[0]
-        self._bindings = bindings
+        self.matched_ops, self._values = bindings.ops, bindings.values
 
     def __getitem__(self, name: str) -> Value:
         if name not in self:
             raise InvariantError(f"this match has no {name!r}; if it may be omitted, test `in m`")
-        return self.graph.value(self._bindings.values[name])
+        return self.graph.value(self._values[name])
 
     def __contains__(self, name: str) -> bool:
-        """False for an omitted operand, and for a name in a choice that was not taken."""
-        return name in self._bindings.values
+        """Whether a name was matched: not if its operand is omitted or its choice was not taken."""
+        return name in self._values
 
     def op(self, name: str) -> Op:
-        """The op that makes the named value."""
+        """Return the producer of the named value."""
         return self.graph.producer(self[name])
 
     def array(self, name: str) -> Array:
-        """The data of a `P.const`. It is read-only, since others may read it too."""
-        return self._tensor(name).array()
+        """Return the data of a `P.const`. It is read-only, since other ops may read it too."""
+        return self.tensor(name).array()
 
-    def _tensor(self, name: str) -> Tensor:
+    def tensor(self, name: str) -> Tensor:
+        """Return the tensor of a `P.const` without loading its data. Not public API."""
         # A default gets here only on a dry run, which asks whether --freeze would help.
-        attrs = self.graph.origin(self[name]).attrs
-        tensor = attrs.get("value", attrs.get("default"))
-        if not isinstance(tensor, Tensor) or self.graph.origin(self[name]).computes:
+        origin = self.graph.origin(self[name])
+        tensor = origin.attr("value", origin.attr("default"))
+        if not isinstance(tensor, Tensor) or origin.computes:
             raise InvariantError(f"{name!r} is not a constant; match it with P.const({name!r})")
         return tensor
 
@@ -98,46 +110,58 @@ class Match:
 def match_pattern(
     graph: Graph, pattern: Pattern, root: Op, *, patient: bool = False
 ) -> Iterator[Bindings]:
-    """Each way in which the pattern's ops are all there, even if constants, or one wire, are amiss.
-    A patient search also goes on past ops that do not fit."""
+    """Yield each way in which a pattern's ops match at `root`.
+
+    A result may still have mismatches: operands that are not constant, or one name bound to two
+    values. With `patient`, the search also goes on past ops of the wrong kind, to explain them.
+    """
     if root.outputs and root.outputs[0] is not None:
-        matcher = _Matcher(graph, patient)
-        yield from matcher.value(pattern, root.outputs[0], 0, Bindings({}, (), (), ()))
+        matcher = _PatternMatcher(graph, patient)
+        yield from matcher.match_value(pattern, root.outputs[0], 0, Bindings({}, (), (), ()))
 
 
-class _Matcher(NamedTuple):
+class _PatternMatcher(NamedTuple):
+    """A backtracking search for the matches of a pattern."""
+
     graph: Graph
     patient: bool
 
-    def value(
+    def match_value(
         self, pattern: Pattern, value: int | None, depth: int, found: Bindings
     ) -> Iterator[Bindings]:
+        """Yield each extension of `found` that matches a pattern against a value."""
         if isinstance(pattern, OptionalPattern):
-            yield from [found] if value is None else self.value(pattern.inner, value, depth, found)
+            if value is None:
+                yield found
+            else:
+                yield from self.match_value(pattern.inner, value, depth, found)
             return
         if isinstance(pattern, EitherPattern):
             for choice in pattern.choices:
-                yield from self.value(choice, value, depth, found)
+                yield from self.match_value(choice, value, depth, found)
             return
         name = pattern if isinstance(pattern, str) else pattern.name
         bound = None if name is None else found.values.get(name)
         if value is None:
             if self.patient:
-                yield found.after(Visit(pattern, value, depth, "wrong-operands"))
+                yield found.plus(Visit(pattern, value, depth, "wrong-operands"))
         elif bound is not None and bound != value:
             if self.patient or not found.faults:
-                yield found.after(Visit(pattern, value, depth, "different-values"))
+                yield found.plus(Visit(pattern, value, depth, "different-values"))
         elif bound is not None and any(visit.pattern is pattern for visit in found.trail):
-            yield found.after(Visit(str(name), value, depth))  # a shared part is matched once
+            yield found.plus(Visit(str(name), value, depth))  # a shared part is matched once
         elif isinstance(pattern, OpPattern):
-            yield from self.op(pattern, value, depth, found)
+            yield from self.match_op(pattern, value, depth, found)
         elif isinstance(pattern, ConstPattern) and self.graph.constant(value) is None:
             if self.patient or not found.distance[0]:
-                yield found.after(Visit(pattern, value, depth, "not-constant"))
+                yield found.plus(Visit(pattern, value, depth, "not-constant"))
         else:
-            yield found.after(Visit(pattern, value, depth))
+            yield found.plus(Visit(pattern, value, depth))
 
-    def op(self, pattern: OpPattern, value: int, depth: int, found: Bindings) -> Iterator[Bindings]:
+    def match_op(
+        self, pattern: OpPattern, value: int, depth: int, found: Bindings
+    ) -> Iterator[Bindings]:
+        """Yield each extension of `found` that matches an op pattern against a value's producer."""
         op, count = self.graph.producer(value), len(pattern.operands)
         kind = standard_kind(op)
         fault: Fault | None = None
@@ -147,19 +171,20 @@ class _Matcher(NamedTuple):
             fault = "wrong-operands"
         if fault:
             if self.patient:
-                yield found.after(Visit(pattern, value, depth, fault))
+                yield found.plus(Visit(pattern, value, depth, fault))
             return
         operands = (*op.operands, *[None] * count)[:count]
-        found = found.after(Visit(pattern, value, depth), op)
-        yield from self.each(pattern.operands, operands, depth + 1, found)
+        found = found.plus(Visit(pattern, value, depth), op)
+        yield from self.match_all(pattern.operands, operands, depth + 1, found)
         if count == 2 and kind in COMMUTATIVE and operands[0] != operands[1]:
-            yield from self.each(pattern.operands, operands[::-1], depth + 1, found)
+            yield from self.match_all(pattern.operands, operands[::-1], depth + 1, found)
 
-    def each(
+    def match_all(
         self, patterns: Sequence[Pattern], values: Sequence[int | None], depth: int, found: Bindings
     ) -> Iterator[Bindings]:
+        """Yield each extension of `found` that matches the patterns against the values in turn."""
         if not patterns:
             yield found
             return
-        for partial in self.value(patterns[0], values[0], depth, found):
-            yield from self.each(patterns[1:], values[1:], depth, partial)
+        for partial in self.match_value(patterns[0], values[0], depth, found):
+            yield from self.match_all(patterns[1:], values[1:], depth, partial)

@@ -1,9 +1,10 @@
-"""The unchecked edits that built-in passes, rules and the Editor are made of."""
+"""The Mutator: low-level graph edits, of which built-in passes and the Editor are made."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 from graphscope.base.errors import InvariantError
@@ -44,7 +45,7 @@ class Mutator:
 
     @property
     def step(self) -> OpenStep:
-        """The open step, which there must be."""
+        """The open step. Raises if there is none."""
         if self.open_step is None:
             raise InvariantError("a pass may write only inside `with editor.step(...)`")
         return self.open_step
@@ -61,10 +62,11 @@ class Mutator:
             self.update(reader, inputs=tuple(inputs))
         if after.id >= self.step.first_id and not self.graph.is_used(before):
             # It is the same tensor made another way, so it keeps its name and what we knew.
-            shape = after.shape if before.shape is None else _refined(before.shape, after.shape)
+            shape = _merge_shapes(before.shape, after.shape)
             self.put(replace(before, id=after.id, dtype=after.dtype or before.dtype, shape=shape))
 
     def set_type(self, value: int | Value, dtype: str | None, shape: Shape | None) -> None:
+        """Set a value's dtype and shape, without checking them."""
         old = self.graph.value(value)
         if old.type != (dtype, shape):
             self.put(old.with_type(dtype, shape))
@@ -102,7 +104,7 @@ class Mutator:
         return self.release_operands(doomed[0].inputs)
 
     def release_operands(self, values: Iterable[int | None]) -> list[Op]:
-        """Remove the constants and captures among former operands that nothing reads now.
+        """Remove the constants and captures among these former operands that are now unused.
 
         Returns the computing ops among their producers that lost a last reader.
         """
@@ -121,7 +123,10 @@ class Mutator:
         return orphans
 
     def _drop_capture(self, owner: Op, capture: int) -> list[Op]:
-        """Stop passing an outer value in, unless another of the owner's bodies still reads it."""
+        """Stop passing an outer value into an op's bodies, unless one of them still reads it.
+
+        Returns the computing ops that lost a last reader.
+        """
         members = (op for _, body in owner.bodies for op in self.graph.members(body))
         if any(op.is_a(INPUT) and op.attr("capture") == capture for op in members):
             return []
@@ -131,17 +136,24 @@ class Mutator:
         return self.release_operands([released])
 
     def update(self, op: Op, **fields: Any) -> None:
-        """Change some fields of an op as it now stands."""
+        """Replace some fields of an op's current record."""
         self.put(replace(self.graph.op(op.id), **fields))
 
+    def set_attrs(self, op: Op, attrs: Mapping[str, Any]) -> None:
+        """Replace all of an op's attributes."""
+        self.update(op, attrs=MappingProxyType(attrs))
+
     def put(self, record: Op | Value) -> None:
+        """Add an op or value to the graph, or replace the one with its id."""
         self.write("op" if isinstance(record, Op) else "value", record.id, record)
 
     def new_id(self) -> int:
+        """Allocate an id for a new op, value or island."""
         self.next_id += 1
         return self.next_id - 1
 
     def write(self, table: str, key: Key, record: Record | None) -> None:
+        """Write a record, or delete it if None, and add the change to the open step."""
         changes = self.step.changes
         change = self.graph.store.write(table, key, record)
         if earlier := changes.get((table, key)):
@@ -149,17 +161,16 @@ class Mutator:
         changes[table, key] = change
 
     def undo(self, step: OpenStep) -> None:
+        """Revert every write of a step."""
         for change in reversed(step.changes.values()):
             self.graph.store.write(change.table, change.key, change.before)
         step.changes.clear()
 
 
-def _refined(known: Shape, inferred: Shape | None) -> Shape:
-    """Combine two accounts of one shape, preferring a number to a name, and that to nothing."""
-    if inferred is None:
-        return known
-    if len(known) != len(inferred):
-        return inferred
+def _merge_shapes(known: Shape | None, inferred: Shape | None) -> Shape | None:
+    """Combine two shapes of one value: a number beats a symbol, and a symbol beats unknown."""
+    if known is None or inferred is None or len(known) != len(inferred):
+        return known if inferred is None else inferred
     return tuple(
         new if isinstance(new, int) or old is None else old
         for old, new in zip(known, inferred, strict=True)

@@ -1,4 +1,4 @@
-"""A pass is a function of an Editor, with a name and a stage."""
+"""GraphPass and its decorator. A pass is a function of an Editor, with a name and a stage."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ STAGES = ("prepare", "simplify", "assign", "partition", "lower")
 
 @dataclass(frozen=True)
 class GraphPass:
+    """A pass: its function, the stage that it runs in, and how it is supervised."""
+
     name: str
     stage: str
     doc: str
@@ -36,18 +38,18 @@ def graph_pass(name: str, *, stage: str) -> Callable[[Callable[[Editor], None]],
     def make(function: Callable[[Editor], None]) -> GraphPass:
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
             raise GraphscopeError(f"pass {name} must be a plain function, or it would never run.")
-        return GraphPass(name, stage, summary(function), function, place_of(function))
+        return GraphPass(name, stage, doc_summary(function), function, source_location(function))
 
     return make
 
 
-def summary(function: Any) -> str:
-    """The first paragraph of a docstring, on one line."""
+def doc_summary(function: Any) -> str:
+    """Return the first paragraph of a function's docstring, on one line."""
     return " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
 
 
-def place_of(function: Any) -> CodePlace | None:
-    """Where a function, a partial or a callable object is written."""
+def source_location(function: Any) -> CodePlace | None:
+    """Return the file and line that define a function, a partial or a callable object."""
     while isinstance(function, partial):
         function = function.func
     if not inspect.isroutine(function):

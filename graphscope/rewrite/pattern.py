@@ -1,4 +1,4 @@
-"""Patterns, written as expressions."""
+"""The patterns that rules match, and `P`, which constructs them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import TypeAlias
 
 @dataclass(frozen=True, eq=False)
 class OpPattern:
+    """Matches the first result of an op of one of `kinds`, whose operands match in turn."""
+
     kinds: tuple[str, ...]
     operands: tuple[Pattern, ...]
     name: str | None
@@ -16,17 +18,23 @@ class OpPattern:
 
 @dataclass(frozen=True)
 class ConstPattern:
+    """Matches a constant."""
+
     name: str
-    quiet: bool = False  # it is everyday to find something else here, so that is no near miss
+    quiet: bool = False  # a non-constant is common here, so it is not recorded as a near miss
 
 
 @dataclass(frozen=True)
 class OptionalPattern:
+    """Matches an omitted operand, or one that matches `inner`."""
+
     inner: Pattern
 
 
 @dataclass(frozen=True)
 class EitherPattern:
+    """Matches whatever one of its choices matches."""
+
     choices: tuple[Pattern, ...]
 
 
@@ -39,28 +47,28 @@ class P:
 
     @staticmethod
     def op(kind: str | Sequence[str], /, *operands: Pattern, name: str | None = None) -> OpPattern:
-        """The first result of an op of this kind, or of any of these kinds."""
-        return OpPattern(
-            (kind,) if isinstance(kind, str) else tuple(kind), _checked(operands), name
-        )
+        """Match the first result of an op of this kind, or of any of these kinds."""
+        kinds = (kind,) if isinstance(kind, str) else tuple(kind)
+        return OpPattern(kinds, _check_patterns(operands), name)
 
     @staticmethod
     def const(name: str) -> ConstPattern:
-        """A constant. An overridable initializer is not one."""
+        """Match a constant. An overridable initializer is not one."""
         return ConstPattern(name)
 
     @staticmethod
     def optional(pattern: Pattern) -> OptionalPattern:
-        """An operand that the op may omit."""
-        return OptionalPattern(*_checked([pattern]))
+        """Match an operand that the op may omit."""
+        return OptionalPattern(*_check_patterns([pattern]))
 
     @staticmethod
     def either(*patterns: Pattern) -> EitherPattern:
-        """Any of these, tried in order."""
-        return EitherPattern(_checked(patterns))
+        """Match any of these patterns, tried in order."""
+        return EitherPattern(_check_patterns(patterns))
 
 
-def _checked(patterns: Sequence[Pattern]) -> tuple[Pattern, ...]:
+def _check_patterns(patterns: Sequence[Pattern]) -> tuple[Pattern, ...]:
+    """Return the patterns as a tuple, or raise TypeError if one is not a pattern."""
     for pattern in patterns:
         if not isinstance(pattern, Pattern):
             raise TypeError(f"a pattern is a name or is made by P, and {pattern!r} is neither")
@@ -68,7 +76,7 @@ def _checked(patterns: Sequence[Pattern]) -> tuple[Pattern, ...]:
 
 
 def forms(pattern: Pattern) -> Iterator[str | OpPattern | ConstPattern]:
-    """What may stand at the top of a pattern."""
+    """Yield a pattern's top-level alternatives, looking through `either` and `optional`."""
     if isinstance(pattern, OptionalPattern):
         yield from forms(pattern.inner)
     elif isinstance(pattern, EitherPattern):
@@ -79,14 +87,17 @@ def forms(pattern: Pattern) -> Iterator[str | OpPattern | ConstPattern]:
 
 
 def op_forms(pattern: Pattern) -> list[OpPattern]:
+    """Return those of a pattern's top-level alternatives that match an op."""
     return [form for form in forms(pattern) if isinstance(form, OpPattern)]
 
 
-def top_kinds(pattern: Pattern) -> list[str]:
+def root_kinds(pattern: Pattern) -> list[str]:
+    """Return the kinds of op that a pattern can match at its root."""
     return list(dict.fromkeys(kind for form in op_forms(pattern) for kind in form.kinds))
 
 
 def all_kinds(pattern: Pattern) -> Iterator[str]:
+    """Yield every kind of op that a pattern names, at any depth."""
     for form in op_forms(pattern):
         yield from form.kinds
         for operand in form.operands:
@@ -94,6 +105,6 @@ def all_kinds(pattern: Pattern) -> Iterator[str]:
 
 
 def depth(pattern: Pattern) -> int:
-    """The most ops on any way down."""
+    """Return the number of ops on the longest path from a pattern's root to a leaf."""
     below = (max(map(depth, form.operands), default=0) for form in op_forms(pattern))
     return max((1 + each for each in below), default=0)

@@ -1,4 +1,7 @@
-"""Which of the model's own ops each op stands for. Users name those, and so do veto ids."""
+"""Tracks which ops of the source model each op derives from.
+
+Users name those source ops, and so do veto ids.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +13,23 @@ from graphscope.ir.records import Change, Op
 
 
 class Provenance:
+    """Records the ops that each rewritten op was made from."""
+
     def __init__(self, ops: Iterable[Op]) -> None:
         self.model_names = dict.fromkeys(op.name for op in ops if op.computes)
         self._parents: dict[int, tuple[Op, ...]] = {}
-        self._ends: dict[int, tuple[str, str]] = {}
+        self._first_and_last: dict[int, tuple[str, str]] = {}
 
     def first(self, op: Op) -> str:
-        """The source op where it begins: conv1, for conv1 fused with bn1."""
-        return self._ends[op.id][0] if op.id in self._ends else op.name
+        """Return the name of an op's first source op: conv1, for conv1 fused with bn1."""
+        return self._first_and_last[op.id][0] if op.id in self._first_and_last else op.name
 
     def last(self, op: Op) -> str:
-        """The source op whose result it gives."""
-        return self._ends[op.id][1] if op.id in self._ends else op.name
+        """Return the name of an op's last source op: bn1, for conv1 fused with bn1."""
+        return self._first_and_last[op.id][1] if op.id in self._first_and_last else op.name
 
     def ancestry(self, op: Op) -> Iterator[Op]:
-        """The op, and every op that it was made from."""
+        """Yield an op, and then every op that it was made from, nearest first."""
         seen, queue = {op.id}, [op]
         for each in queue:
             yield each
@@ -33,31 +38,36 @@ class Provenance:
             queue += fresh
 
     def sources(self, op: Op) -> list[Op]:
+        """Return the source model's ops that an op derives from, in the model's order."""
         found = (each for each in self.ancestry(op) if each.id not in self._parents)
         return sorted(found, key=lambda each: (each.rank, each.id))
 
     def note(self, subjects: list[Op], changes: Iterable[Change]) -> None:
-        """An op made in a step descends from the subjects that the step removed, or else all."""
+        """Record the parents of each op that a step created.
+
+        They are the subjects that the step removed, or all its subjects if it removed none.
+        """
         edits = [change for change in changes if change.table == "op"]
         gone = {change.key for change in edits if change.after is None}
         parents = tuple([op for op in subjects if op.id in gone] or subjects)
         for _, _, before, after in edits if parents else ():
             if before is None and isinstance(after, Op) and after.computes:
                 self._parents[after.id] = parents
-                self._ends[after.id] = self.first(parents[0]), self.last(parents[-1])
+                self._first_and_last[after.id] = self.first(parents[0]), self.last(parents[-1])
 
 
 def subjects_of(about: Iterable[Op], changes: Iterable[Change]) -> list[Op]:
-    """The computing ops that a step names, or else those that it edited."""
+    """Return the computing ops that a step names, or if there are none, those that it edited."""
     edited = (change.before for change in changes if isinstance(change.before, Op))
     return [op for op in about if op.computes] or [op for op in edited if op.computes]
 
 
 def with_inherited_metadata(changes: Sequence[Change], near: Mapping[int, Op]) -> Iterator[Op]:
-    """Give each op that a step made the metadata of the ops that it removed.
+    """Yield a copy of each op that a step created, with the metadata of the ops it removed.
 
-    Where those disagree, its namesake comes first, then one of its kind, then the earliest. If the
-    step removed none, a new op takes after the op that it was built `near`.
+    Where those disagree, one of the same name comes first, then one of the same kind, then the
+    earliest. If the step removed none, a new op takes the metadata of the op that it was built
+    `near`.
     """
     removed = [c.before for c in changes if c.after is None and isinstance(c.before, Op)]
     described = sorted(

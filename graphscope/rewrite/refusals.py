@@ -1,4 +1,4 @@
-"""Reasons for not rewriting that many passes and rules share."""
+"""Refusals that many passes and rules share, and the exception that carries one."""
 
 from __future__ import annotations
 
@@ -10,22 +10,27 @@ from graphscope.ir.steps import Refusal
 
 
 class Everyday(Refusal):
-    """A reason that `why` can give, but that is too common to be a step: most Muls are not by 1."""
+    """A refusal that is too common to record as a step, though `why` can still give it.
+
+    For example, most Muls are not by 1.
+    """
 
 
 class Declined(Exception):
-    """Lets a rule's helper refuse on its behalf."""
+    """Raised by a rule's helper to refuse the rewrite on the rule's behalf."""
 
     def __init__(self, reason: Refusal) -> None:
         super().__init__(reason.text)
         self.reason = reason
 
 
-def declined(code: str, text: str, *, everyday: bool = False, **details: Any) -> Declined:
-    return Declined((Everyday if everyday else Refusal)(code, text, **details))
+def declined(code: str, text: str, *, quiet: bool = False, **details: Any) -> Declined:
+    """Make the exception that refuses a rewrite. With `quiet`, no step records the refusal."""
+    return Declined((Everyday if quiet else Refusal)(code, text, **details))
 
 
 def not_constant(graph: Graph, value: int) -> Refusal:
+    """Make the refusal for an operand that is not a constant, or is an overridable one."""
     if not graph.is_overridable(value):
         return Refusal("not-constant", f"{graph.value(value).name} is not a constant")
     name = graph.origin(value).name
@@ -34,4 +39,5 @@ def not_constant(graph: Graph, value: int) -> Refusal:
 
 
 def no_weights(error: WeightsError) -> Refusal:
+    """Make the refusal for a rewrite whose weights cannot be read."""
     return Refusal("no-weights", one_line(error))

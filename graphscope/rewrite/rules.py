@@ -1,4 +1,4 @@
-"""Rules, and trying one at an op."""
+"""Rewrite rules: how one is declared, and how it is applied at an op."""
 
 from __future__ import annotations
 
@@ -17,23 +17,25 @@ from graphscope.ops.own import standard_kind
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.matcher import Bindings, Match, match_pattern
-from graphscope.rewrite.passes import place_of, summary
+from graphscope.rewrite.passes import doc_summary, source_location
 from graphscope.rewrite.pattern import (
     ConstPattern,
     EitherPattern,
     OpPattern,
     depth,
     forms,
-    top_kinds,
+    root_kinds,
 )
 from graphscope.rewrite.refusals import Declined, Everyday, no_weights, not_constant
-from graphscope.rewrite.worklist import Miss, Rewriter
+from graphscope.rewrite.worklist import MissedRewrite, Rewriter
 
 RuleFunction: TypeAlias = Callable[[Match, Builder], Value | Refusal | None]
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A pattern, and the function that builds a replacement for the pattern's root."""
+
     name: str
     pattern: OpPattern | EitherPattern
     doc: str
@@ -42,11 +44,14 @@ class Rule:
 
 
 def rule(name: str, pattern: OpPattern | EitherPattern) -> Callable[[RuleFunction], Rule]:
-    """Make a rule of a function that returns the value to stand for the pattern's root, a
-    Refusal, or None when the match is not worth a word. List the rule in a Plugin."""
+    """Make a rule of a function. This registers nothing: list the rule in a Plugin.
+
+    The function returns the value that replaces the pattern's root, a Refusal, or None to skip the
+    match without a record.
+    """
     if not all(isinstance(form, OpPattern) for form in forms(pattern)):
         raise GraphscopeError(f"rule {name}: its pattern must have a P.op at the top.")
-    return lambda function: Rule(name, pattern, summary(function), function, place_of(function))
+    return lambda func: Rule(name, pattern, doc_summary(func), func, source_location(func))
 
 
 class RuleSet(Rewriter):
@@ -57,80 +62,80 @@ class RuleSet(Rewriter):
         self.reach = max((depth(each.pattern) for each in rules), default=1)
         self._by_kind: dict[str, list[Rule]] = {}
         for each in rules:
-            for kind in top_kinds(each.pattern):
+            for kind in root_kinds(each.pattern):
                 self._by_kind.setdefault(kind, []).append(each)
 
-    def visit(self, op: Op) -> Iterable[Miss]:
+    def visit(self, op: Op) -> Iterable[MissedRewrite]:
+        """Apply the first rule that fires at an op, and yield the refusals of those before it."""
         if not op.outputs or not self.graph.is_used(op.outputs[0]):
             return
         for each in self._by_kind.get(standard_kind(op), ()):
-            ways = [
-                found
-                for found in match_pattern(self.graph, each.pattern, op)
-                if self.ed.placement.may_fuse(found.ops)
-            ]
-            nearest = min((found.distance for found in ways), default=None)
-            for found in (found for found in ways if found.distance == nearest):
+            matches = match_pattern(self.graph, each.pattern, op)
+            allowed = [found for found in matches if self.ed.placement.may_fuse(found.ops)]
+            nearest = min((found.distance for found in allowed), default=None)
+            for found in (found for found in allowed if found.distance == nearest):
                 result = try_rule(self.ed, each, found)
                 if isinstance(result, Value):
                     return
                 if result is not None and not isinstance(result, Everyday):
-                    yield Miss(each.name, found.in_order, result, each.source)
+                    yield MissedRewrite(each.name, found.in_order, result, each.source)
 
 
 def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
-    """A Value means that the rule has been applied, as one step. Nothing else leaves a trace."""
+    """Apply a rule to one match as one step, and return the value that replaced the root.
+
+    If the rule does not apply, the graph is unchanged, and its Refusal or None is returned.
+    """
     graph, root = ed.graph, found.ops[0]
-    if reason := _misfit(graph, found):
+    if reason := _mismatch_refusal(graph, found):
         return reason
     last = ed.last_applied
     with ed.step(rule.name, *found.in_order):
-        ed.mutator.step.source, ed.mutator.step.within_one_island = (
-            rule.source,
-            ed.placement.backend is not None,
-        )
-        result = _call(ed, rule, found)
-        if isinstance(result, Value) and found.faults:  # it would fire, but for an override
+        step = ed.mutator.step
+        step.source, step.within_one_island = rule.source, ed.placement.backend is not None
+        result, old = _call_rule(ed, rule, found), graph.value(root.outputs[0])
+        if isinstance(result, Value) and found.faults:  # it would fire if the input were constant
             result = not_constant(graph, graph.value(found.faults[0].value).id)
-        if isinstance(result, Value) and not types_agree(
-            result.type, graph.value(root.outputs[0]).type
-        ):
-            result = _invalid_op(graph, found) or result
-        if not isinstance(result, Value) or result.id == root.outputs[0]:
+        if isinstance(result, Value) and not types_agree(result.type, old.type):
+            result = _invalid_op_refusal(graph, found) or result
+        if not isinstance(result, Value) or result.id == old.id:
             ed.cancel_step()
             return None if isinstance(result, Value) else result
-        ed.replace(root.outputs[0], result)
-        made = [
-            change.after for change in ed.mutator.step.changes.values() if change.before is None
-        ]
+        ed.replace(old, result)
+        made = [change.after for change in step.changes.values() if change.before is None]
         for op in [root, *reversed(made)]:
             if isinstance(op, Op):
                 ed.mutator.remove_if_unused(op)
     return None if ed.last_applied is last else result  # a veto has its own step
 
 
-def _misfit(graph: Graph, found: Bindings) -> Refusal | None:
-    """Why the rule's function cannot even be asked. An overridable initializer will do for that."""
+def _mismatch_refusal(graph: Graph, found: Bindings) -> Refusal | None:
+    """Return a refusal for a match whose mismatches keep the rule's function from being called.
+
+    An overridable initializer does not: the function is called, to learn whether --freeze would
+    help.
+    """
     reasons: list[Refusal] = []
     for visit in found.faults:
         value = graph.value(visit.value)
-        everyday = len(found.ops) == 1
+        quiet = len(found.ops) == 1
         if visit.fault == "different-values":
             other = graph.value(found.values[str(visit.name)])
             text = f"{value.name} and {other.name} would have to be the same value"
-            reason, everyday = Refusal(visit.fault, text), len(found.ops) < 3
+            reason, quiet = Refusal(visit.fault, text), len(found.ops) < 3
         elif graph.is_overridable(value):
             continue
         else:
             reason = not_constant(graph, value.id)
-            everyday |= isinstance(visit.pattern, ConstPattern) and visit.pattern.quiet
-        if everyday:
+            quiet |= isinstance(visit.pattern, ConstPattern) and visit.pattern.quiet
+        if quiet:
             return Everyday(reason.code, reason.text)
         reasons.append(reason)
     return reasons[0] if reasons else None
 
 
-def _call(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
+def _call_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
+    """Call a rule's function, and turn the exceptions that mean a refusal into one."""
     # The earliest op's place keeps parallel branches in their order.
     builder = ed.builder(min(found.ops, key=lambda op: op.rank))
     try:
@@ -143,7 +148,7 @@ def _call(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
     except WeightsError as error:
         return no_weights(error)
     except Exception:
-        if invalid := _invalid_op(ed.graph, found):
+        if invalid := _invalid_op_refusal(ed.graph, found):
             return invalid
         raise
     if not isinstance(result, Value | Refusal | None):
@@ -151,8 +156,8 @@ def _call(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
     return result
 
 
-def _invalid_op(graph: Graph, found: Bindings) -> Refusal | None:
-    """A rule that trips on such an op is not at fault."""
+def _invalid_op_refusal(graph: Graph, found: Bindings) -> Refusal | None:
+    """Return a refusal if a matched op fails type inference, so that the rule is not blamed."""
     for op in found.ops:
         types = [Type() if value is None else graph.value(value).type for value in op.operands]
         try:

@@ -132,7 +132,7 @@ def blocked_trace(cli, tmp_path):
 
     def with_block_size(size):
         fields = json.loads(header)
-        assert fields["options"].pop("nchwc_block_size") in (8, 16)
+        assert fields["options"].pop("nchwc_block_size") == nchwc.block_size()
         fields["options"] |= {"nchwc_block_size": size} if size else {}
         (tmp_path / "t.gstrace").write_text(f"{json.dumps(fields)}\n{rest}")
         return "t.gstrace"

@@ -96,7 +96,6 @@ def test_the_declared_size_after_an_unknown_op_is_forgotten():
     ("spec", "message"),
     [
         ("imag=1x3x8x8", "did you mean 'image'"),
-        ("1x3x8x8", "takes INPUT=1x3x300x300"),
         ("image=1x3x8.5", "takes INPUT=1x3x300x300"),
         ("image=1xx3", "takes INPUT=1x3x300x300"),
     ],

@@ -11,7 +11,7 @@ import pytest
 from fuzz.cases import Case, random_case
 from fuzz.compare import assert_same, check_case
 from fuzz.search import RULE_NAMES, Summary, describe_fault, verdicts
-from graphscope.passes.rules import activation
+from graphscope.rewrite import guards
 from support import REPO, floats, model, oracle
 
 FOLDING_STEPS = ["fold", "fold-shape", "duplicate", "take-branch"]
@@ -42,7 +42,7 @@ def test_a_rule_that_lacks_a_guard_is_a_fault(monkeypatch, tmp_path):
     case = Case(proto, {"x": floats(8)}, {}, [], "onepass", float16=False)
     expected = oracle(proto, case.feeds)
     assert check_case(case, expected, tmp_path)[1] is None
-    monkeypatch.setattr(activation, "require_close", lambda *arguments: None)
+    monkeypatch.setattr(guards, "require_close", lambda *arguments: None)
     for each in (case, replace(case, float16=True)):
         applied, fault = check_case(each, expected, tmp_path)
         assert "hard-swish" in applied and fault.startswith("running: AssertionError")

@@ -4,7 +4,7 @@ import networkx as nx
 import pytest
 
 from graphscope.passes.fusion import ordered_dag
-from graphscope.passes.fusion.ordered_dag import Node, OrderedDag
+from graphscope.passes.fusion.ordered_dag import DagNode, OrderedDag
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -14,7 +14,7 @@ def test_contraction_agrees_with_networkx(seed, tight, monkeypatch):
     monkeypatch.setattr(ordered_dag, *tight)
     rng, dag, mirror = random.Random(seed), OrderedDag(), nx.DiGraph()
     for _ in range(80):
-        node, sources = Node(), rng.sample(list(mirror), min(len(mirror), 2))
+        node, sources = DagNode(), rng.sample(list(mirror), min(len(mirror), 2))
         dag.append(node, sources)
         mirror.add_node(node)
         mirror.add_edges_from((source, node) for source in sources)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.backends.built_in import BuiltIn
-from graphscope.backends.onnx_models import blaming, exported, exported_layers, lone_model, retyped
+from graphscope.backends import onnx_models
+from graphscope.backends.built_in import BuiltInBackend
 from graphscope.backends.onnxruntime.session import (
     error_text,
     open_session,
@@ -36,7 +36,10 @@ _NEWEST_IR_VERSION = 13  # every release that we support reads this one
 
 
 def check(graph: Graph, op: Op) -> Refusal | None:
-    """Asks the runtime to load the op alone: its kernel table is neither complete nor exact."""
+    """Refuse an op that ONNX Runtime cannot load as a model of its own.
+
+    Its kernel table is neither complete nor exact, so that is not consulted.
+    """
     types = {n: graph.value(v).type for n, v in enumerate(op.operands) if v is not None}
     missing = Refusal("unsupported-op", f"onnxruntime has no {standard_kind(op)} kernel")
     if op.bodies or any(type_.dtype is None for type_ in types.values()):
@@ -46,12 +49,12 @@ def check(graph: Graph, op: Op) -> Refusal | None:
         return Refusal("unsupported-attribute", "onnxruntime has no dilated Conv with SAME padding")
     operands = {n: rank_only(type_) for n, type_ in types.items()}
     try:
-        model = lone_model(graph, op, operands, _NEWEST_IR_VERSION)
+        model = onnx_models.single_op_model(graph, op, operands, _NEWEST_IR_VERSION)
     except WeightsError:
         return None
     except GraphscopeError:
         return missing
-    problem = _load_problem(model.SerializeToString())
+    problem = _load_error(model.SerializeToString())
     if problem is None:
         return None
     if (op.domain, op.kind) not in _known_kinds():
@@ -63,7 +66,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
 
 
 def _list_kinds() -> set[str]:
-    """The ops that it has a kernel for, or expands as a function of others."""
+    """Return the kinds of op that it has a kernel for, or expands as a function of others."""
     import onnx.defs
 
     kernels = runtime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
@@ -74,17 +77,19 @@ def _list_kinds() -> set[str]:
     )
     expanded = {kind for kind in functions if ("", kind) in _known_kinds()}
     runnable = expanded | {kernel.op_name for kernel in kernels if not kernel.domain}
-    return (runnable & standard_kinds()) - {"Constant"} | exported_layers()
+    return (runnable & standard_kinds()) - {"Constant"} | onnx_models.exported_layers()
 
 
 @cache
 def _known_kinds() -> frozenset[tuple[str, str]]:
+    """Return the (domain, kind) of every op that the runtime has a schema for."""
     schemas = runtime().capi.onnxruntime_pybind11_state.get_all_operator_schema()
     return frozenset((schema.domain, schema.name) for schema in schemas)
 
 
 @lru_cache(maxsize=4096)
-def _load_problem(model: bytes) -> str | None:
+def _load_error(model: bytes) -> str | None:
+    """Return the runtime's error on loading a serialised model, or None if it loads."""
     try:
         open_session(model, threads=1)
     except Exception as error:  # its exception types share no base of their own
@@ -93,7 +98,10 @@ def _load_problem(model: bytes) -> str | None:
 
 
 def build(island: Graph) -> Runner:
-    """Sessions are told ranks but no sizes, so one serves every input shape."""
+    """Return a function that runs an island, opening a session for each set of input types.
+
+    Sessions are told ranks but no sizes, so one serves every input shape.
+    """
     sessions: dict[Hashable, Any] = {}
     inputs = {op.name: island.value(op.outputs[0]) for op in island.inputs()}
     names = [op.name for op in island.outputs()]
@@ -101,9 +109,9 @@ def build(island: Graph) -> Runner:
     threads = thread_count()
 
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
-        types = {value.id: _fed_type(value.type, feeds[name]) for name, value in inputs.items()}
+        types = {value.id: _session_type(value.type, feeds[name]) for name, value in inputs.items()}
         signature = tuple(types.values())
-        with blaming("onnxruntime", error_text):
+        with onnx_models.wrap_errors("onnxruntime", error_text):
             if signature not in sessions:
                 sessions[signature] = _open_island(island, types, threads)
             return dict(zip(names, call(sessions[signature], names, feeds), strict=True))
@@ -111,30 +119,31 @@ def build(island: Graph) -> Runner:
     return run
 
 
-def _fed_type(declared: Type, data: Any) -> Type:
+def _session_type(declared: Type, data: Any) -> Type:
+    """Return the type to declare for an input: the dtype and rank of the data that was fed."""
     if isinstance(data, np.ndarray) and (declared.dtype is None or is_tensor(declared.dtype)):
         return Type(dtype_name(data), (None,) * data.ndim)
     return Type(declared.dtype)
 
 
 def _open_island(island: Graph, input_types: Mapping[int, Type], threads: int) -> Any:
+    """Export an island with these input types, and open a session on it."""
     formals = (op for body in island.store.bodies for op in island.inputs(body))
     ranks = {v.id: rank_only(v.type) for v in (island.value(op.outputs[0]) for op in formals)}
-    graph = retyped(island, {**ranks, **input_types})
+    graph = onnx_models.with_types(island, {**ranks, **input_types})
     version = min(graph.model.ir_version, _NEWEST_IR_VERSION)
     graph.store.write("model", ROOT, replace(graph.model, ir_version=version))
     for op in graph.ops():
         # Each session would start from the same seed, so two islands would draw the same numbers.
         if is_random(graph, op) and "seed" not in op.attrs:
-            graph.store.write(
-                "op", op.id, replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)})
-            )
-    with exported(graph) as model:
+            seeded = replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)})
+            graph.store.write("op", op.id, seeded)
+    with onnx_models.exported(graph) as model:
         source = model if isinstance(model, Path) else model.SerializeToString()
         return open_session(source, threads=threads)
 
 
-ONNXRUNTIME = BuiltIn(
+ONNXRUNTIME = BuiltInBackend(
     name="onnxruntime",
     description="ONNX Runtime's CPU kernels, with its own optimisations off.",
     check=check,

@@ -23,7 +23,7 @@ probe (float[1,4,1,1] x) => (float[1,?,1,1] y) {{ y = {DOMAIN}.ReorderInput(x) }
 
 @cache
 def block_size() -> int:
-    """The channels in a block on this CPU: 8 with AVX2, 16 with AVX-512, 0 with no such layout."""
+    """Return the channels per block on this CPU: 8 with AVX2, 16 with AVX-512, or 0 if none."""
     import onnx.parser
 
     try:

@@ -20,6 +20,7 @@ _NUMERIC_TYPE = re.compile(r"tensor\((?!string)")
 
 @cache
 def runtime() -> Any:
+    """Import onnxruntime with its telemetry off, and return the module."""
     # The switch is read at import. The API's own switch may come after the first event.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -29,6 +30,7 @@ def runtime() -> Any:
 
 
 def open_session(model: bytes | Path, *, threads: int = 0) -> Any:
+    """Open an unoptimised CPU session. `threads` of 0 means one for each core."""
     ort = runtime()
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -40,14 +42,17 @@ def open_session(model: bytes | Path, *, threads: int = 0) -> Any:
 
 
 def error_text(error: Exception) -> str:
-    """The runtime's message without its status code and its C++ locations."""
+    """Return the runtime's message without its status code and its C++ locations."""
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     text = re.sub(r"^Load model from .*? failed: ?", "", text)
     return one_line(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
 
 
 def run_interruptibly(session: Any, names: list[str], feeds: Mapping[str, Any]) -> list[Any]:
-    """A Loop may never end, and Python sees Ctrl+C only on a thread that is not in the runtime."""
+    """Run a session on another thread, so that Ctrl+C can stop it.
+
+    A Loop may never end, and Python sees Ctrl+C only on a thread that is not in the runtime.
+    """
     options = runtime().RunOptions()
     with ThreadPoolExecutor(1) as pool:
         try:
@@ -62,24 +67,26 @@ def run_session(
     """Run a session on numpy data, also of the narrow dtypes that its plain call refuses."""
     inputs = (*session.get_inputs(), *session.get_overridable_initializers())
     narrow = {port.name for port in inputs if _NARROW_TYPE.match(port.type)}
-    feeds = {name: _to_value(data) if name in narrow else data for name, data in feeds.items()}
+    feeds = {name: _to_ort_value(data) if name in narrow else data for name, data in feeds.items()}
     types = {port.name: port.type for port in session.get_outputs()}
     if not any(_NARROW_TYPE.match(types[name]) for name in names):
         return list(session.run(names, feeds, options))
     values = {
-        name: data if name in narrow else _to_value(data)
+        name: data if name in narrow else _to_ort_value(data)
         for name, data in feeds.items()
         if data is not None
     }
     results = zip(names, session.run_with_ort_values(names, values, options), strict=True)
     return [
-        _to_array(value) if _NUMERIC_TYPE.match(types[name]) else _unpacked(value, types[name])
+        _to_array(value)
+        if _NUMERIC_TYPE.match(types[name])
+        else _from_string_or_sequence(value, types[name])
         for name, value in results
     ]
 
 
-def _unpacked(value: Any, type_: str) -> Any:
-    """Get text or a sequence out of an OrtValue, as only a model's plain run can."""
+def _from_string_or_sequence(value: Any, type_: str) -> Any:
+    """Read strings or a sequence out of an OrtValue, which only running a model can do."""
     import onnx.parser
 
     port = re.sub(r"tensor\((\w+)\)", r"\1[]", type_) + " x"
@@ -88,20 +95,20 @@ def _unpacked(value: Any, type_: str) -> Any:
     return open_session(model, threads=1).run(None, {"x": value})[0]
 
 
-def _to_value(data: Any) -> Any:
-    """Make an OrtValue by way of ONNX's raw form, which packs sub-byte elements as it must be."""
+def _to_ort_value(data: Any) -> Any:
+    """Make an OrtValue of an array, by way of ONNX's raw form, which packs sub-byte elements."""
     from onnx import numpy_helper
 
     if isinstance(data, list) or dtype_name(data) == "string":
-        return _computed_value(data)
+        return _string_or_sequence_value(data)
     tensor = numpy_helper.from_array(data)
     value = runtime().OrtValue.ortvalue_from_shape_and_type(data.shape, tensor.data_type)
     ctypes.memmove(value.data_ptr(), tensor.raw_data, value.tensor_size_in_bytes())
     return value
 
 
-def _computed_value(data: Any) -> Any:
-    """Make an OrtValue of text or a sequence, which Python can get only as a model's result."""
+def _string_or_sequence_value(data: Any) -> Any:
+    """Make an OrtValue of strings or a sequence, which only running a model can do."""
     from onnx import helper, numpy_helper
 
     is_sequence = isinstance(data, list)
@@ -116,6 +123,7 @@ def _computed_value(data: Any) -> Any:
 
 
 def _to_array(value: Any) -> Any:
+    """Copy a numeric OrtValue into an array, by way of ONNX's raw form."""
     from onnx import TensorProto, numpy_helper
 
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())

@@ -23,17 +23,19 @@ _has_pool = ContextVar("has_pool", default=True)
 def islands_with_pools(islands: Sequence[LiveIsland]) -> list[LiveIsland]:
     """Pick the islands of a program that gain most from threads. The rest use the caller's."""
     workers = max(1, (os.cpu_count() or 1) - 1)
-    return heapq.nlargest(min(_MAX_POOLS, 1 + _MAX_EXTRA_THREADS // workers), islands, key=_work)
+    pools = min(_MAX_POOLS, 1 + _MAX_EXTRA_THREADS // workers)
+    return heapq.nlargest(pools, islands, key=_cost_key)
 
 
-def _work(island: LiveIsland) -> tuple[int, int]:
+def _cost_key(island: LiveIsland) -> tuple[int, int]:
+    """Return a sort key for an island's cost: its number of costly ops, then of all ops."""
     costly = (op.bodies or any(kind in op.kind for kind in _COSTLY_KINDS) for op in island.ops)
     return sum(map(bool, costly)), len(island.ops)
 
 
 @contextmanager
 def thread_pool(allowed: bool) -> Iterator[None]:
-    """Say whether an island that is built meanwhile may have a pool."""
+    """Set whether the sessions of islands built inside the block may have a thread pool."""
     token = _has_pool.set(allowed)
     try:
         yield
@@ -42,5 +44,5 @@ def thread_pool(allowed: bool) -> Iterator[None]:
 
 
 def thread_count() -> int:
-    """The `intra_op_num_threads` for the island being built. 0 is one for each core."""
+    """Return `intra_op_num_threads` for the island being built. 0 is one for each core."""
     return 0 if _has_pool.get() else 1

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphscope.backends.built_in import import_failure
+from graphscope.backends.built_in import install_advice
 from graphscope.backends.opencl.limits import MAX_ELEMENTS, too_large
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.types import Array
@@ -25,7 +25,7 @@ _GROUP = 64  # work-items. One size for all launches, since PoCL compiles again 
 
 
 class Buffer(NamedTuple):
-    """Floats on the device, in C order. They are freed when no view or mapping of them is left."""
+    """A float32 tensor on the device, in C order. It is freed with its last view or mapping."""
 
     memory: Any
     shape: tuple[int, ...]
@@ -36,10 +36,15 @@ class Buffer(NamedTuple):
 
 
 class Driver:
-    """Opening one may abort the process, so `probe` tries it in a child first."""
+    """An open OpenCL device, with its queue and our compiled kernels.
+
+    Opening one may abort the process, so `probe` tries it in a child first.
+    """
 
     def __init__(self) -> None:
-        self.cl = cl = _pyopencl()
+        with install_advice("opencl", "pyopencl", "2025.1"):
+            import pyopencl as cl
+        self.cl: Any = cl
         self.device = _choose_device(cl)
         self.context = cl.Context([self.device])
         self.queue = cl.CommandQueue(self.context)
@@ -48,6 +53,7 @@ class Driver:
         self._kernels: dict[str, tuple[Any, int]] = {}
 
     def compile(self) -> None:
+        """Compile kernels.cl, and choose each kernel's work-group size."""
         source = resources.files(__package__).joinpath("kernels.cl").read_text("utf-8")
         with warnings.catch_warnings(action="ignore", category=self.cl.CompilerWarning):
             program = self.cl.Program(self.context, source).build(["-cl-std=CL1.2", "-w"])
@@ -58,7 +64,10 @@ class Driver:
             self._kernels[kernel.function_name] = kernel, group
 
     def allocate(self, shape: tuple[int, ...], mappable: bool = False) -> Buffer:
-        """`mappable` asks for memory that the host can reach, or mapping it would copy."""
+        """Allocate an uninitialised buffer on the device.
+
+        `mappable` asks for memory that the host can reach, or mapping it would copy.
+        """
         size, flags = math.prod(shape), self.cl.mem_flags
         if size > MAX_ELEMENTS:
             raise ValueError(f"opencl {too_large(size)}")
@@ -68,19 +77,24 @@ class Driver:
         return Buffer(self.cl.Buffer(self.context, wanted, 4 * max(1, size)), shape)  # never 0
 
     def upload(self, data: Array) -> Buffer:
+        """Copy an array to a new buffer on the device."""
         buffer = self.allocate(np.shape(data))
         if buffer.size:
             self.cl.enqueue_copy(self.queue, buffer.memory, np.ascontiguousarray(data, np.float32))
         return buffer
 
     def download(self, buffer: Buffer) -> Array:
+        """Copy a buffer to a new array on the host."""
         data = np.empty(buffer.shape, np.float32)
         if data.size:
             self.cl.enqueue_copy(self.queue, data, buffer.memory)
         return data
 
     def map(self, buffer: Buffer) -> Array:
-        """The array's base keeps the buffer alive, and unmaps it when the last view is gone."""
+        """Map a buffer into the host's memory as a read-only array.
+
+        The array's base keeps the buffer alive, and unmaps it when the last view is gone.
+        """
         if not buffer.size:
             return self.download(buffer)
         data: Array = self.cl.enqueue_map_buffer(
@@ -90,13 +104,16 @@ class Driver:
         return data.reshape(buffer.shape)
 
     def launch(self, name: str, items: int, *arguments: Any) -> None:
-        """Every kernel is given `items` first, since the last group is filled up with idle ones."""
+        """Queue a kernel on `items` work-items.
+
+        Every kernel is given `items` first, since the last group is filled up with idle ones.
+        """
         if not items:
             return
         kernel, group = self._kernels[name]
         with self._lock:
             for index, argument in enumerate((items, *arguments)):
-                kernel.set_arg(index, _for_c(argument))
+                kernel.set_arg(index, _kernel_argument(argument))
             total = -(-items // group) * group
             launched = self.cl.enqueue_nd_range_kernel(self.queue, kernel, (total,), (group,))
             earlier, self._running = self._running, launched
@@ -104,8 +121,8 @@ class Driver:
             earlier.wait()
 
 
-def _for_c(argument: Any) -> Any:
-    """A list is a vector of ints, and None is a null pointer."""
+def _kernel_argument(argument: Any) -> Any:
+    """Convert an argument for a kernel. A list is a vector of ints, and None a null pointer."""
     if isinstance(argument, Buffer):
         return argument.memory
     if isinstance(argument, float):
@@ -113,15 +130,8 @@ def _for_c(argument: Any) -> Any:
     return None if argument is None else np.array(argument, np.int32).tobytes()
 
 
-def _pyopencl() -> Any:
-    try:
-        import pyopencl
-    except ImportError as error:
-        raise import_failure(error, "opencl", "pyopencl", "2025.1") from None
-    return pyopencl
-
-
 def _choose_device(cl: Any) -> Any:
+    """Return the device that PYOPENCL_CTX names, or else the first GPU, or else the first."""
     platforms = []
     devices: dict[str, Any] = {}
     with suppress(cl.Error):  # which is how OpenCL says that there are none

@@ -1,10 +1,10 @@
-"""Which ops the kernels compute. All that is decided here needs no driver and no weights."""
+"""Decides which ops the OpenCL kernels can compute, with no need of a driver or of weights."""
 
 from __future__ import annotations
 
 import math
 
-from graphscope.backends.device import left_to_the_host
+from graphscope.backends.device import host_op_refusal
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -43,45 +43,48 @@ _WINDOWED = ("AveragePool", "Conv", "MaxPool")
 
 
 def is_view(op: Op) -> bool:
-    """Whether its result is its first operand's buffer."""
+    """Whether an op's result shares its first operand's buffer."""
     return standard_kind(op) in VIEWS or op.is_a(MAP) or op.is_a(UNMAP)
 
 
-def data_of(op: Op) -> tuple[int | None, ...]:
-    """The operands that live on the device. The rest are settings, which are read at build."""
+def device_operands(op: Op) -> tuple[int | None, ...]:
+    """Return the operands that live on the device. The rest are constants that the host reads."""
     return op.operands[:1] if is_view(op) or op.kind == "Clip" else op.operands
 
 
 def check(graph: Graph, op: Op) -> Refusal | None:
+    """Return why the kernels cannot compute an op, or None if they can."""
     kind = standard_kind(op)
     if kind in HOST_KINDS:
-        return left_to_the_host("opencl", op)
+        return host_op_refusal("opencl", op)
     if (kind not in KINDS and not is_view(op)) or schema_of(graph, op) is None:
         return Refusal("unsupported-op", f"opencl has no {kind} kernel")
-    if fault := _fault(graph, op):
+    if fault := _attribute_problem(graph, op):
         return Refusal("unsupported-attribute", f"opencl {fault}")
-    if refusal := _misfit_value(graph, op):
+    if refusal := _type_refusal(graph, op):
         return refusal
-    if op.kind in _WINDOWED and (fault := _window_fault(op, graph.value(op.operands[0]).shape)):
+    if op.kind in _WINDOWED and (fault := _window_problem(op, graph.value(op.operands[0]).shape)):
         return Refusal("unsupported-attribute", f"opencl {fault}")
     return None
 
 
-def _fault(graph: Graph, op: Op) -> str | None:
+def _attribute_problem(graph: Graph, op: Op) -> str | None:
+    """Say which attribute, extra result or non-constant operand the kernels cannot handle."""
     if unknown := sorted(op.attrs.keys() - _ATTRIBUTES.get(op.kind, "").split()):
         return f"does not know {unknown[0]} of {op.kind}"
     if op.attr("training_mode") or not op.attr("spatial", 1):
         return "takes BatchNormalization only for inference, with one statistic for each channel"
     if any(value is not None for value in op.outputs[1:]):
         return f"gives only the first result of {op.kind}"
-    settings = op.operands[len(data_of(op)) :]
-    if any(value is not None and graph.constant(value) is None for value in settings):
-        return f"needs constant settings for {op.kind}"
+    params = op.operands[len(device_operands(op)) :]
+    if any(value is not None and graph.constant(value) is None for value in params):
+        return f"needs every operand of {op.kind} after the first to be constant"
     return None
 
 
-def _misfit_value(graph: Graph, op: Op) -> Refusal | None:
-    values = [graph.value(v) for v in (*data_of(op), *op.outputs) if v is not None]
+def _type_refusal(graph: Graph, op: Op) -> Refusal | None:
+    """Return a refusal if an operand or result has an unsupported dtype, size or rank."""
+    values = [graph.value(v) for v in (*device_operands(op), *op.outputs) if v is not None]
     for value in values:
         if value.dtype != "float32":
             text = f"opencl takes only float32, not {value.dtype or 'a value of unknown type'}"
@@ -98,10 +101,12 @@ def _misfit_value(graph: Graph, op: Op) -> Refusal | None:
 
 
 def too_large(elements: int) -> str:
+    """Say that a tensor has more elements than the kernels can index."""
     return f"indexes at most {MAX_ELEMENTS:,} elements, not {elements:,}"
 
 
-def _window_fault(op: Op, x: Shape | None) -> str | None:
+def _window_problem(op: Op, x: Shape | None) -> str | None:
+    """Say what is unsupported about the strides, dilations or padding of a Conv or pool."""
     for name, count, least in (("strides", 2, 1), ("dilations", 2, 1), ("pads", 4, 0)):
         steps = op.attr(name) or (least,) * count
         if len(steps) != count or not all(least <= step <= _MAX_STEP for step in steps):

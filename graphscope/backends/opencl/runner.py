@@ -1,4 +1,4 @@
-"""Running an island: inputs go to the device once, and only its results come back."""
+"""Runs an island on the device: inputs are uploaded once, and only its outputs come back."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from graphscope.backends.opencl.driver import Buffer, Driver
-from graphscope.backends.opencl.launches import Launch
-from graphscope.backends.opencl.limits import data_of, is_view
+from graphscope.backends.opencl.launches import OpLauncher
+from graphscope.backends.opencl.limits import device_operands, is_view
 from graphscope.backends.opencl.trial import probe
 from graphscope.base.errors import GraphscopeError, one_line
 from graphscope.ir.graph import Graph
@@ -19,6 +19,7 @@ from graphscope.ops.runtime.interpret import Runner
 
 @cache
 def shared_driver() -> Driver:
+    """Return the process's one Driver, opening it and compiling the kernels on the first call."""
     probe()
     driver = Driver()
     driver.compile()
@@ -26,20 +27,23 @@ def shared_driver() -> Driver:
 
 
 def build(island: Graph) -> Runner:
-    """Each run has buffers of its own, so it cannot overwrite one that the host still holds."""
+    """Upload an island's weights, and return a function that runs it on the device.
+
+    Each run has buffers of its own, so it cannot overwrite one that the host still holds.
+    """
     driver, ops = shared_driver(), island.ops()
     inputs = {op.outputs[0]: op.name for op in island.inputs()}
     outputs = {op.name: op.inputs[0] for op in island.outputs()}
     mapped = {op.outputs[0] for op in ops if op.is_a(MAP)}
-    mappable = {_owner(island, value) for value in mapped}
-    launches = [Launch(driver, island, op, op.outputs[0] in mappable) for op in ops]
+    mappable = {_viewed_value(island, value) for value in mapped}
+    launches = [OpLauncher(driver, island, op, op.outputs[0] in mappable) for op in ops]
 
-    last_use = {value: op.id for op in ops for value in (*data_of(op), op.outputs[0])}
+    last_use = {value: op.id for op in ops for value in (*device_operands(op), op.outputs[0])}
     last_use |= dict.fromkeys(outputs.values(), 0)  # no op has this id
     weights: dict[int | None, Buffer] = {}
     for value in last_use:
         if value is not None and (tensor := island.constant(value)):
-            with _blaming(driver, f"uploading {island.value(value).name}"):
+            with _wrap_errors(driver, f"uploading {island.value(value).name}"):
                 weights[value] = driver.upload(tensor.array())
 
     def run(feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,12 +55,12 @@ def build(island: Graph) -> Runner:
             return live[value]
 
         for op, launch in zip(ops, launches, strict=True):
-            with _blaming(driver, f"{op.name} ({op.kind})"):
-                live[op.outputs[0]] = launch(*(v and fetch(v) for v in data_of(op)))
-            for value in (*data_of(op), op.outputs[0]):
+            with _wrap_errors(driver, f"{op.name} ({op.kind})"):
+                live[op.outputs[0]] = launch(*(v and fetch(v) for v in device_operands(op)))
+            for value in (*device_operands(op), op.outputs[0]):
                 if last_use[value] == op.id:
                     live.pop(value, None)
-        with _blaming(driver, "reading the results"):
+        with _wrap_errors(driver, "reading the results"):
             return {
                 name: (driver.map if value in mapped else driver.download)(fetch(value))
                 for name, value in outputs.items()
@@ -65,15 +69,16 @@ def build(island: Graph) -> Runner:
     return run
 
 
-def _owner(graph: Graph, value: int | None) -> int | None:
-    """The value whose buffer this one is a view of."""
+def _viewed_value(graph: Graph, value: int | None) -> int | None:
+    """Follow views back to the value that owns a value's buffer."""
     while is_view(source := graph.producer(value)):
         value = source.operands[0]
     return value
 
 
 @contextmanager
-def _blaming(driver: Driver, what: str) -> Iterator[None]:
+def _wrap_errors(driver: Driver, what: str) -> Iterator[None]:
+    """Re-raise shape and OpenCL errors as GraphscopeErrors that say `what` failed."""
     try:
         yield
     except (ValueError, OverflowError, driver.cl.Error) as error:

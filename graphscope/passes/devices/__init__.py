@@ -1,1 +1,1 @@
-"""What a device's front end does to a model. docs/devices.md says which device has which."""
+"""Passes that model what a device's front end does to a graph."""

@@ -1,10 +1,6 @@
-"""Compiling for one item of a batch, where no op mixes the items."""
+"""Compiles for one item of a batch, where no op mixes the items."""
 
 from __future__ import annotations
-
-from types import MappingProxyType
-
-import numpy as np
 
 from graphscope.base.errors import WeightsError
 from graphscope.ir.facts import PerItem
@@ -33,60 +29,61 @@ def split_batch(ed: Editor) -> None:
     for op in graph.ops(ROOT):
         if batched.isdisjoint(op.inputs):
             continue
-        if cause := _obstacle(graph, op, batched, batch):
-            with ed.step("split-batch", op, batch=batch):
-                text = f"the batch of {batch} stays whole: {op.name} ({op.kind}) {cause}"
-                ed.refuse(Refusal("mixes-items", text))
+        if cause := _why_not_split(graph, op, batched, batch):
+            text = f"the batch of {batch} stays whole: {op.name} ({op.kind}) {cause}"
+            ed.record_refusal("split-batch", Refusal("mixes-items", text), op, batch=batch)
             return
         batched.update(value for value in op.outputs if value is not None)
     with ed.step("split-batch", *inputs, batch=batch):
         for op in graph.ops(ROOT):
             if not batched.isdisjoint(op.inputs):
-                _for_one_item(ed, op, batch)
+                _resize_to_one_item(ed, op, batch)
         for op in inputs:
-            _divide(ed, graph.value(op.outputs[0]), 0, batch)
+            _divide_dim(ed, graph.value(op.outputs[0]), 0, batch)
             ed.set_fact(op, PerItem(batch))
         for op in (op for op in graph.outputs() if op.inputs[0] in batched):
-            ed.set_fact(op, PerItem(batch, _detects(graph.producer(op.inputs[0]))))
+            ed.set_fact(op, PerItem(batch, _is_detection(graph.producer(op.inputs[0]))))
             if "shape" in op.attrs:
-                shape = graph.value(op.inputs[0]).shape
-                ed.mutator.update(op, attrs=MappingProxyType({**op.attrs, "shape": shape}))
+                ed.mutator.set_attrs(op, {**op.attrs, "shape": graph.value(op.inputs[0]).shape})
 
 
-def _detects(op: Op) -> bool:
+def _is_detection(op: Op) -> bool:
     return standard_kind(op) == "DetectionOutput"
 
 
-def _obstacle(graph: Graph, op: Op, batched: set[int], batch: int) -> str | None:
-    if _detects(op) and any(reader.computes for reader in graph.readers(op.outputs[0])):
+def _why_not_split(graph: Graph, op: Op, batched: set[int], batch: int) -> str | None:
+    """Say why an op cannot run on one item of the batch at a time, or return None if it can."""
+    if _is_detection(op) and any(reader.computes for reader in graph.readers(op.outputs[0])):
         return "packs the rows of all items together, and other ops read them"
     try:
         if cause := mixes_items(graph, op, [value in batched for value in op.inputs]):
             return cause
     except WeightsError:
-        return "has settings that cannot be read"
-    for value in () if _detects(op) else (graph.value(v) for v in op.outputs if v is not None):
+        return "has constant operands that cannot be read"
+    for value in () if _is_detection(op) else (graph.value(v) for v in op.outputs if v is not None):
         rows = value.shape[0] if value.shape else None
         if not isinstance(rows, int) or rows % batch:
             return "has a result whose first axis does not divide among the items"
     return None
 
 
-def _for_one_item(ed: Editor, op: Op, batch: int) -> None:
+def _resize_to_one_item(ed: Editor, op: Op, batch: int) -> None:
+    """Divide the batch out of an op's result shapes, and out of its constant target shape."""
     if (position := sizes_operand(ed.graph, op)) is not None:
         tensor = ed.graph.constant(op.inputs[position])
         assert tensor is not None
         sizes = tensor.array().copy()
         if sizes[0] > 1:
             sizes[0] //= batch
-            own = ed.builder(op).const(np.asarray(sizes), f"{op.name}_item_shape").id
+            own = ed.builder(op).const(sizes, f"{op.name}_item_shape").id
             ed.mutator.update(op, inputs=(*op.inputs[:position], own, *op.inputs[position + 1 :]))
             ed.mutator.release_operands(op.inputs)
     for value in (ed.graph.value(v) for v in op.outputs if v is not None):
-        _divide(ed, value, 2 if _detects(op) else 0, batch)
+        _divide_dim(ed, value, 2 if _is_detection(op) else 0, batch)
 
 
-def _divide(ed: Editor, value: Value, axis: int, batch: int) -> None:
+def _divide_dim(ed: Editor, value: Value, axis: int, batch: int) -> None:
+    """Divide one static dimension of a value's shape by the batch size."""
     if value.shape is not None and isinstance(rows := value.shape[axis], int):
         shape = (*value.shape[:axis], rows // batch, *value.shape[axis + 1 :])
         ed.mutator.set_type(value, value.dtype, shape)

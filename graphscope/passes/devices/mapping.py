@@ -1,4 +1,4 @@
-"""Handing a device's buffers to the host for one op, and taking them back."""
+"""Inserts Map and Unmap ops around the ops that a device leaves to the host."""
 
 from __future__ import annotations
 
@@ -12,22 +12,27 @@ from graphscope.rewrite.passes import GraphPass, graph_pass
 
 
 def map_buffers(host_kinds: Mapping[str, Collection[str]]) -> GraphPass:
-    """`host_kinds` are by device."""
+    """Make the pass that maps buffers, given the kinds that each device leaves to the host."""
 
     @graph_pass("map-buffers", stage="assign")
     def apply(ed: Editor) -> None:
         """Map the device's buffers that an op on the host reads, and unmap them after it."""
         for op in ed.graph.ops(ROOT):
             for device, kinds in host_kinds.items():
-                if standard_kind(op) in kinds and _home(ed, op) not in (device, UNSUPPORTED, None):
-                    _lend(ed, ed.graph.op(op.id), device)
+                if standard_kind(op) in kinds and _backend_of(ed, op) not in (
+                    device,
+                    UNSUPPORTED,
+                    None,
+                ):
+                    _map_around(ed, ed.graph.op(op.id), device)
 
     return apply
 
 
-def _lend(ed: Editor, op: Op, device: str) -> None:
+def _map_around(ed: Editor, op: Op, device: str) -> None:
+    """Insert a Map on each operand that an op gets from the device, and an Unmap on its results."""
     graph = ed.graph
-    lent = [v for v in op.inputs if v is not None and _home(ed, graph.producer(v)) == device]
+    lent = [v for v in op.inputs if v is not None and _backend_of(ed, graph.producer(v)) == device]
     if not lent:
         return
     with ed.step("map", op, device=device):
@@ -41,6 +46,7 @@ def _lend(ed: Editor, op: Op, device: str) -> None:
             ed.mutator.replace_uses(result, ed.builder(op).op(f"{OWN_DOMAIN}::{UNMAP}", result))
 
 
-def _home(ed: Editor, op: Op) -> str | None:
+def _backend_of(ed: Editor, op: Op) -> str | None:
+    """Return the name of the backend that an op is assigned to, if any."""
     affinity = ed.graph.fact(op, Affinity)
     return affinity.backend if affinity else None

@@ -1,4 +1,4 @@
-"""Float16 inside a device's islands, with conversions at their edges."""
+"""Converts a device's islands to float16, with Casts at their inputs and outputs."""
 
 from __future__ import annotations
 
@@ -22,28 +22,33 @@ from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
 
 WIDE, NARROW = "float32", "float16"
-_MOVING = "Concat Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze".split()
+_DATA_MOVEMENT = "Concat Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze".split()
 _MAX_NARROW = float(np.finfo(NARROW).max)
 
 
 def convert_precision(devices: Collection[str]) -> GraphPass:
+    """Make the pass that converts the islands of these devices to float16."""
+
     @graph_pass("convert-precision", stage="lower")
     def apply(ed: Editor) -> None:
         """Hold weights and results as float16 on the device, and convert at its islands' edges."""
         for island in IslandModel(ed.graph).islands.values():
             if island.backend in devices:
-                _Island(ed, island).convert()
+                _Float16Converter(ed, island).convert()
 
     return apply
 
 
-class _Island:
+class _Float16Converter:
+    """Converts one island to float16."""
+
     def __init__(self, ed: Editor, island: LiveIsland) -> None:
         self.ed, self.graph, self.island = ed, ed.graph, island
         self.narrowed: list[int] = []
         self.copies: dict[int, int] = {}  # of each value, in the other precision
 
     def convert(self) -> None:
+        """Convert the island in one step, leaving in float32 the ops that need it."""
         ed, graph, wide = self.ed, self.graph, set()
         ops = [graph.op(op.id) for op in self.island.ops]  # as earlier islands have rewired them
         indices: set[int | None] = set()
@@ -51,10 +56,9 @@ class _Island:
             if _handles_indices(graph, op, indices):
                 wide.add(op.id)
                 indices.update(op.outputs)
-            elif refusal := _must_stay_wide(graph, op):
+            elif refusal := _float16_refusal(graph, op):
                 wide.add(op.id)
-                with ed.step("convert", op):
-                    ed.refuse(refusal)
+                ed.record_refusal("convert", refusal, op)
         values = (v for op in ops for v in (*op.inputs, *op.outputs))
         inside = {op.id for op in ops}
         narrow = inside - wide
@@ -63,37 +67,37 @@ class _Island:
             ed.mutator.step.within_one_island = True
             first_new = ed.mutator.next_id
             for value in sorted(floats):
-                self.narrow_if_ours(value, narrow)
+                self.narrow_constant(value, narrow)
             for op in ops:
                 self.retype(op, floats, op.id in narrow)
             for value in self.narrowed:
                 for reader in graph.readers(value):
                     if reader.id not in inside and reader.id < first_new:
-                        copy = self.copy(value, graph.producer(value))
+                        copy = self.converted(value, graph.producer(value))
                         inputs = tuple(copy if v == value else v for v in reader.inputs)
                         ed.mutator.update(reader, inputs=inputs)
             if not ed.mutator.step.changes:
                 ed.cancel_step()
 
-    def narrow_if_ours(self, value: int, narrow: set[int]) -> None:
-        """A constant that only we read, and only as float16, needs no copy."""
+    def narrow_constant(self, value: int, narrow: set[int]) -> None:
+        """Convert a constant in place if it is read only as float16, by the ops in `narrow`."""
         graph, tensor = self.graph, self.graph.constant(value)
         reads = (
             (op, n) for op in graph.readers(value) for n, v in enumerate(op.inputs) if v == value
         )
-        if tensor and all(op.id in narrow and _takes_narrow(graph, op, n) for op, n in reads):
-            attrs = MappingProxyType({"value": _narrowed(tensor)})
-            self.ed.mutator.update(graph.producer(value), attrs=attrs)
+        if tensor and all(op.id in narrow and _takes_float16(graph, op, n) for op, n in reads):
+            self.ed.mutator.set_attrs(graph.producer(value), {"value": _to_float16(tensor)})
             self.ed.mutator.set_type(value, NARROW, tensor.shape)
 
     def retype(self, op: Op, floats: set[int], narrow: bool) -> None:
+        """Give an op its operands in the precision that it runs in, and update its result types."""
         from graphscope.ops.proto import DTYPE_CODES
 
         ed, graph, inputs = self.ed, self.graph, list(op.inputs)
         for n, value in enumerate(op.inputs):
-            wanted = NARROW if narrow and _takes_narrow(graph, op, n) else WIDE
+            wanted = NARROW if narrow and _takes_float16(graph, op, n) else WIDE
             if value is not None and value in floats and graph.value(value).dtype != wanted:
-                inputs[n] = self.copy(value, op)
+                inputs[n] = self.converted(value, op)
         new = replace(op, inputs=tuple(inputs))
         if narrow and op.qualified_kind == "Cast" and op.attr("to") == DTYPE_CODES[WIDE]:
             new = replace(new, attrs=MappingProxyType({**op.attrs, "to": DTYPE_CODES[NARROW]}))
@@ -107,20 +111,23 @@ class _Island:
                 ed.mutator.set_type(value, NARROW, graph.value(value).shape)
                 self.narrowed.append(value)
 
-    def copy(self, value: int, near: Op) -> int:
+    def converted(self, value: int, near: Op) -> int:
+        """Return a value in the other precision, creating its Cast or constant on first use."""
         from graphscope.ops.proto import DTYPE_CODES
 
         if value not in self.copies:
             dtype = NARROW if self.graph.value(value).dtype == WIDE else WIDE
             b, name = self.ed.builder(near), f"{self.graph.producer(value).name}_f{dtype[-2:]}"
             if tensor := self.graph.constant(value):
-                self.copies[value] = b.const_from_tensor(_narrowed(tensor), name).id
+                self.copies[value] = b.const_from_tensor(_to_float16(tensor), name).id
             else:
                 self.copies[value] = b.op("Cast", value, to=DTYPE_CODES[dtype], name=name).id
         return self.copies[value]
 
 
-def _narrowed(tensor: Tensor) -> Tensor:
+def _to_float16(tensor: Tensor) -> Tensor:
+    """Return a float16 version of a tensor, which is converted only when it is read."""
+
     def load() -> Array:
         with np.errstate(over="ignore"):
             return tensor.array().astype(NARROW)
@@ -130,7 +137,8 @@ def _narrowed(tensor: Tensor) -> Tensor:
     return narrow
 
 
-def _takes_narrow(graph: Graph, op: Op, position: int) -> bool:
+def _takes_float16(graph: Graph, op: Op, position: int) -> bool:
+    """Whether an op's schema allows float16 for the operand at this position."""
     schema = schema_of(graph, op)
     if schema is None or is_layer(op):
         return schema is not None
@@ -139,6 +147,7 @@ def _takes_narrow(graph: Graph, op: Op, position: int) -> bool:
 
 
 def _result_dtypes(graph: Graph, op: Op) -> list[str | None]:
+    """Infer the dtypes of an op's results, or return [] if they cannot be inferred."""
     types = [Type() if value is None else graph.value(value).type for value in op.inputs]
     try:
         results = None if op.bodies else infer_op(graph, op, types, {})
@@ -148,15 +157,20 @@ def _result_dtypes(graph: Graph, op: Op) -> list[str | None]:
 
 
 def _handles_indices(graph: Graph, op: Op, indices: Collection[int | None]) -> bool:
-    """Caffe holds indices as floats, and float16 is exact only up to 2048."""
+    """Whether an op makes or moves indices that are held as floats, and so must stay float32.
+
+    Caffe holds indices as floats, and float16 is exact only up to 2048.
+    """
     if op.kind == "Cast":
-        ends = (graph.value(value).dtype for value in (op.inputs[0], op.outputs[0]))
-        return not {"int32", "int64"}.isdisjoint(ends)
+        dtypes = (graph.value(value).dtype for value in (op.inputs[0], op.outputs[0]))
+        return not {"int32", "int64"}.isdisjoint(dtypes)
     data = op.inputs if op.kind == "Concat" else op.inputs[:1]
-    return op.kind == "CTCGreedyDecoder" or (op.kind in _MOVING and any(v in indices for v in data))
+    moves_them = op.kind in _DATA_MOVEMENT and any(v in indices for v in data)
+    return moves_them or op.kind == "CTCGreedyDecoder"
 
 
-def _must_stay_wide(graph: Graph, op: Op) -> Refusal | None:
+def _float16_refusal(graph: Graph, op: Op) -> Refusal | None:
+    """Return why an op must stay in float32, or None if it can run in float16."""
     dtypes = _result_dtypes(graph, op)
     if any(dtype and not is_tensor(dtype) for dtype in dtypes):
         return Refusal("dtype", f"{op.name} stays in {WIDE}, as it makes a sequence or an optional")

@@ -1,4 +1,4 @@
-"""Which of a device's ops its fixed-function unit runs, and which its processors do."""
+"""Splits a device's ops between its fixed-function hardware and its software kernels."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from graphscope.rewrite.passes import GraphPass, graph_pass
 
 
 def choose_stages(hardware: Mapping[str, Callable[[Graph, Op], Refusal | None]]) -> GraphPass:
-    """`hardware` says, by device, why an op cannot be a hardware stage."""
+    """Make the pass that marks stages, given each device's check of what its hardware takes."""
 
     @graph_pass("choose-stages", stage="lower")
     def apply(ed: Editor) -> None:

@@ -1,4 +1,4 @@
-"""Island fusion. docs/island-fusion.md explains the algorithms."""
+"""Island fusion: the pass that merges neighbouring ops of one backend into islands."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ STRATEGIES: Mapping[str, Strategy] = {"onepass": fuse_in_one_pass, "gapi": fuse_
 
 
 def fuse_islands(backends: Sequence[Backend], strategy: Strategy = fuse_in_one_pass) -> GraphPass:
+    """Make the pass that merges islands, in the order that `strategy` chooses."""
+
     @graph_pass("fuse-islands", stage="partition")
     def fuse(ed: Editor) -> None:
         """Merge neighbouring islands of one backend, unless that would make a cycle."""
@@ -34,5 +36,5 @@ def fuse_islands(backends: Sequence[Backend], strategy: Strategy = fuse_in_one_p
             if any(affinity.tag for _, affinity in assigned):
                 report_split_islands(ed)
 
-    # Both strategies end, but G-API's may refuse far more merges than there are wires.
+    # Both strategies end, but G-API's may refuse far more merges than there are edges.
     return replace(fuse, budgeted=False, watched=any(each.can_merge for each in backends))

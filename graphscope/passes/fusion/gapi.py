@@ -11,40 +11,45 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from graphscope.ir.records import CONSTANT, Op
-from graphscope.passes.fusion.merger import Cluster, Merger, Wire
+from graphscope.passes.fusion.merger import FusionIsland, MergeEdge, Merger
 
 T = TypeVar("T")
 
 
 @dataclass(eq=False, slots=True)
-class _Vertex:
-    """An island if it has a cluster, and otherwise the slot of a value."""
+class _GapiNode:
+    """A node of G-API's graph: an island if `cluster` is set, or else a value's data slot."""
 
-    cluster: Cluster | None = None
+    cluster: FusionIsland | None = None
     value: int = -1
-    ins: list[_Edge] = field(default_factory=list)
-    outs: list[_Edge] = field(default_factory=list)
+    ins: list[_GapiEdge] = field(default_factory=list)
+    outs: list[_GapiEdge] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
-class _Edge:
-    source: _Vertex
-    target: _Vertex
+class _GapiEdge:
+    """An edge of G-API's graph, between an island and a data slot."""
+
+    source: _GapiNode
+    target: _GapiNode
     op: Op  # that reads or writes the slot
 
 
 def fuse_as_gapi(
     merger: Merger, slot_order: Sequence[int] | None = None, op_order: Sequence[Op] | None = None
 ) -> None:
-    """G-API takes its ops from a hash set of addresses, so its result varies. We take the order
-    that the set most often has: the reverse of the walk up from the outputs."""
+    """Merge islands in the order that G-API's fusion would.
+
+    G-API takes its ops from a hash set of addresses, so its result varies. By default we take the
+    order that the set most often has: the reverse of the walk up from the outputs.
+    """
     ops = [op for op, _ in merger.assigned]
     clusters = {op.id: merger.add(number)[0] for number, op in enumerate(ops, start=1)}
-    loop = _Loop(merger)
-    slots = {value: _Vertex(value=value) for value in slot_order or _slot_order(merger)}
+    loop = _GapiFusion(merger)
+    slots = {value: _GapiNode(value=value) for value in slot_order or _slot_order(merger)}
     loop.vertices += slots.values()
-    for op in op_order or reversed(_walk_up(merger)):
-        island = _Vertex(clusters[op.id])
+    for op in op_order or reversed(_ops_from_outputs(merger)):
+        island = _GapiNode(clusters[op.id])
         loop.vertices.append(island)
         for value in op.inputs:
             if value in slots:
@@ -52,63 +57,70 @@ def fuse_as_gapi(
         for value in op.outputs:
             if value in slots:
                 _link(island, slots[value], op)
-    sweep = 1
-    while loop.sweep(sweep):
-        sweep += 1
+    merger.sweep = 1
+    while loop.sweep():
+        merger.sweep += 1
 
 
-def _walk_up(merger: Merger) -> list[Op]:
-    """The ops as a walk up from the outputs first meets them, then any that it does not."""
-    graph, noted = merger.graph, {}
+def _ops_from_outputs(merger: Merger) -> list[Op]:
+    """Return the ops as a depth-first walk from the outputs meets them, then the unreached."""
+    graph, visited = merger.graph, {}
     stack = [output.inputs[0] for output in graph.outputs()]
     while stack:
-        if (value := stack.pop()) is not None and (op := graph.producer(value)).id not in noted:
-            noted[op.id] = op
+        if (value := stack.pop()) is not None and (op := graph.producer(value)).id not in visited:
+            visited[op.id] = op
             stack += op.inputs
-    return [op for op in (noted | {op.id: op for op, _ in merger.assigned}).values() if op.computes]
+    return [
+        op for op in (visited | {op.id: op for op, _ in merger.assigned}).values() if op.computes
+    ]
 
 
 def _slot_order(merger: Merger) -> list[int]:
-    """Values as those ops read them, then the unread ones. Constants have no slots."""
-    ops = _walk_up(merger)
-    values = dict.fromkeys(
-        [*(v for op in ops for v in op.inputs), *(v for op in ops for v in op.outputs)]
-    )
+    """Return the values in the order of G-API's data slots. Constants have none.
+
+    That is the order in which the walk from the outputs reads them, and then the unread ones.
+    """
+    ops = _ops_from_outputs(merger)
+    read = [v for op in ops for v in op.inputs]
+    values = dict.fromkeys(read + [v for op in ops for v in op.outputs])
     return [v for v in values if v is not None and not merger.graph.producer(v).is_a(CONSTANT)]
 
 
-class _Loop:
+class _GapiFusion:
+    """G-API's graph of islands and data slots, and its fusion loop."""
+
     def __init__(self, merger: Merger) -> None:
         self.merger = merger
-        self.vertices: list[_Vertex] = []
+        self.vertices: list[_GapiNode] = []
         self.outputs = {output.inputs[0] for output in merger.graph.outputs()}
         # Every merge makes a new vertex, so a ban lapses when either side grows.
-        self.banned: set[tuple[_Vertex, _Vertex]] = set()
-        self.edits: list[tuple[_Edge, bool]] = []  # of the merge in hand, and whether each added
+        self.banned: set[tuple[_GapiNode, _GapiNode]] = set()
+        self.edits: list[tuple[_GapiEdge, bool]] = []  # (edge, added?), to roll a merge back
 
-    def sweep(self, number: int) -> bool:
-        """True as soon as one merge is made."""
+    def sweep(self) -> bool:
+        """Try merges in topological order until one is made, and return whether one was."""
         for island in self.sorted_islands():
-            for producer, consumer, wire in self.candidates(island):
+            for producer, consumer, via in self.candidates(island):
                 assert producer.cluster is not None and consumer.cluster is not None
                 pair = producer.cluster, consumer.cluster
                 objection = self.merger.objection(*pair)
                 if objection is not None:  # not a candidate after all, so look further
-                    self.merger.attempt(*pair, wire, objection, sweep=number)
+                    self.merger.attempt(*pair, via, objection)
                     self.banned.add((producer, consumer))
                     continue
                 merged, dropped = self.merge(producer, consumer)
-                if self.merger.attempt(*pair, wire, None, sweep=number) is None:
+                if self.merger.attempt(*pair, via, None) is None:
                     merged.cluster = producer.cluster.live()
                     for vertex in (*dropped, producer, consumer):
-                        _remove(self.vertices, vertex)
+                        _swap_remove(self.vertices, vertex)
                     return True
                 self.roll_back(merged)
                 self.banned.add((producer, consumer))
                 break  # to the next island, which is why it can stop short
         return False
 
-    def sorted_islands(self) -> list[_Vertex]:
+    def sorted_islands(self) -> list[_GapiNode]:
+        """Return the islands in the topological order that G-API's depth-first sort gives."""
         order, seen = [], set()
         for start in self.vertices:
             if start in seen:
@@ -128,20 +140,21 @@ class _Loop:
                         order.append(vertex)
         return order
 
-    def candidates(self, island: _Vertex) -> Iterator[tuple[_Vertex, _Vertex, Wire]]:
+    def candidates(self, island: _GapiNode) -> Iterator[tuple[_GapiNode, _GapiNode, MergeEdge]]:
+        """Yield the (producer, consumer, edge) merges to try for an island, upstream ones first."""
         upstream = ((write, read) for read in island.ins for write in read.source.ins)
         downstream = ((write, read) for write in island.outs for read in write.target.outs)
-        for wires in (upstream, downstream):
-            for write, read in wires:
+        for edges in (upstream, downstream):
+            for write, read in edges:
                 producer, consumer = write.source, read.target
                 assert producer.cluster is not None and consumer.cluster is not None
                 if producer.cluster.can_join(consumer.cluster):
                     if (producer, consumer) not in self.banned:
-                        yield producer, consumer, Wire(write.target.value, write.op, read.op)
+                        yield producer, consumer, MergeEdge(write.target.value, write.op, read.op)
 
-    def merge(self, producer: _Vertex, consumer: _Vertex) -> tuple[_Vertex, list[_Vertex]]:
-        """Gives the new island, and the slots that nothing needs any more."""
-        merged, self.edits = _Vertex(), []
+    def merge(self, producer: _GapiNode, consumer: _GapiNode) -> tuple[_GapiNode, list[_GapiNode]]:
+        """Rewire two islands into a new node; return it and the slots now internal to it."""
+        merged, self.edits = _GapiNode(), []
         self.vertices.append(merged)
         read = dict.fromkeys(edge.source for edge in consumer.ins)
         inner = [slot for slot in read if slot.ins and slot.ins[0].source is producer]
@@ -164,46 +177,55 @@ class _Loop:
         self.move_ins(consumer, merged)
         return merged, dropped
 
-    def move_ins(self, island: _Vertex, merged: _Vertex) -> None:
+    def move_ins(self, island: _GapiNode, merged: _GapiNode) -> None:
+        """Move an island's incoming edges to the merged node."""
         for edge in list(island.ins):
             self.link(edge.source, merged, edge.op)
             self.unlink(edge)
 
-    def move_outs(self, island: _Vertex, merged: _Vertex) -> None:
+    def move_outs(self, island: _GapiNode, merged: _GapiNode) -> None:
+        """Move an island's outgoing edges to the merged node."""
         for edge in list(island.outs):
             self.link(merged, edge.target, edge.op)
             self.unlink(edge)
 
-    def link(self, source: _Vertex, target: _Vertex, op: Op) -> None:
+    def link(self, source: _GapiNode, target: _GapiNode, op: Op) -> None:
+        """Add an edge, and log it for `roll_back`."""
         self.edits.append((_link(source, target, op), True))
 
-    def unlink(self, edge: _Edge) -> None:
+    def unlink(self, edge: _GapiEdge) -> None:
+        """Remove an edge, and log it for `roll_back`."""
         _unlink(edge)
         self.edits.append((edge, False))
 
-    def roll_back(self, merged: _Vertex) -> None:
-        """A restored edge goes to the end of its lists, not back to its old place."""
+    def roll_back(self, merged: _GapiNode) -> None:
+        """Undo the latest `merge`.
+
+        A restored edge goes to the end of its lists, not back to its old place.
+        """
         for edge, added in reversed(self.edits):
             if added:
                 _unlink(edge)
             else:
                 _link(edge.source, edge.target, edge.op)
-        _remove(self.vertices, merged)
+        _swap_remove(self.vertices, merged)
 
 
-def _link(source: _Vertex, target: _Vertex, op: Op) -> _Edge:
-    edge = _Edge(source, target, op)
+def _link(source: _GapiNode, target: _GapiNode, op: Op) -> _GapiEdge:
+    """Add an edge at the end of both its nodes' lists."""
+    edge = _GapiEdge(source, target, op)
     source.outs.append(edge)
     target.ins.append(edge)
     return edge
 
 
-def _unlink(edge: _Edge) -> None:
-    _remove(edge.source.outs, edge)
-    _remove(edge.target.ins, edge)
+def _unlink(edge: _GapiEdge) -> None:
+    """Remove an edge from both its nodes' lists."""
+    _swap_remove(edge.source.outs, edge)
+    _swap_remove(edge.target.ins, edge)
 
 
-def _remove(items: list[T], item: T) -> None:
-    """The last item fills the hole."""
+def _swap_remove(items: list[T], item: T) -> None:
+    """Remove an item from a list by moving the last item into its place, as G-API does."""
     items[items.index(item)] = items[-1]
     items.pop()

@@ -1,4 +1,4 @@
-"""Chains of Casts."""
+"""Rules that simplify Casts."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ def cast_chain(m: Match, b: Builder) -> Value | Refusal:
     target = str(m.graph.value(m.root.outputs[0]).dtype)
     if not _PLAIN.issuperset((source, middle, target)):
         return Refusal("dtype", f"runtimes differ on a Cast from {source} by {middle} to {target}")
-    if not _holds(middle, source):
+    if not _is_lossless(middle, source):
         return Refusal("lossy-cast", f"{middle} does not hold every {source}")
     # An integer that is out of range wraps round, and a float does not.
     via_float = source in _INTEGERS and middle in _FLOAT_BITS and target in _INTEGERS
-    if via_float and not _holds(target, source):
+    if via_float and not _is_lossless(target, source):
         return Refusal("lossy-cast", f"{target} does not hold every {source}")
     return m["x"] if source == target else b.op("Cast", m["x"], to=m.root.attr("to"))
 
@@ -47,7 +47,8 @@ def cast_like(m: Match, b: Builder) -> Value | Refusal:
     return b.op("Cast", m["x"], to=DTYPE_CODES[m["like"].dtype], **m.root.attrs)
 
 
-def _holds(wide: str, narrow: str) -> bool:
+def _is_lossless(wide: str, narrow: str) -> bool:
+    """Whether the dtype `wide` represents every value of `narrow` exactly."""
     if narrow == "bool" or wide == narrow:
         return True
     if narrow in _FLOAT_BITS:
@@ -56,6 +57,3 @@ def _holds(wide: str, narrow: str) -> bool:
     if wide in _FLOAT_BITS:
         return int(np.iinfo(narrow).max).bit_length() <= _FLOAT_BITS[wide][0]
     return bool(np.can_cast(narrow, wide))
-
-
-RULES = (cast_chain, cast_like)

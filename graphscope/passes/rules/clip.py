@@ -1,4 +1,4 @@
-"""Two clamps in a row are one."""
+"""The rule that merges two clamps in a row into one Clip."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from graphscope.ir.types import numpy_dtype
 from graphscope.ops.kernels.table import limits
 from graphscope.ops.operands import clip_bounds
 from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.guards import require_dtype, require_sole_reader, scalar
+from graphscope.rewrite.guards import require_dtype, require_sole_reader, scalar_value
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import ConstPattern, EitherPattern, P, Pattern
 from graphscope.rewrite.rules import rule
 
 
 def _clamp(operand: Pattern, name: str) -> EitherPattern:
+    """Make a pattern for a Relu, Clip, Min or Max of `operand` with constant bounds."""
     bounds = (P.optional(P.const(f"{name}_{end}")) for end in ("min", "max"))
     return P.either(
         P.op(("Relu", "Clip"), operand, *bounds, name=name),
@@ -53,10 +54,8 @@ def relu_clip(m: Match, b: Builder) -> Value | Refusal:
 
 
 def _bounds(m: Match, op: Op, name: str) -> tuple[float, float]:
+    """Return the lower and upper bounds of the clamp that was matched as `name`."""
     if op.kind == "Clip":
         return clip_bounds(m.graph, op)
-    bound = 0 if op.kind == "Relu" else scalar(m, f"{name}_bound", m["x"])
+    bound = 0 if op.kind == "Relu" else scalar_value(m, f"{name}_bound", m["x"])
     return (-math.inf, bound) if op.kind == "Min" else (bound, math.inf)
-
-
-RULES = (relu_clip,)

@@ -1,18 +1,12 @@
-"""Making a Gemm, and using its flags."""
+"""Rules that fold an Add or a Transpose into a Gemm."""
 
 from __future__ import annotations
 
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal
 from graphscope.passes.rules.layout import permutation
+from graphscope.rewrite import guards
 from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.guards import (
-    FLOATS,
-    require_dtype,
-    require_fit,
-    require_sole_reader,
-    shape_of,
-)
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import P
 from graphscope.rewrite.refusals import Everyday, declined
@@ -24,11 +18,11 @@ def matmul_add(m: Match, b: Builder) -> Value | Refusal:
     """MatMul(a, b) + c → Gemm(a, b, c), for matrices"""
     product = m.op("product")
     require_matrices(m, product)
-    require_dtype(m["a"], FLOATS, "Gemm")
+    guards.require_dtype(m["a"], guards.FLOATS, "Gemm")
     if m["c"] == m["product"]:
         return Refusal("shared-result", f"{m.root.name} reads {product.name} twice")
-    require_fit(m["c"], m["product"])
-    require_sole_reader(m, "product")
+    guards.require_no_growth(m["c"], m["product"])
+    guards.require_sole_reader(m, "product")
     attrs = {key: value for key, value in product.attrs.items() if key != "beta"}
     return b.op("Gemm", m["a"], m["b"], m["c"], name=f"{product.name}_add", **attrs)
 
@@ -50,10 +44,8 @@ def transpose_gemm(m: Match, b: Builder) -> Value | Refusal:
 
 
 def require_matrices(m: Match, product: Op) -> None:
+    """Decline if `product` is a MatMul with an operand that is not a matrix."""
     for value in map(m.graph.value, product.inputs[:2] if product.kind == "MatMul" else ()):
-        if (rank := len(shape_of(value))) != 2:
+        if (rank := len(guards.known_shape(value))) != 2:
             text = f"Gemm takes only matrices, and {product.name} reads a tensor of rank {rank}"
             raise declined("not-a-matrix", text)
-
-
-RULES = (matmul_add, transpose_gemm)

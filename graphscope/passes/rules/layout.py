@@ -1,4 +1,4 @@
-"""Chains of ops that only rearrange a tensor."""
+"""Rules that shorten chains of Transposes and Reshapes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Dim
 from graphscope.ops.operands import setting
 from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.guards import require_room, require_sole_reader, shape_of
+from graphscope.rewrite.guards import known_shape, require_budget, require_sole_reader
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import ConstPattern, P
 from graphscope.rewrite.refusals import Everyday, declined
@@ -28,7 +28,7 @@ _TRANSPOSED = P.op("Transpose", "x", name="inner")
 @rule("transpose-chain", P.op("Transpose", _TRANSPOSED))
 def transpose_chain(m: Match, b: Builder) -> Value:
     """Transpose(Transpose(x)) → one Transpose, or x"""
-    return _transposed_once(m, b)
+    return _compose_transposes(m, b)
 
 
 _ARITHMETIC, _C = ("Add", "Div", "Max", "Min", "Mul", "Pow", "Sub"), ConstPattern("c", quiet=True)
@@ -44,28 +44,29 @@ _BETWEEN = P.either(
 def transpose_through(m: Match, b: Builder) -> Value:
     """Transpose(f(Transpose(x))) → f of one Transpose, or f(x), for an elementwise f"""
     require_sole_reader(m, "between")
-    if "c" in m and len(shape_of(m["c"])) > len(permutation(m, m.op("inner"))):
+    if "c" in m and len(known_shape(m["c"])) > len(permutation(m, m.op("inner"))):
         raise declined("broadcasts", f"{m['c'].name} adds axes to {m['inner'].name}")
-    between, moved = m.op("between"), {m["inner"].id: _transposed_once(m, b)}
+    between, moved = m.op("between"), {m["inner"].id: _compose_transposes(m, b)}
     if "c" in m and m["c"].shape:
         order, c = permutation(m, m.root), m.array("c")
-        require_room(m, str(m["c"].dtype), c.shape, reads=["c"])
+        require_budget(m, str(m["c"].dtype), c.shape, reads=["c"])
         moved[m["c"].id] = b.const(c[(None,) * (len(order) - c.ndim)].transpose(order).copy())
     operands = (moved.get(value or -1, value) for value in between.inputs)
     return b.op(between.qualified_kind, *operands, name=between.name, **between.attrs)
 
 
-def _transposed_once(m: Match, b: Builder) -> Value:
+def _compose_transposes(m: Match, b: Builder) -> Value:
+    """Build the one Transpose of x that equals both matched ones, or return x if they cancel."""
     first, second = permutation(m, m.op("inner")), permutation(m, m.root)
     both = [first[axis] for axis in second]
     return m["x"] if both == sorted(both) else b.op("Transpose", m["x"], perm=both)
 
 
 def permutation(m: Match, op: Op) -> list[int]:
-    """Without `perm`, a Transpose reverses the axes."""
+    """Return a Transpose's permutation, which without `perm` reverses the axes."""
     if perm := op.attr("perm"):
         return [axis % len(perm) for axis in perm]
-    return list(range(len(shape_of(m.graph.value(op.inputs[0]), everyday=True))))[::-1]
+    return list(range(len(known_shape(m.graph.value(op.inputs[0]), quiet=True))))[::-1]
 
 
 @rule(
@@ -74,7 +75,7 @@ def permutation(m: Match, op: Op) -> list[int]:
 )
 def squeeze_chain(m: Match, b: Builder) -> Value | Refusal:
     """Two Squeezes or Unsqueezes → one, or x"""
-    rank = len(shape_of(m["x"]))
+    rank = len(known_shape(m["x"]))
     origins: list[int | None] = list(range(rank))  # of each axis in x; None for a new one
     for op in (m.op("inner"), m.root):
         axes = setting(m.graph, op, "axes", 1)
@@ -111,29 +112,30 @@ def reshape_chain(m: Match, b: Builder) -> Value:
         target = setting(m.graph, outer, "shape", 1) or []
         if 0 not in target:  # a 0 would copy a size of the inner result, which is about to go
             return b.op("Reshape", m["x"], m["to2"])
-    sizes = list(shape_of(m.graph.value(outer.outputs[0])))
+    sizes = list(known_shape(m.graph.value(outer.outputs[0])))
     for axis in _copied_axes(m, m.op("inner")) & _copied_axes(m, outer):
         sizes[axis] = _COPY
-    return b.op("Reshape", m["x"], b.const(np.array(_target(m, sizes), np.int64)))
+    return b.op("Reshape", m["x"], b.const(np.array(_reshape_target(m, sizes), np.int64)))
 
 
 _COPY = "#copy"
 
 
 def _copied_axes(m: Match, op: Op) -> set[int]:
+    """Return the axes on which a Reshape's constant target has a 0, which copies the size."""
     if op.kind != "Reshape" or op.attr("allowzero") or not m.graph.constant(op.inputs[1]):
         return set()
     return {n for n, size in enumerate(setting(m.graph, op, "shape", 1) or ()) if size == 0}
 
 
-def _target(m: Match, sizes: list[Dim]) -> list[int]:
-    """A -1 is ambiguous beside a copied size that turns out to be 0, unless the model had one."""
-    free = [size for size in sizes if not isinstance(size, int) and size != _COPY]
+def _reshape_target(m: Match, sizes: list[Dim]) -> list[int]:
+    """Write a shape as a Reshape's constant target, using 0 and -1, or decline if it cannot be.
+
+    A -1 is ambiguous beside a copied size that turns out to be 0, unless the model had one.
+    """
+    dynamic = [size for size in sizes if not isinstance(size, int) and size != _COPY]
     had_one = m.root.kind == "Reshape" and -1 in (setting(m.graph, m.root, "shape", 1) or ())
-    if 0 in sizes or len(free) > 1 or (free and _COPY in sizes and not had_one):
+    if 0 in sizes or len(dynamic) > 1 or (dynamic and _COPY in sizes and not had_one):
         text = f"the sizes that {m.root.name} gives cannot be written as a constant target"
         raise declined("unknown-shape", text)
     return [size if isinstance(size, int) else 0 if size == _COPY else -1 for size in sizes]
-
-
-RULES = (transpose_chain, transpose_through, squeeze_chain, reshape_chain)

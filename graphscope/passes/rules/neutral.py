@@ -1,4 +1,4 @@
-"""Ops that give back their operand."""
+"""Rules that remove ops whose result equals their operand."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from graphscope.ir.types import format_type, static_shape
 from graphscope.ops.operands import setting
 from graphscope.passes.rules.layout import permutation
 from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.guards import fits, require_fit
+from graphscope.rewrite.guards import broadcasts_to, require_no_growth
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import P
 from graphscope.rewrite.refusals import Everyday
 from graphscope.rewrite.rules import rule
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
-_SETTINGS = [P.optional(f"setting{n}") for n in range(4)]
+_OPTIONAL = [P.optional(f"operand{n}") for n in range(4)]
 _TO_THE_END = 2**31 - 1  # exporters write this or more for "the rest of the axis"
 
 
@@ -26,11 +26,11 @@ def neutral_operand(m: Match, b: Builder) -> Value | Refusal:
     if c.size and (c.flat[0] != neutral or (c != neutral).any()):
         found = f"{c.flat[0]:.7g}, not" if c.size == 1 else "not all"
         return Everyday("not-neutral", f"{m['c'].name} is {found} {neutral}")
-    require_fit(m["c"], m["x"])
+    require_no_growth(m["c"], m["x"])
     return m["x"]
 
 
-@rule("neutral-dropout", P.op("Dropout", "x", *_SETTINGS[:2]))
+@rule("neutral-dropout", P.op("Dropout", "x", *_OPTIONAL[:2]))
 def neutral_dropout(m: Match, b: Builder) -> Value | Refusal:
     """Dropout(x) → x, outside training"""
     if any(setting(m.graph, m.root, "training_mode", 2) or ()):
@@ -43,13 +43,13 @@ def neutral_cast(m: Match, b: Builder) -> Value | Refusal:
     """A Cast to the type that x has → x"""
     dtype = m["x"].dtype or "float8"  # which a Cast may saturate
     same = dtype == m.graph.value(m.root.outputs[0]).dtype and not dtype.startswith("float8")
-    return m["x"] if same else _changes(m)
+    return m["x"] if same else _not_neutral(m)
 
 
 @rule("neutral-single", P.op(("Concat", "Max", "Mean", "Min", "Split", "Sum"), "x"))
 def neutral_single(m: Match, b: Builder) -> Value | Refusal:
     """A Concat, Sum, Mean, Min or Max of x alone, or a Split into one part → x"""
-    return m["x"] if len(m.root.outputs) == 1 else _changes(m)
+    return m["x"] if len(m.root.outputs) == 1 else _not_neutral(m)
 
 
 @rule("neutral-transpose", P.op("Transpose", "x"))
@@ -60,13 +60,13 @@ def neutral_transpose(m: Match, b: Builder) -> Value | Refusal:
 
 
 @rule(
-    "neutral-reshape", P.op(("Expand", "Flatten", "Reshape", "Squeeze", "Tile"), "x", _SETTINGS[0])
+    "neutral-reshape", P.op(("Expand", "Flatten", "Reshape", "Squeeze", "Tile"), "x", _OPTIONAL[0])
 )
 def neutral_reshape(m: Match, b: Builder) -> Value | Refusal:
     """A Reshape, Flatten, Squeeze, Expand or Tile to the shape that x has → x"""
     op, shape = m.root, m["x"].shape
     if shape is None:
-        return _changes(m)
+        return _not_neutral(m)
     if static_shape(shape) is not None and shape == m.graph.value(op.outputs[0]).shape:
         return m["x"]
     to = setting(m.graph, op, "shape", 1) or []
@@ -76,13 +76,13 @@ def neutral_reshape(m: Match, b: Builder) -> Value | Refusal:
     elif op.kind == "Flatten":
         same = len(shape) == 2 and op.attr("axis", 1) in (1, -1)
     elif op.kind == "Expand":
-        same = fits(tuple(to), shape)
+        same = broadcasts_to(tuple(to), shape)
     else:
         same = op.kind == "Tile" and set(to) == {1}
-    return m["x"] if same else _changes(m)
+    return m["x"] if same else _not_neutral(m)
 
 
-@rule("neutral-slice", P.op("Slice", "x", *_SETTINGS))
+@rule("neutral-slice", P.op("Slice", "x", *_OPTIONAL))
 def neutral_slice(m: Match, b: Builder) -> Value | Refusal:
     """A Slice that takes everything, in order → x"""
     names = ("starts", "ends", "axes", "steps")
@@ -94,29 +94,18 @@ def neutral_slice(m: Match, b: Builder) -> Value | Refusal:
         size = shape[axis] if shape else None
         size = size if isinstance(size, int) else _TO_THE_END
         if end < size or (start and start > -size):
-            return _changes(m)
+            return _not_neutral(m)
     return m["x"]
 
 
-@rule("neutral-pad", P.op("Pad", "x", *_SETTINGS[:3]))
+@rule("neutral-pad", P.op("Pad", "x", *_OPTIONAL[:3]))
 def neutral_pad(m: Match, b: Builder) -> Value | Refusal:
     """A Pad by nothing → x"""
     pads = setting(m.graph, m.root, "pads", 1) or []
     return Everyday("not-neutral", f"its pads are {pads}") if any(pads) else m["x"]
 
 
-def _changes(m: Match) -> Refusal:
+def _not_neutral(m: Match) -> Refusal:
+    """Make the refusal for a root that changes the type or shape of x."""
     was, now = (format_type(m.graph.value(v).type) for v in (m["x"], m.root.outputs[0]))
     return Everyday("not-neutral", f"{m.root.name} turns {was} into {now}")
-
-
-RULES = (
-    neutral_operand,
-    neutral_dropout,
-    neutral_cast,
-    neutral_single,
-    neutral_transpose,
-    neutral_reshape,
-    neutral_slice,
-    neutral_pad,
-)

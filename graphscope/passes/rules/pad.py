@@ -1,4 +1,4 @@
-"""Folding a Pad into the padding of the window op that reads it."""
+"""Rules that fold a Pad into the padding of the Conv or pool that reads it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal
 from graphscope.ops.operands import setting
 from graphscope.rewrite.builder import Builder
-from graphscope.rewrite.guards import shape_of
+from graphscope.rewrite.guards import known_shape
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import P
 from graphscope.rewrite.refusals import declined
@@ -23,19 +23,19 @@ _NEVER_NEGATIVE = ("Relu", "Sigmoid")
 @rule("pad-conv", P.op("Conv", _PAD, "w", P.optional("b")))
 def pad_conv(m: Match, b: Builder) -> Value:
     """Conv(Pad(x), w) → Conv(x, w) with more padding"""
-    pads = _all_pads(m)
+    pads = _combined_pads(m)
     _require_zeros(m)
     attrs = {**m.root.attrs, "auto_pad": None, "pads": pads}
-    return b.op("Conv", m["x"], m["w"], m["b"] if "b" in m else None, name=_name(m), **attrs)
+    return b.op("Conv", m["x"], m["w"], m["b"] if "b" in m else None, name=_fused_name(m), **attrs)
 
 
 @rule("pad-pool", P.op(("AveragePool", "MaxPool"), _PAD))
 def pad_pool(m: Match, b: Builder) -> Value | Refusal:
     """Pool(Pad(x)) → Pool(x) with more padding"""
-    pool, pads = m.root, _all_pads(m)
+    pool, pads = m.root, _combined_pads(m)
     attrs = {**pool.attrs, "auto_pad": None, "pads": pads}
     if pool.kind == "MaxPool":
-        _require_losing_fill(m)
+        _require_lowest_fill(m)
     else:
         _require_zeros(m)
         if any(_own_pads(pool)) and not pool.attr("count_include_pad"):
@@ -49,11 +49,14 @@ def pad_pool(m: Match, b: Builder) -> Value | Refusal:
     if dilated or any(p >= k for p, k in zip(pads, pool.attr("kernel_shape") * 2, strict=True)):
         return Refusal("pad-too-wide", f"a window of {pool.name} could hold nothing but padding")
     _require_data_under_windows(m, pads)
-    return b.op(pool.kind, m["x"], name=_name(m), **attrs)
+    return b.op(pool.kind, m["x"], name=_fused_name(m), **attrs)
 
 
-def _all_pads(m: Match) -> list[int]:
-    """The Pad's and the root's together: the start of each spatial axis, then the end of each."""
+def _combined_pads(m: Match) -> list[int]:
+    """Return the sum of the Pad's and the root's padding, as the root's `pads` attribute.
+
+    Declines if the root cannot express it.
+    """
     pad, root = m.op("pad"), m.root
     if (mode := pad.attr("mode", "constant")) != "constant":
         raise declined("pad-mode", f"{pad.name} pads by {mode}, not with a constant")
@@ -62,7 +65,7 @@ def _all_pads(m: Match) -> list[int]:
     given, axes = setting(m.graph, pad, "pads", 1) or [], setting(m.graph, pad, "axes", 3)
     widths = np.reshape(given, (2, -1))
     if axes is not None:
-        widths, listed = np.zeros((2, len(shape_of(m["x"]))), np.int64), widths
+        widths, listed = np.zeros((2, len(known_shape(m["x"]))), np.int64), widths
         widths[:, axes] = listed
     if (widths < 0).any():
         raise declined("pad-negative", f"{pad.name} crops, which {root.kind} cannot")
@@ -72,30 +75,36 @@ def _all_pads(m: Match) -> list[int]:
 
 
 def _own_pads(op: Op) -> tuple[int, ...]:
+    """Return the explicit padding of a Conv or pool."""
     return () if op.attr("auto_pad") == "VALID" else op.attr("pads", ())
 
 
-def _fill(m: Match) -> float:
+def _fill_value(m: Match) -> float:
+    """Return the value that the matched Pad pads with."""
     return float((setting(m.graph, m.op("pad"), "value", 2) or [0])[0])
 
 
 def _require_zeros(m: Match) -> None:
-    if _fill(m) != 0:
-        raise declined("pad-value", f"{m.op('pad').name} pads with {_fill(m):g}, not 0")
+    """Decline unless the Pad pads with 0."""
+    if _fill_value(m) != 0:
+        raise declined("pad-value", f"{m.op('pad').name} pads with {_fill_value(m):g}, not 0")
 
 
-def _require_losing_fill(m: Match) -> None:
-    """A MaxPool's own padding never wins, so the Pad's must not either."""
+def _require_lowest_fill(m: Match) -> None:
+    """Decline if the Pad's value could exceed the data, as a MaxPool's own padding never does."""
     dtype = m["x"].dtype or ""
     lowest = np.iinfo(dtype).min if dtype in ("int8", "uint8") else -math.inf
-    if not _fill(m) <= (0 if m.op("x").qualified_kind in _NEVER_NEGATIVE else lowest):
-        text = f"{m.op('pad').name} pads with {_fill(m):g}, which beats smaller values"
+    if not _fill_value(m) <= (0 if m.op("x").qualified_kind in _NEVER_NEGATIVE else lowest):
+        text = f"{m.op('pad').name} pads with {_fill_value(m):g}, which beats smaller values"
         raise declined("pad-value", text)
 
 
 def _require_data_under_windows(m: Match, pads: list[int]) -> None:
-    """Runtimes refuse to pool an empty axis, which the Pad would have filled. A dynamic axis
-    counts only if a window fits in its padding alone: else the model itself needs data there."""
+    """Decline if a spatial axis of x is or may be empty.
+
+    Runtimes refuse to pool an empty axis, which the Pad would have filled. A dynamic axis counts
+    only if a window fits in its padding alone: else the model itself needs data there.
+    """
     x, kernel = m["x"], m.root.attr("kernel_shape")
     sizes = (None,) * len(kernel) if x.shape is None else x.shape[2:]
     for n, (size, window) in enumerate(zip(sizes, kernel, strict=True)):
@@ -104,8 +113,6 @@ def _require_data_under_windows(m: Match, pads: list[int]) -> None:
             raise declined("pad-too-wide", f"{text}, which leaves {m.root.name} only padding")
 
 
-def _name(m: Match) -> str:
+def _fused_name(m: Match) -> str:
+    """Return the name for the fused op, such as conv1_pad."""
     return f"{m.root.name}_pad"
-
-
-RULES = (pad_conv, pad_pool)
