@@ -94,8 +94,6 @@ class Program:
             return variant.run_with(inputs, run)
         return join_items(graph, [self._run_item(live, run) for live in items])
 
-    _run = run_with
-
     @cached_property
     def _runners(self) -> list[IslandRunner]:
         """A runner for each island, in execution order. Raises if an island has no backend."""

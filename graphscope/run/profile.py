@@ -44,8 +44,8 @@ def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any],
         cost.bytes_held = _total_bytes(live.values()) + cost.bytes_out
         return results
 
-    program._run(feeds, timed)
-    return program._run(feeds, timed), list(costs.values())
+    program.run_with(feeds, timed)
+    return program.run_with(feeds, timed), list(costs.values())
 
 
 def _total_bytes(values: Iterable[Any]) -> int:

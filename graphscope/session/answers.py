@@ -247,7 +247,3 @@ def main() -> None:
         for reply in handler.answer(*messages.get()):
             pipe.write(json.dumps(vars(reply), default=str).encode() + b"\n")
             pipe.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -76,7 +76,7 @@ async def test_the_lesson_can_be_played(tmp_path):
     lesson = load_lesson(str(path))
     async with opened(lesson.pages[0].request, lesson=lesson) as tui:
         await tui.press("3", "enter", "]", "g", "G")
-        assert tui.app.teaching.finished == {str(path)}
+        assert tui.app.lessons.finished == {str(path)}
 
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=lambda path: path.name)

@@ -161,11 +161,11 @@ def test_a_dead_process_is_a_finding_and_leaves_nothing_behind(cli, monkeypatch,
         if method == "run" and "ConvActivationFusion" not in arguments[-1]:
             if {"Conv", "Relu"} <= set(gs.load(arguments[0]).kinds()):
                 ask(tool, "switches", None)
-                children.add(tool._child.pid)
-                os.kill(tool._child.pid, signal.SIGSEGV)
+                children.add(tool._child.process.pid)
+                os.kill(tool._child.process.pid, signal.SIGSEGV)
         return ask(tool, method, *arguments)
 
-    monkeypatch.setattr(Tool, "ask", deadly)
+    monkeypatch.setattr(Tool, "call", deadly)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(
         ExternalCompilerSuspect, "_switches", {"Other": [], "ConvActivationFusion": []}
