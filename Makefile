@@ -64,7 +64,7 @@ $(READY): $(VENV)/.installed
 
 # PyPI's PoCL is for x86-64 only, and its LLVM may not know a newer CPU. conda-forge's is current.
 $(VENV)/.opencl: $(READY)
-	@$(BIN)/python -c 'from graphscope.backends.opencl import probe; probe()' 2>/dev/null \
+	@$(BIN)/python -c 'from graphscope.backends.opencl import require_working_driver as f; f()' 2>/dev/null \
 		|| micromamba create --yes --quiet --prefix "$(CURDIR)/$(VENV)/pocl" --channel conda-forge pocl \
 		|| echo "There is no working OpenCL driver; see docs/opencl.md."
 	@touch $@

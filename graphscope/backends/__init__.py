@@ -13,7 +13,7 @@ from graphscope.backends.hosts import HOSTS
 from graphscope.backends.opencl import OPENCL
 from graphscope.backends.openvino import OPENVINO
 from graphscope.backends.profile import parse_profile
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.files import read_bytes
 from graphscope.plugin import Backend
 
@@ -54,5 +54,5 @@ def _find_backend(spec: str, by_name: dict[str, Backend]) -> Backend:
     if path.suffix or os.path.exists(path):
         return parse_profile(read_bytes(path), spec)
     raise GraphscopeError(
-        f"{spec!r} is not a backend or a profile file; {suggestion(spec, by_name)}"
+        f"{spec!r} is not a backend or a profile file; {did_you_mean(spec, by_name)}"
     )

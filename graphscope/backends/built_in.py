@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.plugin import Backend
 
 
@@ -32,7 +32,7 @@ def install_advice(backend: str, package: str, version: str) -> Iterator[None]:
         yield
     except ImportError as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == package
-        cause = "is not installed" if missing else f"does not import ({one_line(error)})"
+        cause = "is not installed" if missing else f"does not import ({brief_error(error)})"
         raise GraphscopeError(
             f"the {backend} backend needs the package {package}, which {cause}; "
             f'run pip install "{package}>={version}".'

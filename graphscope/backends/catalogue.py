@@ -16,7 +16,7 @@ def supported_kinds(backend: Backend) -> list[str]:
     return sorted(backend.list_kinds()) if isinstance(backend, BuiltInBackend) else []
 
 
-def manner(backend: Backend, kind: str) -> str | None:
+def execution_unit(backend: Backend, kind: str) -> str | None:
     """Say where a device runs a kind of op: on the host, in hardware or in software.
 
     Returns None if the backend makes no such distinction.

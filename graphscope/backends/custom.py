@@ -11,11 +11,12 @@ import numpy as np
 
 from graphscope.backends.built_in import BuiltInBackend
 from graphscope.base.errors import InvariantError
+from graphscope.base.wording import plural
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Type, format_shape, is_tensor, numpy_dtype, plural, shapes_agree
+from graphscope.ir.types import Type, format_shape, is_tensor, numpy_dtype, shapes_agree
 from graphscope.ops.runtime.interpret import BoundOp, Runner, interpret_with
 from graphscope.ops.schema import schema_of
 from graphscope.plugin import Backend

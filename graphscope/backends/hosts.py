@@ -11,7 +11,7 @@ from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.backends.onnxruntime.threads import thread_pool
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import Op
 from graphscope.ops.runtime.interpret import BoundOp, Runner, interpret_with
 from graphscope.plugin import Backend
@@ -19,7 +19,7 @@ from graphscope.plugin import Backend
 HOSTS = (ONNXRUNTIME, NUMPY)
 
 
-def stand_in(name: str, host: str | None, *, rounds: bool = False) -> Backend:
+def modelled_device(name: str, host: str | None, *, rounds: bool = False) -> Backend:
     """Make a modelled device: a backend that takes every op, and computes on `host`.
 
     With `rounds`, each float16 result is really rounded to float16.
@@ -57,7 +57,7 @@ def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp | None:
         return None
     reads = [v for v in dict.fromkeys(op.inputs) if v is not None and not island.constant(v)]
     writes = [v for v in op.outputs if v is not None]
-    run = _build_on(host, extract(island, [op], reads, writes))
+    run = _build_on(host, extract_subgraph(island, [op], reads, writes))
 
     def call(operands: Sequence[Any]) -> list[Any]:
         given = dict(zip(op.inputs, operands, strict=True))

@@ -23,10 +23,12 @@ def check(graph: Graph, op: Op) -> Refusal | None:
 
 def _list_kinds() -> set[str]:
     """Return the kinds of op whose newest version has a kernel."""
-    from graphscope.ops.runtime.reference_kernels import has_reference
+    from graphscope.ops.runtime.reference_kernels import has_reference_kernel
 
     kinds = standard_kinds() - {"Constant"}
-    return {kind for kind in kinds if kind in KERNELS or kind in LAYERS or has_reference(kind)}
+    return {
+        kind for kind in kinds if kind in KERNELS or kind in LAYERS or has_reference_kernel(kind)
+    }
 
 
 NUMPY = BuiltInBackend(

@@ -16,7 +16,7 @@ from graphscope.ir.types import Array, Type, rank_only, static_shape
 from graphscope.ops.inference.single_op import SIZES_OPERAND
 from graphscope.ops.inference.whole_graph import infer_graph
 from graphscope.ops.layers import LAYERS
-from graphscope.ops.own import is_own
+from graphscope.ops.own import is_graphscope_op
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -40,11 +40,11 @@ def single_op_model(
     from onnx import helper, numpy_helper
 
     from graphscope.ops import proto
-    from graphscope.ops.expansions import Functions
+    from graphscope.ops.expansions import FunctionLibrary
 
-    node, functions = proto.lone_node(graph, replace(op, name="")), Functions(graph)
-    if is_own(op):
-        node.op_type = functions.name_for(op)
+    node, functions = proto.standalone_node(graph, replace(op, name="")), FunctionLibrary(graph)
+    if is_graphscope_op(op):
+        node.op_type = functions.define(op)
     inputs, constants = [], []
     params = _resize_param_types(graph, op, {})
     for position, operand in operands.items():
@@ -73,7 +73,7 @@ def with_types(island: Graph, types: Mapping[int, Type]) -> Graph:
     The roi, scales and sizes of a Resize keep their lengths.
     """
     graph = island.copy()
-    ranked = {value for op in graph.ops() if is_own(op) for value in op.inputs}
+    ranked = {value for op in graph.ops() if is_graphscope_op(op) for value in op.inputs}
     # In bodies too, or a runtime would reject a branch that these sizes never take.
     results = (graph.value(v) for op in graph.ops() for v in op.outputs if v is not None)
     loose = {v.id: rank_only(v.type) if v.id in ranked else Type(v.dtype) for v in results}

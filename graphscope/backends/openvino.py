@@ -15,7 +15,7 @@ import numpy as np
 from graphscope.backends import onnx_models
 from graphscope.backends.built_in import BuiltInBackend, install_advice
 from graphscope.backends.openvino_limits import KINDS, check_limits, constant_params
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -62,7 +62,7 @@ def check(graph: Graph, op: Op) -> Refusal | None:
     try:
         shapes = _result_shapes(_probe_model(graph, op))
     except GraphscopeError as error:
-        shapes = one_line(error)
+        shapes = brief_error(error)
     if isinstance(shapes, str):
         return Refusal("does-not-load", f"openvino does not load this {op.kind}: {shapes}")
     results = [graph.value(value) for value in op.outputs if value is not None]
@@ -125,7 +125,7 @@ def _result_shapes(model: bytes) -> tuple[Shape | None, ...] | str:
 
 def _error_text(error: Exception) -> str:
     """Return OpenVINO's message without its C++ locations and conditions."""
-    return one_line(_NOISE.sub("", str(error)).strip() or error)
+    return brief_error(_NOISE.sub("", str(error)).strip() or error)
 
 
 def build(island: Graph) -> Runner:

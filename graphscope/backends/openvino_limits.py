@@ -10,8 +10,8 @@ from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Shape, static_shape
-from graphscope.ops.folding.disputes import slices_back_to_the_maximum
-from graphscope.ops.own import is_own, standard_kind
+from graphscope.ops.folding.disagreements import is_backward_slice_to_max
+from graphscope.ops.own import is_graphscope_op, standard_kind
 
 _REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum
 ReduceSumSquare""".split()
@@ -79,7 +79,7 @@ def check_limits(graph: Graph, op: Op) -> Refusal | None:
     """Return why OpenVINO is not trusted with an op, or None if it is."""
     from graphscope.ops.expansions import has_expansion
 
-    if not (has_expansion(op.kind) if is_own(op) else not op.domain and op.kind in KINDS):
+    if not (has_expansion(op.kind) if is_graphscope_op(op) else not op.domain and op.kind in KINDS):
         return Refusal("unsupported-op", f"openvino does not take {standard_kind(op)}")
     try:
         params = constant_params(graph, op)
@@ -171,7 +171,7 @@ def _kernel_bug(graph: Graph, op: Op, params: Mapping[int, Array]) -> str | None
                 if 1 < scale < 2 and (not isinstance(size, int) or int(size * scale) == size):
                     return "and onnxruntime differ on a scale that may leave a size as it is"
         case "Slice":
-            if slices_back_to_the_maximum(params):
+            if is_backward_slice_to_max(params):
                 return "and onnxruntime differ on a backward Slice that ends at the largest integer"
         case "Split" if x and "num_outputs" in op.attrs:
             if not isinstance(x[op.attr("axis", 0) % len(x)], int):

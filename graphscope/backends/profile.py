@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphscope.backends.device import Device, host_op_refusal
-from graphscope.backends.hosts import HOSTS, stand_in
+from graphscope.backends.hosts import HOSTS, modelled_device
 from graphscope.backends.profile_file import read_profile_table
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -91,7 +91,7 @@ def parse_profile(data: bytes, where: str) -> Backend:
         name=name,
         description=table.get("description", "A device profile."),
         check=ProfileCheck(name, dtypes, table["ops"], host_kinds),
-        build=stand_in(name, host, rounds="precision" in table).build,
+        build=modelled_device(name, host, rounds="precision" in table).build,
         runs_on=host,
         max_island_ops=table.get("max_island_ops"),
         list_kinds=lambda: {*table["ops"], *host_kinds} - {MAP},

@@ -9,8 +9,8 @@ from typing import Any
 
 from graphscope.backends.hosts import HOSTS
 from graphscope.base.decoding import AS_ESCAPED_TEXT, decode_text
-from graphscope.base.errors import GraphscopeError, one_line, suggestion
-from graphscope.base.files import LFS_HINT, LFS_START
+from graphscope.base.errors import GraphscopeError, brief_error, did_you_mean
+from graphscope.base.files import LFS_HINT, LFS_PREFIX
 from graphscope.formats.layered.layer_types import kind_hint
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ops.schema import attribute_names, standard_kinds
@@ -39,7 +39,7 @@ class _BadKey(Exception):
 
 def read_profile_table(data: bytes, where: str) -> dict[str, Any]:
     """Parse and validate a profile file, which `where` names in errors."""
-    if data.startswith(LFS_START):
+    if data.startswith(LFS_PREFIX):
         raise GraphscopeError(f"{where}: this is {LFS_HINT}.")
     lines = re.split(r"\r\n?|\n", decode_text(data, errors=AS_ESCAPED_TEXT))
     if not any(map(str.strip, lines)):
@@ -53,7 +53,7 @@ def read_profile_table(data: bytes, where: str) -> dict[str, Any]:
     except RecursionError:
         raise GraphscopeError(f"{where}: its lists or tables nest too deeply.") from None
     except ValueError as error:
-        raise GraphscopeError(f"{where}: this is not valid TOML ({one_line(error)}).") from None
+        raise GraphscopeError(f"{where}: this is not valid TOML ({brief_error(error)}).") from None
     except _BadKey as bad:
         raise GraphscopeError(f"{where}: {_line_prefix(lines, bad.key)}{bad.text}") from None
     return table
@@ -75,7 +75,7 @@ def _validate(table: dict[str, Any]) -> None:
 
     for key, value in table.items():
         if key not in _KEYS:
-            raise _BadKey(key, f"{key!r} is not a profile key; {suggestion(key, _KEYS)}")
+            raise _BadKey(key, f"{key!r} is not a profile key; {did_you_mean(key, _KEYS)}")
         not_strings = isinstance(value, list) and not all(isinstance(each, str) for each in value)
         if type(value) is not _KEYS[key][0] or not_strings:
             raise _BadKey(key, f"{key} must be {_KEYS[key][1]}.")
@@ -85,7 +85,7 @@ def _validate(table: dict[str, Any]) -> None:
     if table["name"] in (*hosts, UNSUPPORTED):
         raise _BadKey("name", f"the name {table['name']!r} is taken, so choose another.")
     if (host := table.get("runs_on", hosts[0])) not in hosts:
-        raise _BadKey("runs_on", f"runs_on cannot be {host!r}; {suggestion(host, hosts)}")
+        raise _BadKey("runs_on", f"runs_on cannot be {host!r}; {did_you_mean(host, hosts)}")
     if not _is_count(table.get("max_island_ops", 1), least=1):
         raise _BadKey("max_island_ops", "max_island_ops must be at least 1, and fit in 64 bits.")
     for dtype in table.get("dtypes", ()):
@@ -128,7 +128,7 @@ def _validate_limits(kind: str, limits: Any) -> None:
             if not _is_count(limit, least=0):
                 raise _BadKey(kind, f"{kind}.max_rank must be a whole number.")
         elif holds_text is not None and key not in holds_text:
-            hint = suggestion(key, [*sorted(holds_text), "max_rank"])
+            hint = did_you_mean(key, [*sorted(holds_text), "max_rank"])
             raise _BadKey(kind, f"{kind} has no attribute {key!r}; {hint}")
         elif flaw := _limit_problem(limit, None if holds_text is None else holds_text[key]):
             raise _BadKey(kind, f"{kind}.{key} {flaw}.")
@@ -151,7 +151,7 @@ def _limit_problem(limit: Any, holds_text: bool | None) -> str | None:
         is_number = isinstance(item, int | float) and not math.isnan(item)
         if not (holds_text is not False if isinstance(item, str) else is_number and not holds_text):
             wanted = {True: "a list of strings", False: "numbers", None: "numbers or strings"}
-            return f"takes {wanted[holds_text]}, so {one_line(repr(item), 60)} would never match"
+            return f"takes {wanted[holds_text]}, so {brief_error(repr(item), 60)} would never match"
     if is_range and limit.get("min", -math.inf) > limit.get("max", math.inf):
         return "has a min that is above its max"
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from graphscope.backends.hosts import stand_in
+from graphscope.backends.hosts import modelled_device
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
@@ -27,7 +27,7 @@ def with_extra_kinds(backend: Backend, kinds: Collection[str]) -> Backend:
 
     def build(island: Graph) -> Runner:
         if any(backend.check(island, op) for op in island.ops() if is_added(op)):
-            return stand_in(backend.name, backend.runs_on).build(island)
+            return modelled_device(backend.name, backend.runs_on).build(island)
         return backend.build(island)
 
     return replace(backend, check=check, build=backend.build if backend.runs_on else build)

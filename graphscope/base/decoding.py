@@ -13,7 +13,7 @@ from functools import partial
 
 import webencodings
 
-SPELT_OUT_BYTE = r"\\x[89a-f][0-9a-f]"  # a regular expression
+ESCAPED_BYTE_PATTERN = r"\\x[89a-f][0-9a-f]"  # a regular expression
 # Error handlers for grammars whose strings have backslash escapes: one with `\xNN`, one without.
 AS_BYTE_ESCAPES, AS_ESCAPED_TEXT = "graphscope-byte-escapes", "graphscope-escaped-text"
 

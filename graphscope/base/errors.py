@@ -40,7 +40,7 @@ class CompileError(GraphscopeError):
     """A pass raised, broke the graph or ran out of steps."""
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The hint that ends an "unknown name" error: the closest choice, or else the first few."""
     options = list(choices)
     folded = {option.casefold(): option for option in options if len(option) <= _MAX_COMPARED}
@@ -52,7 +52,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(shown)}{', ...' if len(options) > 12 else '.'}"
 
 
-def one_line(error: BaseException | str, limit: int = 300) -> str:
+def brief_error(error: BaseException | str, limit: int = 300) -> str:
     """An exception's message as one short line, to quote inside an error of ours."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror[0].lower() + error.strerror[1:]

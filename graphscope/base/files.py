@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.base.limits import MAX_FILE_BYTES
 
-LFS_START = b"version https://git-lfs"
+LFS_PREFIX = b"version https://git-lfs"
 LFS_HINT = "a Git LFS pointer, not the real file; fetch it with `git lfs pull`"
 
 
@@ -35,7 +35,7 @@ def read_bytes(path: Path, count: int | None = None) -> bytes:
     except FileNotFoundError:
         raise GraphscopeError(f"{path}: there is no such file.") from None
     except (OSError, ValueError) as error:
-        raise GraphscopeError(f"{path}: cannot read it ({one_line(error)}).") from None
+        raise GraphscopeError(f"{path}: cannot read it ({brief_error(error)}).") from None
 
 
 def is_inside(path: Path, folder: Path) -> bool:
@@ -47,7 +47,7 @@ def is_inside(path: Path, folder: Path) -> bool:
 
 
 def is_lfs_pointer(path: Path) -> bool:
-    return os.path.isfile(path) and read_bytes(path, len(LFS_START)) == LFS_START
+    return os.path.isfile(path) and read_bytes(path, len(LFS_PREFIX)) == LFS_PREFIX
 
 
 def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
@@ -57,7 +57,7 @@ def refuse_overwrite(path: Path, sources: Iterable[Path]) -> None:
 
 
 @contextmanager
-def undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
+def undo_on_failure(undo: Callable[[], None]) -> Iterator[None]:
     """Call `undo` if the block raises, or if the process exits inside it.
 
     A process that is stuck in a runtime can only exit, and never unwinds.
@@ -73,7 +73,7 @@ def undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open `path` for writing, such that the file appears there only once it is complete."""
     # Renaming over a device, a pipe or a link would replace it instead of writing to it.
     direct = os.path.exists(path) and not os.path.isfile(path)
@@ -84,11 +84,11 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        with undone_on_failure(lambda: partial.unlink(missing_ok=True)):
+        with undo_on_failure(lambda: partial.unlink(missing_ok=True)):
             with partial.open("wb") as file:
                 if target.exists():
                     shutil.copymode(target, partial)
                 yield file
             partial.replace(target)
     except OSError as error:
-        raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
+        raise GraphscopeError(f"{path}: cannot write it ({brief_error(error)}).") from None

@@ -10,6 +10,6 @@ MAX_TENSOR_BYTES = 64 << 30
 MAX_FILE_BYTES = 2 << 30  # protobuf's own; weights that are mapped from a file do not count
 
 
-def too_many_ops() -> str:
+def op_limit_message() -> str:
     """The error text for a model over MAX_OPS, to follow the file's name."""
     return f"it has more than {MAX_OPS:,} ops, which is the limit"

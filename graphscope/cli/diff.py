@@ -13,12 +13,12 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, chosen_format
 from graphscope.cli.output import (
-    deliver,
     json_bytes,
     page_bytes,
     refuse_binary_on_terminal,
-    traced,
-    working,
+    request_trace,
+    spinner_while,
+    write_output,
 )
 from graphscope.compare.comparison import compare_graphs
 from graphscope.compare.comparison_page import comparison_report, explain_comparison
@@ -39,7 +39,7 @@ from graphscope.text.spans import Span
 from graphscope.trace.model import Trace
 
 
-@shared.compiles()
+@shared.with_compile_options()
 def diff(
     request: Request,
     other: Annotated[
@@ -67,7 +67,7 @@ def diff(
         has_steps = all(each.is_trace and not _is_dot_file(Path(each.source)) for each in requests)
         compare = _compare_traces if has_steps else _compare_graphs
         raise typer.Exit(compare(requests, file_format, output))
-    with traced(request) as trace:
+    with request_trace(request) as trace:
         last = trace.position(at)
         first = _default_start(trace, at) if start is None else trace.position(start)
         if first > last:
@@ -84,7 +84,7 @@ def diff(
             data = page_bytes(_changes_page(trace, frame, first, last, near), output)
         else:
             data = render_image(frame_to_dot(frame, "ops", near), file_format, trace.source.name)
-        deliver(data, output, trace.source.files)
+        write_output(data, output, trace.source.files)
 
 
 def _is_dot_file(path: Path) -> bool:
@@ -93,11 +93,11 @@ def _is_dot_file(path: Path) -> bool:
 
 def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
     """Write how two models or DOT files differ, and return the exit code."""
-    if requests[0].options.given() or requests[0].compiler or requests[0].weights:
+    if requests[0].options.changed_names() or requests[0].compiler or requests[0].weights:
         raise GraphscopeError(
             "diff A B compares the graphs as they are, so it takes no compile options or --weights."
         )
-    with working("Comparing"):
+    with spinner_while("Comparing"):
         graphs = [each.trace().at("end") if each.is_trace else each.graph() for each in requests]
         found = compare_graphs(*map(with_types, graphs))
     if file_format == "json":
@@ -109,7 +109,7 @@ def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path 
     else:
         frame = Frame(found.overlay(), found.matching.old)
         data = render_image(frame_to_dot(frame), file_format, graphs[1].source.name)
-    deliver(data, output, [file for graph in graphs for file in graph.source.files])
+    write_output(data, output, [file for graph in graphs for file in graph.source.files])
     return int(not found.same)
 
 
@@ -123,7 +123,7 @@ def _compare_traces(requests: Sequence[Request], file_format: str, output: Path 
     explain_divergence(page, [each.source for each in requests], traces, found)
     as_json = file_format == "json"
     data = json_bytes(divergence_report(traces, found)) if as_json else page_bytes(page, output)
-    deliver(data, output, [file for trace in traces for file in trace.source.files])
+    write_output(data, output, [file for trace in traces for file in trace.source.files])
     return int(found is not None)
 
 
@@ -138,7 +138,7 @@ def _default_start(trace: Trace, at: str) -> int:
 
 def _changes_page(trace: Trace, frame: Frame, first: int, last: int, near: Sequence[Op]) -> Page:
     """Describe and draw what changed between two positions."""
-    page = Page(list_limit=None if frame.diff.rewrites else 20)
+    page = Page(list_limit=None if frame.diff.changes_ops else 20)
     if frame.step is not None:
         run = trace.pass_of(last)
         page.row(Span(f"step {last} ({run.name}:{last - run.offset})", "soft"))
@@ -149,7 +149,7 @@ def _changes_page(trace: Trace, frame: Frame, first: int, last: int, near: Seque
         explain_other_changes(page, trace, frame)
         if len(page.blocks) == 1:
             page.row(Span("Nothing changed."))
-    if near or frame.diff.rewrites:
+    if near or frame.diff.changes_ops:
         page.gap()
         page.figure(list(frame_to_lines(frame, "ops", near)))
     return page

@@ -10,30 +10,30 @@ from typing import Annotated, Literal
 
 import typer
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, chosen_format, require_file
 from graphscope.cli.output import (
-    deliver,
     json_bytes,
     note,
     refuse_binary_on_terminal,
+    request_trace,
     text_bytes,
-    traced,
+    write_output,
 )
 from graphscope.describe.json_reports import graph_report
 from graphscope.draw.graphviz.images import render_image
-from graphscope.draw.render import frame_to_dot, frame_to_lines, keys_around
+from graphscope.draw.render import frame_to_dot, frame_to_lines, op_ids_around
 from graphscope.draw.scene.frame import Frame
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
-from graphscope.ir.types import plural
 from graphscope.request.sources import Request, save
 from graphscope.trace.model import Trace
-from graphscope.trace.query import standing_for
+from graphscope.trace.query import find_stand_in
 
 
-@shared.compiles(default_source=True)
+@shared.with_compile_options(default_source=True)
 def dump(
     request: Request,
     dot: shared.Dot = False,
@@ -64,7 +64,7 @@ def dump(
     if file_format == "onnx" and (around or view != "ops"):
         raise GraphscopeError("--onnx writes the whole model, so it takes no --around or --view.")
     refuse_binary_on_terminal(file_format, output)
-    with traced(request) as trace:
+    with request_trace(request) as trace:
         writer = _Dumper(trace, file_format, view, around)
         if each and output is not None:
             writer.write_each(_numbered_files(trace, each, trace.position(at)), output)
@@ -108,7 +108,7 @@ class _Dumper:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise GraphscopeError(
-                f"{folder}: cannot make the folder ({one_line(error)})."
+                f"{folder}: cannot make the folder ({brief_error(error)})."
             ) from None
         for path, at in files.items():
             self.write(at, path)
@@ -122,21 +122,21 @@ class _Dumper:
         if self.file_format == "onnx" and output is not None:
             save(graph, output)
             return
-        near = standing_for(self.trace, graph, self.around) if self.around else []
-        deliver(self.render(graph, near, output), output, graph.source.files)
+        near = find_stand_in(self.trace, graph, self.around) if self.around else []
+        write_output(self.render(graph, near, output), output, graph.source.files)
 
     def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
         """The bytes of a graph in this format, cut to the surroundings of `near` if given."""
-        frame = Frame.still(graph)
+        frame = Frame.of_graph(graph)
         if self.file_format == "onnx":
-            from graphscope.formats.onnx.writer import exported_model, needs_external_data
+            from graphscope.formats.onnx.writer import export_model, needs_external_data
 
             if needs_external_data(graph):
                 raise GraphscopeError("the model is too large for one file, so name one with -o.")
-            return bytes(exported_model(graph).SerializeToString())
+            return bytes(export_model(graph).SerializeToString())
         if self.file_format == "json":
             return json_bytes(
-                graph_report(self.trace, frame, keys_around(frame, near) if near else None)
+                graph_report(self.trace, frame, op_ids_around(frame, near) if near else None)
             )
         if self.file_format == "text":
             return text_bytes(frame_to_lines(frame, self.view, near), output)

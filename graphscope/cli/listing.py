@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from graphscope.backends import choose_backends
-from graphscope.backends.catalogue import manner, supported_kinds
+from graphscope.backends.catalogue import execution_unit, supported_kinds
 from graphscope.cli import options as shared
-from graphscope.cli.output import deliver, json_bytes, text_bytes, working
+from graphscope.cli.output import json_bytes, spinner_while, text_bytes, write_output
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import known_backends, plan
 from graphscope.compiler.plugin_files import load_plugin
@@ -40,18 +40,18 @@ def listing(
     json: shared.Json = False,
 ) -> None:
     """List what is available."""
-    with working(f"Listing {what}", shown=False):
+    with spinner_while(f"Listing {what}", shown=False):
         plugins = [load_plugin(path) for path in dict.fromkeys(plugin or ())]
         rows = _LISTS[what](Options(backends=backend or [], plugins=plugins, freeze=True))
     if json:
-        deliver(json_bytes({"schema": SCHEMA, what: rows}))
+        write_output(json_bytes({"schema": SCHEMA, what: rows}))
         return
     for row in (row for row in rows if "how" in row):
         how = row.pop("how")
         row["backends"] = [f"{n} ({how[n]})" if n in how else n for n in row["backends"]]
     cells = [[_cell(key, value) for key, value in row.items()] for row in rows]
     (page := Page()).table([[Span(name, "text!"), *rest] for name, *rest in cells])
-    deliver(text_bytes(TerminalText(sys.maxsize, page).lines))  # a description is never cut
+    write_output(text_bytes(TerminalText(sys.maxsize, page).lines))  # a description is never cut
 
 
 def _cell(key: str, value: Any) -> str:
@@ -85,7 +85,7 @@ def _ops(options: Options) -> _Rows:
     support: dict[str, dict[str, str | None]] = {}
     for each in _selected_backends(options):
         for kind in supported_kinds(each):
-            support.setdefault(kind, {})[each.name] = manner(each, kind)
+            support.setdefault(kind, {})[each.name] = execution_unit(each, kind)
     return [
         {"name": kind, "layers": list(LAYER_TYPES.get(kind, ())), "backends": list(notes)}
         | {"how": {name: note for name, note in notes.items() if note}}

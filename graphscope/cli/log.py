@@ -8,21 +8,21 @@ from typing import Annotated
 
 import typer
 
+from graphscope.base.wording import printable
 from graphscope.cli import options as shared
-from graphscope.cli.output import deliver, json_bytes, note, text_bytes, traced
+from graphscope.cli.output import json_bytes, note, request_trace, text_bytes, write_output
 from graphscope.describe.json_reports import log_report
 from graphscope.describe.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
 from graphscope.ir.decisions import traceback_of
-from graphscope.ir.names import printable
 from graphscope.ir.steps import Step
 from graphscope.request.sources import Request
 from graphscope.text.spans import Line, Span, line_width
 from graphscope.trace.model import Trace
-from graphscope.trace.query import ops_named, ops_of
+from graphscope.trace.query import ops_in_step, ops_named
 from graphscope.trace.sections import PassRun
 
 
-@shared.compiles()
+@shared.with_compile_options()
 def log(
     request: Request,
     pass_name: Annotated[
@@ -34,7 +34,7 @@ def log(
     json: shared.Json = False,
 ) -> None:
     """List the passes and their steps."""
-    with traced(request) as trace:
+    with request_trace(request) as trace:
         wanted = {each.id for each in ops_named(trace, op)} if op else None
 
         def is_wanted(step: Step) -> bool:
@@ -43,19 +43,21 @@ def log(
             if wanted is None:
                 return True
             written = (change.key for change in step.changes if change.table == "op")
-            return not wanted.isdisjoint([*(each.id for each in ops_of(trace, step)), *written])
+            return not wanted.isdisjoint(
+                [*(each.id for each in ops_in_step(trace, step)), *written]
+            )
 
         runs = [trace.find_pass(pass_name)] if pass_name else trace.passes
         passes = [(run, list(filter(is_wanted, run.steps))) for run in runs]
-        if timing and not request.is_ours:
+        if timing and not request.uses_our_compiler:
             note(f"{request.source}: only our own compiler is timed, and a trace holds no times.")
         if json:
-            deliver(json_bytes(log_report(trace, passes, timing)))
+            write_output(json_bytes(log_report(trace, passes, timing)))
             return
         shown = [(run, steps) for run, steps in passes if steps or not (refused or op)]
         if not shown and (refused or op):
             note("no step matches.")
-        deliver(text_bytes(_log_lines(trace, shown, timing)))
+        write_output(text_bytes(_log_lines(trace, shown, timing)))
 
 
 def _log_lines(

@@ -20,7 +20,7 @@ from graphscope.cli.shape_specs import parse_shapes
 from graphscope.compiler.options import Options
 from graphscope.external.adapters import COMPILERS
 from graphscope.ir.graph import Graph
-from graphscope.request.code_files import own_files
+from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = (
@@ -186,7 +186,7 @@ def _parse_numbers(option: str, spec: str) -> tuple[str, list[float]]:
     raise GraphscopeError(f"{option} takes INPUT=0.5, or INPUT=104,117,123, not {spec!r}.")
 
 
-def compiles(
+def with_compile_options(
     *, default_source: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Decorate a verb, so that its Request parameter becomes SOURCE and the compile options."""
@@ -206,7 +206,9 @@ def compiles(
             request = _build_request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
             if (output := arguments.get("output")) and output != STDOUT:
                 named = (request.source, request.weights, arguments.get("other"))
-                refuse_overwrite(output, [*(Path(n) for n in named if n), *own_files(request)])
+                refuse_overwrite(
+                    output, [*(Path(n) for n in named if n), *plugin_and_profile_files(request)]
+                )
             verb(request, **arguments)
 
         parameters = [source, *own, *shared]

@@ -13,10 +13,10 @@ from typing import Any
 
 from rich.color import ColorSystem
 
-from graphscope.base.errors import CompileError, GraphscopeError, one_line
-from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.base.errors import CompileError, GraphscopeError, brief_error
+from graphscope.base.files import atomic_write, refuse_overwrite
+from graphscope.base.wording import printable
 from graphscope.ir.decisions import INFER, is_built_in
-from graphscope.ir.names import printable
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.text.palette import ANSI
@@ -31,7 +31,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def working(text: str, *, shown: bool = True) -> Iterator[None]:
+def spinner_while(text: str, *, shown: bool = True) -> Iterator[None]:
     """Show a spinner on a terminal's stderr. What a plugin prints meanwhile goes there too."""
     if not (shown and sys.stderr.isatty()):
         with redirect_stdout(sys.stderr):
@@ -49,9 +49,9 @@ def working(text: str, *, shown: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def traced(request: Request) -> Iterator[Trace]:
+def request_trace(request: Request) -> Iterator[Trace]:
     """Give a request's trace. If its compilation failed, raise once the verb has used it."""
-    with working(f"Compiling {request.source}"):
+    with spinner_while(f"Compiling {request.source}"):
         trace = request.trace()
     if trace.status == "unfinished":
         place = f", in pass {trace.passes[-1].name}" if trace.passes else ""
@@ -97,11 +97,11 @@ def text_bytes(lines: Iterable[Line], output: Path | None = None) -> bytes:
     return "".join(f"{row.rstrip()}\n" for row in painted).encode()
 
 
-def deliver(data: bytes, output: Path | None = None, sources: Iterable[Path] = ()) -> None:
+def write_output(data: bytes, output: Path | None = None, sources: Iterable[Path] = ()) -> None:
     """Write data to a file that is none of `sources`, or else to stdout."""
     if output is not None:
         refuse_overwrite(output, sources)
-        with whole_file(output) as file:
+        with atomic_write(output) as file:
             file.write(data)
         return
     try:
@@ -111,7 +111,7 @@ def deliver(data: bytes, output: Path | None = None, sources: Iterable[Path] = (
         # Python would fail again as it flushes at exit. `| head` has simply seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
-            raise GraphscopeError(f"cannot write to stdout ({one_line(error)}).") from None
+            raise GraphscopeError(f"cannot write to stdout ({brief_error(error)}).") from None
 
 
 def refuse_binary_on_terminal(file_format: str, output: Path | None) -> None:

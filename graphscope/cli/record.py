@@ -10,20 +10,20 @@ from typing import Annotated
 import typer
 
 from graphscope.base.errors import CompileError, GraphscopeError
+from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file, suits
-from graphscope.cli.output import note, traced, working
+from graphscope.cli.output import note, request_trace, spinner_while
 from graphscope.compiler.driver import run_passes
 from graphscope.compiler.observer import Observer
 from graphscope.ir.steps import Step
-from graphscope.ir.types import plural
 from graphscope.request.sources import Request
 from graphscope.trace.file.reader import is_trace
 from graphscope.trace.file.weights import weights_folder
-from graphscope.trace.file.writer import trace_file
+from graphscope.trace.file.writer import open_trace_writer
 
 
-@shared.compiles()
+@shared.with_compile_options()
 def record(
     request: Request,
     output: Annotated[
@@ -49,23 +49,23 @@ def record(
         )
     if os.path.isfile(request.source) and is_trace(Path(request.source)):
         raise GraphscopeError(f"{request.source}: this is a trace already; give its model.")
-    if not request.is_ours:
+    if not request.uses_our_compiler:
         if pdb_at is not None:
             raise GraphscopeError("--pdb-at stops in a pass of ours, and these steps are inferred.")
-        with traced(request) as trace, working(f"Writing {output}"):
+        with request_trace(request) as trace, spinner_while(f"Writing {output}"):
             trace.save(output)
         return note(f"wrote {plural(len(trace.steps), 'step')} to {output}.")
     counter = _StepCounter()
     if pdb_at is not None:
-        with working(f"Compiling {request.source}"):
+        with spinner_while(f"Compiling {request.source}"):
             trial_run = request.trace()  # a compilation is the same every time
         counter.stop_at = max(1, trial_run.position(pdb_at))
-    with working(f"Reading {request.source}"):
+    with spinner_while(f"Reading {request.source}"):
         graph, pipeline = request.graph(), request.pipeline
     failure = None
     with (
-        trace_file(output, graph) as writer,
-        working(f"Recording {request.source}", shown=pdb_at is None),
+        open_trace_writer(output, graph) as writer,
+        spinner_while(f"Recording {request.source}", shown=pdb_at is None),
     ):
         try:
             run_passes(graph, pipeline, [writer, counter])

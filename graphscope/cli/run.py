@@ -11,21 +11,21 @@ from typing import Annotated
 import typer
 
 from graphscope.base.errors import GraphscopeError, RunError
-from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, format_by_suffix, parse_destination
-from graphscope.cli.output import deliver, note, page_bytes, working
+from graphscope.cli.output import note, page_bytes, spinner_while, write_output
 from graphscope.ir.types import Array
-from graphscope.request.inputs.matching import files_of, read_feeds
+from graphscope.request.inputs.matching import possible_input_files, read_feeds
 from graphscope.request.inputs.seeded import seeded_feeds, with_advice_on_inputs
-from graphscope.request.output_files import flattened, write_npy, write_npz
+from graphscope.request.output_files import flatten_outputs, write_npy, write_npz
 from graphscope.request.sources import Request
-from graphscope.run.page import explain_run, type_of
-from graphscope.run.profile import profile
+from graphscope.run.page import explain_run, format_array_type
+from graphscope.run.profile import profile_islands
 from graphscope.text.page import Page
 
 
-@shared.compiles()
+@shared.with_compile_options()
 def run(
     request: Request,
     inputs: shared.Inputs = None,
@@ -48,23 +48,25 @@ def run(
     file_format = format_by_suffix(output, ("npz", "npy")) or "npz"
     if output == STDOUT and sys.stdout.isatty():
         raise GraphscopeError("-o - writes an .npz, so redirect it to a file or a pipe.")
-    with working(f"Compiling {request.source}"):
+    with spinner_while(f"Compiling {request.source}"):
         program = request.program(at)
     graph = program.graph
     if output is not None and output != STDOUT:
-        refuse_overwrite(output, [*graph.source.files, *files_of(inputs or ())])
+        refuse_overwrite(output, [*graph.source.files, *possible_input_files(inputs or ())])
     feeds = read_feeds(graph, inputs) if inputs else seeded_feeds(graph)
     if feeds and not inputs:
-        described = ", ".join(f"{name} ({type_of(data)})" for name, data in feeds.items())
+        described = ", ".join(f"{name} ({format_array_type(data)})" for name, data in feeds.items())
         note(f"no --inputs were given, so these are seeded: {described}.")
-    with working(f"Running {request.source}"):
+    with spinner_while(f"Running {request.source}"):
         try:
-            results, costs = profile(program, feeds) if profiled else (program.run(feeds), [])
+            results, costs = (
+                profile_islands(program, feeds) if profiled else (program.run(feeds), [])
+            )
         except RunError as error:
             if inputs or not feeds or request.options.shapes:
                 raise
             raise with_advice_on_inputs(error, graph, program.run) from None
-    flat = dict(flattened(results))
+    flat = dict(flatten_outputs(results))
     if output is not None:
         _save(flat, output, file_format)
     page = Page()
@@ -72,7 +74,7 @@ def run(
     if output == STDOUT:
         sys.stderr.buffer.write(page_bytes(page, output))
     else:
-        deliver(page_bytes(page))
+        write_output(page_bytes(page))
     for name, data in results.items():
         if data is None or (isinstance(data, list | dict) and not data):
             note(f"output {name!r} is empty.")
@@ -82,13 +84,13 @@ def _save(arrays: Mapping[str, Array], output: Path, file_format: str) -> None:
     """Write a run's outputs as an .npz or an .npy, or as an .npz to stdout."""
     if output == STDOUT:
         write_npz(arrays, buffer := io.BytesIO(), output)
-        return deliver(buffer.getvalue())
+        return write_output(buffer.getvalue())
     if file_format == "npy" and len(arrays) != 1:
         raise GraphscopeError(
             f"{output}: an .npy holds one array, and the model gives {len(arrays)}; name an .npz, "
             "or choose one with --output TENSOR."
         )
-    with whole_file(output) as file:
+    with atomic_write(output) as file:
         if file_format == "npy":
             write_npy(next(iter(arrays.values())), file)
         else:

@@ -12,7 +12,7 @@ import typer
 
 from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.cli import options as shared
-from graphscope.cli.output import working
+from graphscope.cli.output import spinner_while
 from graphscope.lessons.lesson import Lesson, load_lesson
 from graphscope.request.inputs.matching import match_inputs, read_feeds
 from graphscope.request.sources import Request
@@ -26,7 +26,7 @@ _Theme = Annotated[
 ]
 
 
-@shared.compiles(default_source=True)
+@shared.with_compile_options(default_source=True)
 def tui(
     request: Request,
     at: Annotated[
@@ -71,8 +71,10 @@ def _open_tui(
     with closing(Recording(request)) as recording:
         from graphscope_tui.app import GraphscopeApp  # while the child starts
 
-        with working(f"Opening {request.source}"):
-            trace = (recording.opened() if at in (None, "start") else recording.wait()).trace
+        with spinner_while(f"Opening {request.source}"):
+            trace = (
+                recording.wait_until_open() if at in (None, "start") else recording.wait()
+            ).trace
         if inputs:  # with --shape or --uint8, the first graph's input types are yet to change
             retyped = request.options.shapes or request.options.uint8
             (match_inputs if retyped else read_feeds)(recording.index.graph_at(0), inputs)

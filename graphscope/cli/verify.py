@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file
-from graphscope.cli.output import deliver, json_bytes, note, page_bytes, working
-from graphscope.ir.types import plural
+from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
 from graphscope.request.command_line import command_for
-from graphscope.request.inputs.matching import files_of
+from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.verify.bug_report import check_report_folder, write_bug_report
@@ -23,7 +23,7 @@ from graphscope.verify.reference import VerifySettings
 from graphscope.verify.verification import Verification
 
 
-@shared.compiles()
+@shared.with_compile_options()
 def verify(
     request: Request,
     inputs: shared.Inputs = None,
@@ -52,17 +52,17 @@ def verify(
         raise GraphscopeError("--anonymise applies to what --reduce DIR writes, so add that.")
     require_file(reduce, "--reduce writes a folder")
     if reduce is not None:
-        sources = [Path(request.source), Path(against or ""), *files_of(inputs or ())]
+        sources = [Path(request.source), Path(against or ""), *possible_input_files(inputs or ())]
         check_report_folder(reduce, sources)
     if not inputs:
         note("no --inputs were given, so they are seeded.")
     with Verification(request, inputs or (), against, VerifySettings(rtol, atol)) as job:
         try:
-            with working(f"Verifying {request.source}"):
+            with spinner_while(f"Verifying {request.source}"):
                 job.run()
-            deliver(json_bytes(finding_json(job.finding)) if json else _render_verdict(job))
+            write_output(json_bytes(finding_json(job.finding)) if json else _render_verdict(job))
             if reduce is not None and job.finding:
-                with working(f"Reducing {request.source}"):
+                with spinner_while(f"Reducing {request.source}"):
                     job.suspect.reduce(job.finding, job.baseline)
         except KeyboardInterrupt:
             # An anonymous report needs more runs, and a plain one must not take its place.
@@ -89,7 +89,7 @@ def _write_report(job: Verification, folder: Path, anonymous: bool) -> None:
     """Write the bug report, if there is a reduced case, and tell the user what it holds."""
     if job.finding is None or job.finding.smallest_case is None:
         return note(f"there is nothing to reduce, so {folder} was not written.")
-    with working(f"Writing {folder}"):
+    with spinner_while(f"Writing {folder}"):
         revealed = write_bug_report(folder, job.suspect, job.finding, anonymous=anonymous)
     size = plural(len(job.finding.smallest_case.nodes), "op")
     note(f"wrote a model of {size} to {folder}, with its inputs, test_repro.py and report.md.")

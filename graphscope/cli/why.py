@@ -8,13 +8,13 @@ import typer
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
-from graphscope.cli.output import deliver, json_bytes, page_bytes, traced, working
+from graphscope.cli.output import json_bytes, page_bytes, request_trace, spinner_while, write_output
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.why.questions import why_apart, why_model, why_op
 
 
-@shared.compiles()
+@shared.with_compile_options()
 def why(
     request: Request,
     op: Annotated[
@@ -29,13 +29,13 @@ def why(
     """Explain the islands and what would make fewer; or one op; or why two ops are apart."""
     if rule is not None and (op is None or other is not None):
         raise GraphscopeError("--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`.")
-    with traced(request) as trace:
+    with request_trace(request) as trace:
         page = Page(list_limit=20)
-        with working(f"Looking into {request.source}"):
+        with spinner_while(f"Looking into {request.source}"):
             if op is None:
                 report = why_model(page, request, trace)
             elif other is None:
                 report = why_op(page, request, trace, op, rule)
             else:
                 report = why_apart(page, trace, op, other)
-        deliver(json_bytes(report()) if json else page_bytes(page))
+        write_output(json_bytes(report()) if json else page_bytes(page))

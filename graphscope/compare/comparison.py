@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphscope.base.errors import WeightsError
+from graphscope.base.wording import plural
 from graphscope.compare.matching import Matching, match
 from graphscope.compare.op_signatures import data_key, explicit_attributes, required_inputs
 from graphscope.compare.patcher import GraphPatcher
@@ -19,7 +20,6 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import INPUT, ROOT, Op
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import plural
 from graphscope.ops.dialects import is_drawing
 
 
@@ -90,7 +90,7 @@ def compare_graphs(old: Graph, new: Graph) -> Comparison:
 
 def _island_edits(matching: Matching) -> Iterator[OpEdit]:
     """Yield an edit for each op that shares its island with other ops than before."""
-    old, new = IslandModel(matching.old).of_op, IslandModel(matching.new).of_op
+    old, new = IslandModel(matching.old).island_of, IslandModel(matching.new).island_of
     homes = [(now, old.get(was), new.get(now)) for now, was in matching.ops.items()]
     links = {(a, b) for _, a, b in homes}
     olds, news = Counter(a for a, _ in links), Counter(b for _, b in links)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphscope.base.wording import plural
 from graphscope.compare.comparison import Comparison, OpEdit
 from graphscope.describe.json_reports import SCHEMA
-from graphscope.describe.ops import format_attr, list_ops, writer_name
+from graphscope.describe.ops import format_attr, list_ops, value_label
 from graphscope.ir.records import Op
-from graphscope.ir.types import format_type, plural
+from graphscope.ir.types import format_type
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 
@@ -81,5 +82,5 @@ def _edits_by_op(found: Comparison) -> list[tuple[Op, list[dict[str, str]]]]:
 def _format_edit(found: Comparison, edit: OpEdit) -> dict[str, str]:
     """Format an edit's two sides as text; an operand is named by its producer."""
     sides = (found.matching.old, edit.before), (found.matching.new, edit.after)
-    was, now = (writer_name(g, v) if edit.is_operand else format_attr(v) for g, v in sides)
+    was, now = (value_label(g, v) if edit.is_operand else format_attr(v) for g, v in sides)
     return {"what": edit.what, "before": was, "after": now}

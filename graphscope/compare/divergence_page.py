@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from graphscope.base.wording import plural
 from graphscope.compare.divergence import Divergence
 from graphscope.describe.json_reports import SCHEMA, step_report
 from graphscope.describe.summary import OUTCOME_SIGNS
 from graphscope.ir.decisions import placing_backend
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.types import plural
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.trace.model import Trace

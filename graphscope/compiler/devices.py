@@ -28,6 +28,6 @@ def device_passes(backends: Sequence[Backend]) -> Iterator[GraphPass]:
         yield choose_stages(hardware)
 
 
-def converts_at_its_edge(backend: Backend) -> bool:
+def has_own_precision(backend: Backend) -> bool:
     """Whether a backend computes in its own precision, and so converts its islands' inputs."""
     return isinstance(backend, Device) and backend.precision is not None

@@ -14,7 +14,7 @@ from graphscope.base.errors import CompileError, GraphscopeWarning, OptionError,
 from graphscope.compiler.builds import BuildCache
 from graphscope.compiler.observer import Observer
 from graphscope.compiler.option_checks import check_options
-from graphscope.compiler.options import ENDS, Options, PerInput, Shapes
+from graphscope.compiler.options import IO_OPTIONS, Options, PerInput, Shapes
 from graphscope.compiler.pass_runner import PassRunner
 from graphscope.compiler.pipeline import Pipeline, plan
 from graphscope.compiler.plugin_files import PluginSpec
@@ -53,10 +53,10 @@ def compile(
     """
     keywords = dict(locals())  # the parameters, which are fields of Options
     require_graph(keywords.pop("graph"), "compile")
-    return drive(graph, plan(Options(**keywords)))
+    return compile_pipeline(graph, plan(Options(**keywords)))
 
 
-def drive(
+def compile_pipeline(
     graph: Graph,
     pipeline: Pipeline,
     observers: Sequence[Observer] = (),
@@ -71,20 +71,20 @@ def drive(
         compiled,
         pipeline.backends,
         reshape=None if builds else partial(_compile_reshaped, graph, pipeline),
-        uint8_inputs=pipeline.byte_inputs(compiled),
+        uint8_inputs=pipeline.uint8_inputs(compiled),
         compile_for_uint8=partial(_compile_for_uint8, graph, pipeline),
         builds=builds,
     )
 
 
-def as_asked(graph: Graph, options: Options) -> Graph:
+def apply_io_options(graph: Graph, options: Options) -> Graph:
     """Apply only the options that change a model's inputs and outputs, and infer shapes.
 
     If none of those options is set, `graph` itself is returned.
     """
-    if not any(getattr(options, name) for name in ENDS):
+    if not any(getattr(options, name) for name in IO_OPTIONS):
         return graph
-    pipeline = plan(options.of_the_ends())
+    pipeline = plan(options.io_options())
     preparing = tuple(each for each in pipeline.passes if each.stage == "prepare")
     return run_passes(graph, replace(pipeline, passes=preparing))
 
@@ -146,13 +146,13 @@ def _compile_reshaped(
     It starts from the source, since any rewrite may have relied on the old sizes.
     """
     with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):  # shown once already
-        return drive(graph, pipeline.with_shapes(shapes), [_ShapeCheck()], builds)
+        return compile_pipeline(graph, pipeline.with_shapes(shapes), [_ShapeCheck()], builds)
 
 
 def _compile_for_uint8(graph: Graph, pipeline: Pipeline, names: Sequence[str]) -> Program:
     """Compile the source model again, to take uint8 for the named inputs."""
     with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-        return drive(graph, pipeline.with_uint8(names))
+        return compile_pipeline(graph, pipeline.with_uint8(names))
 
 
 class _ShapeCheck(Observer):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.errors import GraphscopeError, brief_error, did_you_mean
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Value
 from graphscope.ir.types import Shape, dtype_name, format_shape, is_tensor, numpy_dtype
@@ -24,7 +24,7 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[int, Any]:
     for name, op in nodes.items():
         value = graph.value(op.outputs[0])
         if name in inputs:
-            bound[value.id] = checked_input(f"{where}: input {name!r}", value, inputs[name])
+            bound[value.id] = convert_input(f"{where}: input {name!r}", value, inputs[name])
         elif "default" in op.attrs:
             if graph.is_used(value):
                 bound[value.id] = op.attrs["default"].array()
@@ -40,11 +40,11 @@ def check_input_names(graph: Graph, names: Iterable[str]) -> None:
     known = dict.fromkeys(op.name for op in graph.inputs())
     for name in names:
         if name not in known:
-            hint = suggestion(str(name), known)
+            hint = did_you_mean(str(name), known)
             raise GraphscopeError(f"{graph.source.name} has no input named {name!r}; {hint}")
 
 
-def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | None:
+def new_shapes(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | None:
     """Return the input shapes to recompile for, or None if the data fits the graph's own.
 
     Dynamic dimensions stay dynamic, and each static one takes the size that was fed.
@@ -60,7 +60,7 @@ def shapes_wanted(graph: Graph, bound: Mapping[int, Any]) -> dict[str, Shape] | 
     return shapes if differs else None
 
 
-def checked_input(what: str, value: Value, data: Any) -> Any:
+def convert_input(what: str, value: Value, data: Any) -> Any:
     """Convert the data fed for an input to an array, or raise if its dtype or rank is wrong.
 
     `what` names the input in messages. Data that is not a tensor is returned as it is.
@@ -74,7 +74,7 @@ def checked_input(what: str, value: Value, data: Any) -> Any:
         array = np.asarray(data, None if typed else numpy_dtype(value.dtype))
     except (TypeError, ValueError, OverflowError) as error:
         raise GraphscopeError(
-            f"{what} is not an array of {value.dtype}: {one_line(error)}."
+            f"{what} is not an array of {value.dtype}: {brief_error(error)}."
         ) from None
     if not typed and array.dtype.kind in "iu" and not np.array_equal(array, data):
         raise GraphscopeError(f"{what} must be {value.dtype}, so it takes only whole numbers.")

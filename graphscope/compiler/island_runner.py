@@ -35,7 +35,10 @@ class IslandRunner:
     build: IslandBuild | None = None
 
     def __post_init__(self) -> None:
-        self.reads, self.writes = self.model.reads(self.island), self.model.writes(self.island)
+        self.reads, self.writes = (
+            self.model.inputs_of(self.island),
+            self.model.outputs_of(self.island),
+        )
 
     def run(self, live: Mapping[int, Any]) -> dict[int, Any]:
         """Run the island on the live values, and return those that it writes. Both are by id."""

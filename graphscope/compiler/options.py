@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends import BackendSpec
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.limits import MAX_RANK
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.ir.types import Dim, Shape
@@ -21,7 +21,7 @@ from graphscope.plugin import Backend, Plugin
 
 Shapes = Mapping[str, Sequence[Dim]]
 PerInput = Mapping[str, float | Sequence[float]]
-ENDS = ("outputs", "shapes", "mean", "scale", "uint8", "freeze")
+IO_OPTIONS = ("outputs", "shapes", "mean", "scale", "uint8", "freeze")
 _LISTS: dict[str, tuple[Any, str]] = {  # what each may hold, as a type and in words
     "backends": (str | os.PathLike | Backend, "names, paths or Backends"),
     "plugins": (str | os.PathLike | Plugin, "Plugins or paths"),
@@ -62,13 +62,13 @@ class Options:
             if not all(word and isinstance(word, str) for word in words):
                 raise GraphscopeError(f"{name} takes a dict of names, as in {name}={example}.")
         if str(self.fusion) not in STRATEGIES:
-            hint = suggestion(str(self.fusion), STRATEGIES)
+            hint = did_you_mean(str(self.fusion), STRATEGIES)
             raise GraphscopeError(f"{self.fusion!r} is not a fusion strategy; {hint}")
         self.input_shapes()
-        self.numbers("mean")
-        self.numbers("scale")
+        self.per_channel("mean")
+        self.per_channel("scale")
 
-    def numbers(self, option: str) -> dict[str, tuple[float, ...]]:
+    def per_channel(self, option: str) -> dict[str, tuple[float, ...]]:
         """Return the `mean` or `scale` option: for each input, one number or one per channel."""
         try:
             given = getattr(self, option) or {}  # an array raises ValueError here
@@ -80,14 +80,14 @@ class Options:
         example = f"{option}={{'data': [1, 2, 3]}}"
         raise GraphscopeError(f"{option} takes finite numbers by input, as in {example}.")
 
-    def given(self) -> list[str]:
+    def changed_names(self) -> list[str]:
         """Return the names of the options that are not at their defaults."""
         defaults = {field.name: field.default or None for field in fields(self)}
         return [name for name in defaults if (getattr(self, name) or None) != defaults[name]]
 
-    def of_the_ends(self) -> Options:
+    def io_options(self) -> Options:
         """Return only the options that change the model's inputs and outputs."""
-        return Options(**{name: getattr(self, name) for name in ENDS})
+        return Options(**{name: getattr(self, name) for name in IO_OPTIONS})
 
     def added_kinds(self) -> dict[str, list[str]]:
         """Parse `support` into the kinds of op that it adds to each backend."""
@@ -118,7 +118,7 @@ class Options:
             "islands": dict(self.islands or {}),
             "shapes": {name: list(shape) for name, shape in self.input_shapes().items()},
             "outputs": list(self.outputs),
-            **{option: self.numbers(option) for option in ("mean", "scale")},
+            **{option: self.per_channel(option) for option in ("mean", "scale")},
             "uint8": list(self.uint8),
             "fusion": self.fusion,
             "freeze": self.freeze,

@@ -11,8 +11,8 @@ from graphscope.backends import builtin_backends, choose_backends, custom
 from graphscope.backends.built_in import BuiltInBackend
 from graphscope.backends.custom import CustomKernels
 from graphscope.backends.what_if import with_extra_kinds
-from graphscope.base.errors import GraphscopeError, suggestion
-from graphscope.compiler.devices import DEVICE_PASSES, converts_at_its_edge, device_passes
+from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.compiler.devices import DEVICE_PASSES, device_passes, has_own_precision
 from graphscope.compiler.options import Options
 from graphscope.compiler.plugin_files import load_plugin
 from graphscope.ir.graph import Graph
@@ -31,7 +31,7 @@ from graphscope.rewrite.pattern import all_kinds
 from graphscope.rewrite.rules import Rule, RuleSet
 from graphscope.rewrite.worklist import rewrite_all
 
-ASKED_FOR = (SET_SHAPES, "set-outputs", "preprocess", "take-bytes")  # these run first
+IO_PASSES = (SET_SHAPES, "set-outputs", "preprocess", "take-bytes")  # these run first
 _Named = TypeVar("_Named", bound=Rule | GraphPass | Backend)
 
 
@@ -51,16 +51,16 @@ class Pipeline:
         options = replace(self.options, shapes=shapes)
         return replace(self, options=options, passes=(set_shapes(shapes), *rest))
 
-    def byte_inputs(self, graph: Graph) -> list[str]:
+    def uint8_inputs(self, graph: Graph) -> list[str]:
         """Return the float32 inputs that may be fed as uint8, since a pass converts them anyway."""
         prepared = {*(self.options.mean or ()), *(self.options.scale or ())}
-        converted = any(map(converts_at_its_edge, self.backends))
+        converted = any(map(has_own_precision, self.backends))
         floats = (op for op in graph.inputs() if graph.value(op.outputs[0]).dtype == "float32")
         return [op.name for op in floats if converted or op.name in prepared]
 
     def with_uint8(self, names: Sequence[str]) -> Pipeline:
         """Return a copy that makes the named inputs uint8."""
-        count = len([*takewhile(lambda each: each.name in ASKED_FOR, self.passes)])
+        count = len([*takewhile(lambda each: each.name in IO_PASSES, self.passes)])
         return replace(self, passes=(*self.passes[:count], take_uint8(names), *self.passes[count:]))
 
 
@@ -96,7 +96,7 @@ def plan(options: Options) -> Pipeline:
     if options.uint8:
         passes.insert(0, take_uint8(options.uint8))
     if options.mean or options.scale:
-        passes.insert(0, preprocess(options.numbers("mean"), options.numbers("scale")))
+        passes.insert(0, preprocess(options.per_channel("mean"), options.per_channel("scale")))
     if options.outputs:
         passes.insert(0, set_outputs(options.outputs))
     pipeline = Pipeline(options, tuple(passes), tuple(backends), tuple(rules), tuple(plugins))
@@ -124,7 +124,7 @@ def _resolve_backends(
     chosen = {each.name: each for each in (*named.values(), *offered)}
     for name, kinds in options.added_kinds().items():
         if name not in chosen:
-            hint = suggestion(name, chosen)
+            hint = did_you_mean(name, chosen)
             raise GraphscopeError(f"--support names {name!r}, which is no backend in use; {hint}")
         chosen[name] = with_extra_kinds(chosen[name], kinds)
     chosen = {name: kernels.extend(each) if kernels else each for name, each in chosen.items()}
@@ -173,12 +173,12 @@ def _override(builtin: Sequence[_Named], own: Sequence[_Named], what: str) -> li
 def _check_disabled(disable: Sequence[str], names: Sequence[str]) -> None:
     """Raise if `disable` holds an unknown name, or a pass that an option asked for."""
     for name in disable:
-        if name in ASKED_FOR:
+        if name in IO_PASSES:
             raise GraphscopeError(
                 f"cannot disable {name!r}; leave out the option that asks for it."
             )
         if name not in names:
-            hint = suggestion(name, names)
+            hint = did_you_mean(name, names)
             raise GraphscopeError(
                 f"cannot disable {name!r}, which is no stage, pass or rule; {hint}"
             )

@@ -9,7 +9,7 @@ import traceback
 import types
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.errors import GraphscopeError, brief_error, did_you_mean
 from graphscope.base.files import read_bytes
 from graphscope.plugin import Plugin
 from graphscope_samples import PLUGINS
@@ -24,7 +24,7 @@ def load_plugin(spec: PluginSpec) -> Plugin:
     path = Path(spec)
     if (name := os.fspath(spec)).startswith("sample:"):
         if (key := name.removeprefix("sample:")) not in PLUGINS:
-            raise GraphscopeError(f"{name}: there is no such plugin; {suggestion(key, PLUGINS)}")
+            raise GraphscopeError(f"{name}: there is no such plugin; {did_you_mean(key, PLUGINS)}")
         path = PLUGINS[key]
     source, file = read_bytes(path), str(path.resolve())
     # dataclasses looks a class's module up by name, and the file may be called json.py.
@@ -47,7 +47,7 @@ def load_plugin(spec: PluginSpec) -> Plugin:
 def _describe_load_error(path: Path, file: str, error: BaseException) -> str:
     """Write the message for a plugin file that raised, with the line at fault."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-    cause = one_line(error)
+    cause = brief_error(error)
     if isinstance(error, SyntaxError) and error.filename == file:
         lines, cause = [error.lineno], error.msg
     if not isinstance(error, GraphscopeError):

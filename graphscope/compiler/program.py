@@ -15,7 +15,7 @@ from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.backends.onnxruntime.threads import islands_with_pools
 from graphscope.base.errors import GraphscopeError, ShapeError
 from graphscope.compiler.builds import BuildCache
-from graphscope.compiler.inputs import bind_inputs, shapes_wanted
+from graphscope.compiler.inputs import bind_inputs, new_shapes
 from graphscope.compiler.island_runner import IslandRunner
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.graph import Graph
@@ -23,7 +23,7 @@ from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import Shape, format_shape
 from graphscope.ops.dialects import require_model
-from graphscope.ops.runtime.batches import join_items, split_items
+from graphscope.ops.runtime.batches import join_item_outputs, split_into_items
 from graphscope.ops.schema import schema_of
 from graphscope.passes.assign import assign_backends
 from graphscope.passes.fusion import fuse_islands
@@ -88,11 +88,11 @@ class Program:
         if names and self._for_uint8:
             return self._variant(names, partial(self._for_uint8, names)).run_with(inputs, run)
         whole = bind_inputs(graph, inputs)
-        items = [bind_inputs(graph, item) for item in split_items(graph, inputs)]
-        if shapes_wanted(graph, items[0]) and (shapes := shapes_wanted(graph, whole)):
+        items = [bind_inputs(graph, item) for item in split_into_items(graph, inputs)]
+        if new_shapes(graph, items[0]) and (shapes := new_shapes(graph, whole)):
             variant = self._variant(tuple(shapes.items()), partial(self._recompile, shapes))
             return variant.run_with(inputs, run)
-        return join_items(graph, [self._run_item(live, run) for live in items])
+        return join_item_outputs(graph, [self._run_item(live, run) for live in items])
 
     @cached_property
     def _runners(self) -> list[IslandRunner]:

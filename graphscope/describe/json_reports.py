@@ -13,11 +13,11 @@ from graphscope.ir.facts import DeviceStage
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.steps import CodePlace, Refusal, Step
+from graphscope.ir.steps import CodeLocation, Refusal, Step
 from graphscope.ops.dialects import is_drawing
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
-from graphscope.trace.query import ops_of
+from graphscope.trace.query import ops_in_step
 from graphscope.trace.sections import PassRun
 
 SCHEMA = 1
@@ -33,7 +33,7 @@ def graph_report(trace: Trace, frame: Frame, only: set[int] | None = None) -> di
     islands = model.in_execution_order()
     if only is not None:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
-    listed = [_op_report(graph, op, model.of_op.get(graph.outermost(op).id)) for op in ops]
+    listed = [_op_report(graph, op, model.island_of.get(graph.outermost(op).id)) for op in ops]
     for op, entry in zip(ops, listed, strict=True):
         if layers := source_layers(trace, op):
             entry["layers"] = [{"name": layer.name, "type": layer.type} for layer in layers]
@@ -135,7 +135,7 @@ def step_report(trace: Trace, step: Step) -> dict[str, Any]:
         "number": step.number,
         "name": step.name,
         "outcome": step.outcome,
-        "ops": [op.name for op in ops_of(trace, step)],
+        "ops": [op.name for op in ops_in_step(trace, step)],
         "reason": reason_report(step.reason),
         "veto": step.veto,
         "source": place_report(step.source),
@@ -150,6 +150,6 @@ def reason_report(reason: Refusal | None) -> dict[str, Any] | None:
     return {"code": reason.code, "text": reason.text} | traceback
 
 
-def place_report(place: CodePlace | None) -> dict[str, Any] | None:
+def place_report(place: CodeLocation | None) -> dict[str, Any] | None:
     """A place in source code as JSON."""
     return place and place._asdict()

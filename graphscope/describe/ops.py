@@ -8,16 +8,17 @@ from itertools import zip_longest
 from typing import Any
 
 from graphscope.base.errors import WeightsError
+from graphscope.base.wording import plural
 from graphscope.draw.scene.frame import Frame
 from graphscope.formats.dot.build import FAR_END, DotNode
-from graphscope.formats.dot.sketch import TEXT
-from graphscope.ir.facts import DeviceStage, PerItem, plain
+from graphscope.formats.dot.sketch import LABEL_TEXT
+from graphscope.ir.facts import DeviceStage, PerItem, to_plain_data
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Type, byte_size, format_type, plural
+from graphscope.ir.types import Type, byte_size, format_type
 from graphscope.ops.dialects import LOOPS_TO, dialect_of, is_drawing
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, join_first, pad
@@ -30,7 +31,7 @@ _LONGEST_KIND = 18  # characters that fit beside a name
 _SLOW_TO_SCAN = 500  # ops; a larger island's inputs and outputs would slow every key press
 
 
-def writer_name(graph: Graph, value: int | None) -> str:
+def value_label(graph: Graph, value: int | None) -> str:
     """Name a value as people know it: by its producer, as in `conv1` or `split:1`."""
     if value is None:
         return "nothing"
@@ -110,7 +111,7 @@ def format_attr(value: Any) -> str:
     if isinstance(value, Tensor):
         if len(value.shape) < 2 and value.size <= 8 and (byte_size(value.type) or 0) <= 64:
             with suppress(WeightsError):
-                data = format_attr(plain(value.array()))
+                data = format_attr(to_plain_data(value.array()))
                 return f"{format_type(Type(value.dtype))} {data}"
         return format_type(value.type)
     if isinstance(value, tuple):
@@ -140,7 +141,7 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
     for end in (reader for reader in readers if FAR_END in reader.attrs):
         page.field("back to", end.attrs[FAR_END])
     explain_layers(page, trace, op)
-    if island := frame.model.of_op.get(op.id):
+    if island := frame.model.island_of.get(op.id):
         page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
         _explain_backend(page, trace, frame, island)
     if stage := stage_phrase(graph, op):
@@ -157,7 +158,7 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
             page.paragraph(line)
     _list_values(page, graph, op, "operands", op.inputs)
     _list_values(page, graph, op, "results", op.outputs)
-    hidden = (*dialect.hidden_attributes, *[TEXT] * bool(node))
+    hidden = (*dialect.hidden_attributes, *[LABEL_TEXT] * bool(node))
     if op.computes and (names := [name for name in op.attrs if name not in hidden]):
         page.heading("attributes")
         for name in names:
@@ -211,8 +212,8 @@ def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -
     _explain_backend(page, trace, frame, island)
     if len(island.ops) > _SLOW_TO_SCAN:
         return
-    for label, values_of in (("reads", frame.model.reads), ("writes", frame.model.writes)):
-        names = [writer_name(frame.graph, value) for value in values_of(island)]
+    for label, values_of in (("reads", frame.model.inputs_of), ("writes", frame.model.outputs_of)):
+        names = [value_label(frame.graph, value) for value in values_of(island)]
         more = f" and {len(names) - 6} more" if len(names) > 6 else ""
         page.field(label, ", ".join(names[:6]) + more or "nothing")
 
@@ -230,7 +231,7 @@ def backend_phrase(trace: Trace, backend: str) -> str:
     return f"{backend} (a profile, computed by {host})" if host else backend
 
 
-def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
+def explain_loaded_model(page: Page, trace: Trace, graph: Graph) -> None:
     """Write the page for step 0: the model as loaded, the first keys to press and the backends."""
     page.title("As loaded", "text")
     nested = len(graph.ops()) - len(graph.ops(ROOT))
@@ -262,7 +263,7 @@ def explain_start(page: Page, trace: Trace, graph: Graph) -> None:
 
 def _operand_name(graph: Graph, value: int | None) -> str:
     """Name a value by its producer, after ◇ if it is a constant."""
-    return "◇" * (graph.constant(value) is not None) + writer_name(graph, value)
+    return "◇" * (graph.constant(value) is not None) + value_label(graph, value)
 
 
 def _kind_width(ops: Sequence[Op]) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 
+from graphscope.base.wording import plural
 from graphscope.describe.ops import (
     backend_phrase,
     explain_island,
@@ -14,7 +15,7 @@ from graphscope.describe.ops import (
     list_changes,
     list_ops,
     stage_phrase,
-    writer_name,
+    value_label,
 )
 from graphscope.describe.summary import merge_label
 from graphscope.draw.scene.frame import Frame
@@ -24,7 +25,7 @@ from graphscope.ir.decisions import (
     MergeAttempt,
     as_assignment,
     as_merge,
-    is_staging,
+    is_device_staging,
     traceback_of,
 )
 from graphscope.ir.facts import UNSUPPORTED, Affinity
@@ -32,11 +33,11 @@ from graphscope.ir.island_paths import Hop
 from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.records import CONSTANT
 from graphscope.ir.steps import Step
-from graphscope.ir.types import format_type, plural
+from graphscope.ir.types import format_type
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_rule_step, ops_of
+from graphscope.trace.query import is_rule_step, ops_in_step
 
 
 def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
@@ -54,11 +55,11 @@ def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         page.title("✗ Refused", "bad", merge_label(merge) if merge else step.name)
         page.paragraph(_as_sentence(step.reason.text))
         page.heading("where")
-        list_ops(page, ops_of(trace, step))
+        list_ops(page, ops_in_step(trace, step))
         _explain_purpose(page, trace, step)
-    elif is_staging(step):
+    elif is_device_staging(step):
         _explain_staging(page, trace, frame, step)
-    elif frame.diff.rewrites:
+    elif frame.diff.changes_ops:
         _explain_rewrite(page, trace, frame, step)
     else:
         page.title("✓ Applied", "good", step.name)
@@ -86,7 +87,7 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
     if diff.retyped:
         page.paragraph(f"New types for {plural(len(diff.retyped), 'value')}:")
     for _, value in page.limited(diff.retyped):
-        name = Span(f"{writer_name(frame.graph, value.id):<9} ", "soft")
+        name = Span(f"{value_label(frame.graph, value.id):<9} ", "soft")
         page.row(name, Span(format_type(value.type)), elastic=0)
 
 
@@ -157,7 +158,7 @@ def _explain_rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None
 
 def _explain_assignment(page: Page, trace: Trace, step: Step, assignment: Assignment) -> None:
     """Write which backend took or declined a step's ops."""
-    backend, ops = assignment.backend, ops_of(trace, step)
+    backend, ops = assignment.backend, ops_in_step(trace, step)
     if step.reason is not None:
         page.title("✗ Declined", "bad", f"by {backend}")
         page.paragraph(f"{step.reason.text}, so the next backend is asked.")
@@ -177,7 +178,7 @@ def _explain_assignment(page: Page, trace: Trace, step: Step, assignment: Assign
 
 def _explain_staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
     """Write which unit of their device a step put its ops on."""
-    ops = ops_of(trace, step)
+    ops = ops_in_step(trace, step)
     page.title("✓ Staged", "good", plural(len(ops), "op"))
     page.field("stage", stage_phrase(frame.graph, ops[0]) or "")
     page.heading("where")
@@ -187,7 +188,7 @@ def _explain_staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None
 
 def _explain_merge(page: Page, trace: Trace, frame: Frame, merge: MergeAttempt) -> None:
     """Write which two islands were merged, the checks that they passed, and the result."""
-    island = frame.model.of_op[merge.consumer]
+    island = frame.model.island_of[merge.consumer]
     page.title("✓ Merged", "good", f"{merge_label(merge)} → {island.label}")
     producer, consumer = frame.graph.op(merge.producer), frame.graph.op(merge.consumer)
     page.field("via", f"{producer.name} → {consumer.name}")
@@ -209,7 +210,7 @@ def _explain_slots(page: Page, frame: Frame, island: LiveIsland) -> None:
     """Write, for each value between two merged islands, whether it still leaves the island."""
     page.heading("slots between them")
     for value in page.limited(frame.values_between_parts):
-        slot, name = frame.model.slots.get(value), writer_name(frame.graph, value)
+        slot, name = frame.model.slots.get(value), value_label(frame.graph, value)
         if slot is None:
             page.paragraph(f"{name} dropped: only {island.label} reads it", lead=Span("- ", "bad"))
             continue
@@ -250,7 +251,7 @@ def _explain_cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
     page.table(rows, elastic=1)
     _explain_sweep(page, merge, "the pair is banned")
     page.heading("cause")
-    if blocker := next((hop for hop in frame.hops if not hop.island.is_like(home)), None):
+    if blocker := next((hop for hop in frame.hops if not hop.island.same_affinity(home)), None):
         _explain_blocker(page, frame, blocker, home)
     else:
         page.paragraph(f"{frame.hops[0].island.label} was refused a merge with its neighbours.")

@@ -8,18 +8,18 @@ from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
 
+from graphscope.base.wording import plural, printable
 from graphscope.draw.terminal.picture import short_backend
 from graphscope.ir.decisions import MergeAttempt, as_assignment, as_merge, placing_backend
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.islands import IslandModel, island_label
-from graphscope.ir.names import printable, short_kind
+from graphscope.ir.names import short_kind
 from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step
-from graphscope.ir.types import plural
 from graphscope.text.palette import backend_hue
 from graphscope.text.spans import Line, Span
 from graphscope.trace.model import Trace
-from graphscope.trace.query import op_counts, ops_of
+from graphscope.trace.query import count_removed_and_added, ops_in_step
 from graphscope.trace.sections import PassRun
 
 OUTCOME_SIGNS = {
@@ -29,7 +29,7 @@ OUTCOME_SIGNS = {
 }
 
 
-class Summary(NamedTuple):
+class StepSummary(NamedTuple):
     """A step in one line: what it did, to what, and with what result."""
 
     action: str
@@ -38,7 +38,7 @@ class Summary(NamedTuple):
     subject_ink: str = "soft"
 
 
-class Summaries:
+class SummaryCache:
     """A cache of a trace's summaries: `of_step(number)` and `of_pass(run)`.
 
     A step or a pass can concern every op of the model, so making one can be slow.
@@ -59,7 +59,7 @@ class Summaries:
         return self._passes[key]
 
 
-def summarize_step(trace: Trace, step: Step) -> Summary:
+def summarize_step(trace: Trace, step: Step) -> StepSummary:
     """Describe a step in one line."""
     backend = printable(placing_backend(step) or "")
     code = [Span(printable(step.reason.code), "bad")] if step.reason else None
@@ -68,23 +68,23 @@ def summarize_step(trace: Trace, step: Step) -> Summary:
         place = [*trace.header.backends, backend].index(backend)
         sweep = "" if merge.sweep is None else f"#{merge.sweep} "
         label = printable(sweep + merge_label(merge))
-        return Summary(label, short_backend(backend), code or size, backend_hue(backend, place))
+        return StepSummary(label, short_backend(backend), code or size, backend_hue(backend, place))
     if as_assignment(step) and step.reason is None:
         who = "nobody" if backend == UNSUPPORTED else backend
-        return Summary(f"{who} takes", "", [Span(plural(len(step.about), "op"), "wire")])
-    ops = ops_of(trace, step)
+        return StepSummary(f"{who} takes", "", [Span(plural(len(step.about), "op"), "wire")])
+    ops = ops_in_step(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
     if as_assignment(step):
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
-        return Summary(f"{backend}: no {', '.join(kinds)}", "", count)
+        return StepSummary(f"{backend}: no {', '.join(kinds)}", "", count)
     name = printable(_inferred_label(step) if trace.pass_of(step.number).inferred else step.name)
     subject = printable(ops[0].name) if ops else ""
-    removed, added = op_counts([step])
+    removed, added = count_removed_and_added([step])
     if code or removed or added:
-        return Summary(name, subject, code or _format_op_counts(removed, added))
+        return StepSummary(name, subject, code or _format_op_counts(removed, added))
     if not ops:
-        return Summary(name, "", [Span(plural(len(step.changes), "value"), "wire")])
-    return Summary(name, backend or (subject if len(ops) == 1 else ""), count)
+        return StepSummary(name, "", [Span(plural(len(step.changes), "value"), "wire")])
+    return StepSummary(name, backend or (subject if len(ops) == 1 else ""), count)
 
 
 def _inferred_label(step: Step) -> str:
@@ -93,7 +93,9 @@ def _inferred_label(step: Step) -> str:
     kinds = [short_kind(op.kind) for op in made if op.computes]
     if kinds:
         return f"→ {max(kinds, key=kinds.count)}"
-    return "failed" if step.reason else "remove" if any(op_counts([step])) else "change"
+    return (
+        "failed" if step.reason else "remove" if any(count_removed_and_added([step])) else "change"
+    )
 
 
 def merge_label(merge: MergeAttempt) -> str:
@@ -111,10 +113,10 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
     if assignments := [s for s in run.steps if as_assignment(s) and s.outcome == "applied"]:
         return [Span(f"{len(assignments)} used", "wire")]
     changes = [change for step in run.steps for change in step.changes if change.table == "island"]
-    if changes and not any(op_counts(run.steps)):
+    if changes and not any(count_removed_and_added(run.steps)):
         before, after = _island_counts(trace, run, changes)
         return [Span(f"{before} → {after}", "wire")]
-    removed, added = op_counts(run.steps)
+    removed, added = count_removed_and_added(run.steps)
     text = f"{added - removed:+}" if removed != added else plural(len(run.steps), "step")
     return [Span(text, "wire")]
 
@@ -130,7 +132,7 @@ def _island_counts(trace: Trace, run: PassRun, changes: Sequence[Change]) -> tup
     else:  # each op with a backend is an island, and counting those needs no replay
         before = sum(len(s.about) for s in earlier if as_assignment(s) and s.outcome == "applied")
         since = dropwhile(lambda step: not as_assignment(step), earlier)
-        removed, added = op_counts(step for step in since if not as_assignment(step))
+        removed, added = count_removed_and_added(step for step in since if not as_assignment(step))
         before += added - removed
     return before, before - sum(len(merge.parts) - 1 for merge in made)
 

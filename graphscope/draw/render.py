@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.base.wording import printable
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.island_scene import island_scene
 from graphscope.draw.scene.ops_scene import ops_scene
 from graphscope.draw.scene.scene import Scene
-from graphscope.draw.scene.stubs import with_few_trunks
+from graphscope.draw.scene.stubs import cut_crowded_wires
 from graphscope.draw.terminal.lanes import Lanes
 from graphscope.draw.terminal.picture import Picture
 from graphscope.ir.graph import Graph, require_graph
-from graphscope.ir.names import printable
 from graphscope.ir.records import ROOT, Op
 from graphscope.text.spans import Line, Span
 
@@ -28,7 +28,7 @@ def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str
     `view` is `ops` or `islands`. `around` names an op, to keep only the rows near it.
     """
     require_graph(graph, "to_dot")
-    return frame_to_dot(Frame.still(graph), view, [graph.op(around)] if around else [])
+    return frame_to_dot(Frame.of_graph(graph), view, [graph.op(around)] if around else [])
 
 
 def frame_to_dot(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> str:
@@ -47,14 +47,14 @@ def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -
     for scene, _ in _build_scenes(frame, view, around):
         if scene.title:
             yield from ([], [Span(scene.title, "text!")])
-        boxes = None if view == "lanes" else with_few_trunks(scene)
+        boxes = None if view == "lanes" else cut_crowded_wires(scene)
         if boxes is not None and (breadth := boxes.breadth()) > _MAX_BREADTH:
             boxes = None
             yield [Span(f"{breadth:,} boxes would stand side by side, so these are lanes.", "soft")]
         yield from (Lanes(scene, spare=22) if boxes is None else Picture(boxes)).lines()
 
 
-def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
+def op_ids_around(frame: Frame, around: Sequence[Op]) -> set[int]:
     """The ids of the ops that a picture of the rows near these ops would show."""
     boxes = _build_scenes(frame, "ops", around)[0][0].boxes
     return {key for key, box in boxes.items() if box.role != "stub"}
@@ -63,12 +63,12 @@ def keys_around(frame: Frame, around: Sequence[Op]) -> set[int]:
 def _build_scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:
     """Build a view's scenes: the main one, then each body's with the id of the op that owns it."""
     if view not in VIEWS:
-        raise GraphscopeError(f"{view!r} is not a view; {suggestion(view, VIEWS)}")
+        raise GraphscopeError(f"{view!r} is not a view; {did_you_mean(view, VIEWS)}")
     graph = frame.graph
     if view == "islands":
         scene = island_scene(frame)
         outer = (graph.outermost(op) if op.body in graph.store.bodies else op for op in around)
-        keys = [scene.homes.get(op.id, op.id) for op in outer]
+        keys = [scene.box_of.get(op.id, op.id) for op in outer]
         return [(scene.around(keys, _ROWS_AROUND) if around else scene, None)]
     if around:
         body = next((op.body for op in around if op.body in graph.store.bodies), ROOT)

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from graphscope.base.errors import GraphscopeError, suggestion
-from graphscope.base.files import read_bytes, whole_file
+from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.base.files import atomic_write, read_bytes
 from graphscope.external.adapters import COMPILERS
 from graphscope.external.events import EVENT_TYPES, CompilerEvent
-from graphscope.formats import undecoded_name
+from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ir.tensor import Tensor
 from graphscope.ops.own import is_layer
@@ -29,7 +29,7 @@ serve_adapter({0.__name__}())
 """
 
 
-class ToolFailed(Exception):
+class ExternalCompilerFailed(Exception):
     """The external compiler raised, or its process died. `pass_name` is "" if it is not known."""
 
     def __init__(self, text: str, pass_name: str = "", *, crashed: bool = False) -> None:
@@ -37,15 +37,15 @@ class ToolFailed(Exception):
         self.pass_name, self.crashed = pass_name, crashed
 
 
-class Tool:
+class CompilerProcess:
     """An external compiler's adapter, served by a child process that restarts after a crash."""
 
     def __init__(self, name: str) -> None:
         if name not in COMPILERS:
-            hint = suggestion(str(name), COMPILERS)
+            hint = did_you_mean(str(name), COMPILERS)
             raise GraphscopeError(f"{name!r} is not a compiler that we can trace; {hint}")
-        self.compiler, self.name, self.version = COMPILERS[name], name, ""
-        self._child = ChildProcess(_CHILD.format(type(self.compiler)))  # it imports while we work
+        self.adapter, self.name, self.version = COMPILERS[name], name, ""
+        self._child = ChildProcess(_CHILD.format(type(self.adapter)))  # it imports while we work
         self.folder = self._child.folder
         self._files = itertools.count()
         self._is_ready = self._is_streaming = False
@@ -60,9 +60,9 @@ class Tool:
         """An unused path in the child's folder."""
         return self.folder / f"{next(self._files)}{suffix}"
 
-    def case_file(self, model: bytes) -> Path:
+    def write_case_file(self, model: bytes) -> Path:
         """Write a serialized model into the folder, over the last one, and return its path."""
-        with whole_file(path := self.folder / "case.onnx") as file:
+        with atomic_write(path := self.folder / "case.onnx") as file:
             file.write(model)
         return path
 
@@ -75,8 +75,8 @@ class Tool:
         from graphscope.ops.expansions import has_expansion
 
         # The compilers' Python bindings cannot return a name that is not UTF-8.
-        files = graph.source.files if as_loaded and not undecoded_name(graph) else ()
-        if files and files[0].suffix in self.compiler.reads:
+        files = graph.source.files if as_loaded and not find_undecoded_name(graph) else ()
+        if files and files[0].suffix in self.adapter.reads:
             if all(path == files[0].with_suffix(path.suffix) for path in files):
                 require_weights(graph)
                 return files[0].absolute()
@@ -94,17 +94,17 @@ class Tool:
         save_model(graph, path)
         return path
 
-    def ask(self, method: str, *arguments: Any) -> Any:
+    def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of the adapter in the child, and return its result or raise ToolFailed."""
         if self._is_streaming:  # events that nobody read would be taken for this reply
             self._restart()
-        self.started()
+        self.wait_until_ready()
         self._child.channel.put((method, *arguments))
         return self._receive()
 
     def events(self, model: Path) -> Iterator[CompilerEvent]:
         """Compile a model file, and yield the adapter's events as they arrive."""
-        reply = self.ask("events", model, self._new_path())
+        reply = self.call("events", model, self._new_path())
         while reply is not None:
             self._is_streaming = True
             yield EVENT_TYPES[reply[0]](*reply[1:])
@@ -127,13 +127,13 @@ class Tool:
         where = self.folder.parent
         return GraphscopeError(f"{where}: {self.name} cannot write there; {NO_ROOM_ADVICE}")
 
-    def started(self) -> None:
+    def wait_until_ready(self) -> None:
         """Wait until the child has imported the compiler, and set `version`; raise if it cannot."""
         if not self._is_ready:
             self._is_ready = True
             try:
                 self.version = self._receive()
-            except ToolFailed as failure:
+            except ExternalCompilerFailed as failure:
                 raise GraphscopeError(f"{self.name} does not start ({failure}).") from None
 
     def _restart(self) -> None:
@@ -149,23 +149,23 @@ class Tool:
             cause = self._child.wait().cause
             self.require_room()
             self._restart()
-            raise ToolFailed(f"its process died with {cause}", crashed=True) from None
+            raise ExternalCompilerFailed(f"its process died with {cause}", crashed=True) from None
         if status == "missing":
             raise GraphscopeError(
                 f"--with {self.name} needs a package that is not installed; "
-                f'run pip install "{self.compiler.requirement}".'
+                f'run pip install "{self.adapter.requirement}".'
             )
         if status == "cannot":
             raise GraphscopeError(
                 f"this version of {self.name} cannot be stepped, as {value}; "
-                f"{self.compiler.tested_version} can."
+                f"{self.adapter.tested_version} can."
             )
         if status == "failed":
             pass_name, text = value
             if any(os.strerror(number).lower() in text.lower() for number in _FULL):
                 raise self._no_room()
             self.require_room()
-            raise ToolFailed(text, pass_name)
+            raise ExternalCompilerFailed(text, pass_name)
         return value
 
 

@@ -9,9 +9,9 @@ from itertools import permutations
 from graphscope.base.errors import InvariantError
 from graphscope.external.events import AssignEvent, DecisionEvent, MergeEvent
 from graphscope.ir.decisions import ASSIGN, MERGE, MergeAttempt
-from graphscope.ir.facts import Affinity, fact_fields, plain
+from graphscope.ir.facts import Affinity, fact_fields, to_plain_data
 from graphscope.ir.graph import Graph
-from graphscope.ir.island_paths import detour, links_between
+from graphscope.ir.island_paths import find_indirect_path, links_between
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Change, Island, Op
 from graphscope.ir.steps import Refusal, Step
@@ -38,7 +38,7 @@ class DecisionApplier:
         about = tuple(op.id for op in ops)
         if isinstance(event, MergeEvent):
             return self._merge(Step(number, MERGE, "applied", about), ops)
-        details = plain({"backend": event.backend})
+        details = to_plain_data({"backend": event.backend})
         if isinstance(event, AssignEvent):
             changes = tuple(self._assign(op, event.backend) for op in ops)
             return Step(number, ASSIGN, "applied", about, changes, details=details)
@@ -61,9 +61,9 @@ class DecisionApplier:
     def _merge(self, step: Step, ops: Sequence[Op]) -> Step | None:
         """Complete a merge step about `ops`, and merge their islands unless it is refused."""
         model = self._model = self._model or IslandModel(self._graph)
-        if loose := [op.name for op in ops if op.id not in model.of_op]:
+        if loose := [op.name for op in ops if op.id not in model.island_of]:
             raise InvariantError(f"it tries to merge {loose[0]}, which has no backend")
-        islands = list(dict.fromkeys(model.of_op[op.id] for op in ops))
+        islands = list(dict.fromkeys(model.island_of[op.id] for op in ops))
         if len(islands) < 2:
             return None
         for pair in permutations(islands) if len(islands) == 2 else ():
@@ -77,18 +77,20 @@ class DecisionApplier:
         if step.reason is None:
             return replace(step, changes=(self._join(model, islands),))
         if step.reason.code == "cycle":
-            path = [each.id for each in detour(IslandModel(self._graph), *islands[:2]) or ()]
+            path = [
+                each.id for each in find_indirect_path(IslandModel(self._graph), *islands[:2]) or ()
+            ]
             return replace(step, reason=Refusal("cycle", step.reason.text, path=path))
         return step
 
     def _join(self, model: IslandModel, islands: Sequence[LiveIsland]) -> Change:
         """Make the islands one, with the largest one's number, in the graph and in `model`."""
         largest = max(islands, key=lambda island: len(island.ops))
-        if not all(map(largest.is_like, islands)):
+        if not all(map(largest.same_affinity, islands)):
             raise InvariantError("it merges islands that are on different backends")
         merged = Island(next(self._ids), largest.number, tuple(each.id for each in islands))
         moved = [op for each in islands if each is not largest for op in each.ops]
-        model.of_op.update((op.id, largest) for op in moved)
+        model.island_of.update((op.id, largest) for op in moved)
         largest.id = merged.id
         largest.ops += moved
         return self._graph.store.write("island", merged.id, merged)

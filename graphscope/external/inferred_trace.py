@@ -19,22 +19,24 @@ from graphscope.ir.records import Change
 from graphscope.ir.steps import Refusal, Step
 from graphscope.ops.inference.whole_graph import infer_graph
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 
 _Rewrite = tuple[tuple[int, ...], tuple[Change, ...]]  # a step's `about` and `changes`
 
 
-class InferredTrace:
+class TraceBuilder:
     """Builds `trace` a pass at a time. Ids are the first graph's, and then new ones."""
 
-    def __init__(self, first: Graph, header: Header) -> None:
+    def __init__(self, first: Graph, header: TraceHeader) -> None:
         self._graph = with_types(first)
         self.trace = Trace(self._graph, header)
         self._ids = itertools.count(first.store.first_free_id())
         self._pass_names = Namer()
         self._applier: DecisionApplier | None = None  # of the graph since the last snapshot
 
-    def add(self, name: str, snapshot: Graph | None, doc: str = "", *, keep: bool = False) -> bool:
+    def add_snapshot(
+        self, name: str, snapshot: Graph | None, doc: str = "", *, keep: bool = False
+    ) -> bool:
         """Add a pass with a step for each region where `snapshot` differs from the graph so far.
 
         Returns whether there was any. If not, the pass is recorded only with `keep`.

@@ -7,15 +7,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.base.files import is_inside
 from graphscope.compare.patcher import with_loaded_weights
-from graphscope.external.inferred_trace import InferredTrace
+from graphscope.external.inferred_trace import TraceBuilder
 from graphscope.formats import read_model
-from graphscope.formats.unsupported import SAVED_MODEL
+from graphscope.formats.unsupported import SAVED_MODEL_HINT
 from graphscope.ir.graph import Source
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 
 _SUFFIXES = (".dot", ".gv", ".onnx", ".xml")
 
@@ -29,11 +29,11 @@ def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
         first.store.write("op", op.id, with_loaded_weights(op))
     sources = list(first.source.files)
     first.source = Source(folder.resolve().name)
-    inferred = InferredTrace(first, Header({}, {}, {}))
+    inferred = TraceBuilder(first, TraceHeader({}, {}, {}))
     for path in files[1:]:
         snapshot = read_model(path)
         sources += snapshot.source.files
-        inferred.add(path.stem, snapshot, keep=all_passes)
+        inferred.add_snapshot(path.stem, snapshot, keep=all_passes)
     trace = inferred.finish()
     trace.source = replace(trace.source, files=tuple(sources))
     return trace
@@ -44,13 +44,13 @@ def _snapshots_in(folder: Path) -> list[Path]:
     try:
         visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
-        raise GraphscopeError(f"{folder}: cannot read it ({one_line(error)}).") from None
+        raise GraphscopeError(f"{folder}: cannot read it ({brief_error(error)}).") from None
     named = [path for path in visible if path.suffix.lower() in _SUFFIXES]
     if link := next((path for path in named if not is_inside(path, folder)), None):
         text = "it links to outside its folder, so it is not read; if you trust it, copy it in"
         raise GraphscopeError(f"{link}: {text}.")
     if any(path.name in ("saved_model.pb", "saved_model.pbtxt") for path in visible) and not named:
-        raise GraphscopeError(f"{folder}: this is {SAVED_MODEL}.")
+        raise GraphscopeError(f"{folder}: this is {SAVED_MODEL_HINT}.")
     if not (files := [path for path in named if not os.path.isdir(path)]):
         raise GraphscopeError(f"{folder}: the folder has no {', '.join(_SUFFIXES)} files.")
     return sorted(files, key=_natural_order)

@@ -7,16 +7,16 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import cast
 
-from graphscope.base.errors import GraphscopeError, InvariantError, one_line
-from graphscope.compiler.driver import as_asked
-from graphscope.compiler.options import ENDS, Options
-from graphscope.external.compiler_process import Tool, ToolFailed
+from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
+from graphscope.compiler.driver import apply_io_options
+from graphscope.compiler.options import IO_OPTIONS, Options
+from graphscope.external.compiler_process import CompilerProcess, ExternalCompilerFailed
 from graphscope.external.events import CompilerEvent, DecisionEvent, Snapshot
-from graphscope.external.inferred_trace import InferredTrace
+from graphscope.external.inferred_trace import TraceBuilder
 from graphscope.formats.dot import read_dot
 from graphscope.ir.graph import Graph, Source
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 
 
 def trace_compiler(
@@ -27,23 +27,27 @@ def trace_compiler(
     on_pass: Callable[[Trace], object] = id,
 ) -> Trace:
     """Start the external compiler with this name, and trace its run on `graph`."""
-    with Tool(name) as process:
-        return trace_tool(process, *handed_over(process, graph, options), all_passes, on_pass)
+    with CompilerProcess(name) as process:
+        return trace_process(
+            process, *prepare_model_file(process, graph, options), all_passes, on_pass
+        )
 
 
-def handed_over(process: Tool, graph: Graph, options: Options) -> tuple[Graph, Path]:
+def prepare_model_file(
+    process: CompilerProcess, graph: Graph, options: Options
+) -> tuple[Graph, Path]:
     """Apply the input and output options, and return the graph and a file of it to compile."""
-    if name := next((name for name in options.given() if name not in ENDS), None):
+    if name := next((name for name in options.changed_names() if name not in IO_OPTIONS), None):
         raise GraphscopeError(
             f"--with {process.name} takes the place of our compiler, so of its options only "
             f"--shape, --output, --mean, --scale and --freeze apply, and not {name}."
         )
-    prepared = as_asked(graph, options)
+    prepared = apply_io_options(graph, options)
     return prepared, process.file_for(prepared, as_loaded=prepared is graph)
 
 
-def trace_tool(
-    process: Tool,
+def trace_process(
+    process: CompilerProcess,
     graph: Graph,
     model: Path,
     all_passes: bool = False,
@@ -53,14 +57,14 @@ def trace_tool(
 
     Passes that changed nothing are kept only with `all_passes`. A failure ends the trace.
     """
-    builder: InferredTrace | None = None
+    builder: TraceBuilder | None = None
 
-    def builder_from(first: Graph) -> InferredTrace:
+    def builder_from(first: Graph) -> TraceBuilder:
         """The builder, begun with this graph if there is none yet."""
         options = {"compiler": process.name, "compiler_version": process.version}
-        backends = dict.fromkeys(process.compiler.backends)
-        header = Header(options | process.compiler.header_options(), backends, {})
-        return builder or InferredTrace(first, header)
+        backends = dict.fromkeys(process.adapter.backends)
+        header = TraceHeader(options | process.adapter.header_options(), backends, {})
+        return builder or TraceBuilder(first, header)
 
     try:
         for _, group in groupby(process.events(model), _pass_key):
@@ -70,16 +74,18 @@ def trace_tool(
                 snapshot = _read_snapshot(process, event, graph.source)
                 builder = builder_from(snapshot if snapshot and not name else graph)
                 if name:
-                    builder.add(name, snapshot, event.note, keep=all_passes and name != "remaining")
+                    builder.add_snapshot(
+                        name, snapshot, event.note, keep=all_passes and name != "remaining"
+                    )
             else:
                 builder = builder_from(graph)
                 decisions = cast(Iterator[DecisionEvent], chain([event], group))  # noqa: B031
                 try:
                     builder.add_decisions(name, decisions)
                 except InvariantError as error:
-                    raise ToolFailed(str(error), name) from None
+                    raise ExternalCompilerFailed(str(error), name) from None
             on_pass(builder.trace)
-    except ToolFailed as failure:
+    except ExternalCompilerFailed as failure:
         if failure.pass_name == "loading":
             text = f"{process.name} does not load it, even unoptimised: {failure}"
             raise GraphscopeError(f"{graph.source.name}: {text}.") from None
@@ -93,7 +99,7 @@ def _pass_key(event: CompilerEvent) -> object:
     return object() if isinstance(event, Snapshot) else event.pass_name
 
 
-def _read_snapshot(process: Tool, snapshot: Snapshot, source: Source) -> Graph | None:
+def _read_snapshot(process: CompilerProcess, snapshot: Snapshot, source: Source) -> Graph | None:
     """Read a snapshot's file, if it has one, wholly into memory, since the file is about to go."""
     if not snapshot.file:
         return None
@@ -109,5 +115,7 @@ def _read_snapshot(process: Tool, snapshot: Snapshot, source: Source) -> Graph |
         return graph_from_model(parse_model(data, source.name), fileless)
     except GraphscopeError as error:
         process.require_room()
-        cause = one_line(error).removeprefix(f"{source.name}: ")
-        raise ToolFailed(f"it left an invalid model ({cause})", snapshot.pass_name) from None
+        cause = brief_error(error).removeprefix(f"{source.name}: ")
+        raise ExternalCompilerFailed(
+            f"it left an invalid model ({cause})", snapshot.pass_name
+        ) from None

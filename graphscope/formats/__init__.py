@@ -7,7 +7,7 @@ import re
 import warnings
 from pathlib import Path
 
-from graphscope.base.decoding import AS_BYTE_ESCAPES, SPELT_OUT_BYTE, decode_text
+from graphscope.base.decoding import AS_BYTE_ESCAPES, ESCAPED_BYTE_PATTERN, decode_text
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.files import read_bytes
 from graphscope.formats.unsupported import describe_by_signature, describe_unparsed
@@ -53,7 +53,7 @@ def read_model(path: Path, weights: Path | None = None) -> Graph:
     if description := describe_by_signature(data):
         raise GraphscopeError(f"{path}: {description}.")
     graph = _parse(data, Source(path.name, hashlib.sha256(data).hexdigest(), (path,)), weights)
-    if name := undecoded_name(graph):
+    if name := find_undecoded_name(graph):
         cause = "some names are not in the UTF-8 encoding, so their bytes are spelt out"
         warnings.warn(f"{path}: {cause}, as in {name[:60]}.", GraphscopeWarning, stacklevel=1)
     return graph
@@ -87,8 +87,10 @@ def _parse(data: bytes, source: Source, weights: Path | None) -> Graph:
     return graph_from_model(model, source, weights)
 
 
-def undecoded_name(graph: Graph) -> str | None:
+def find_undecoded_name(graph: Graph) -> str | None:
     """Return the first name or kind in which bytes that are not UTF-8 are spelt out, if any."""
     ops, values = graph.store.ops.values(), graph.store.values.values()
     names = [*(op.kind for op in ops), *(op.name for op in ops), *(v.name for v in values)]
-    return next((name for name in names if "\\" in name and re.search(SPELT_OUT_BYTE, name)), None)
+    return next(
+        (name for name in names if "\\" in name and re.search(ESCAPED_BYTE_PATTERN, name)), None
+    )

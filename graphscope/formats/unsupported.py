@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from graphscope.base.files import LFS_HINT, LFS_START
+from graphscope.base.files import LFS_HINT, LFS_PREFIX
 
 _TF2ONNX = "convert it with `python -m tf2onnx.convert {} --output model.onnx`"
 _FROM_PYTORCH = "load the model in PyTorch and export it with torch.onnx.export"
@@ -13,11 +13,11 @@ _FROM_KERAS = 'load it in Keras and call model.export("model.onnx", format="onnx
 _FROM_SOURCE = "give the model that it was made from, exported as ONNX"
 _UNPACK = "unpack it and give the model inside"
 _GRAPH_DEF = "a TensorFlow graph; " + _TF2ONNX.format("--graphdef FILE --inputs X:0 --outputs Y:0")
-SAVED_MODEL = "a TensorFlow SavedModel; " + _TF2ONNX.format("--saved-model FOLDER")
+SAVED_MODEL_HINT = "a TensorFlow SavedModel; " + _TF2ONNX.format("--saved-model FOLDER")
 
 # Each is matched at the start of the file. No file that we read begins in one of these ways.
 _BY_SIGNATURE = (
-    (re.escape(LFS_START), LFS_HINT),
+    (re.escape(LFS_PREFIX), LFS_HINT),
     (
         rb"...\0ORTM",
         "an ONNX Runtime .ort file, which cannot be converted back; give the .onnx file that it "
@@ -45,11 +45,11 @@ _BY_SIGNATURE = (
     (rb"7767517\s", f"an ncnn model; {_FROM_SOURCE}"),
     (rb"(?i:\s*<(!doctype html|html))", "a web page, not a model"),
     (rb"\s*node\s*\{\s*name:[^\n]*\s*op:", _GRAPH_DEF),
-    (rb"saved_model_schema_version:", SAVED_MODEL),
+    (rb"saved_model_schema_version:", SAVED_MODEL_HINT),
 )
 # Protobuf has no signature, so these are tried only on a file that is not ONNX.
 _BY_CONTENT = (
-    (rb"\x08\x01\x12.{1,5}\x0a", SAVED_MODEL),  # schema version 1, then a MetaGraphDef
+    (rb"\x08\x01\x12.{1,5}\x0a", SAVED_MODEL_HINT),  # schema version 1, then a MetaGraphDef
     (rb"\x0a.{1,5}\x0a.{1,300}\x12(\x0bPlaceholder|\x05Const|\x04NoOp)", _GRAPH_DEF),
 )
 _BY_SUFFIX = {

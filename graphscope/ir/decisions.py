@@ -71,7 +71,7 @@ def cycle_path(step: Step | None) -> tuple[int, ...]:
     return ()
 
 
-def is_staging(step: Step) -> bool:
+def is_device_staging(step: Step) -> bool:
     """Whether a step marks ops as a device's hardware or software stages."""
     return is_built_in(step, "hardware-stage", "software-stage") and bool(step.about)
 

@@ -50,19 +50,21 @@ class PerItem:
 def fact_fields(fact: Any) -> Mapping[str, Any]:
     """A fact as the graph stores it, which a trace can hold without the fact's class."""
     fields = dataclasses.fields(fact)
-    return MappingProxyType({field.name: plain(getattr(fact, field.name)) for field in fields})
+    return MappingProxyType(
+        {field.name: to_plain_data(getattr(fact, field.name)) for field in fields}
+    )
 
 
-def plain(data: Any) -> Any:
+def to_plain_data(data: Any) -> Any:
     """Convert `data` to immutable built-in types, which read back from a trace unchanged."""
     if data is None or type(data) in (str, int, bool, float):
         return data
     if isinstance(data, tuple | list):
-        return tuple([plain(item) for item in data])
+        return tuple([to_plain_data(item) for item in data])
     if isinstance(data, np.generic | np.ndarray):
-        return plain(data.tolist())
+        return to_plain_data(data.tolist())
     if isinstance(data, Mapping):
-        return MappingProxyType({str(key): plain(item) for key, item in data.items()})
+        return MappingProxyType({str(key): to_plain_data(item) for key, item in data.items()})
     if isinstance(data, set | frozenset):
-        return tuple(sorted((plain(item) for item in data), key=repr))
+        return tuple(sorted((to_plain_data(item) for item in data), key=repr))
     return str(data)

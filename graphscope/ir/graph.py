@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
 
-from graphscope.base.errors import GraphscopeError, InvariantError, suggestion
-from graphscope.ir.order import CycleError, topological
+from graphscope.base.errors import GraphscopeError, InvariantError, did_you_mean
+from graphscope.ir.order import CycleError, topological_sort
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Model, Op, Value
 from graphscope.ir.store import GraphStore
 from graphscope.ir.tensor import Tensor
@@ -60,7 +60,7 @@ class Graph:
             return ops[which]
         named = [op for op in ops.values() if op.name == which]
         if not named:
-            hint = suggestion(which, (op.name for op in self.ops()))
+            hint = did_you_mean(which, (op.name for op in self.ops()))
             raise GraphscopeError(f"{self.source.name} has no op named {which!r}: {hint}")
         return min(named, key=lambda op: (not op.computes, op.id))
 
@@ -165,7 +165,7 @@ class Graph:
                 for op in self.members(body)
             }
             try:
-                order = topological(sources, lambda op: (ops[op].computes, ops[op].rank))
+                order = topological_sort(sources, lambda op: (ops[op].computes, ops[op].rank))
             except CycleError as error:
                 names = [ops[op].name for op in error.cycle]
                 shown = names if len(names) <= 8 else [*names[:6], "...", names[-1]]

@@ -47,7 +47,7 @@ def check_same_type(graph: Graph, old: Value, new: Value) -> None:
         raise InvariantError(f"it would change the result of {name} from {was} to {now}")
 
 
-def checked_type(dtype: Any, shape: Any) -> Type:
+def validate_type(dtype: Any, shape: Any) -> Type:
     """Validate a dtype and shape that a plugin gave, and convert them to a Type."""
     try:
         if dtype is not None and "(" not in str(dtype) and dtype != "string":

@@ -55,13 +55,17 @@ def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> li
     targets = there.ops
     if len(targets) > _LARGE and len(here.ops) < len(targets):
         readers = (r for op in here.ops for value in op.outputs for r in model.graph.readers(value))
-        targets = list({op.id: op for op in readers if model.of_op.get(op.id) is there}.values())
+        targets = list(
+            {op.id: op for op in readers if model.island_of.get(op.id) is there}.values()
+        )
     reads = ((value, op) for op in targets for value in op.inputs if value is not None)
     links = (Link(value, model.graph.producer(value), op) for value, op in reads)
-    return [link for link in links if model.of_op.get(link.source.id) is here]
+    return [link for link in links if model.island_of.get(link.source.id) is here]
 
 
-def detour(model: IslandModel, first: LiveIsland, last: LiveIsland) -> list[LiveIsland] | None:
+def find_indirect_path(
+    model: IslandModel, first: LiveIsland, last: LiveIsland
+) -> list[LiveIsland] | None:
     """A shortest path from `first` to `last` through other islands, or None.
 
     A path through an island of another backend or user island is preferred to a shorter one that
@@ -75,7 +79,7 @@ def detour(model: IslandModel, first: LiveIsland, last: LiveIsland) -> list[Live
     for slot in model.slots.values():
         for reader, has_left in product(slot.readers, (False, True)):
             if slot.writer != last.id and ((slot.writer, has_left), reader) != (start, last.id):
-                leaves = not model.islands[reader].is_like(first)
+                leaves = not model.islands[reader].same_affinity(first)
                 paths.add_edge((slot.writer, has_left), (reader, has_left or leaves))
     tree = nx.bfs_tree(paths, start)  # of equally short paths, it keeps that of the earliest slots
     for end in ((last.id, True), (last.id, False)):
@@ -91,11 +95,11 @@ def _reachable_in_island(model: IslandModel, entry: Op) -> dict[int, Link | None
     a networkx graph of the whole island.
     """
     reached: dict[int, Link | None] = {entry.id: None}
-    queue, home = [entry], model.of_op[entry.id]
+    queue, home = [entry], model.island_of[entry.id]
     for op in queue:
         for value in (value for value in op.outputs if value is not None):
             for reader in model.graph.readers(value):
-                if reader.id not in reached and model.of_op.get(reader.id) is home:
+                if reader.id not in reached and model.island_of.get(reader.id) is home:
                     reached[reader.id] = Link(value, op, reader)
                     queue.append(reader)
     return reached

@@ -13,7 +13,7 @@ from functools import cached_property
 from graphscope.base.errors import InvariantError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.order import CycleError, topological
+from graphscope.ir.order import CycleError, topological_sort
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Island, Op
 
 
@@ -31,7 +31,7 @@ class LiveIsland:
     def label(self) -> str:
         return island_label(self.number)
 
-    def is_like(self, other: LiveIsland) -> bool:
+    def same_affinity(self, other: LiveIsland) -> bool:
         """Whether both have the same backend and the same user-island tag, as a merge needs."""
         return (self.backend, self.tag) == (other.backend, other.tag)
 
@@ -69,7 +69,7 @@ class IslandModel:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.islands: dict[int, LiveIsland] = {}
-        self.of_op: dict[int, LiveIsland] = {}
+        self.island_of: dict[int, LiveIsland] = {}
         merges: dict[int, Island] = graph.store.islands
         roots: dict[int, Island] = {}
         for key in sorted(merges, reverse=True):  # a merge is younger than its parts
@@ -84,7 +84,7 @@ class IslandModel:
             if key not in self.islands:
                 self.islands[key] = LiveIsland(key, number, affinity.backend, affinity.tag)
             self.islands[key].ops.append(op)
-            self.of_op[op.id] = self.islands[key]
+            self.island_of[op.id] = self.islands[key]
 
     @cached_property
     def backends(self) -> dict[str, int]:
@@ -98,24 +98,24 @@ class IslandModel:
     def slots(self) -> dict[int, Slot]:
         """The slot of each value at an island's boundary, by value id."""
         values = (value for op in self.graph.nodes(ROOT) for value in op.outputs)
-        return {slot.value: slot for slot in map(self._slot, values) if slot}
+        return {slot.value: slot for slot in map(self.slot_for, values) if slot}
 
-    def _slot(self, value: int | None) -> Slot | None:
+    def slot_for(self, value: int | None) -> Slot | None:
         """The value's slot, or None if it is a constant or is read only inside its own island."""
         if value is None:
             return None
         writer = self.graph.producer(value)
-        island = self.of_op.get(writer.id)
+        island = self.island_of.get(writer.id)
         if island is None and not writer.is_a(INPUT):
             return None
         readers = self.graph.readers(value)
-        outside = [r for r in readers if not island or self.of_op.get(r.id) is not island]
+        outside = [r for r in readers if not island or self.island_of.get(r.id) is not island]
         if readers and not outside:
             return None
         reads = tuple(
-            self.of_op[reader.id].id
+            self.island_of[reader.id].id
             for reader in outside
-            if reader.id in self.of_op
+            if reader.id in self.island_of
             for operand in reader.inputs
             if operand == value
         )
@@ -132,17 +132,17 @@ class IslandModel:
                 pending += merges[key].parts
         return ops
 
-    def reads(self, island: LiveIsland) -> list[int]:
+    def inputs_of(self, island: LiveIsland) -> list[int]:
         """The values that an island needs from outside, in order of first use."""
         values = dict.fromkeys(v for op in island.ops for v in op.inputs if v is not None)
         writers = ((value, self.graph.producer(value)) for value in values)
         return [
             value
             for value, writer in writers
-            if writer.is_a(INPUT) or self.of_op.get(writer.id, island).id != island.id
+            if writer.is_a(INPUT) or self.island_of.get(writer.id, island).id != island.id
         ]
 
-    def writes(self, island: LiveIsland) -> list[int]:
+    def outputs_of(self, island: LiveIsland) -> list[int]:
         """The values of an island that something outside it reads."""
         slots = (self.slots.get(v) for op in island.ops for v in op.outputs if v is not None)
         return [slot.value for slot in slots if slot and (slot.readers or slot.is_output)]
@@ -156,7 +156,7 @@ class IslandModel:
                     producers[reader].append(slot.writer)
         position = {key: index for index, key in enumerate(self.islands)}
         try:
-            return [self.islands[key] for key in topological(producers, position.__getitem__)]
+            return [self.islands[key] for key in topological_sort(producers, position.__getitem__)]
         except CycleError as error:
             labels = [self.islands[key].label for key in error.cycle]
             path = " → ".join([*labels, labels[0]])
@@ -164,7 +164,9 @@ class IslandModel:
 
     def extract(self, island: LiveIsland) -> Graph:
         """One island as an ordinary graph, whose inputs and outputs are named by `slot_name`."""
-        part = extract(self.graph, island.ops, self.reads(island), self.writes(island))
+        part = extract_subgraph(
+            self.graph, island.ops, self.inputs_of(island), self.outputs_of(island)
+        )
         facts = self.graph.store.facts
         for key in ((op, kind) for kind in self._backend_fact_kinds for op in part.store.ops):
             if key in facts:
@@ -185,7 +187,9 @@ def slot_name(value: int) -> str:
     return f"slot{value}"
 
 
-def extract(graph: Graph, ops: Iterable[Op], inputs: list[int], outputs: list[int]) -> Graph:
+def extract_subgraph(
+    graph: Graph, ops: Iterable[Op], inputs: list[int], outputs: list[int]
+) -> Graph:
     """Copy these ops and their bodies into a new graph with the given input and output values.
 
     The constants that they read are copied too, unless they are among `inputs`.

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-Pairs = tuple[tuple[str, str], ...]
+StringPairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +18,8 @@ class Metadata:
     """The descriptive fields of one ONNX message. Each kind of message has only some of them."""
 
     doc_string: str = ""
-    props: Pairs = ()
-    attribute_docs: Pairs = ()  # of a node
+    props: StringPairs = ()
+    attribute_docs: StringPairs = ()  # of a node
     denotation: str = ""  # of a value's type
     dim_denotations: tuple[str, ...] = ()
     # Of a value: each parameter's role, its tensor's name, and the Tensor if it is an initializer.
@@ -28,7 +28,7 @@ class Metadata:
     model_version: int = 0
 
 
-def merged(sources: Iterable[Metadata | None]) -> Metadata | None:
+def merge_metadata(sources: Iterable[Metadata | None]) -> Metadata | None:
     """Combine doc strings and properties. Where sources disagree, the first one wins."""
     present = [source for source in sources if source is not None]
     if len(present) < 2:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphscope.base.wording import printable as printable
-
 _SHORT_KINDS = {
     "AveragePool": "AvgPool",
     "BatchNormalization": "BatchNorm",

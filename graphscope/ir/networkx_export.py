@@ -20,7 +20,7 @@ def to_networkx(graph: Graph) -> networkx.MultiDiGraph:
     import networkx
 
     require_graph(graph, "to_networkx")
-    result, islands = networkx.MultiDiGraph(), IslandModel(graph).of_op
+    result, islands = networkx.MultiDiGraph(), IslandModel(graph).island_of
     for op in graph.ops():
         island = islands.get(graph.outermost(op).id)
         backend, number = (island.backend, island.number) if island else (None, None)

@@ -15,7 +15,9 @@ class CycleError(Exception):
         self.cycle = cycle
 
 
-def topological(predecessors: Mapping[int, Sequence[int]], key: Callable[[int], Any]) -> list[int]:
+def topological_sort(
+    predecessors: Mapping[int, Sequence[int]], key: Callable[[int], Any]
+) -> list[int]:
     """Sort the nodes so that each follows its predecessors; on a tie the lowest key goes first."""
     successors: dict[int, list[int]] = {node: [] for node in predecessors}
     for node, sources in predecessors.items():

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from graphscope.ir.facts import plain
+from graphscope.ir.facts import to_plain_data
 from graphscope.ir.records import NO_ATTRS, Change
 
 Outcome: TypeAlias = Literal["applied", "refused", "failed"]
@@ -23,10 +23,10 @@ class Refusal:
     def __init__(self, code: str, text: str, /, **details: Any) -> None:
         object.__setattr__(self, "code", str(code))
         object.__setattr__(self, "text", str(text))
-        object.__setattr__(self, "details", plain(details))
+        object.__setattr__(self, "details", to_plain_data(details))
 
 
-class CodePlace(NamedTuple):
+class CodeLocation(NamedTuple):
     """The file and line of a rule or a pass. `file` holds no folder of the machine that ran it."""
 
     file: str
@@ -50,5 +50,5 @@ class Step:
     changes: tuple[Change, ...] = ()
     reason: Refusal | None = None
     details: Mapping[str, Any] = field(default_factory=lambda: NO_ATTRS)
-    source: CodePlace | None = None
+    source: CodeLocation | None = None
     veto: str | None = None  # what forbids it, or did

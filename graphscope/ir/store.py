@@ -8,7 +8,7 @@ from typing import Any
 from graphscope.ir.records import TABLES, Body, Change, FactKey, Island, Key, Op, Record, Value
 
 
-class Links:
+class LinkTables:
     """An index by id of each value's producer and readers, and each body's ops and owner."""
 
     def __init__(self, ops: Iterable[Op]) -> None:
@@ -55,7 +55,7 @@ class GraphStore:
     def __init__(
         self,
         tables: Mapping[str, Any] | None = None,
-        links: Links | None = None,
+        links: LinkTables | None = None,
         orders: dict[int, list[Op]] | None = None,
     ) -> None:
         self.tables: Mapping[str, dict[Any, Any]] = tables or {table: {} for table in TABLES}
@@ -69,10 +69,10 @@ class GraphStore:
         self._shares_links = links is not None  # with a copy, until either changes an op
 
     @property
-    def links(self) -> Links:
+    def links(self) -> LinkTables:
         """The index of producers and readers, built on first use."""
         if self._links is None:
-            self._links = Links(self.ops.values())
+            self._links = LinkTables(self.ops.values())
         return self._links
 
     def write(self, table: str, key: Key, record: Record | None) -> Change:
@@ -86,7 +86,7 @@ class GraphStore:
         if table == "op":
             if self._shares_links:
                 self._links, self._shares_links = None, False
-            for op, relink in ((before, Links.drop), (record, Links.add)):
+            for op, relink in ((before, LinkTables.drop), (record, LinkTables.add)):
                 if isinstance(op, Op):
                     self.orders.pop(op.body, None)
                     if self._links is not None:

@@ -13,9 +13,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from graphscope.base.wording import format_bytes as format_bytes
-from graphscope.base.wording import plural as plural
-
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
 Shape: TypeAlias = tuple[Dim, ...]

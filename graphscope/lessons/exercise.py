@@ -10,7 +10,7 @@ from graphscope.lessons.lesson import LessonPage
 from graphscope.lessons.queries import evaluate_fact, matching_positions, op_id_named
 from graphscope.session.cursor import View
 from graphscope.session.session import Session
-from graphscope.trace.lineage.descent import follow
+from graphscope.trace.lineage.descent import follow_op
 
 
 class Exercise:
@@ -78,7 +78,7 @@ class Exercise:
         if key == "at":
             return cursor.position in matching_positions(cursor.index, wanted)
         if key == "select":
-            op = follow(cursor.index, op_id_named(cursor.index, wanted), cursor.position)
+            op = follow_op(cursor.index, op_id_named(cursor.index, wanted), cursor.position)
             return cursor.inspecting and op is not None and cursor.selected == op
         if key == "option":
             requests = session.request, self.page.request

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.base.decoding import decode_text
-from graphscope.base.errors import GraphscopeError, one_line, suggestion
+from graphscope.base.errors import GraphscopeError, brief_error, did_you_mean
 from graphscope.base.files import read_bytes
 from graphscope.compiler.options import Options
 from graphscope.lessons.queries import FACTS, OP_FACTS, Query
@@ -83,14 +83,14 @@ def load_lesson(name: str, plugins: Sequence[str] = ()) -> Lesson:
     name = numbered.get(name, name)
     path = LESSONS.get(name, Path(name))
     if not path.exists() and not path.suffix:
-        raise GraphscopeError(f"there is no lesson named {name!r}; {suggestion(name, LESSONS)}")
+        raise GraphscopeError(f"there is no lesson named {name!r}; {did_you_mean(name, LESSONS)}")
     data = read_bytes(path)
     try:
         top = tomllib.loads(decode_text(data, errors="strict"))
         _check_table(top, _LESSON_KEYS, "title", "source", "page")
         pages = [_parse_page(n, page, top, path, plugins) for n, page in enumerate(top["page"], 1)]
     except (ValueError, RecursionError, GraphscopeError) as error:
-        message = f"{path}: {one_line(error)}".removesuffix(".")
+        message = f"{path}: {brief_error(error)}".removesuffix(".")
         raise GraphscopeError(message if "?" in str(error) else f"{message}.") from None
     return Lesson(name, top["title"], top.get("summary", ""), pages)
 
@@ -130,7 +130,9 @@ def _make_request(source: str, options: Options, folder: Path, plugins: Sequence
             raise GraphscopeError(f"a lesson cannot load {name}, as that runs code; use --plugin")
     backends = [str(folder / b) if b.endswith(".toml") else b for b in map(str, options.backends)]
     source = source if source.startswith(SAMPLE_PREFIX) else str(folder / source)
-    return Request(source, options).changed(backends=backends, plugins=[*options.plugins, *plugins])
+    return Request(source, options).with_options(
+        backends=backends, plugins=[*options.plugins, *plugins]
+    )
 
 
 def _check_table(table: Any, types: Mapping[str, Any], *required: str) -> _TomlTable:
@@ -139,11 +141,11 @@ def _check_table(table: Any, types: Mapping[str, Any], *required: str) -> _TomlT
         raise GraphscopeError("it should be a table")
     for key, value in table.items():
         if key not in types:
-            raise GraphscopeError(f"{key!r} is not a key here; {suggestion(key, types)}")
+            raise GraphscopeError(f"{key!r} is not a key here; {did_you_mean(key, types)}")
         if not isinstance(value, types[key]):
             raise GraphscopeError(f"{key} takes {_TYPE_NAMES.get(types[key], 'a STEP or a table')}")
         if (allowed := _ALLOWED_VALUES.get(key)) and value not in allowed:
-            raise GraphscopeError(f"{value!r} is not a valid {key}; {suggestion(value, allowed)}")
+            raise GraphscopeError(f"{value!r} is not a valid {key}; {did_you_mean(value, allowed)}")
     for key in (key for key in required if not table.get(key)):
         raise GraphscopeError(f"{key} is missing")
     return table

@@ -13,23 +13,23 @@ from graphscope.draw.scene.frame import Frame
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.lineage.descent import follow, life_of
-from graphscope.trace.query import op_counts, ops_named
+from graphscope.trace.lineage.descent import follow_op, steps_about_op
+from graphscope.trace.query import count_removed_and_added, ops_named
 
 Query: TypeAlias = str | Mapping[str, Any]  # a STEP as `--at` takes it, or a table of filters
 OP_FACTS: dict[str, Callable[[Frame, Op], object]] = {
     "kind": lambda frame, op: op.kind,
     "readers": lambda frame, op: len(frame.graph.readers(op.outputs[0])),
-    "backend": lambda frame, op: frame.model.of_op[op.id].backend,
-    "island-size": lambda frame, op: len(frame.model.of_op[op.id].ops),
+    "backend": lambda frame, op: frame.model.island_of[op.id].backend,
+    "island-size": lambda frame, op: len(frame.model.island_of[op.id].ops),
     "has-slot": lambda frame, op: "yes" if op.outputs[0] in frame.model.slots else "no",
 }
 _STEP_FACTS: dict[str, Callable[[Frame, Step], object]] = {
     "rule": lambda frame, step: step.name,
     "outcome": lambda frame, step: step.outcome,
     "reason": lambda frame, step: step.reason.code if step.reason else "none",
-    "removed": lambda frame, step: op_counts([step])[0],
-    "added": lambda frame, step: op_counts([step])[1],
+    "removed": lambda frame, step: count_removed_and_added([step])[0],
+    "added": lambda frame, step: count_removed_and_added([step])[1],
     "hops": lambda frame, step: len(frame.hops),
 }
 _GRAPH_FACTS: dict[str, Callable[[Frame], object]] = {
@@ -45,7 +45,7 @@ def matching_positions(index: TraceIndex, query: Query) -> list[int]:
     trace = index.trace
     if isinstance(query, str):
         return [trace.position(query)]
-    history = set(life_of(index, op_id_named(index, query["op"]))) if "op" in query else None
+    history = set(steps_about_op(index, op_id_named(index, query["op"]))) if "op" in query else None
 
     def matches(step: Step) -> bool:
         own = {
@@ -79,7 +79,7 @@ def evaluate_fact(index: TraceIndex, name: str, position: int, op_name: str | No
     try:
         if name in _STEP_FACTS and frame.step is not None:
             return str(_STEP_FACTS[name](frame, frame.step))
-        key = follow(index, op_id_named(index, op_name), position) if op_name else None
+        key = follow_op(index, op_id_named(index, op_name), position) if op_name else None
         return str(OP_FACTS[name](frame, frame.graph.op(key or -1)))
     except LookupError:
         raise GraphscopeError(f"the fact {name!r} does not apply at step {position}.") from None

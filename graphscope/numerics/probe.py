@@ -9,9 +9,9 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.compiler.program import Program
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import ROOT, Op
-from graphscope.ops.runtime.batches import split_items
+from graphscope.ops.runtime.batches import split_into_items
 from graphscope.plugin import Backend
 
 Feeds = Mapping[str, Any]  # the data of a graph's inputs, by name
@@ -32,8 +32,8 @@ def probe(
     if not roots:
         return data
     outputs = list(dict.fromkeys(roots.values()))
-    part = extract(graph, [*graph.inputs(), *_upstream_ops(graph, outputs)], [], outputs)
-    results = build(part).run(split_items(graph, feeds)[0])
+    part = extract_subgraph(graph, [*graph.inputs(), *_upstream_ops(graph, outputs)], [], outputs)
+    results = build(part).run(split_into_items(graph, feeds)[0])
     return data | {value: results[slot_name(root)] for value, root in roots.items()}
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.ir.types import Array, Type, dtype_name, format_type, plural
+from graphscope.base.wording import plural
+from graphscope.ir.types import Array, Type, dtype_name, format_type
 from graphscope.numerics.tolerance import Tolerance, compare
 from graphscope.text.page import Page
-from graphscope.text.spans import Line, Span, clip, crop, spread
+from graphscope.text.spans import Line, Span, clip, crop, justify
 
 BARS, SHADES = " ▁▂▃▄▅▆▇█", "·░▒▓█"
 HISTOGRAM_CELLS, HISTOGRAM_ROWS, MAP_CELLS, MAP_ROWS = 30, 7, 40, 9
@@ -105,7 +106,7 @@ def _histogram(numbers: Array, noun: str) -> list[Line]:
         [Span("".join(BARS[min(8, max(0, n - 8 * row))] for n in eighths), "first")]
         for row in reversed(range(HISTOGRAM_ROWS))
     ]
-    axis = spread([Span(_format(low), "wire")], [Span(_format(high), "wire")], HISTOGRAM_CELLS)
+    axis = justify([Span(_format(low), "wire")], [Span(_format(high), "wire")], HISTOGRAM_CELLS)
     cut = f"the tallest bar, {counts.max():,}, is cut short" if top < counts.max() else ""
     return [title, *rows, axis, clip([Span(cut, "wire")], HISTOGRAM_CELLS + 2)]
 

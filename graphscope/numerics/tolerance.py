@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from graphscope.ir.types import Array, dtype_name, format_shape, plural
-from graphscope.ops.runtime.batches import detections_in
+from graphscope.base.wording import plural
+from graphscope.ir.types import Array, dtype_name, format_shape
+from graphscope.ops.runtime.batches import valid_detections
 
 Symptom = Literal["values", "shape", "dtype", "error", "crash"]
 # By the narrowest float type that a result is computed in; the narrowest comes first.
@@ -164,7 +165,7 @@ def compare_detections(
     """
     if found := compare(name, actual, expected, None):
         return found
-    got, wanted = (detections_in(np.asarray(rows, float)) for rows in (actual, expected))
+    got, wanted = (valid_detections(np.asarray(rows, float)) for rows in (actual, expected))
     slack = 4 * tolerance.rtol if tolerance.atol is None else tolerance.atol
     for rows, others, fault in ((wanted, got, "lacks a"), (got, wanted, "has a spurious")):
         ties = 0

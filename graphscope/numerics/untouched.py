@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from graphscope.compiler.pipeline import ASKED_FOR
+from graphscope.compiler.pipeline import IO_PASSES
 from graphscope.ir.records import Op
 from graphscope.trace.model import Trace
 
 
 def untouched_position(trace: Trace) -> int:
     """Return the position of the untouched model: after only the input and output options."""
-    return max((run.end for run in trace.passes if run.name in ASKED_FOR), default=0)
+    return max((run.end for run in trace.passes if run.name in IO_PASSES), default=0)
 
 
 def untouched_value(trace: Trace, value: int, position: int) -> int | None:

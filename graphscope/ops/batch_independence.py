@@ -12,7 +12,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Type
 from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
-from graphscope.ops.operands import NotConstant, setting
+from graphscope.ops.operands import NotConstant, attr_or_operand
 from graphscope.ops.own import standard_kind
 from graphscope.ops.schema import effective_attribute
 
@@ -40,7 +40,7 @@ _ALONG_AXES = {"MVN": 9, "NormalizeL2": 9, "Slice": 3, "Squeeze": 1, "Unsqueeze"
 _MIXES_ITEMS = "works across the items"
 
 
-def mixes_items(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
+def why_items_mix(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
     """Why the op cannot run on one batch item at a time, or None if it can.
 
     The reason is a clause to follow the op's name. `batched` has a flag for each operand.
@@ -76,7 +76,7 @@ def mixes_items(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
     return None if independent else _MIXES_ITEMS
 
 
-def sizes_operand(graph: Graph, op: Op) -> int | None:
+def find_sizes_operand(graph: Graph, op: Op) -> int | None:
     """The position of the constant operand that gives a Reshape's or Resize's result shape.
 
     Its first element counts all items. None if the op has no such operand.
@@ -94,11 +94,11 @@ def _is_item_independent(graph: Graph, op: Op, kind: str, rank: int, out_rank: i
     if kind in _PER_ROW:  # further results are indices into the whole, or statistics of it
         return not op.attr("training_mode") and not any(map(graph.is_used, op.outputs[1:]))
     if kind in _RESHAPING:
-        return kind == "Flatten" or setting(graph, op, "shape", 1) is not None
+        return kind == "Flatten" or attr_or_operand(graph, op, "shape", 1) is not None
     if kind in _ALONG_AXIS or kind == "RegionYolo":
         return bool(effective_attribute(graph, op, "axis") % rank)
     if kind in _ALONG_AXES or kind.startswith("Reduce"):
-        axes = setting(graph, op, "axes", _ALONG_AXES.get(kind, 1))
+        axes = attr_or_operand(graph, op, "axes", _ALONG_AXES.get(kind, 1))
         return bool(axes and all(axis % max(rank, out_rank) for axis in axes))
     match kind:
         case "Transpose":
@@ -109,11 +109,14 @@ def _is_item_independent(graph: Graph, op: Op, kind: str, rank: int, out_rank: i
             bias = graph.value(op.inputs[2]).shape if op.inputs[2:] and op.inputs[2] else ()
             return not op.attr("transA") and bias is not None and bias[:-1] in ((), (1,))
         case "Pad":
-            pads, axes = setting(graph, op, "pads", 1) or [], setting(graph, op, "axes", 3)
+            pads, axes = (
+                attr_or_operand(graph, op, "pads", 1) or [],
+                attr_or_operand(graph, op, "axes", 3),
+            )
             return all(a % rank for a in axes) if axes else not any(pads[::rank])
         case "Tile" | "Resize" | "Upsample":
             for position in range(1, len(op.inputs)):
-                setting(graph, op, "", position)  # raises NotConstant
+                attr_or_operand(graph, op, "", position)  # raises NotConstant
             if op.attr("axes"):
                 return all(axis % rank for axis in op.attr("axes"))
             x, y = (graph.value(values[0]).shape or () for values in (op.inputs, op.outputs))

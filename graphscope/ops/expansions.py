@@ -27,7 +27,7 @@ from graphscope.ops.proto import node_to_proto
 FUNCTIONS_IR_VERSION = 8
 
 
-class Functions:
+class FunctionLibrary:
     """The ONNX functions that an exported model needs for its `graphscope` ops."""
 
     def __init__(self, graph: Graph) -> None:
@@ -36,7 +36,7 @@ class Functions:
         self._names = Namer()
         self._used = False
 
-    def name_for(self, op: Op) -> str:
+    def define(self, op: Op) -> str:
         """Define a function for the op unless an equal one exists, and return its name.
 
         The first variant of a kind takes the kind's name, and later ones are numbered. A layer that

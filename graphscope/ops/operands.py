@@ -9,7 +9,7 @@ import numpy as np
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import numpy_dtype
-from graphscope.ops.kernels.table import limits
+from graphscope.ops.kernels.table import dtype_limits
 
 
 class NotConstant(Exception):
@@ -20,7 +20,7 @@ class NotConstant(Exception):
         self.value = value
 
 
-def setting(graph: Graph, op: Op, name: str, position: int) -> list[Any] | None:
+def attr_or_operand(graph: Graph, op: Op, name: str, position: int) -> list[Any] | None:
     """The attribute `name`, or else the constant operand at `position`, as a flat list.
 
     None if both are omitted. Raises NotConstant if the operand is not constant.
@@ -42,7 +42,7 @@ def clip_bounds(graph: Graph, op: Op) -> tuple[float, float]:
     An omitted bound is the dtype's finite extreme, so a Clip lets no infinity through.
     """
     dtype = graph.value(op.inputs[0]).dtype if (graph.opset() or 0) >= 11 else None
-    lowest, highest = limits(numpy_dtype(dtype or "float32"))
-    (low,) = setting(graph, op, "min", 1) or [lowest]
-    (high,) = setting(graph, op, "max", 2) or [highest]
+    lowest, highest = dtype_limits(numpy_dtype(dtype or "float32"))
+    (low,) = attr_or_operand(graph, op, "min", 1) or [lowest]
+    (high,) = attr_or_operand(graph, op, "max", 2) or [highest]
     return min(low, high), high  # crossed bounds give the upper one everywhere

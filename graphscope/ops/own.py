@@ -7,7 +7,7 @@ from graphscope.ir.records import OWN_DOMAIN, Op
 from graphscope.ops.layers import LAYERS
 
 # Standard ops that our domain provides for models older than the opset that added them.
-STAND_INS = {"Gelu": 20, "HardSwish": 14, "LayerNormalization": 17, "RMSNormalization": 23}
+BACKPORTED_OPS = {"Gelu": 20, "HardSwish": 14, "LayerNormalization": 17, "RMSNormalization": 23}
 # A Conv, then `activation`, whose `activation_params` are these attributes of the standard op.
 FUSED_CONV = "FusedConv"
 ACTIVATION_PARAMS: dict[str, dict[str, float]] = {
@@ -25,7 +25,7 @@ ACTIVATION_PARAMS: dict[str, dict[str, float]] = {
 MAP, UNMAP = "Map", "Unmap"
 
 
-def is_own(op: Op) -> bool:
+def is_graphscope_op(op: Op) -> bool:
     """Whether the op is one of the computing ops of the `graphscope` domain."""
     return standard_counterpart(op) is not None or is_layer(op)
 
@@ -43,16 +43,18 @@ def standard_counterpart(op: Op) -> tuple[str, int] | None:
         return "Conv", 11
     if op.kind in (MAP, UNMAP):
         return "Identity", 13
-    return (op.kind, STAND_INS[op.kind]) if op.kind in STAND_INS else None
+    return (op.kind, BACKPORTED_OPS[op.kind]) if op.kind in BACKPORTED_OPS else None
 
 
 def standard_kind(op: Op) -> str:
     """The op's qualified kind, but with no domain on our layers and backported standard ops."""
-    if not op.domain or (op.domain == OWN_DOMAIN and op.kind in STAND_INS) or is_layer(op):
+    if not op.domain or (op.domain == OWN_DOMAIN and op.kind in BACKPORTED_OPS) or is_layer(op):
         return op.kind
     return op.qualified_kind
 
 
 def domain_for(graph: Graph, kind: str) -> str:
     """The domain for a new op of this kind: ours for a layer or if the opset predates the kind."""
-    return OWN_DOMAIN if kind in LAYERS or (graph.opset() or 0) < STAND_INS.get(kind, 0) else ""
+    return (
+        OWN_DOMAIN if kind in LAYERS or (graph.opset() or 0) < BACKPORTED_OPS.get(kind, 0) else ""
+    )

@@ -25,14 +25,14 @@ DTYPE_NAMES = {
 DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 
 
-def proto_text(text: str | bytes) -> str:
+def decode_string(text: str | bytes) -> str:
     """A protobuf string field as text. protobuf hands over one that is not UTF-8 as bytes."""
     return text if isinstance(text, str) else text.decode(errors="backslashreplace")
 
 
-def proto_domain(domain: str) -> str:
+def normalize_domain(domain: str) -> str:
     """A domain as the IR spells it: `ai.onnx` becomes the empty string."""
-    return "" if domain == "ai.onnx" else proto_text(domain)
+    return "" if domain == "ai.onnx" else decode_string(domain)
 
 
 def type_from_proto(proto: TypeProto) -> Type:
@@ -56,7 +56,7 @@ def type_from_proto(proto: TypeProto) -> Type:
 def _dim_from_proto(dim: onnx.TensorShapeProto.Dimension) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None  # some exporters write -1
-    return proto_text(dim.dim_param) if dim.dim_param not in ("", "?") else None
+    return decode_string(dim.dim_param) if dim.dim_param not in ("", "?") else None
 
 
 def type_to_proto(dtype: str | None, shape: Shape | None) -> TypeProto:
@@ -99,7 +99,7 @@ def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence
     return node
 
 
-def lone_node(graph: Graph, op: Op) -> NodeProto:
+def standalone_node(graph: Graph, op: Op) -> NodeProto:
     """Convert an op to a NodeProto whose inputs are i0, i1, ... and outputs o0, o1, ..."""
     inputs = ["" if value is None else f"i{n}" for n, value in enumerate(op.operands)]
     outputs = ["" if value is None else f"o{n}" for n, value in enumerate(op.outputs)]

@@ -42,7 +42,7 @@ _AT_LEAST_ONE = _Arity(1, 64, ["data", None])
 _LAYER_SIGNATURE = _SchemaSignature(_AT_LEAST_ONE, _AT_LEAST_ONE, {}, [])
 
 
-def signature_fault(graph: Graph, op: Op) -> str | None:
+def find_signature_error(graph: Graph, op: Op) -> str | None:
     """How the op violates its schema, as a clause to follow its name, or None.
 
     An attribute that the schema lacks is allowed, since runtimes add their own.

@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, OptionError, suggestion
+from graphscope.base.errors import GraphscopeError, OptionError, did_you_mean
+from graphscope.base.wording import plural
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import OUTPUT, OWN_DOMAIN, ROOT, Op, Value
-from graphscope.ir.types import format_shape, numpy_dtype, plural
+from graphscope.ir.types import format_shape, numpy_dtype
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
 
@@ -47,7 +48,7 @@ def find_tensor(graph: Graph, name: str) -> Value:
     found |= {graph.value(v).name: v for op in nodes for v in op.outputs if v is not None}
     found |= {op.name: op.inputs[0] for op in graph.outputs()}
     if found.get(name) is None:
-        where, hint = graph.source.name, suggestion(name, found)
+        where, hint = graph.source.name, did_you_mean(name, found)
         raise GraphscopeError(f"{where} has no tensor named {name!r}; {hint}")
     return graph.value(found[name])
 

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
+from graphscope.base.wording import format_bytes
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, Type, byte_size, format_bytes, is_tensor
-from graphscope.ops.folding.budget import charge
-from graphscope.ops.folding.disputes import dispute
-from graphscope.ops.folding.effort import effort, has_bounded_results
+from graphscope.ir.types import Array, Type, byte_size, is_tensor
+from graphscope.ops.folding.budget import charge_budget
+from graphscope.ops.folding.disagreements import runtime_disagreement
+from graphscope.ops.folding.work import estimate_work, has_bounded_results
 from graphscope.ops.inference.single_op import infer_op, small_constants
 from graphscope.ops.runtime.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
@@ -72,20 +73,20 @@ def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:
         if not has_bounded_results(op, types):
             return Refusal("too-large", "the size of the result is not known beforehand")
         read, made = (sum(byte_size(t) or 0 for t in side) for side in (operand_types, types))
-        if refusal := charge(graph, size := max(read, made), tensors):
+        if refusal := charge_budget(graph, size := max(read, made), tensors):
             return refusal
         data = {n: tensor.array() for n, tensor in enumerate(tensors) if tensor}
-        if (work := effort(op, data, types)) > MAX_RESULT_BYTES:
+        if (work := estimate_work(op, data, types)) > MAX_RESULT_BYTES:
             return Refusal("too-large", "it could take too long to compute")
-        if refusal := charge(graph, work - size):
+        if refusal := charge_budget(graph, work - size):
             return refusal
-        if difference := dispute(op, data, types):
+        if difference := runtime_disagreement(op, data, types):
             return Refusal("runtime-defined", f"runtimes differ in {difference}")
         results = run_op(graph, op, [data.get(n) for n in range(len(tensors))])
     except WeightsError as error:
         return no_weights(error)
     except GraphscopeError as error:
-        return Refusal("cannot-compute", one_line(error))
+        return Refusal("cannot-compute", brief_error(error))
     wanted = [r for r, value in zip(results, op.outputs, strict=True) if graph.is_used(value)]
     if not all(isinstance(result, np.ndarray) for result in wanted):
         return _NOT_A_TENSOR

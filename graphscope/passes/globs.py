@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from graphscope.base.errors import GraphscopeWarning, OptionError, suggestion
+from graphscope.base.errors import GraphscopeWarning, OptionError, did_you_mean
 from graphscope.ir.records import ROOT
 from graphscope.rewrite.editor import Editor
 
@@ -30,7 +30,7 @@ def match_globs(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, 
     for glob, choice in globs.items():
         names = [glob] if glob in bearers else [n for n in bearers if fnmatchcase(n, glob)]
         if not names:
-            raise OptionError(f"{option} {glob!r} matches no op; {suggestion(glob, bearers)}")
+            raise OptionError(f"{option} {glob!r} matches no op; {did_you_mean(glob, bearers)}")
         if all(name in inner for name in names):
             owner = ed.graph.owner(inner[names[0]].body).name
             raise OptionError(f"{option} {glob!r} matches only ops in a body; name {owner}.")

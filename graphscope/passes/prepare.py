@@ -9,7 +9,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Dim, Shape, rank_only, shapes_agree
-from graphscope.ops.inference.whole_graph import Inferred, infer_graph
+from graphscope.ops.inference.whole_graph import InferredTypes, infer_graph
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
 
@@ -37,7 +37,7 @@ def infer_shapes(ed: Editor) -> None:
         ed.record_refusal(INFER, Refusal("invalid-op", text), op)
 
 
-def update_types(ed: Editor) -> Inferred:
+def update_types(ed: Editor) -> InferredTypes:
     """Infer and store the type of every value, unless the graph is unchanged since last time."""
     if ed.inferred is not None:
         return ed.inferred

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Array, Type, byte_size, dtype_name, numpy_dtype, static_shape
-from graphscope.ops.folding.budget import charge
+from graphscope.ops.folding.budget import charge_budget
 from graphscope.ops.inference.shape_values import is_concrete
 from graphscope.ops.inference.single_op import infer_op
-from graphscope.ops.inference.whole_graph import Inferred
+from graphscope.ops.inference.whole_graph import InferredTypes
 from graphscope.ops.own import is_layer
 from graphscope.ops.runtime.interpret import run_op
 from graphscope.passes.folding import size_refusal
@@ -38,7 +38,7 @@ def fold_priors(ed: Editor) -> None:
             ed.mutator.remove_if_unused(ed.graph.op(op.id))
 
 
-def _compute_boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
+def _compute_boxes(graph: Graph, op: Op, inferred: InferredTypes) -> Array | Refusal:
     """Compute a PriorBox from its operands' shapes, or return why that cannot be done."""
     operands = []
     try:
@@ -60,7 +60,7 @@ def _compute_boxes(graph: Graph, op: Op, inferred: Inferred) -> Array | Refusal:
         types = [Type(dtype_name(data), data.shape) for data in operands]
         results = infer_op(graph, op, types, dict(enumerate(operands))) or []
         size = sum(byte_size(type_) or 0 for type_ in results)
-        refusal = size_refusal(results) or charge(graph, size)
+        refusal = size_refusal(results) or charge_budget(graph, size)
         return refusal or run_op(graph, op, operands)[0]
     except GraphscopeError as error:
-        return Refusal("cannot-compute", one_line(error))
+        return Refusal("cannot-compute", brief_error(error))

@@ -10,7 +10,7 @@ from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Dim, Type
 from graphscope.ops.inference.shape_values import is_concrete
 from graphscope.ops.inference.single_op import SIZES_OPERAND
-from graphscope.ops.inference.whole_graph import Inferred
+from graphscope.ops.inference.whole_graph import InferredTypes
 from graphscope.passes.prepare import update_types
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.editor import Editor
@@ -42,9 +42,9 @@ def _has_work(ed: Editor) -> bool:
 class _ShapeFolder:
     """One sweep of shape folding, using the values that shape inference has worked out."""
 
-    def __init__(self, ed: Editor, inferred: Inferred) -> None:
+    def __init__(self, ed: Editor, inferred: InferredTypes) -> None:
         self.ed, self.graph = ed, ed.graph
-        self.types, self.data = inferred.exact, inferred.data
+        self.types, self.data = inferred.symbolic_types, inferred.data
 
     def run(self) -> None:
         """Fold whole chains first, from the ops that use them, then the known parts of the rest."""

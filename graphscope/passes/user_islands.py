@@ -9,7 +9,7 @@ from itertools import pairwise
 from graphscope.base.errors import GraphscopeWarning, OptionError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.island_paths import detour, hops_along
+from graphscope.ir.island_paths import find_indirect_path, hops_along
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
@@ -70,8 +70,8 @@ def _explain_split(model: IslandModel, parts: Sequence[LiveIsland]) -> tuple[lis
     """Return the ops that keep a named island's parts apart, and a sentence that says how."""
     pairs = [*pairwise(parts), *((parts[0], other) for other in parts[2:])]
     for first, last in pairs[:64]:
-        path = detour(model, first, last)
-        if path and not all(island.is_like(first) for island in path):
+        path = find_indirect_path(model, first, last)
+        if path and not all(island.same_affinity(first) for island in path):
             links = (hop.link for hop in hops_along(model, path))
             ops = list({op.id: op for link in links for op in (link.source, link.target)}.values())
             names = [op.name for op in ops]

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.process import bootstrap
 from graphscope.process.channel import Channel
 from graphscope.process.exit_status import ExitStatus
@@ -40,7 +40,7 @@ class ChildProcess:
         try:
             self.folder = Path(tempfile.mkdtemp(prefix="graphscope-"))
         except OSError as error:
-            text = f"cannot make a temporary folder ({one_line(error)}); {NO_ROOM_ADVICE}"
+            text = f"cannot make a temporary folder ({brief_error(error)}); {NO_ROOM_ADVICE}"
             raise GraphscopeError(text) from None
         self._argv, self._env = [code, *arguments], {**env, **_ENV, "TMPDIR": str(self.folder)}
         self._lock = threading.Lock()

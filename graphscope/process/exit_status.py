@@ -6,7 +6,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from graphscope.base.errors import one_line
+from graphscope.base.errors import brief_error
 
 _SIGNALS = {-each.value: each.name for each in signal.Signals}
 _SIGNALS[-signal.SIGKILL] += ", as happens when memory runs out"
@@ -29,7 +29,7 @@ class ExitStatus(NamedTuple):
     def last_line(self, ignore: str | None = None) -> str:
         """The last line on stderr that does not match the regex `ignore`, or "" if none."""
         lines = (line for line in reversed(self.stderr.splitlines()) if line.strip())
-        return next((one_line(x) for x in lines if not (ignore and re.search(ignore, x))), "")
+        return next((brief_error(x) for x in lines if not (ignore and re.search(ignore, x))), "")
 
     def describe(self, ignore: str | None = None) -> str:
         """The cause, followed by `last_line` if there is one."""

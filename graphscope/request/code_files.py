@@ -7,14 +7,14 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from graphscope.ir.steps import CodePlace
+from graphscope.ir.steps import CodeLocation
 from graphscope.request.sources import Request
 from graphscope_samples import PLUGINS
 
 _PACKAGE = Path(__file__).parent.parent
 
 
-def own_files(request: Request) -> list[Path]:
+def plugin_and_profile_files(request: Request) -> list[Path]:
     """The files of a request's plugins and device profiles."""
     specs = (*request.options.plugins, *request.options.backends)
     names = [os.fspath(spec) for spec in specs if isinstance(spec, str | os.PathLike)]
@@ -24,7 +24,7 @@ def own_files(request: Request) -> list[Path]:
     return [path for path in paths if os.path.isfile(path)]
 
 
-def file_of(request: Request, place: CodePlace) -> Path | None:
+def find_source_file(request: Request, place: CodeLocation) -> Path | None:
     """Find the file that a step's source names, among our own and the plugins'.
 
     A trace holds no folders, and may be a stranger's, so no other file counts.
@@ -32,7 +32,7 @@ def file_of(request: Request, place: CodePlace) -> Path | None:
     if place.file.startswith("graphscope/"):
         path = (_PACKAGE.parent / place.file).resolve()
         return path if path.is_relative_to(_PACKAGE.resolve()) and path.is_file() else None
-    plugins = [path for path in own_files(request) if path.suffix == ".py"]
+    plugins = [path for path in plugin_and_profile_files(request) if path.suffix == ".py"]
     near = [*plugins, *(path.parent / Path(place.file).name for path in plugins)]
     return next((path for path in near if path.name == place.file and path.is_file()), None)
 
@@ -48,7 +48,7 @@ def editor_command(path: Path, line: int) -> list[str]:
     )
 
 
-class Watch:
+class FileWatcher:
     """Notices when one of some files is saved."""
 
     def __init__(self, paths: Iterable[Path]) -> None:

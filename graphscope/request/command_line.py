@@ -23,7 +23,9 @@ def _options(request: Request) -> Iterator[str]:
         for name, shape in options.input_shapes().items()
     }
     numbers = {
-        f"--{option}": [f"{k}={','.join(map(repr, v))}" for k, v in options.numbers(option).items()]
+        f"--{option}": [
+            f"{k}={','.join(map(repr, v))}" for k, v in options.per_channel(option).items()
+        ]
         for option in ("mean", "scale")
     }
     lists: dict[str, Iterable[object]] = {

@@ -10,24 +10,26 @@ from typing import IO, Any
 import numpy as np
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.base.files import whole_file
-from graphscope.ir.names import printable
+from graphscope.base.files import atomic_write
+from graphscope.base.wording import printable
 from graphscope.ir.types import Array
 
 
-def flattened(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten_outputs(results: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each array among a run's outputs: a sequence as y[0], y[1], ... and a map as y[key]."""
     for key, data in results.items():
         name = f"{prefix}[{key}]" if prefix else key
         if isinstance(data, list | dict):
-            yield from flattened(data if isinstance(data, dict) else dict(enumerate(data)), name)
+            yield from flatten_outputs(
+                data if isinstance(data, dict) else dict(enumerate(data)), name
+            )
         elif data is not None:
             yield name, np.asarray(data)
 
 
 def save_arrays(arrays: Mapping[str, Array], path: Path) -> None:
     """Write an .npz file, whole or not at all."""
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         write_npz(arrays, file, path)
 
 

@@ -9,15 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphscope.backends.hosts import stand_in
+from graphscope.backends.hosts import modelled_device
 from graphscope.backends.onnxruntime import nchwc
-from graphscope.base.errors import CompileError, GraphscopeError, suggestion
-from graphscope.compiler.driver import drive
+from graphscope.base.errors import CompileError, GraphscopeError, did_you_mean
+from graphscope.compiler.driver import compile_pipeline
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, known_backends, plan
 from graphscope.compiler.plugin_files import PluginSpec, load_plugin
 from graphscope.compiler.program import Program
-from graphscope.external.inferred_trace import InferredTrace
+from graphscope.external.inferred_trace import TraceBuilder
 from graphscope.external.snapshot_folders import trace_folder
 from graphscope.external.tracing import trace_compiler
 from graphscope.formats import is_dot, read_model
@@ -26,7 +26,7 @@ from graphscope.plugin import Backend
 from graphscope.trace.file.reader import is_trace, open_trace
 from graphscope.trace.model import Trace
 from graphscope.trace.recorder import record_pipeline
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 from graphscope_samples import DEFAULT, SAMPLES, Sample
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Request:
         )
 
     @property
-    def is_ours(self) -> bool:
+    def uses_our_compiler(self) -> bool:
         """Whether the source is a model that our own compiler is to compile."""
         return self.compiler is None and not self.is_trace
 
@@ -105,12 +105,12 @@ class Request:
 
     def trace(self) -> Trace:
         """Compile the model and record it, or open a source that is compiled already."""
-        if self.is_ours:
+        if self.uses_our_compiler:
             return record_pipeline(self.graph(), self.pipeline)
         if self.compiler is not None and not self.is_trace:
             graph, all_passes = self.graph(), self.all_passes
             return trace_compiler(self.compiler, graph, self.options, all_passes)
-        if set(self.options.given()) - {"plugins"} or self.compiler:
+        if set(self.options.changed_names()) - {"plugins"} or self.compiler:
             raise GraphscopeError(
                 f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
                 "apply; give its model instead."
@@ -118,13 +118,13 @@ class Request:
         if Path(self.source).is_dir():
             return trace_folder(Path(self.source), all_passes=self.all_passes)
         if is_dot(Path(self.source)):
-            return InferredTrace(self.graph(), Header({}, {}, {})).finish()
+            return TraceBuilder(self.graph(), TraceHeader({}, {}, {})).finish()
         return open_trace(self.source, weights=self.weights)
 
     def program(self, at: str = "end") -> Program:
         """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
-        if at == "end" and self.is_ours:
-            program = drive(self.graph(), self.pipeline)
+        if at == "end" and self.uses_our_compiler:
+            program = compile_pipeline(self.graph(), self.pipeline)
             nchwc.check_layout(program.graph)
             return program
         trace = self.trace()
@@ -134,9 +134,13 @@ class Request:
 
     def backends_for(self, trace: Trace) -> Sequence[Backend]:
         """The backends with which to run the graphs of this request's trace."""
-        return self.pipeline.backends if self.is_ours else _backends_of(trace, self.options.plugins)
+        return (
+            self.pipeline.backends
+            if self.uses_our_compiler
+            else _backends_of(trace, self.options.plugins)
+        )
 
-    def changed(self, **options: Any) -> Request:
+    def with_options(self, **options: Any) -> Request:
         """A copy with some options replaced."""
         return replace(self, options=replace(self.options, **options))
 
@@ -156,7 +160,7 @@ def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]
     asked = trace.header.options.get("support", ())
     support = [spec for spec in asked if str(spec).partition(":")[0] in real]
     rounds = converts_precision(trace)
-    modelled = [stand_in(name, host, rounds=rounds) for name, host in hosts.items() if host]
+    modelled = [modelled_device(name, host, rounds=rounds) for name, host in hosts.items() if host]
     return plan(Options(backends=[*real, *modelled], plugins=plugins, support=support)).backends
 
 
@@ -171,7 +175,7 @@ def _sample(name: str) -> Sample | None:
         return None
     key = name.removeprefix(SAMPLE_PREFIX)
     if key not in SAMPLES:
-        raise GraphscopeError(f"{name}: there is no such sample; {suggestion(key, SAMPLES)}")
+        raise GraphscopeError(f"{name}: there is no such sample; {did_you_mean(key, SAMPLES)}")
     return SAMPLES[key]
 
 

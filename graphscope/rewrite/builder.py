@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphscope.base.errors import InvariantError, suggestion
-from graphscope.ir.facts import plain
+from graphscope.base.errors import InvariantError, did_you_mean
+from graphscope.ir.facts import to_plain_data
 from graphscope.ir.records import CONSTANT, OWN_DOMAIN, Op, RawAttr, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type
@@ -53,7 +53,7 @@ class Builder:
         op = self._new_op(self._mutator.names.unique(name), kind, domain, inputs, attrs)
         if not domain and schema_of(graph, op) is None:
             known = sorted(standard_kinds())
-            hint = "." if kind in known else f"; {suggestion(kind, known)}"
+            hint = "." if kind in known else f"; {did_you_mean(kind, known)}"
             raise InvariantError(f"opset {graph.opset()} has no {kind} op{hint}")
         operand_types = [Type() if v is None else graph.value(v).type for v in inputs]
         try:
@@ -100,4 +100,4 @@ def _to_attribute(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return Tensor.of(value)
-    return int(value) if isinstance(value, bool) else plain(value)
+    return int(value) if isinstance(value, bool) else to_plain_data(value)

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from graphscope.base.errors import InvariantError
-from graphscope.ir.facts import fact_fields, plain
+from graphscope.ir.facts import fact_fields, to_plain_data
 from graphscope.ir.graph import Graph
-from graphscope.ir.invariants import check_changes, check_same_type, checked_type
+from graphscope.ir.invariants import check_changes, check_same_type, validate_type
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import NO_ATTRS, Op, Value
-from graphscope.ir.steps import CodePlace, Outcome, Refusal, Step
+from graphscope.ir.steps import CodeLocation, Outcome, Refusal, Step
 from graphscope.ir.types import Shape
-from graphscope.ops.inference.whole_graph import Inferred
+from graphscope.ops.inference.whole_graph import InferredTypes
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.failures import FAILURES, failure_reason
 from graphscope.rewrite.mutator import Mutator, OpenStep
@@ -36,9 +36,9 @@ class Editor:
         self.placement = Placement(self.mutator)
         self.provenance = Provenance(graph.store.ops.values())
         self.vetoes = Vetoes()
-        self.pass_source: CodePlace | None = None
+        self.pass_source: CodeLocation | None = None
         self.last_applied: Step | None = None
-        self.inferred: Inferred | None = None  # the types of the graph as it stands
+        self.inferred: InferredTypes | None = None  # the types of the graph as it stands
         self.reported_misses: set[tuple[str, int]] = set()  # by the step's name and the op
         self._emit = emit
         self._steps = 0
@@ -64,7 +64,7 @@ class Editor:
         ids = tuple([subject.id if isinstance(subject, Op) else subject for subject in about])
         if not isinstance(name, str) or {*map(type, ids)} - {int}:
             raise InvariantError('a step takes a name and then ops, as in ed.step("drop", op)')
-        stored = plain(details) if details else NO_ATTRS
+        stored = to_plain_data(details) if details else NO_ATTRS
         step = self.mutator.open_step = OpenStep(self.mutator.next_id, self.pass_source, stored)
         try:
             yield
@@ -111,10 +111,12 @@ class Editor:
         The step is refused if their backends differ, and fails if the islands would form a cycle.
         """
         model = IslandModel(self.graph)
-        if a.id not in model.of_op or b.id not in model.of_op:
+        if a.id not in model.island_of or b.id not in model.island_of:
             raise InvariantError("only ops that have a backend, outside bodies, can be merged")
-        large, small = sorted((model.of_op[a.id], model.of_op[b.id]), key=lambda i: -len(i.ops))
-        if not large.is_like(small):
+        large, small = sorted(
+            (model.island_of[a.id], model.island_of[b.id]), key=lambda i: -len(i.ops)
+        )
+        if not large.same_affinity(small):
             text = f"{a.name} and {b.name} are on different backends, or in different user islands"
             self.refuse(Refusal("different-backends", text))
         elif large is small:
@@ -128,7 +130,7 @@ class Editor:
 
         A dtype is numpy's name for it. A dimension is a number, a name, or None if unknown.
         """
-        self.mutator.set_type(value, *checked_type(dtype, shape))
+        self.mutator.set_type(value, *validate_type(dtype, shape))
 
     def set_fact(self, op: Op, fact: Any) -> None:
         """Attach a frozen dataclass to an op; `graph.fact(op, type(fact))` reads it back."""
@@ -169,7 +171,7 @@ class Editor:
                 self.mutator.put(op)
 
     def record_failure(
-        self, name: str, about: tuple[int, ...], error: BaseException, source: CodePlace | None
+        self, name: str, about: tuple[int, ...], error: BaseException, source: CodeLocation | None
     ) -> None:
         """Record an exception as a failed step, unless it has been recorded already."""
         if error is not self._failure:

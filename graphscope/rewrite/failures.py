@@ -5,8 +5,8 @@ from __future__ import annotations
 import traceback
 from pathlib import Path
 
-from graphscope.base.errors import InvariantError, OptionError, one_line
-from graphscope.ir.steps import CodePlace, Refusal
+from graphscope.base.errors import InvariantError, OptionError, brief_error
+from graphscope.ir.steps import CodeLocation, Refusal
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -35,7 +35,7 @@ def failure_reason(error: BaseException) -> Refusal:
     return Refusal("error", text, traceback="\n".join([*lines, text]))
 
 
-def describe_plugin_error(error: BaseException, source: CodePlace | None) -> str:
+def describe_plugin_error(error: BaseException, source: CodeLocation | None) -> str:
     """Describe an exception in one line, with the place in the plugin that raised it.
 
     Where the traceback has no such line, `source` is named, unless it is graphscope's own code.
@@ -50,8 +50,8 @@ def describe_error(error: BaseException) -> str:
     if isinstance(error, Stalled):
         return "it made no step for too long; GRAPHSCOPE_STALL_SECONDS sets the limit"
     if isinstance(error, InvariantError | OptionError):
-        return one_line(error)
-    return f"{type(error).__name__}: {one_line(error)}"
+        return brief_error(error)
+    return f"{type(error).__name__}: {brief_error(error)}"
 
 
 def _plugin_line(error: BaseException) -> str | None:

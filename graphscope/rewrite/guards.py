@@ -10,8 +10,8 @@ import numpy as np
 
 from graphscope.ir.records import OUTPUT, Op, Value
 from graphscope.ir.types import Array, Shape, format_shape, numpy_dtype
-from graphscope.ops.folding.budget import charge
-from graphscope.ops.operands import setting
+from graphscope.ops.folding.budget import charge_budget
+from graphscope.ops.operands import attr_or_operand
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.refusals import Declined, declined
 
@@ -105,7 +105,9 @@ def require_budget(m: Match, dtype: str, *shapes: Sequence[int], reads: Sequence
     axes = zip_longest(*map(reversed, shapes), fillvalue=1)
     size = math.prod(map(max, axes)) * numpy_dtype(dtype).itemsize
     # At half price, so that the weights which folding has made can still be rewritten.
-    if refusal := charge(m.graph, size // 2, [m.tensor(name) for name in reads if name in m]):
+    if refusal := charge_budget(
+        m.graph, size // 2, [m.tensor(name) for name in reads if name in m]
+    ):
         raise Declined(refusal)
 
 
@@ -130,7 +132,7 @@ def reduced_axes(m: Match, op: Op) -> list[int]:
     rank = len(known_shape(m.graph.value(op.inputs[0])))
     if not op.attr("keepdims", 1):
         raise declined("keepdims", f"{op.name} drops the axes that it reduces")
-    axes = setting(m.graph, op, "axes", 1)
+    axes = attr_or_operand(m.graph, op, "axes", 1)
     if not rank or (not axes and op.attr("noop_with_empty_axes")):
         raise declined("axes", f"{op.name} reduces no axis")
     return sorted({axis % rank for axis in axes or range(rank)})

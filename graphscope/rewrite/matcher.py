@@ -29,7 +29,7 @@ class Visit(NamedTuple):
     pattern: str | OpPattern | ConstPattern
     value: int | None
     depth: int
-    fault: Fault | None = None
+    mismatch: Fault | None = None
 
     @property
     def name(self) -> str | None:
@@ -42,8 +42,8 @@ class Bindings(NamedTuple):
 
     values: Mapping[str, int]
     ops: tuple[Op, ...]  # the matched ops, root first
-    trail: tuple[Visit, ...]  # every visit, each before those of its operands
-    faults: tuple[Visit, ...]
+    visits: tuple[Visit, ...]  # every visit, each before those of its operands
+    mismatches: tuple[Visit, ...]
 
     def plus(self, visit: Visit, op: Op | None = None) -> Bindings:
         """Return these bindings extended by one visit, and by the op that it matched."""
@@ -51,8 +51,8 @@ class Bindings(NamedTuple):
         if name is not None and visit.value is not None and name not in values:
             values = {**values, name: visit.value}
         ops = self.ops if op is None or any(op is seen for seen in self.ops) else (*self.ops, op)
-        faults = (*self.faults, visit) if visit.fault else self.faults
-        return Bindings(values, ops, (*self.trail, visit), faults)
+        faults = (*self.mismatches, visit) if visit.mismatch else self.mismatches
+        return Bindings(values, ops, (*self.visits, visit), faults)
 
     @property
     def in_order(self) -> list[Op]:
@@ -66,7 +66,9 @@ class Bindings(NamedTuple):
         It counts the structural mismatches, and then all of them, so a missing constant weighs
         less.
         """
-        return sum(visit.fault != "not-constant" for visit in self.faults), len(self.faults)
+        return sum(visit.mismatch != "not-constant" for visit in self.mismatches), len(
+            self.mismatches
+        )
 
 
 class Match:
@@ -146,9 +148,9 @@ class _PatternMatcher(NamedTuple):
             if self.patient:
                 yield found.plus(Visit(pattern, value, depth, "wrong-operands"))
         elif bound is not None and bound != value:
-            if self.patient or not found.faults:
+            if self.patient or not found.mismatches:
                 yield found.plus(Visit(pattern, value, depth, "different-values"))
-        elif bound is not None and any(visit.pattern is pattern for visit in found.trail):
+        elif bound is not None and any(visit.pattern is pattern for visit in found.visits):
             yield found.plus(Visit(str(name), value, depth))  # a shared part is matched once
         elif isinstance(pattern, OpPattern):
             yield from self.match_op(pattern, value, depth, found)

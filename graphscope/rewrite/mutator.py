@@ -12,7 +12,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_rewiring
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, Change, Key, Op, Record, Value
-from graphscope.ir.steps import CodePlace, Refusal
+from graphscope.ir.steps import CodeLocation, Refusal
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import schema_of
 
@@ -22,7 +22,7 @@ class OpenStep:
     """A step that is under way. Its pass may still set any of these fields."""
 
     first_id: int  # ids from here on were made in this step
-    source: CodePlace | None
+    source: CodeLocation | None
     details: Mapping[str, Any]
     changes: dict[tuple[str, Key], Change] = field(default_factory=dict)
     refusal: Refusal | None = None

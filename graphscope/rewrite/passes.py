@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, suggestion
-from graphscope.ir.steps import CodePlace
+from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.ir.steps import CodeLocation
 from graphscope.rewrite.editor import Editor
 
 STAGES = ("prepare", "simplify", "assign", "partition", "lower")
@@ -24,7 +24,7 @@ class GraphPass:
     stage: str
     doc: str
     function: Callable[[Editor], None]
-    source: CodePlace | None
+    source: CodeLocation | None
     backend: str | None = None  # if it is a backend's, and so may edit only that one's ops
     budgeted: bool = True  # in steps
     watched: bool = False  # it runs a plugin's code, which may never return
@@ -33,7 +33,9 @@ class GraphPass:
 def graph_pass(name: str, *, stage: str) -> Callable[[Callable[[Editor], None]], GraphPass]:
     """Make a pass of a function. This registers nothing: list the pass in a Plugin."""
     if stage not in STAGES:
-        raise GraphscopeError(f"pass {name}: {stage!r} is not a stage; {suggestion(stage, STAGES)}")
+        raise GraphscopeError(
+            f"pass {name}: {stage!r} is not a stage; {did_you_mean(stage, STAGES)}"
+        )
 
     def make(function: Callable[[Editor], None]) -> GraphPass:
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
@@ -48,7 +50,7 @@ def doc_summary(function: Any) -> str:
     return " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
 
 
-def source_location(function: Any) -> CodePlace | None:
+def source_location(function: Any) -> CodeLocation | None:
     """Return the file and line that define a function, a partial or a callable object."""
     while isinstance(function, partial):
         function = function.func
@@ -60,4 +62,4 @@ def source_location(function: Any) -> CodePlace | None:
     module = getattr(function, "__module__", None) or ""
     ours = module.startswith("graphscope.")
     file = f"{module.replace('.', '/')}.py" if ours else Path(code.co_filename).name
-    return CodePlace(file, code.co_firstlineno)
+    return CodeLocation(file, code.co_firstlineno)

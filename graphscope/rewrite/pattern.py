@@ -75,30 +75,30 @@ def _check_patterns(patterns: Sequence[Pattern]) -> tuple[Pattern, ...]:
     return tuple(patterns)
 
 
-def forms(pattern: Pattern) -> Iterator[str | OpPattern | ConstPattern]:
+def alternatives(pattern: Pattern) -> Iterator[str | OpPattern | ConstPattern]:
     """Yield a pattern's top-level alternatives, looking through `either` and `optional`."""
     if isinstance(pattern, OptionalPattern):
-        yield from forms(pattern.inner)
+        yield from alternatives(pattern.inner)
     elif isinstance(pattern, EitherPattern):
         for choice in pattern.choices:
-            yield from forms(choice)
+            yield from alternatives(choice)
     else:
         yield pattern
 
 
-def op_forms(pattern: Pattern) -> list[OpPattern]:
+def op_alternatives(pattern: Pattern) -> list[OpPattern]:
     """Return those of a pattern's top-level alternatives that match an op."""
-    return [form for form in forms(pattern) if isinstance(form, OpPattern)]
+    return [form for form in alternatives(pattern) if isinstance(form, OpPattern)]
 
 
 def root_kinds(pattern: Pattern) -> list[str]:
     """Return the kinds of op that a pattern can match at its root."""
-    return list(dict.fromkeys(kind for form in op_forms(pattern) for kind in form.kinds))
+    return list(dict.fromkeys(kind for form in op_alternatives(pattern) for kind in form.kinds))
 
 
 def all_kinds(pattern: Pattern) -> Iterator[str]:
     """Yield every kind of op that a pattern names, at any depth."""
-    for form in op_forms(pattern):
+    for form in op_alternatives(pattern):
         yield from form.kinds
         for operand in form.operands:
             yield from all_kinds(operand)
@@ -106,5 +106,5 @@ def all_kinds(pattern: Pattern) -> Iterator[str]:
 
 def depth(pattern: Pattern) -> int:
     """Return the number of ops on the longest path from a pattern's root to a leaf."""
-    below = (max(map(depth, form.operands), default=0) for form in op_forms(pattern))
+    below = (max(map(depth, form.operands), default=0) for form in op_alternatives(pattern))
     return max((1 + each for each in below), default=0)

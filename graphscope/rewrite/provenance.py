@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from graphscope.ir.metadata import merged
+from graphscope.ir.metadata import merge_metadata
 from graphscope.ir.records import Change, Op
 
 
@@ -73,12 +73,12 @@ def with_inherited_metadata(changes: Sequence[Change], near: Mapping[int, Op]) -
     described = sorted(
         (op for op in removed if op.computes and op.source_metadata), key=lambda op: op.rank
     )
-    of_all = merged(op.source_metadata for op in described)
+    of_all = merge_metadata(op.source_metadata for op in described)
     by_name = {op.name: op.source_metadata for op in described}
     by_kind = {op.kind: op.source_metadata for op in reversed(described)}
     for _, _, before, new in changes:
         if before is None and isinstance(new, Op) and new.computes and not new.source_metadata:
-            metadata = merged([by_name.get(new.name) or by_kind.get(new.kind), of_all])
+            metadata = merge_metadata([by_name.get(new.name) or by_kind.get(new.kind), of_all])
             if metadata is None and (neighbour := near.get(new.id)) and neighbour.computes:
                 metadata = neighbour.source_metadata
             if metadata is not None:

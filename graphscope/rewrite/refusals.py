@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphscope.base.errors import WeightsError, one_line
+from graphscope.base.errors import WeightsError, brief_error
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Refusal
 
 
-class Everyday(Refusal):
+class QuietRefusal(Refusal):
     """A refusal that is too common to record as a step, though `why` can still give it.
 
     For example, most Muls are not by 1.
@@ -26,7 +26,7 @@ class Declined(Exception):
 
 def declined(code: str, text: str, *, quiet: bool = False, **details: Any) -> Declined:
     """Make the exception that refuses a rewrite. With `quiet`, no step records the refusal."""
-    return Declined((Everyday if quiet else Refusal)(code, text, **details))
+    return Declined((QuietRefusal if quiet else Refusal)(code, text, **details))
 
 
 def not_constant(graph: Graph, value: int) -> Refusal:
@@ -40,4 +40,4 @@ def not_constant(graph: Graph, value: int) -> Refusal:
 
 def no_weights(error: WeightsError) -> Refusal:
     """Make the refusal for a rewrite whose weights cannot be read."""
-    return Refusal("no-weights", one_line(error))
+    return Refusal("no-weights", brief_error(error))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from graphscope.base.errors import GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op, Value
-from graphscope.ir.steps import CodePlace, Refusal
+from graphscope.ir.steps import CodeLocation, Refusal
 from graphscope.ir.types import Type, types_agree
 from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant
@@ -22,11 +22,11 @@ from graphscope.rewrite.pattern import (
     ConstPattern,
     EitherPattern,
     OpPattern,
+    alternatives,
     depth,
-    forms,
     root_kinds,
 )
-from graphscope.rewrite.refusals import Declined, Everyday, no_weights, not_constant
+from graphscope.rewrite.refusals import Declined, QuietRefusal, no_weights, not_constant
 from graphscope.rewrite.worklist import MissedRewrite, Rewriter
 
 RuleFunction: TypeAlias = Callable[[Match, Builder], Value | Refusal | None]
@@ -40,7 +40,7 @@ class Rule:
     pattern: OpPattern | EitherPattern
     doc: str
     function: RuleFunction
-    source: CodePlace | None
+    source: CodeLocation | None
 
 
 def rule(name: str, pattern: OpPattern | EitherPattern) -> Callable[[RuleFunction], Rule]:
@@ -49,7 +49,7 @@ def rule(name: str, pattern: OpPattern | EitherPattern) -> Callable[[RuleFunctio
     The function returns the value that replaces the pattern's root, a Refusal, or None to skip the
     match without a record.
     """
-    if not all(isinstance(form, OpPattern) for form in forms(pattern)):
+    if not all(isinstance(form, OpPattern) for form in alternatives(pattern)):
         raise GraphscopeError(f"rule {name}: its pattern must have a P.op at the top.")
     return lambda func: Rule(name, pattern, doc_summary(func), func, source_location(func))
 
@@ -77,7 +77,7 @@ class RuleSet(Rewriter):
                 result = try_rule(self.ed, each, found)
                 if isinstance(result, Value):
                     return
-                if result is not None and not isinstance(result, Everyday):
+                if result is not None and not isinstance(result, QuietRefusal):
                     yield MissedRewrite(each.name, found.in_order, result, each.source)
 
 
@@ -94,8 +94,10 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
         step = ed.mutator.step
         step.source, step.within_one_island = rule.source, ed.placement.backend is not None
         result, old = _call_rule(ed, rule, found), graph.value(root.outputs[0])
-        if isinstance(result, Value) and found.faults:  # it would fire if the input were constant
-            result = not_constant(graph, graph.value(found.faults[0].value).id)
+        if (
+            isinstance(result, Value) and found.mismatches
+        ):  # it would fire if the input were constant
+            result = not_constant(graph, graph.value(found.mismatches[0].value).id)
         if isinstance(result, Value) and not types_agree(result.type, old.type):
             result = _invalid_op_refusal(graph, found) or result
         if not isinstance(result, Value) or result.id == old.id:
@@ -116,20 +118,20 @@ def _mismatch_refusal(graph: Graph, found: Bindings) -> Refusal | None:
     help.
     """
     reasons: list[Refusal] = []
-    for visit in found.faults:
+    for visit in found.mismatches:
         value = graph.value(visit.value)
         quiet = len(found.ops) == 1
-        if visit.fault == "different-values":
+        if visit.mismatch == "different-values":
             other = graph.value(found.values[str(visit.name)])
             text = f"{value.name} and {other.name} would have to be the same value"
-            reason, quiet = Refusal(visit.fault, text), len(found.ops) < 3
+            reason, quiet = Refusal(visit.mismatch, text), len(found.ops) < 3
         elif graph.is_overridable(value):
             continue
         else:
             reason = not_constant(graph, value.id)
             quiet |= isinstance(visit.pattern, ConstPattern) and visit.pattern.quiet
         if quiet:
-            return Everyday(reason.code, reason.text)
+            return QuietRefusal(reason.code, reason.text)
         reasons.append(reason)
     return reasons[0] if reasons else None
 
@@ -144,7 +146,7 @@ def _call_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | Non
         return stop.reason
     except NotConstant as stop:
         reason = not_constant(ed.graph, stop.value)
-        return reason if len(found.ops) > 1 else Everyday(reason.code, reason.text)
+        return reason if len(found.ops) > 1 else QuietRefusal(reason.code, reason.text)
     except WeightsError as error:
         return no_weights(error)
     except Exception:

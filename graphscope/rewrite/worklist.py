@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
-from graphscope.ir.steps import CodePlace, Refusal, Step
+from graphscope.ir.steps import CodeLocation, Refusal, Step
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import source_location
 
@@ -20,7 +20,7 @@ class MissedRewrite(NamedTuple):
     name: str
     about: Sequence[Op]
     reason: Refusal
-    source: CodePlace | None
+    source: CodeLocation | None
 
 
 class Rewriter(ABC):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.base.wording import format_bytes, plural
 from graphscope.ir.graph import Graph
-from graphscope.ir.types import Array, Type, dtype_name, format_bytes, format_type, plural
-from graphscope.ops.runtime.batches import detections_in, detector_of
+from graphscope.ir.types import Array, Type, dtype_name, format_type
+from graphscope.ops.runtime.batches import find_detection_output, valid_detections
 from graphscope.run.profile import IslandCost
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
@@ -21,9 +22,12 @@ def explain_run(
     page: Page, graph: Graph, arrays: Mapping[str, Any], costs: Sequence[IslandCost]
 ) -> None:
     """Write a summary of each output on `page`, then any detections and island costs."""
-    rows = [[Span(k, "text!"), Span(type_of(y)), Span(_summarise(y))] for k, y in arrays.items()]
+    rows = [
+        [Span(k, "text!"), Span(format_array_type(y)), Span(_summarise(y))]
+        for k, y in arrays.items()
+    ]
     page.table(rows)
-    for op in (op for op in graph.outputs() if detector_of(graph, op)):
+    for op in (op for op in graph.outputs() if find_detection_output(graph, op)):
         _list_detections(page, op.name, arrays[op.name])
     if costs:
         _explain_costs(page, costs)
@@ -34,7 +38,7 @@ def _list_detections(page: Page, name: str, result: Array) -> None:
 
     It takes the best scores of all images, since the rows come by label.
     """
-    found = detections_in(result).astype(float)
+    found = valid_detections(result).astype(float)
     page.heading(f"{name}: {plural(len(found), 'detection') if len(found) else 'nothing found'}")
     best = found[np.argsort(-found[:, 2], kind="stable")[:_MAX_DETECTIONS]]
     rows = [
@@ -63,7 +67,7 @@ def _explain_costs(page: Page, costs: Sequence[IslandCost]) -> None:
     page.paragraph(totals, "soft")
 
 
-def type_of(array: Any) -> str:
+def format_array_type(array: Any) -> str:
     """Format an array's dtype and shape."""
     return format_type(Type(dtype_name(array), array.shape))
 

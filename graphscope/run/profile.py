@@ -27,7 +27,9 @@ class IslandCost:
     bytes_held: int = 0  # of all live values, once it has run
 
 
-def profile(program: Program, feeds: Mapping[str, Any]) -> tuple[dict[str, Any], list[IslandCost]]:
+def profile_islands(
+    program: Program, feeds: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[IslandCost]]:
     """Run a program, and return its outputs and the cost of each island.
 
     It runs twice, since the first run builds each island.

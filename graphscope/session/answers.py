@@ -14,29 +14,28 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
+from graphscope.base.wording import plural, printable
 from graphscope.compiler.program import Program
 from graphscope.describe.ops import list_changes
 from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
-from graphscope.ir.names import printable
 from graphscope.ir.records import Op
-from graphscope.ir.types import plural
 from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.numerics.probe import Feeds, build_as_placed, probe
 from graphscope.numerics.tensor_page import explain_tensor, slice_count
 from graphscope.numerics.tolerance import DEFAULT_RTOL, Tolerance
 from graphscope.numerics.untouched import untouched_position, untouched_value
 from graphscope.ops.dialects import require_model
-from graphscope.request.inputs.matching import files_of
+from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.inputs.seeded import seeded_feeds
-from graphscope.request.output_files import flattened
+from graphscope.request.output_files import flatten_outputs
 from graphscope.request.sources import Request, converts_precision, runnable_graph
 from graphscope.rewrite.failures import describe_error
 from graphscope.run.page import explain_run
-from graphscope.run.profile import profile
+from graphscope.run.profile import profile_islands
 from graphscope.session.bookmarks import Bookmark
-from graphscope.session.children import serve
-from graphscope.session.exports import export
+from graphscope.session.children import receive_request
+from graphscope.session.exports import export_step
 from graphscope.session.questions import Reply
 from graphscope.text.page import Page
 from graphscope.text.terminal import TerminalText
@@ -45,8 +44,8 @@ from graphscope.verify.bug_report import check_report_folder, write_bug_report
 from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
 from graphscope.verify.verification import Verification, run_on_seeded_inputs, settings_for
 from graphscope.why import questions as why
-from graphscope.why.outcome import Outcome
-from graphscope.why.pages.outcomes import explain_outcomes
+from graphscope.why.outcome import CompileSummary
+from graphscope.why.pages.outcomes import compare_compilations
 
 WIDTH = 74  # what an 80-column terminal has room for
 
@@ -131,21 +130,21 @@ class QuestionHandler:
         yield "Running"
         graph = runnable_graph(self._trace, position)
         program = Program(graph, self._request.backends_for(self._trace))
-        results, costs = profile(program, self._feeds_at(position))
-        explain_run(self.page, graph, dict(flattened(results)), costs)
+        results, costs = profile_islands(program, self._feeds_at(position))
+        explain_run(self.page, graph, dict(flatten_outputs(results)), costs)
 
     def try_options(self, changes: Mapping[str, Any]) -> Iterator[str]:
         """Compile again with changed options, and compare the two outcomes."""
         yield "Compiling with the change"
-        requests = self._request, self._request.changed(**changes)
+        requests = self._request, self._request.with_options(**changes)
         traces = self._trace, requests[1].trace()
-        outcomes = [Outcome.of(trace) for trace in traces]
-        explain_outcomes(self.page, *outcomes)
+        outcomes = [CompileSummary.of(trace) for trace in traces]
+        compare_compilations(self.page, *outcomes)
         yield "Running both"
         for request, trace, outcome in zip(requests, traces, outcomes, strict=True):
             self._judge(request, trace, outcome)
         self.page = Page()
-        explain_outcomes(self.page, *outcomes)
+        compare_compilations(self.page, *outcomes)
 
     def verify(self) -> Iterator[str]:
         """Verify the compilation, and report the culprit of any difference."""
@@ -160,7 +159,9 @@ class QuestionHandler:
 
     def reduce(self, folder: str) -> Iterator[str]:
         """Verify, cut the model down to its fault, and write a bug report to `folder`."""
-        check_report_folder(Path(folder), [Path(self._request.source), *files_of(self._inputs)])
+        check_report_folder(
+            Path(folder), [Path(self._request.source), *possible_input_files(self._inputs)]
+        )
         yield "Verifying"
         with Verification(self._request, self._inputs, None, VerifySettings()) as job:
             job.run()
@@ -176,7 +177,7 @@ class QuestionHandler:
     def export(self, path: str, position: int, view: str, around: int | None) -> Iterator[str]:
         """Write the graph at a position to a file."""
         yield "Exporting"
-        export(self._trace, position, Path(path), view, around)
+        export_step(self._trace, position, Path(path), view, around)
         self.page.paragraph(f"Wrote {path}")
 
     @cached_property
@@ -225,7 +226,7 @@ class QuestionHandler:
         build = partial(build_as_placed, graph, self._request.backends_for(self._trace))
         return probe(graph, [value], feeds, build)[value]
 
-    def _judge(self, request: Request, trace: Trace, outcome: Outcome) -> None:
+    def _judge(self, request: Request, trace: Trace, outcome: CompileSummary) -> None:
         """Run the compiled graph, and record in `outcome` whether its outputs are right."""
         outcome.outputs = "fails"
         if trace.error is None:
@@ -240,7 +241,7 @@ class QuestionHandler:
 
 def main() -> None:
     """Answer questions from the parent process until it ends this one."""
-    request, messages, pipe = serve()
+    request, messages, pipe = receive_request()
     warnings.simplefilter("ignore", GraphscopeWarning)  # the recording has shown them
     handler = QuestionHandler(request, messages.get())
     while True:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from graphscope.ir.steps import Step
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.lineage.descent import life_of
+from graphscope.trace.lineage.descent import steps_about_op
 from graphscope.trace.query import is_rule_step
 
 
@@ -35,7 +35,7 @@ def steps_of(index: TraceIndex, target: Target) -> Sequence[int]:
         runs = (run for run in index.trace.passes if run.name == target.name)
         return [run.offset + 1 for run in runs if run.steps]
     if target.kind == "op":
-        return life_of(index, target.key)
+        return steps_about_op(index, target.key)
     return (index.by_name if target.kind == "rule" else index.by_code).get(target.name, ())
 
 
@@ -63,7 +63,7 @@ def target_of(index: TraceIndex, step: Step) -> Target:
     return Target("pass", index.trace.pass_of(step.number).name)
 
 
-def find(index: TraceIndex, text: str) -> Iterator[Target]:
+def find_targets(index: TraceIndex, text: str) -> Iterator[Target]:
     """Yield the targets whose name or kind contains every word of `text`, exact names first.
 
     Case is ignored.
@@ -80,7 +80,7 @@ def find(index: TraceIndex, text: str) -> Iterator[Target]:
     exact += [Target("op", op.name, op.id) for op in index.op_names.named(whole)]
     yield from exact
     yield from (t for t in named if _contains_all(f"{t.name} {t.kind}", words) and t not in exact)
-    for op in index.op_names.holding(words):
+    for op in index.op_names.containing(words):
         if op.name.casefold() != whole:
             yield Target("op", op.name, op.id)
     unused = (rule for rule in rules if rule.name not in index.by_name)  # last: they have no steps

@@ -13,7 +13,7 @@ from graphscope.request.sources import Request
 
 
 def start_child(module: str, request: Request) -> ChildProcess:
-    """Start a child that runs the `main` of a module, which gets `request` by calling `serve`."""
+    """Start a child that runs the `main` of a module, which gets `request` by calling `receive_request`."""
     child = ChildProcess(f"from {module} import main; main()")
     job = {field.name: getattr(request, field.name) for field in fields(request)}
     job["options"] = {f.name: getattr(request.options, f.name) for f in fields(Options)}
@@ -21,7 +21,7 @@ def start_child(module: str, request: Request) -> ChildProcess:
     return child
 
 
-def serve() -> tuple[Request, Channel, IO[bytes]]:
+def receive_request() -> tuple[Request, Channel, IO[bytes]]:
     """In the child, return the request, the channel for later messages, and the pipe to write."""
     channel = connect_to_parent()
     job = channel.get()

@@ -19,7 +19,7 @@ from graphscope.ir.steps import Step
 from graphscope.session.breakpoints import Breakpoints, next_number
 from graphscope.session.viewpoint import MAX_WHOLE_OPS, Viewpoint
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.lineage.descent import follow, span_of
+from graphscope.trace.lineage.descent import follow_op, op_lifetime
 from graphscope.trace.sections import PassRun
 
 View = Literal["ops", "islands", "lanes", "DOT"]
@@ -83,11 +83,11 @@ class Cursor:
         """
         if self._selected_id is None or self._selected_id in self.frame.graph:
             return self._selected_id
-        removed_now = span_of(self.index, self._selected_id)[1] == self.position
+        removed_now = op_lifetime(self.index, self._selected_id)[1] == self.position
         if removed_now and self.inspecting:
             return self._selected_id
-        now = follow(self.index, self._selected_id, self.position)
-        return now or follow(self.index, self._selected_id, max(0, self.position - 1))
+        now = follow_op(self.index, self._selected_id, self.position)
+        return now or follow_op(self.index, self._selected_id, max(0, self.position - 1))
 
     @property
     def selection(self) -> tuple[Graph, Op] | None:
@@ -138,7 +138,7 @@ class Cursor:
         scene, graph = self.scene, self.frame.graph
         if self.view == "islands" and op is not None and op in graph:
             op = graph.outermost(graph.op(op)).id
-            op = scene.homes.get(op, op)
+            op = scene.box_of.get(op, op)
         return op if op in scene.boxes else None
 
     def dot_diff(self) -> list[DotLine]:
@@ -148,14 +148,14 @@ class Cursor:
         compared.
         """
         before, step = max(0, self.position - 1), self.step if cycle_path(self.step) else None
-        if self.index.size(self.position) <= MAX_WHOLE_OPS["DOT"]:
+        if self.index.op_count(self.position) <= MAX_WHOLE_OPS["DOT"]:
             return diff_dot(self._dot_at(before, False), self._dot_at(self.position, bool(step)))
         sides = []
         for position, shown in ((before, None), (self.position, step)):
             frame = self._frame_at(position).without_diff(shown)
             body = self.body if self.body in frame.graph.store.bodies else ROOT
             wanted = self._op_to_keep_in_view()
-            wanted = wanted and follow(self.index, wanted, position)
+            wanted = wanted and follow_op(self.index, wanted, position)
             part = self._viewpoint.part(frame, position, body, "ops", wanted)
             sides.append(scenes_to_dot([(ops_scene(frame, body, part), None)]))
         return diff_dot(*sides)
@@ -178,7 +178,7 @@ class Cursor:
 
     def cycle_side(self) -> bool:
         """Switch between a rewrite's diff, before and after. Returns False if there are none."""
-        if self.view != "ops" or not self.frame.diff.rewrites:
+        if self.view != "ops" or not self.frame.diff.changes_ops:
             return False
         self.side = SIDES[SIDES.index(self.side) - 1]
         return True
@@ -189,7 +189,7 @@ class Cursor:
         Selecting a stub selects the op at its other end.
         """
         box = self._scene[1].boxes.get(key or 0) if self._scene else None
-        self._selected_id = (box and box.far) or key
+        self._selected_id = (box and box.far_op) or key
         self.inspecting, self.window_centre = True, None
         if selection := self.selection:
             body = selection[1].body
@@ -199,8 +199,8 @@ class Cursor:
 
     def reveal(self, op: int) -> None:
         """Select an op from any step, moving to the nearest step where it exists if need be."""
-        if follow(self.index, op, self.position) is None:
-            made, removed = span_of(self.index, op)
+        if follow_op(self.index, op, self.position) is None:
+            made, removed = op_lifetime(self.index, op)
             self.go(made if self.position < made or removed is None else removed - 1)
         self.select_in_op_view(op)
 

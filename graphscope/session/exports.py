@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.draw.graphviz.images import render_image
 from graphscope.draw.render import frame_to_dot, frame_to_lines
 from graphscope.draw.scene.frame import Frame
@@ -26,7 +26,7 @@ FORMATS = {
 }
 
 
-def export(trace: Trace, position: int, path: Path, view: str, around: int | None) -> None:
+def export_step(trace: Trace, position: int, path: Path, view: str, around: int | None) -> None:
     """Write the graph at a position, or the whole trace, in the format of the path's suffix.
 
     Pictures mark what the step changed, as the screen does. With `around`, they show only the
@@ -48,7 +48,7 @@ def export(trace: Trace, position: int, path: Path, view: str, around: int | Non
         dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near)
         data = render_image(dot, path.suffix[1:].replace("gv", "dot"), trace.source.name)
     refuse_overwrite(path, graph.source.files)
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         file.write(data)
 
 

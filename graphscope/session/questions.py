@@ -34,7 +34,7 @@ class Reply:
         return reply
 
 
-class Answerers:
+class AnswerPool:
     """A pool of child processes that answer questions about one request.
 
     A child keeps its compilation, so an idle one is used again. If all are busy, another starts.
@@ -47,7 +47,7 @@ class Answerers:
         self._lock = threading.Lock()
 
     def ask(self, method: str, **arguments: Any) -> Question:
-        """Have a child call a method of `answers.Answers`, and return without waiting for it."""
+        """Have a child call a method of `answers.QuestionHandler`, and return without waiting for it."""
         with self._lock:
             if not self._idle:
                 self._idle.append(start_child("graphscope.session.answers", self._request))
@@ -78,7 +78,7 @@ class Answerers:
 class Question:
     """A question that a child process is working on."""
 
-    def __init__(self, pool: Answerers, child: ChildProcess) -> None:
+    def __init__(self, pool: AnswerPool, child: ChildProcess) -> None:
         self._pool, self._child = pool, child
         self.cancelled = self.answered = False
 

@@ -6,7 +6,7 @@ import json
 import threading
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.describe.summary import Summaries
+from graphscope.describe.summary import SummaryCache
 from graphscope.process.child import ChildProcess
 from graphscope.request.sources import Request
 from graphscope.session.children import start_child
@@ -24,7 +24,7 @@ class Recording:
 
     trace: Trace
     index: TraceIndex
-    summaries: Summaries
+    summaries: SummaryCache
 
     def __init__(self, request: Request, trace: Trace | None = None) -> None:
         self.request, self.running = request, True
@@ -36,7 +36,7 @@ class Recording:
         self._thread = threading.Thread(target=self._run, args=[trace], daemon=True)
         self._thread.start()
 
-    def opened(self) -> Recording:
+    def wait_until_open(self) -> Recording:
         """Wait for the first graph and return self, or raise if there will be none."""
         self._open.wait()
         if self._failure is not None:
@@ -46,7 +46,7 @@ class Recording:
     def wait(self) -> Recording:
         """Wait for the whole trace and return self, or raise if there is none."""
         self._thread.join()
-        return self.opened()
+        return self.wait_until_open()
 
     def close(self) -> None:
         """Stop compiling. What has been recorded stays."""
@@ -73,7 +73,7 @@ class Recording:
 
     def _begin(self, trace: Trace) -> None:
         """Set `trace`, `index` and `summaries`. A trace that still grows is opened at once."""
-        self.trace, self.index, self.summaries = trace, TraceIndex(trace), Summaries(trace)
+        self.trace, self.index, self.summaries = trace, TraceIndex(trace), SummaryCache(trace)
         if self._child is not None:
             self._open.set()
 

@@ -9,14 +9,14 @@ from functools import partial
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.compiler.driver import run_passes
 from graphscope.external.tracing import trace_compiler
-from graphscope.session.children import serve
-from graphscope.trace.file.writer import TraceFollower, TraceWriter
+from graphscope.session.children import receive_request
+from graphscope.trace.file.writer import IncrementalTraceWriter, TraceWriter
 from graphscope.trace.model import Trace
 
 
 def main() -> None:
     """Write the lines of the request's trace, with any warnings and errors between them."""
-    request, channel, pipe = serve()
+    request, channel, pipe = receive_request()
 
     def send_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
         if issubclass(category, GraphscopeWarning):
@@ -27,7 +27,7 @@ def main() -> None:
         if request.compiler is None:
             run_passes(request.graph(), request.pipeline, [TraceWriter(pipe)])
         else:
-            write = partial(Trace.write_to, follower=TraceFollower(TraceWriter(pipe)))
+            write = partial(Trace.write_to, follower=IncrementalTraceWriter(TraceWriter(pipe)))
             graph, keep = request.graph(), request.all_passes
             write(trace_compiler(request.compiler, graph, request.options, keep, on_pass=write))
     except CompileError:

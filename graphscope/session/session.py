@@ -10,7 +10,7 @@ from graphscope.request.sources import Request
 from graphscope.session.bookmarks import Bookmark
 from graphscope.session.breakpoints import Breakpoints, Target
 from graphscope.session.cursor import Cursor
-from graphscope.session.questions import Answerers, Reply
+from graphscope.session.questions import AnswerPool, Reply
 from graphscope.session.recording import Recording
 
 
@@ -39,7 +39,7 @@ class Session:
     def __init__(self, recording: Recording, position: int = 0, inputs: Sequence[str] = ()) -> None:
         self.recording, self.inputs = recording, inputs
         self.cursor = Cursor(recording.index, position)
-        self.answerers = Answerers(recording.request, inputs)
+        self.answerers = AnswerPool(recording.request, inputs)
         self.verdict: RecordingVerdict | None = None
         self.pending: Recording | None = None
         self.undo_stack: list[Request] = []  # the requests that were shown before this one
@@ -78,7 +78,7 @@ class Session:
             self.undo_stack.append(self.request)
         self.close()
         self.recording, self.verdict = new, None
-        self.answerers = Answerers(new.request, self.inputs)
+        self.answerers = AnswerPool(new.request, self.inputs)
         place = Bookmark.at(old.trace, old.position).position_in(new.trace)
         cursor = self.cursor = Cursor(new.index, len(new.trace.steps) if new.trace.error else place)
         cursor.view, cursor.breakpoints = old.view, old.breakpoints.transferred_to(new.index)

@@ -7,12 +7,12 @@ from functools import lru_cache
 from graphscope.draw.scene import window
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.island_scene import island_scene
-from graphscope.draw.scene.ops_scene import Part, ops_scene
+from graphscope.draw.scene.ops_scene import OpSubset, ops_scene
 from graphscope.draw.scene.scene import Scene
-from graphscope.draw.scene.stubs import with_few_trunks
+from graphscope.draw.scene.stubs import cut_crowded_wires
 from graphscope.ir.records import ROOT, Op
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.lineage.descent import follow
+from graphscope.trace.lineage.descent import follow_op
 
 # The most ops that each view draws whole. With more, a key press would lag noticeably.
 MAX_WHOLE_OPS = {"ops": window.MAX_DRAWN_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
@@ -31,13 +31,13 @@ class Viewpoint:
         self._anchor: int | None = None
         self._window = lru_cache(maxsize=8)(self._grow_window)
         self._is_wide = lru_cache(maxsize=8)(
-            lambda epoch, body: window.is_wide(index.graph_at(epoch), body, index.places)
+            lambda epoch, body: window.is_wide(index.graph_at(epoch), body, index.locations)
         )
 
     def _is_drawn_whole(self, position: int, body: int, view: str) -> bool:
         """Whether a body is small and narrow enough to draw whole in this view."""
         index = self._index
-        if index.size(position, body) > MAX_WHOLE_OPS[view]:
+        if index.op_count(position, body) > MAX_WHOLE_OPS[view]:
             return False
         return view in ("lanes", "DOT") or not self._is_wide(index.versions.epoch(position), body)
 
@@ -49,10 +49,12 @@ class Viewpoint:
         part = None if whole else self.part(frame, position, body, view, wanted)
         scene = ops_scene(frame, body, part)
         keep = [op.id for op in frame.focus] + [wanted or 0]
-        scene = scene.tucking_away_fixed(keep)
-        return scene if view == "lanes" else with_few_trunks(scene)
+        scene = scene.hide_constant_ops(keep)
+        return scene if view == "lanes" else cut_crowded_wires(scene)
 
-    def part(self, frame: Frame, position: int, body: int, view: str, wanted: int | None) -> Part:
+    def part(
+        self, frame: Frame, position: int, body: int, view: str, wanted: int | None
+    ) -> OpSubset:
         """Choose the ops in the window, moving its anchor only if `wanted` is outside its core."""
         index, graph = self._index, frame.graph
         epoch = index.versions.epoch(position)
@@ -60,36 +62,36 @@ class Viewpoint:
         def if_in_body(key: int | None) -> int | None:
             return key if key is not None and key in graph and graph.op(key).body == body else None
 
-        anchor = if_in_body(self._anchor and follow(index, self._anchor, position))
+        anchor = if_in_body(self._anchor and follow_op(index, self._anchor, position))
         wanted = if_in_body(wanted) or if_in_body(_survivor_near(frame, wanted))
         if anchor is None or (wanted and wanted not in self._window(epoch, anchor, view).core):
             anchor = wanted or anchor or self._first_op(frame, body)
         self._anchor = anchor
-        ops = window.ops_to_draw(frame, body, self._window(epoch, anchor, view), index.places)
-        return Part(ops, index.places.rows)
+        ops = window.ops_to_draw(frame, body, self._window(epoch, anchor, view), index.locations)
+        return OpSubset(ops, index.locations.rows)
 
     def _island_scene(self, frame: Frame, position: int, wanted: int | None) -> Scene:
         """Build the islands view: whole if it is small enough, or else a window around `wanted`."""
         few = 0 < len(frame.model.islands) <= window.MAX_DRAWN_OPS
-        size = self._index.size(position, ROOT)
+        size = self._index.op_count(position, ROOT)
         if size <= (MAX_WHOLE_OPS["islands"] if few else MAX_WHOLE_OPS["ops"]):
-            scene = island_scene(frame).tucking_away_fixed([wanted or 0])
-            if len(scene.boxes) <= window.MAX_DRAWN_OPS and scene.breadth() <= window.WIDE:
-                return with_few_trunks(scene)
+            scene = island_scene(frame).hide_constant_ops([wanted or 0])
+            if len(scene.boxes) <= window.MAX_DRAWN_OPS and scene.breadth() <= window.MAX_WIDTH:
+                return cut_crowded_wires(scene)
         scene = island_scene(frame, self.part(frame, position, ROOT, "islands", wanted))
-        return with_few_trunks(scene.tucking_away_fixed([wanted or 0]))
+        return cut_crowded_wires(scene.hide_constant_ops([wanted or 0]))
 
-    def _grow_window(self, epoch: int, anchor: int, view: str) -> window.Window:
+    def _grow_window(self, epoch: int, anchor: int, view: str) -> window.OpWindow:
         """Compute the window around an anchor op, in one version of the graph."""
-        graph, places = self._index.graph_at(epoch), self._index.places
+        graph, places = self._index.graph_at(epoch), self._index.locations
         if view == "lanes":
-            return window.stretch(graph, graph.op(anchor), places, LANE_REACH)
+            return window.lane_window(graph, graph.op(anchor), places, LANE_REACH)
         levels = window.MAX_DRAWN_OPS if view == "islands" else window.MAX_LEVELS
-        return window.grow(graph, graph.op(anchor), places, levels)
+        return window.window_around(graph, graph.op(anchor), places, levels)
 
     def _first_op(self, frame: Frame, body: int) -> int:
         """The id of a body's topmost op, which is the default anchor."""
-        places, graph = self._index.places, frame.graph
+        places, graph = self._index.locations, frame.graph
         keys = (key for row in places.by_row for key in row if key in places.depths)
         first = next((key for key in keys if key in graph and graph.op(key).body == body), None)
         return first or graph.members(body)[0].id

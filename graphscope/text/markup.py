@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
-from graphscope.ir.names import printable
+from graphscope.base.wording import printable
 from graphscope.text.page import Block, Field, Figure, Heading, Linked, Page, Paragraph, Row, Table
 from graphscope.text.spans import Line, Span
 

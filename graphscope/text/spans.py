@@ -69,7 +69,7 @@ def clip(line: Line, cells: int) -> Line:
     return kept
 
 
-def spread(left: Line, right: Line, cells: int) -> Line:
+def justify(left: Line, right: Line, cells: int) -> Line:
     """Join two lines into one of `cells`, with `right` at its right edge and `left` cut to fit."""
     left = clip(left, cells - line_width(right) - 1)
     return [*left, Span(" " * max(0, cells - line_width(left) - line_width(right))), *right]
@@ -95,7 +95,7 @@ def crop(line: Line, left: int, width: int) -> Line:
     return [*kept, Span(" " * room)] if room > 0 else kept
 
 
-def folded(line: Line, width: int) -> list[Line]:
+def wrap_line(line: Line, width: int) -> list[Line]:
     """Wrap a line into rows of `width` cells, breaking between words where it can."""
     rows, left, total = [], 0, line_width(line)
     while total - left > width:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from graphscope.ir.names import printable
+from graphscope.base.wording import printable
 from graphscope.text.page import Block, Field, Figure, Heading, Linked, Page, Paragraph, Row, Table
 from graphscope.text.spans import Line, Span, clip, line_width, pad, shorten
 

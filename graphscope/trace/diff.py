@@ -26,7 +26,7 @@ class GraphDiff:
         self.removed: list[Op] = sorted(removed, key=lambda op: (op.rank, op.id))
         self.added: list[Op] = [new for _, old, new in ops if old is None]
         self.changed: list[tuple[Op, Op]] = [(old, new) for _, old, new in ops if old and new]
-        self.rewrites = bool(ops)
+        self.changes_ops = bool(ops)
 
     @cached_property
     def retyped(self) -> list[tuple[Value, Value]]:

@@ -6,14 +6,14 @@ import bisect
 import os
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.base.wording import plural
 from graphscope.ir.graph import Graph, Source
-from graphscope.ir.steps import CodePlace, Step
+from graphscope.ir.steps import CodeLocation, Step
 from graphscope.ir.store import GraphStore
-from graphscope.ir.types import plural
-from graphscope.trace.file.writer import TraceFollower, trace_file
+from graphscope.trace.file.writer import IncrementalTraceWriter, open_trace_writer
 from graphscope.trace.lineage.op_lineage import Lineage
-from graphscope.trace.sections import Header, PassRun, Status
+from graphscope.trace.sections import PassRun, Status, TraceHeader
 
 
 class StepGraph(Graph):
@@ -33,7 +33,7 @@ class Trace:
     `status` is `ok`, `failed` or `unfinished`.
     """
 
-    def __init__(self, first: Graph, header: Header) -> None:
+    def __init__(self, first: Graph, header: TraceHeader) -> None:
         self.steps: list[Step] = []
         self.passes: list[PassRun] = []
         self.status: Status = "unfinished"
@@ -59,15 +59,15 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace file, and any computed weights into the folder `<path>.weights`."""
-        with trace_file(Path(path), self.at(0)) as writer:
-            self.write_to(TraceFollower(writer))
+        with open_trace_writer(Path(path), self.at(0)) as writer:
+            self.write_to(IncrementalTraceWriter(writer))
 
     def __repr__(self) -> str:
         return f"<Trace {self.source.name!r}: {plural(len(self.steps), 'step')}, {self.status}>"
 
     # The rest, with `header`, `source`, `first`, `lineage` and `known_ops`, is not public.
 
-    def write_to(self, follower: TraceFollower) -> None:
+    def write_to(self, follower: IncrementalTraceWriter) -> None:
         """Write the passes that `follower` has not had yet."""
         follower.catch_up(self.first, self.header, self.passes, self.status, self.error)
 
@@ -110,7 +110,7 @@ class Trace:
         for run in self.passes:
             if run.name == name:
                 return run
-        hint = suggestion(name, (run.name for run in self.passes))
+        hint = did_you_mean(name, (run.name for run in self.passes))
         raise GraphscopeError(f"{self.source.name}: no pass named {name!r} ran; {hint}")
 
     def pass_of(self, number: int) -> PassRun:
@@ -118,7 +118,7 @@ class Trace:
         return self.passes[bisect.bisect_left(self.passes, number, key=lambda run: run.end)]
 
     def begin_pass(
-        self, name: str, stage: str, doc: str, source: CodePlace | None, inferred: bool = False
+        self, name: str, stage: str, doc: str, source: CodeLocation | None, inferred: bool = False
     ) -> None:
         """Start a new pass, to which the next steps will belong."""
         self.passes.append(PassRun(name, stage, doc, source, len(self.steps), inferred))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
@@ -39,7 +39,7 @@ def subject_names(trace: Trace, step: Step) -> list[str]:
     return [trace.known_ops[key].name for key in subject_ids(step) if key in trace.known_ops]
 
 
-def ops_of(trace: Trace, step: Step) -> list[Op]:
+def ops_in_step(trace: Trace, step: Step) -> list[Op]:
     """The ops that a step is about, and the computing ops that it made or removed."""
     ids: Iterable[int] = subject_ids(step)
     if not ids:
@@ -59,12 +59,12 @@ def ops_named(trace: Trace, name: str) -> list[Op]:
         containing = [each for each in names if name in each]
         ending = [each for each in containing if each.endswith(name)] or containing
         closest = " or ".join(map(repr, ending[:3]))
-        hint = f"did you mean {closest}?" if closest else suggestion(name, names)
+        hint = f"did you mean {closest}?" if closest else did_you_mean(name, names)
         raise GraphscopeError(f"{trace.source.name} has no op named {name!r}; {hint}")
     return [op for op in named if op.computes] or named
 
 
-def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
+def find_stand_in(trace: Trace, graph: Graph, name: str) -> list[Op]:
     """Find the one op that stands for the named op in a graph from `trace.at`.
 
     That is the op itself, what it became, or what it will be made from. If it has no such kin, its
@@ -80,7 +80,7 @@ def standing_for(trace: Trace, graph: Graph, name: str) -> list[Op]:
     raise GraphscopeError(f"{trace.source.name}: nothing is left of {name} at that step.")
 
 
-def op_counts(steps: Iterable[Step]) -> tuple[int, int]:
+def count_removed_and_added(steps: Iterable[Step]) -> tuple[int, int]:
     """How many computing ops the steps removed, and how many they added."""
     edits = [was_added for step in steps for _, was_added in _added_and_removed(step)]
     return edits.count(False), edits.count(True)
@@ -96,4 +96,10 @@ def _added_and_removed(step: Step) -> Iterator[tuple[Op, bool]]:
 
 def step_noun(step: Step) -> str:
     """The word for a step in the UI: "attempt" for a merge, "rewrite" or "step"."""
-    return "attempt" if as_merge(step) else "rewrite" if any(op_counts([step])) else "step"
+    return (
+        "attempt"
+        if as_merge(step)
+        else "rewrite"
+        if any(count_removed_and_added([step]))
+        else "step"
+    )

@@ -13,7 +13,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Step
 from graphscope.rewrite.passes import GraphPass
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 
 
 def record_pipeline(graph: Graph, pipeline: Pipeline) -> Trace:
@@ -31,7 +31,7 @@ class Recorder(Observer):
     _began: float
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
-        self.trace = Trace(graph, Header.of(pipeline))
+        self.trace = Trace(graph, TraceHeader.of(pipeline))
 
     def begin_pass(self, graph_pass: GraphPass) -> None:
         self.trace.begin_pass(graph_pass.name, graph_pass.stage, graph_pass.doc, graph_pass.source)

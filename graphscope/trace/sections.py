@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from graphscope.compiler.pipeline import Pipeline
-from graphscope.ir.steps import CodePlace, Step
+from graphscope.ir.steps import CodeLocation, Step
 
 Status = Literal["ok", "failed", "unfinished"]
 
 
 @dataclass(frozen=True)
-class Header:
+class TraceHeader:
     """The options, backends and rules that a compilation ran with."""
 
     options: Mapping[str, Any]
@@ -21,7 +21,7 @@ class Header:
     rules: Mapping[str, str]  # what each rule does
 
     @classmethod
-    def of(cls, pipeline: Pipeline) -> Header:
+    def of(cls, pipeline: Pipeline) -> TraceHeader:
         backends = {backend.name: backend.runs_on for backend in pipeline.backends}
         rules = {rule.name: rule.doc for rule in pipeline.rules}
         return cls(pipeline.options.summary(), backends, rules)
@@ -34,7 +34,7 @@ class PassRun:
     name: str
     stage: str
     doc: str
-    source: CodePlace | None
+    source: CodeLocation | None
     offset: int  # how many steps came before it
     inferred: bool = False  # from snapshots, so the steps are our reading of what it did
     steps: list[Step] = field(default_factory=list)

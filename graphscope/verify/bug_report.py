@@ -11,11 +11,11 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.base.files import read_bytes, refuse_overwrite
-from graphscope.ir.names import printable
+from graphscope.base.wording import printable
 from graphscope.numerics.tolerance import is_float
-from graphscope.request.output_files import flattened, save_arrays
+from graphscope.request.output_files import flatten_outputs, save_arrays
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.page import finding_markdown
 
@@ -85,7 +85,7 @@ def write_bug_report(
     difference = (reproduces(case) if rerun else None) or finding.difference
     baseline, (source, needed) = case.baseline, suspect.repro_source(case)
     deterministic = {k: y for k, y in baseline.outputs.items() if k not in baseline.random_outputs}
-    feeds, expected = dict(flattened(case.feeds)), dict(flattened(deterministic))
+    feeds, expected = dict(flatten_outputs(case.feeds)), dict(flatten_outputs(deterministic))
     escaped = {printable(name): name for name in (*feeds, *expected) if not name.isprintable()}
     tolerances = (baseline.reference.tolerance(name) for name in baseline.outputs)
     tolerance = max(tolerances, key=lambda each: each.rtol)
@@ -146,7 +146,9 @@ def _staged_folder(folder: Path) -> Iterator[Path]:
                 _move_files(staged, folder)
                 raise
     except OSError as error:
-        raise GraphscopeError(f"{folder}: cannot write the report ({one_line(error)}).") from None
+        raise GraphscopeError(
+            f"{folder}: cannot write the report ({brief_error(error)})."
+        ) from None
 
 
 def _move_files(staged: Path, folder: Path) -> None:

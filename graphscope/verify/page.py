@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.base.wording import plural
 from graphscope.describe.json_reports import SCHEMA
-from graphscope.ir.types import plural
 from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
 from graphscope.text.spans import Span

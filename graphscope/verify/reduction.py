@@ -16,7 +16,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProt
 from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_nodes, function_key
 from graphscope.ir.types import dtype_name
-from graphscope.ops.proto import proto_text, type_to_proto
+from graphscope.ops.proto import decode_string, type_to_proto
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.reference import probe_reference
@@ -59,7 +59,7 @@ class _CaseCutter:
         """Return the reference's data for each value that one node computes and another reads."""
         whole, graph = self.whole, self.whole.graph
         by_name = {graph.value(v).name: v for op in graph.nodes() for v in op.outputs if v}
-        ids = {name: by_name[proto_text(name)] for name in self.computed & self.read}
+        ids = {name: by_name[decode_string(name)] for name in self.computed & self.read}
         data = probe_reference(graph, sorted(ids.values()), whole.feeds, whole.settings)
         return {name: data[value] for name, value in ids.items()}
 

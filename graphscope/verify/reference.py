@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.compiler.driver import compile
 from graphscope.compiler.program import Program
-from graphscope.external.compiler_process import ToolFailed
+from graphscope.external.compiler_process import ExternalCompilerFailed
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT
 from graphscope.ir.tensor import Tensor
@@ -29,7 +29,7 @@ from graphscope.numerics.tolerance import (
     is_float,
     typical_magnitude,
 )
-from graphscope.ops.runtime.batches import detector_of
+from graphscope.ops.runtime.batches import find_detection_output
 from graphscope.ops.schema import is_random
 from graphscope.plugin import Plugin
 
@@ -97,7 +97,7 @@ class ReferenceRun:
     def __init__(self, reference: Reference, feeds: Feeds, outputs: dict[str, Any]) -> None:
         self.reference, self.feeds, self.outputs = reference, feeds, outputs
         self.graph = graph = reference.graph
-        self._detectors = {op.name: detector_of(graph, op) for op in graph.outputs()}
+        self._detectors = {op.name: find_detection_output(graph, op) for op in graph.outputs()}
         self.ignored_outputs: set[str] = set()  # outputs for which these inputs make no sense
         self._perturbed: dict[str, dict[str, Any]] = {}
 
@@ -111,12 +111,14 @@ class ReferenceRun:
         """
         try:
             actual = run()
-        except ToolFailed as failure:
+        except ExternalCompilerFailed as failure:
             return Difference("crash" if failure.crashed else "error", str(failure))
         except WeightsError:
             raise
         except GraphscopeError as error:
-            return Difference("error", one_line(error).removeprefix(f"{self.graph.source.name}: "))
+            return Difference(
+                "error", brief_error(error).removeprefix(f"{self.graph.source.name}: ")
+            )
         names = [only] if only and only in self.outputs else list(self.outputs)
         names = [name for name in names if name not in self.ignored_outputs]
         found = [each for name in names if (each := self._compare_output(name, actual))]

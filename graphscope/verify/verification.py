@@ -11,12 +11,12 @@ from typing import Any
 from graphscope.backends.onnxruntime import nchwc
 from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import read_bytes
-from graphscope.compiler.devices import converts_at_its_edge
-from graphscope.compiler.driver import as_asked
-from graphscope.compiler.inputs import bind_inputs, shapes_wanted
-from graphscope.compiler.options import ENDS
-from graphscope.external.compiler_process import Tool, is_binary_onnx
-from graphscope.external.tracing import handed_over
+from graphscope.compiler.devices import has_own_precision
+from graphscope.compiler.driver import apply_io_options
+from graphscope.compiler.inputs import bind_inputs, new_shapes
+from graphscope.compiler.options import IO_OPTIONS
+from graphscope.external.compiler_process import CompilerProcess, is_binary_onnx
+from graphscope.external.tracing import prepare_model_file
 from graphscope.ir.graph import Graph
 from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.numerics.tolerance import is_finite
@@ -72,15 +72,17 @@ class Verification(ExitStack):
         request, settings = self.request, self.settings
         if request.is_trace:
             raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
-        if self.against and (request.compiler or set(request.options.given()) - set(ENDS)):
+        if self.against and (
+            request.compiler or set(request.options.changed_names()) - set(IO_OPTIONS)
+        ):
             raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
         name = "onnxruntime" if self.against else request.compiler
-        process = self.enter_context(Tool(name)) if name else None
+        process = self.enter_context(CompilerProcess(name)) if name else None
         source = request.graph()
         nchwc.check_layout(source)
         self._given_feeds = self._read_inputs(source)
         request, options = self.request, self.request.options
-        graph = as_asked(source, options)
+        graph = apply_io_options(source, options)
         as_loaded = graph is source
         if process is None:
             self.suspect = OwnCompilerSuspect(source, request.pipeline, as_loaded=as_loaded)
@@ -89,14 +91,14 @@ class Verification(ExitStack):
             other = _load_second_model(self.against)
             if isinstance(other, Graph):
                 require_model(other)
-                other = as_asked(other, options)
+                other = apply_io_options(other, options)
             self.suspect = SecondModelSuspect(process, graph, self.against, other, as_loaded)
         else:
-            graph, model = handed_over(process, source, options)
+            graph, model = prepare_model_file(process, source, options)
             self.suspect = ExternalCompilerSuspect(process, graph, model, as_loaded=graph is source)
         reference = Reference(graph, settings)
         if process is not None:
-            process.started()  # now, or a missing compiler would be judged a wrong result
+            process.wait_until_ready()  # now, or a missing compiler would be judged a wrong result
         return reference
 
     def _read_inputs(self, source: Graph) -> dict[str, Any] | None:
@@ -104,10 +106,10 @@ class Verification(ExitStack):
         if not self.inputs:
             return None
         options = self.request.options
-        graph = as_asked(source, options)
-        converted = self.request.pipeline.byte_inputs(graph)
+        graph = apply_io_options(source, options)
+        converted = self.request.pipeline.uint8_inputs(graph)
         feeds = read_feeds_widening_uint8(graph, self.inputs, converted)
-        if shapes := shapes_wanted(graph, bind_inputs(graph, feeds)):
+        if shapes := new_shapes(graph, bind_inputs(graph, feeds)):
             self.request = replace(self.request, options=replace(options, shapes=shapes))
         return feeds
 
@@ -128,7 +130,7 @@ class Verification(ExitStack):
 def settings_for(request: Request, given: VerifySettings | None = None) -> VerifySettings:
     """Complete `given` with the request's plugins and the precision of its devices."""
     pipeline = request.pipeline
-    precision = "float16" if any(map(converts_at_its_edge, pipeline.backends)) else "float32"
+    precision = "float16" if any(map(has_own_precision, pipeline.backends)) else "float32"
     return replace(given or VerifySettings(), precision=precision, plugins=pipeline.plugins)
 
 

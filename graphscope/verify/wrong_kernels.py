@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import Op
 from graphscope.numerics.probe import build_as_placed
 from graphscope.plugin import Backend
@@ -27,7 +27,7 @@ def find_wrong_kernels(
     def is_wrong(op: Op) -> bool:
         inputs = non_constant(graph, op.inputs)
         outputs = [value for value in op.outputs if value and graph.is_used(value)]
-        alone = extract(graph, [op], inputs, outputs)
+        alone = extract_subgraph(graph, [op], inputs, outputs)
         given = {slot_name(value): data[value] for value in inputs}
         program = build_as_placed(graph, backends, alone)
         return Reference(alone, settings).run(given).judge(partial(program.run, given)) is not None

@@ -11,7 +11,7 @@ from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, Op
 from graphscope.ir.steps import Refusal
 from graphscope.ops.own import standard_kind
 from graphscope.rewrite.matcher import Bindings, Visit, match_pattern
-from graphscope.rewrite.pattern import OpPattern, Pattern, depth, forms, op_forms
+from graphscope.rewrite.pattern import OpPattern, Pattern, alternatives, depth, op_alternatives
 from graphscope.trace.dataflow import Dataflow
 
 _MAX_ROOTS = 200
@@ -49,7 +49,7 @@ class PartialMatch:
     @property
     def _mismatches(self) -> list[Visit]:
         """The places in the pattern at which the op, or its number of operands, is wrong."""
-        return [visit for visit in self.found.faults if str(visit.fault).startswith("wrong")]
+        return [visit for visit in self.found.mismatches if str(visit.mismatch).startswith("wrong")]
 
     def obstacle(self) -> tuple[Op, Refusal]:
         """The op that stands where the pattern wants another, and why it does not fit.
@@ -63,8 +63,10 @@ class PartialMatch:
                 reader = self._consumer_of(mismatch)
                 return reader, Refusal("wrong-operands", f"{reader.name} omits an operand")
             op = graph.producer(mismatch.value)
-            if mismatch.fault == "wrong-operands":
-                return op, Refusal(mismatch.fault, f"{op.name} has more operands than the pattern")
+            if mismatch.mismatch == "wrong-operands":
+                return op, Refusal(
+                    mismatch.mismatch, f"{op.name} has more operands than the pattern"
+                )
             assert isinstance(mismatch.pattern, OpPattern)
             wanted, reader = describe_kinds(mismatch.pattern), self._consumer_of(mismatch)
             if standard_kind(op) in mismatch.pattern.kinds:
@@ -80,7 +82,7 @@ class PartialMatch:
 
     def _consumer_of(self, visit: Visit) -> Op:
         """The matched op whose operand the matcher was looking at in this visit."""
-        earlier = self.found.trail[: self.found.trail.index(visit)]
+        earlier = self.found.visits[: self.found.visits.index(visit)]
         parent = next(each for each in reversed(earlier) if each.depth < visit.depth)
         return self.graph.producer(parent.value)
 
@@ -97,11 +99,11 @@ def _matches_around(flow: Dataflow, pattern: Pattern, op: Op) -> Iterator[Partia
     for part, consumer, around in _subpatterns(pattern):
         for root in (root for root in roots if standard_kind(root) in part.kinds):
             for found in match_pattern(flow.graph, part, root, patient=True):
-                wrong = [visit for visit in found.faults if visit.fault == "wrong-op"]
+                wrong = [visit for visit in found.mismatches if visit.mismatch == "wrong-op"]
                 holds_op = any(each.id == op.id for each in found.ops)
                 if holds_op or (found.ops and any(visit.value in op.outputs for visit in wrong)):
                     missing = around.union(*(_required_ops(visit.pattern) for visit in wrong))
-                    missing -= {visit.pattern for visit in found.trail if visit not in wrong}
+                    missing -= {visit.pattern for visit in found.visits if visit not in wrong}
                     yield PartialMatch(flow.graph, found, consumer, len(found.ops) + len(missing))
 
 
@@ -120,7 +122,7 @@ def describe_kinds(pattern: OpPattern) -> str:
 def _subpatterns(pattern: Pattern) -> Iterator[_Subpattern]:
     """Yield each op of a pattern, with its consumer and the fewest other ops that a match needs."""
     seen: set[OpPattern] = set()
-    queue: list[_Subpattern] = [(form, None, frozenset()) for form in op_forms(pattern)]
+    queue: list[_Subpattern] = [(form, None, frozenset()) for form in op_alternatives(pattern)]
     for form, parent, around in queue:
         if form not in seen:
             seen.add(form)
@@ -128,7 +130,7 @@ def _subpatterns(pattern: Pattern) -> Iterator[_Subpattern]:
             for n, operand in enumerate(form.operands):
                 siblings = (*form.operands[:n], *form.operands[n + 1 :])
                 wider = around.union([form], *map(_required_ops, siblings))
-                queue += [(inner, form, wider) for inner in op_forms(operand)]
+                queue += [(inner, form, wider) for inner in op_alternatives(operand)]
 
 
 def _required_ops(pattern: Pattern) -> frozenset[OpPattern]:
@@ -137,6 +139,6 @@ def _required_ops(pattern: Pattern) -> frozenset[OpPattern]:
         frozenset({form}).union(*map(_required_ops, form.operands))
         if isinstance(form, OpPattern)
         else frozenset()
-        for form in forms(pattern)
+        for form in alternatives(pattern)
     )
     return min(choices, key=len, default=frozenset())

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from graphscope.backends.hosts import HOSTS
+from graphscope.base.wording import plural
 from graphscope.compiler.options import Options
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
-from graphscope.ir.types import plural
 from graphscope.ops.own import is_layer
 from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
@@ -46,7 +46,7 @@ class FixProposer:
 
     def ranked_gaps(self) -> list[SupportGap]:
         """The (backend, op kind) pairs worth supporting, those with the most edges to it first."""
-        islands, edges = self._partition.model.of_op, Counter[SupportGap]()
+        islands, edges = self._partition.model.island_of, Counter[SupportGap]()
         for op, gaps in self._unsupported.values():
             near = [islands[each.id].backend for each in self._neighbours(op) if each.id in islands]
             for gap in gaps:
@@ -96,7 +96,9 @@ class FixProposer:
         on_devices = [each for each in model.islands.values() if each.backend not in hosts]
         ops: list[Op] = []
         for island in (each for each in on_devices if len(each.ops) <= 2 and not each.tag):
-            near = (model.of_op.get(each.id) for op in island.ops for each in self._neighbours(op))
+            near = (
+                model.island_of.get(each.id) for op in island.ops for each in self._neighbours(op)
+            )
             light = not any(op.kind in _HEAVY_KINDS for op in island.ops)
             if light and any(each and each.backend == host for each in near):
                 ops += island.ops

@@ -14,7 +14,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
 from graphscope.plugin import Backend
-from graphscope.trace.lineage.history import provenance_of
+from graphscope.trace.lineage.history import provenance_at
 from graphscope.trace.model import Trace
 from graphscope.why.fix_candidates import FixCandidate, FixProposer, SupportGap
 from graphscope.why.partition import Partition
@@ -86,7 +86,7 @@ class _FixTrials:
         late = (run.offset for run in trace.passes if run.stage not in _EARLY_STAGES)
         start = next(late, len(trace.steps))
         self._first, self._simplified = trace.at(0), trace.at(start)
-        self._provenance = provenance_of(trace, start)
+        self._provenance = provenance_at(trace, start)
         backends = choose_backends(pipeline.options.backends, known_backends(pipeline.plugins))
         self._options = replace(pipeline.options, backends=backends, plugins=pipeline.plugins)
         self.backends = {backend.name: backend for backend in backends}

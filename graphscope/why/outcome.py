@@ -9,7 +9,7 @@ from graphscope.why.partition import Partition
 
 
 @dataclass
-class Outcome:
+class CompileSummary:
     """The op, island and byte counts of a finished compilation, and whether it runs right."""
 
     ops: int
@@ -21,7 +21,7 @@ class Outcome:
     detail: str = ""
 
     @classmethod
-    def of(cls, trace: Trace) -> Outcome:
+    def of(cls, trace: Trace) -> CompileSummary:
         end = Partition(trace.at("end"))
         ops = len(end.graph.ops())
         return cls(ops, end.count, end.by_backend(), end.crossing_bytes(), trace.error)

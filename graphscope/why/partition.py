@@ -43,7 +43,7 @@ class Partition:
     def by_backend(self) -> dict[str, tuple[int, int]]:
         """The (island count, op count) of each backend, the one with the most ops first."""
         islands = Counter(each.backend for each in self.model.islands.values())
-        ops = Counter(island.backend for island in self.model.of_op.values())
+        ops = Counter(island.backend for island in self.model.island_of.values())
         return {name: (islands[name], count) for name, count in ops.most_common()}
 
     @cached_property

@@ -29,7 +29,7 @@ def why_model(page: Page, request: Request, trace: Trace, *, fixes_first: bool =
         raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
     if trace.status == "ok" and not partition.count and partition.graph.ops():
         raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
-    can_try = request.is_ours and trace.error is None
+    can_try = request.uses_our_compiler and trace.error is None
     fixes = find_fixes(trace, request.pipeline, partition) if can_try else None
     partition_page.explain_partition(page, trace, partition, fixes, fixes_first=fixes_first)
     return lambda: partition_page.partition_report(trace, partition, fixes)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.records import Op, Value
-from graphscope.ir.steps import CodePlace, Refusal, Step
+from graphscope.ir.steps import CodeLocation, Refusal, Step
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.failures import failure_reason
 from graphscope.rewrite.rules import Rule, try_rule
@@ -26,7 +26,7 @@ class RuleVerdict:
 
     rule: str
     doc: str
-    source: CodePlace | None
+    source: CodeLocation | None
     outcome: Literal["applied", "refused", "failed", "unmatched"]
     reason: Refusal | None = None
     step: Step | None = None
@@ -98,7 +98,7 @@ class RuleJudge:
         for backend in (each for plugin in self._plugins for each in plugin.backends):
             if any(rule.name == name for rule in backend.rules):
                 return f"{name} is a rule of {backend.name}; add --backend {backend.name}."
-        return f"there is no rule named {name!r}; {suggestion(name, self._names)}"
+        return f"there is no rule named {name!r}; {did_you_mean(name, self._names)}"
 
     def _involves_op(self, verdict: RuleVerdict) -> bool:
         """Whether a verdict's step or match includes the op or one of its heirs."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import UNSUPPORTED
-from graphscope.ir.island_paths import Hop, detour, hops_along, links_between
+from graphscope.ir.island_paths import Hop, find_indirect_path, hops_along, links_between
 from graphscope.ir.islands import IslandModel, LiveIsland, declined_reasons
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal, Step
@@ -28,7 +28,7 @@ class Separation:
 
 def diagnose_separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separation:
     """Find the reason that two ops are in different islands, if they are."""
-    one, other = model.of_op[a.id], model.of_op[b.id]
+    one, other = model.island_of[a.id], model.island_of[b.id]
     if one is other:
         return Separation(None)
     if not trace.header.backends:
@@ -46,10 +46,10 @@ def diagnose_separation(trace: Trace, model: IslandModel, a: Op, b: Op) -> Separ
         return Separation(Refusal("different-user-islands", text))
     if step := _find_vetoed_merge(trace, model, one, other):
         return Separation(step.reason, step=step)
-    path = detour(model, one, other) or detour(model, other, one)
-    if path and not all(island.is_like(one) for island in path):
+    path = find_indirect_path(model, one, other) or find_indirect_path(model, other, one)
+    if path and not all(island.same_affinity(one) for island in path):
         hops = hops_along(model, path)
-        hop = next(each for each in hops if not each.island.is_like(one))
+        hop = next(each for each in hops if not each.island.same_affinity(one))
         text = (
             f"together they would wait for their own output, by way of {hop.link.target.name} "
             f"in {hop.island.label} on {hop.island.backend}"
@@ -96,7 +96,7 @@ def _find_vetoed_merge(trace: Trace, model: IslandModel, *pair: LiveIsland) -> S
     for veto, step in vetoed.items():
         _, *ops = parse_veto(veto, names) or (veto,)
         heirs = (trace.lineage.heirs(find_op(trace, name).id) for name in ops)
-        homes = [{model.of_op[key] for key in each if key in model.of_op} for each in heirs]
+        homes = [{model.island_of[key] for key in each if key in model.island_of} for each in heirs]
         if len(homes) == 2 and any(a in homes[0] and b in homes[1] for a, b in (pair, pair[::-1])):
             return step
     return None
@@ -106,7 +106,7 @@ def _find_refused_merge(trace: Trace, *pair: LiveIsland) -> Step | None:
     """Find the last refused merge along an edge between the two islands."""
     merges = [step for step in trace.steps if as_merge(step)]
     # As fusion left them: lowering may replace their ops, but keeps their numbers.
-    homes = IslandModel(trace.at(merges[-1].number)).of_op if merges else {}
+    homes = IslandModel(trace.at(merges[-1].number)).island_of if merges else {}
     for step in reversed(merges):
         numbers = {homes[key].number for key in subject_ids(step) if key in homes}
         if step.reason is not None and numbers == {island.number for island in pair}:

@@ -8,8 +8,8 @@ import pytest
 
 import graphscope as gs
 from backends.opencl_checks import agrees
-from graphscope.backends.opencl import probe, trial
-from graphscope.backends.opencl.driver import _choose_device
+from graphscope.backends.opencl import require_working_driver, trial
+from graphscope.backends.opencl.driver import choose_device
 from support import command, floats, model
 
 
@@ -47,7 +47,7 @@ def test_a_driver_that_aborts_is_found_out_even_with_a_warm_cache(pocl, driver, 
         pytest.skip("other builds of PoCL find a linker without PATH")
     monkeypatch.setenv("PATH", os.devnull)
     with pytest.raises(gs.GraphscopeError, match="crashed .*SIGABRT.*install binutils"):
-        probe.__wrapped__()
+        require_working_driver.__wrapped__()
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_broken_driver_gets_one_sentence(pocl, driver, monkeypatch, capfd, env
     for name, value in env.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(gs.GraphscopeError, match=words) as raised:
-        probe.__wrapped__()
+        require_working_driver.__wrapped__()
     assert "\n" not in str(raised.value) and capfd.readouterr() == ("", "")
 
 
@@ -82,7 +82,7 @@ def test_a_driver_that_aborts_is_reported_with_its_last_line(monkeypatch, tmp_pa
     (tmp_path / "pyopencl.py").write_text("import os; os.write(2, b'no linker'); os.abort()")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(gs.GraphscopeError, match=r"crashed in a trial run \(SIGABRT: no linker\)"):
-        probe.__wrapped__()
+        require_working_driver.__wrapped__()
 
 
 def test_a_driver_that_hangs_is_given_up_on(monkeypatch, tmp_path):
@@ -90,7 +90,7 @@ def test_a_driver_that_hangs_is_given_up_on(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(trial, "_MAX_SECONDS", 1)
     with pytest.raises(gs.GraphscopeError, match="did not answer within 1 s"):
-        probe.__wrapped__()
+        require_working_driver.__wrapped__()
 
 
 def test_a_gpu_is_preferred_and_a_platform_without_devices_is_passed_over(monkeypatch):
@@ -100,4 +100,4 @@ def test_a_gpu_is_preferred_and_a_platform_without_devices_is_passed_over(monkey
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
     platforms = [Mock(get_devices=Mock(side_effect=LookupError)), platform(2), platform(2, 4)]
     cl = Mock(Error=LookupError, device_type=Mock(GPU=4), get_platforms=lambda: platforms)
-    assert _choose_device(cl).type == 4
+    assert choose_device(cl).type == 4

@@ -22,7 +22,7 @@ def test_a_group_is_one_box_that_sums_up_its_ops():
     box = collapsed.boxes[2]
     assert (box.name, box.result, box.mark) == ("5 ops", "2 Relu, 1 Conv, 1 Add, …", Mark.ADDED)
     assert edges_of(collapsed) == [(10, 1, 2), (60, 2, 7)]
-    assert collapsed.homes == dict.fromkeys(range(2, 7), 2)
+    assert collapsed.box_of == dict.fromkeys(range(2, 7), 2)
     assert (scene.boxes[2].role, len(scene.boxes), len(scene.wires)) == ("op", 7, 6)
 
 

@@ -121,7 +121,7 @@ def test_merges_move_no_box(inception):
 
 
 def test_a_cycle_is_numbered_and_ends_in_a_cross(inception):
-    text = plain_text(frame_to_lines(Frame.still(inception.at(cycle_step(inception).number))))
+    text = plain_text(frame_to_lines(Frame.of_graph(inception.at(cycle_step(inception).number))))
     assert re.findall(r"▼(\d)", text) == ["1", "2", "3"]
     assert text.count("✗") == 1
 

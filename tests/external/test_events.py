@@ -8,7 +8,7 @@ import pytest
 import graphscope as gs
 from external.stand_in_adapter import StandIn
 from graphscope.external.adapters import COMPILERS
-from graphscope.external.compiler_process import Tool
+from graphscope.external.compiler_process import CompilerProcess
 from graphscope.external.events import AssignEvent, MergeEvent, RefusalEvent, Snapshot
 from graphscope.ir.decisions import as_merge, cycle_path
 from graphscope.ir.islands import IslandModel
@@ -126,6 +126,6 @@ def test_a_decision_that_does_not_fit_or_a_crash_ends_the_trace(event, cause, re
 
 def test_events_that_nobody_read_are_not_taken_for_the_next_reply(record):
     record(*ASSIGNED)
-    with Tool("stand-in") as process:
+    with CompilerProcess("stand-in") as process:
         assert next(process.events(Path("m.onnx"))) == ASSIGNED[0]
         assert process.ask("switches", None) == {}

@@ -6,10 +6,10 @@ import pytest
 
 import graphscope as gs
 from graphscope.compare.matching import match
-from graphscope.external.inferred_trace import InferredTrace
+from graphscope.external.inferred_trace import TraceBuilder
 from graphscope.formats.onnx.writer import model_from_graph
 from graphscope.testing import parse
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 from passes.random_graphs import RECIPES, random_model
 from support import assert_outputs, check_graph, oracle
 
@@ -40,7 +40,7 @@ def test_renamed_snapshots_of_our_passes_replay_to_the_same_graph(recipe):
         proto, feeds = random_model(recipe, seed)
         ours = gs.record(gs.load(proto))
         ends = sorted({0, *(run.end for run in ours.passes if run.stage == "simplify")})
-        inferred = InferredTrace(scrambled(ours.at(0), -1), Header({}, {}, {}))
+        inferred = TraceBuilder(scrambled(ours.at(0), -1), TraceHeader({}, {}, {}))
         for end in ends:
             inferred.add(f"pass{end}", scrambled(ours.at(end), end))
             assert not inferred.add("again", scrambled(ours.at(end), end + 1000))
@@ -71,7 +71,9 @@ def test_the_last_graph_is_what_onnxruntime_itself_saves(tmp_path):
 
 def test_a_fold_that_keeps_the_name_of_the_first_result_is_one_step():
     text = "g (float[2] x) => (float[2] y) <float a = {%d}> { n = Neg(x)  m = Mul(n, a)  %s }"
-    inferred = InferredTrace(parse(text % (2, "s = Add(m, m)  y = Relu(s)")), Header({}, {}, {}))
+    inferred = TraceBuilder(
+        parse(text % (2, "s = Add(m, m)  y = Relu(s)")), TraceHeader({}, {}, {})
+    )
     inferred.add("fold", parse(text % (4, "y = Relu(m)")))
     trace = inferred.finish()
     assert [[trace.known_ops[key].kind for key in s.about] for s in trace.steps] == [["Mul", "Add"]]

@@ -11,7 +11,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import graphscope as gs
-from graphscope.base.files import LFS_START
+from graphscope.base.files import LFS_PREFIX
 from graphscope.formats.onnx import writer as onnx_writer
 from support import assert_outputs, floats, model, oracle, refusals
 
@@ -57,7 +57,7 @@ def test_it_is_found_beside_the_model_or_by_name(path, tmp_path):
     [
         (lambda data: None, "no such file"),
         (lambda data: data.write_bytes(bytes(100)), "truncated"),
-        (lambda data: data.write_bytes(LFS_START + bytes(5000)), "Git LFS pointer"),
+        (lambda data: data.write_bytes(LFS_PREFIX + bytes(5000)), "Git LFS pointer"),
         (os.mkfifo, "a pipe"),
         (lambda data: data.symlink_to(data), "symbolic links"),
     ],
@@ -187,7 +187,7 @@ def test_a_failed_save_leaves_both_earlier_files(path, tmp_path, cause, monkeypa
         (tmp_path / "out.onnx").write_bytes(b"earlier model")
         write(path, offset=1)
     else:
-        monkeypatch.setattr(onnx_writer, "whole_file", full_for_models(onnx_writer.whole_file))
+        monkeypatch.setattr(onnx_writer, "whole_file", full_for_models(onnx_writer.atomic_write))
     before = contents(tmp_path)
     with pytest.raises(gs.GraphscopeError, match=cause):
         gs.save(gs.load(path), tmp_path / "out.onnx")

@@ -11,7 +11,7 @@ import onnx
 import graphscope as gs
 from fuzz.cases import random_case
 from fuzz.profiles import kinds_in
-from graphscope.compiler.driver import Observer, drive
+from graphscope.compiler.driver import Observer, compile_pipeline
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import plan
 from support import oracle
@@ -55,7 +55,7 @@ def check_case(case, expected, folder):
     try:
         # This is gs.compile with an observer. gs.record beside it would take twice as long.
         pipeline = plan(Options(backends=backends, fusion=case.fusion))
-        program = drive(gs.load(case.model), pipeline, [steps])
+        program = compile_pipeline(gs.load(case.model), pipeline, [steps])
         doing = "running"
         assert_same(program.run(case.feeds), expected, case.model, case.float16)
         doing = "exporting"

@@ -2,9 +2,9 @@
 
 import json
 
-from graphscope.ops.own import STAND_INS
+from graphscope.ops.own import BACKPORTED_OPS
 
-MADE_BY_RULES = (*STAND_INS, "Cast", "Clip", "Gemm", "Reshape", "Softmax")
+MADE_BY_RULES = (*BACKPORTED_OPS, "Cast", "Clip", "Gemm", "Reshape", "Softmax")
 
 
 def kinds_in(graph):

@@ -12,7 +12,7 @@ import graphscope as gs
 from graphscope.ir.facts import Affinity
 from graphscope.ir.islands import IslandModel
 from graphscope.passes.fusion import fuse_islands
-from graphscope.passes.fusion.gapi import _slot_order, fuse_as_gapi
+from graphscope.passes.fusion.gapi import default_slot_order, fuse_as_gapi
 from graphscope.passes.fusion.onepass import fuse_in_one_pass
 from support import DATA
 
@@ -109,7 +109,9 @@ def test_gapi_replays_the_real_log_attempt_for_attempt(name):
         values = {value.name: value.id for value in graph.store.values.values()}
         slots = [values[name] for name in replay["slot_order"]]
         read = {value for op in graph.ops() for value in op.inputs}
-        assert [v for v in _slot_order(merger) if v in read] == [v for v in slots if v in read]
+        assert [v for v in default_slot_order(merger) if v in read] == [
+            v for v in slots if v in read
+        ]
         fuse_as_gapi(merger, slots, [graph.op(name) for name in replay["op_order"]])
 
     trace = record(case, with_recorded_orders)

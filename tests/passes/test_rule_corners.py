@@ -5,14 +5,14 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.formats.onnx.writer import exported_model
+from graphscope.formats.onnx.writer import export_model
 from support import assert_outputs, floats, model, oracle, refusals
 
 
 def compiled(proto, *feeds, **options):
     """The program, once it and its export have given ONNX Runtime's outputs for each of `feeds`."""
     program = gs.compile(gs.load(proto), **options)
-    exported = exported_model(program.graph)
+    exported = export_model(program.graph)
     onnx.checker.check_model(exported, full_check=True)
     for each in feeds:
         assert_outputs(program.run(each), oracle(proto, each))

@@ -12,7 +12,7 @@ import pytest
 from onnx import numpy_helper
 
 import graphscope as gs
-from graphscope.base.files import LFS_START
+from graphscope.base.files import LFS_PREFIX
 from graphscope.request.inputs.matching import read_feeds
 from support import floats, model
 
@@ -54,7 +54,7 @@ def pb(external=False):
 GOOD = {"a.npy": npy(), "a.npz": npz(npy()), "a.pb": pb()}
 BAD = [
     ("a.npz", b"", "a.npz: the file is empty"),
-    ("a.npz", LFS_START, "a.npz: this is a Git LFS pointer"),
+    ("a.npz", LFS_PREFIX, "a.npz: this is a Git LFS pointer"),
     ("a.npz", npz(npy())[:-9], "a.npz: cannot read its arrays"),
     ("a.npz", npz(npy(), "imgae"), "a.npz: m.onnx has no input named 'imgae'; did you mean"),
     ("a.npz", npz(npy(IMAGE.astype(complex))), "'image' must be float32, not complex128"),

@@ -10,7 +10,7 @@ import zlib
 import pytest
 
 import graphscope as gs
-from graphscope.describe.ops import explain_op, explain_start
+from graphscope.describe.ops import explain_loaded_model, explain_op
 from graphscope.describe.steps import explain_step
 from graphscope.draw.terminal.picture import Picture
 from graphscope.session.cursor import Cursor
@@ -62,7 +62,7 @@ def look_as_the_tui_does(trace, step):
         if cursor.step:
             explain_step(page, trace, frame, cursor.step)
         else:
-            explain_start(page, trace, frame.graph)
+            explain_loaded_model(page, trace, frame.graph)
         for op in frame.graph.store.ops.values():
             explain_op(page, trace, frame, frame.graph, op)
         for cursor.view in ("ops", "islands"):  # noqa: B020

@@ -7,7 +7,7 @@ import pytest
 import graphscope as gs
 from graphscope.draw.scene.frame import Frame
 from graphscope.ir.islands import IslandModel
-from graphscope.session.breakpoints import find
+from graphscope.session.breakpoints import find_targets
 from graphscope.testing import parse
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.index.trace_index import TraceIndex
@@ -97,7 +97,9 @@ def test_one_island_of_thousands_is_found_in_a_few_links():
 def test_ops_are_found_as_a_plain_scan_finds_them(each):
     index = TraceIndex(each.trace())
     ops = [
-        op for op in index.trace.known_ops.values() if op.computes or op.id in index.places.depths
+        op
+        for op in index.trace.known_ops.values()
+        if op.computes or op.id in index.locations.depths
     ]
     names = [op.name for op in ops[:: 1 + len(ops) // 20]] + [ops[-1].name]
     pairs = [f"{op.kind} {other.name}" for op, other in pairwise(ops[-9:])]
@@ -105,4 +107,6 @@ def test_ops_are_found_as_a_plain_scan_finds_them(each):
         words = text.lower().split()
         scan = [op for op in ops if all(w in f"{op.name} {op.kind}".lower() for w in words)]
         scan.sort(key=lambda op: op.name.lower() != text.lower())  # the very name comes first
-        assert [t.key for t in find(index, text) if t.kind == "op"] == [op.id for op in scan]
+        assert [t.key for t in find_targets(index, text) if t.kind == "op"] == [
+            op.id for op in scan
+        ]

@@ -10,11 +10,11 @@ from graphscope.ir.facts import SourceLayer
 from graphscope.rewrite.provenance import Provenance
 from graphscope.testing import parse
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.lineage.descent import follow, life_of, span_of
+from graphscope.trace.lineage.descent import follow_op, op_lifetime, steps_about_op
 from graphscope.trace.lineage.history import find_op, history_of
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
-from graphscope.trace.query import standing_for
+from graphscope.trace.query import find_stand_in
 from graphscope_samples import SAMPLES
 from support import DATA
 from tui_driver import request
@@ -39,12 +39,12 @@ def test_the_queries_agree(name):
     start, end = trace.at("start"), trace.at("end")
     for op in ops[:: 1 + len(ops) // 60]:
         history = history_of(trace, op)
-        created, removed = span_of(index, op.id)
+        created, removed = op_lifetime(index, op.id)
         assert (op in start, op in end) == (not created, not removed)
-        for numbers in (life_of(index, op.id), [step.number for step in history.steps]):
+        for numbers in (steps_about_op(index, op.id), [step.number for step in history.steps]):
             assert {created, removed} - {0, None} <= set(numbers)
 
-        first, last = follow(index, op.id, 0), follow(index, op.id, index.length)
+        first, last = follow_op(index, op.id, 0), follow_op(index, op.id, index.length)
         replaced = list(lineage.replaced_sources(op.id))
         assert first in [each.id for each in replaced] or (first, replaced) == (None, [])
         assert {each.id for each in replaced} <= {each.id for each in history.sources}
@@ -55,7 +55,7 @@ def test_the_queries_agree(name):
 
         if sum(each.name == op.name for each in ops) == 1:
             for graph, key in ((start, first), (end, last)):
-                assert key is None or standing_for(trace, graph, op.name) == [graph.op(key)]
+                assert key is None or find_stand_in(trace, graph, op.name) == [graph.op(key)]
 
 
 @pytest.mark.parametrize("name", FUSABLE)
@@ -71,7 +71,7 @@ def test_ancestors_are_those_by_which_the_editor_names_vetoes(name):
 
 def test_around_an_op_that_was_fused_twice_shows_the_fused_op():
     trace = REQUESTS["conv-mul-add"].trace()
-    assert [op.name for op in standing_for(trace, trace.at("end"), "conv_3")] == ["conv_3_mul_add"]
+    assert [op.name for op in find_stand_in(trace, trace.at("end"), "conv_3")] == ["conv_3_mul_add"]
 
 
 def test_a_duplicate_lives_on_in_its_twin_and_an_identity_in_nothing():
@@ -82,7 +82,7 @@ def test_a_duplicate_lives_on_in_its_twin_and_an_identity_in_nothing():
     end = trace.at("end")
     for name, heirs, nearest in (("copy", ["twin"], "twin"), ("same", [], "sum")):
         assert [op.name for op in history_of(trace, find_op(trace, name)).heirs_in(end)] == heirs
-        assert [op.name for op in standing_for(trace, end, name)] == [nearest]
+        assert [op.name for op in find_stand_in(trace, end, name)] == [nearest]
 
 
 def test_a_growing_trace_gives_the_answers_of_the_finished_one():

@@ -1,10 +1,10 @@
 import pytest
 
-from graphscope.external.compiler_process import Tool
+from graphscope.external.compiler_process import CompilerProcess
 from graphscope.verify import verification
 
 
-class _SharedProcess(Tool):
+class _SharedProcess(CompilerProcess):
     """Outlives the `with` of the code that borrows it."""
 
     def __exit__(self, *_):
@@ -16,7 +16,7 @@ def _tools():
     tools = {}
     yield tools
     for tool in tools.values():
-        Tool.__exit__(tool)
+        CompilerProcess.__exit__(tool)
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def verify(cli, monkeypatch, _tools):
     def lend(name):
         return _tools.get(name) or _tools.setdefault(name, _SharedProcess(name))
 
-    monkeypatch.setattr(verification, Tool.__name__, lend)
+    monkeypatch.setattr(verification, CompilerProcess.__name__, lend)
 
     def run(*words):
         result = cli("verify", *words, "--json")

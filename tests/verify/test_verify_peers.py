@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.external.compiler_process import Tool
+from graphscope.external.compiler_process import CompilerProcess
 from graphscope.verify.suspects.external_compiler import ExternalCompilerSuspect
 from support import DATA, PUBLIC_ONNX, command, public_folder
 
@@ -155,7 +155,7 @@ def test_an_interrupted_reduction_keeps_its_best_case(cli, monkeypatch):
 
 def test_a_dead_process_is_a_finding_and_leaves_nothing_behind(cli, monkeypatch, tmp_path):
     """The fusion of Conv and Relu is made to kill its process."""
-    ask, children = Tool.ask, set()
+    ask, children = CompilerProcess.call, set()
 
     def deadly(tool, method, *arguments):
         if method == "run" and "ConvActivationFusion" not in arguments[-1]:
@@ -165,7 +165,7 @@ def test_a_dead_process_is_a_finding_and_leaves_nothing_behind(cli, monkeypatch,
                 os.kill(tool._child.process.pid, signal.SIGSEGV)
         return ask(tool, method, *arguments)
 
-    monkeypatch.setattr(Tool, "call", deadly)
+    monkeypatch.setattr(CompilerProcess, "call", deadly)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(
         ExternalCompilerSuspect, "_switches", {"Other": [], "ConvActivationFusion": []}

@@ -19,7 +19,9 @@ def hold_steady(
     """
     middle = Rect(camera.x, camera.y + camera.height // 2, camera.width, 0)
     target = new.rect(focus[0]) if focus else None
-    old_keys = (key for key, box in old.scene.boxes.items() if not box.fixed and box.role != "stub")
+    old_keys = (
+        key for key, box in old.scene.boxes.items() if not box.is_constant and box.role != "stub"
+    )
     pairs = [(was, now) for key in old_keys if (was := old.rect(key)) and (now := new.rect(key))]
 
     def distance(pair: tuple[Rect, Rect]) -> tuple[bool, bool, int, int]:

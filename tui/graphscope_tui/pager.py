@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphscope.text.spans import Line, Span, crop, folded
+from graphscope.text.spans import Line, Span, crop, wrap_line
 from graphscope.text.terminal import Choice
 
 
@@ -32,7 +32,7 @@ class Pager:
         self.width, self.height, starts = max(1, width - 1), height, [0]
         self.lines = []
         for line in lines:
-            self.lines += folded(line, self.width)
+            self.lines += wrap_line(line, self.width)
             starts.append(len(self.lines))
         self.choices = [c._replace(first=starts[c.first], stop=starts[c.stop]) for c in choices]
         if self.chosen is not None and self.chosen >= len(choices):

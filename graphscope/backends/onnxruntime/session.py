@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import one_line
+from graphscope.base.errors import brief_error
 from graphscope.ir.types import dtype_name
 
 _NARROW_TYPE = re.compile(r"tensor\((bfloat16|float[468][a-z]|u?int[24]\))")
@@ -45,7 +45,7 @@ def error_text(error: Exception) -> str:
     """Return the runtime's message without its status code and its C++ locations."""
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     text = re.sub(r"^Load model from .*? failed: ?", "", text)
-    return one_line(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
+    return brief_error(re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", text))
 
 
 def run_interruptibly(session: Any, names: list[str], feeds: Mapping[str, Any]) -> list[Any]:

@@ -3,9 +3,9 @@
 from graphscope.backends.device import Device
 from graphscope.backends.opencl.limits import HOST_KINDS, KINDS, check
 from graphscope.backends.opencl.runner import build
-from graphscope.backends.opencl.trial import probe
+from graphscope.backends.opencl.trial import require_working_driver
 
-__all__ = ["OPENCL", "probe"]
+__all__ = ["OPENCL", "require_working_driver"]
 
 OPENCL = Device(
     name="opencl",
@@ -14,5 +14,5 @@ OPENCL = Device(
     host_kinds=HOST_KINDS,
     check=check,
     build=build,
-    require=probe,
+    require=require_working_driver,
 )

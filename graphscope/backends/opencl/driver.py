@@ -14,10 +14,10 @@ import numpy as np
 
 from graphscope.backends.built_in import install_advice
 from graphscope.backends.opencl.limits import MAX_ELEMENTS, too_large
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.ir.types import Array
 
-GET_A_DRIVER = (
+DRIVER_ADVICE = (
     "install your GPU's OpenCL driver, or PoCL for the CPU (pip install pocl-binary-distribution, "
     "or your system's PoCL package)"
 )
@@ -45,7 +45,7 @@ class Driver:
         with install_advice("opencl", "pyopencl", "2025.1"):
             import pyopencl as cl
         self.cl: Any = cl
-        self.device = _choose_device(cl)
+        self.device = choose_device(cl)
         self.context = cl.Context([self.device])
         self.queue = cl.CommandQueue(self.context)
         self._lock = threading.Lock()  # a kernel holds one set of arguments
@@ -130,22 +130,22 @@ def _kernel_argument(argument: Any) -> Any:
     return None if argument is None else np.array(argument, np.int32).tobytes()
 
 
-def _choose_device(cl: Any) -> Any:
+def choose_device(cl: Any) -> Any:
     """Return the device that PYOPENCL_CTX names, or else the first GPU, or else the first."""
     platforms = []
     devices: dict[str, Any] = {}
     with suppress(cl.Error):  # which is how OpenCL says that there are none
         platforms = cl.get_platforms()
     if not platforms:
-        raise GraphscopeError(f"the opencl backend found no OpenCL platform; {GET_A_DRIVER}.")
+        raise GraphscopeError(f"the opencl backend found no OpenCL platform; {DRIVER_ADVICE}.")
     for p, platform in enumerate(platforms):
         with suppress(cl.Error):
             devices |= {f"{p}:{d}": device for d, device in enumerate(platform.get_devices())}
     if not devices:
-        names = one_line(", ".join(platform.name for platform in platforms))
+        names = brief_error(", ".join(platform.name for platform in platforms))
         raise GraphscopeError(
             f"the opencl backend found no device on {names}; check that you may use the device "
-            f"and write to the driver's cache folder, or {GET_A_DRIVER}."
+            f"and write to the driver's cache folder, or {DRIVER_ADVICE}."
         )
     if wanted := os.environ.get("PYOPENCL_CTX"):
         try:

@@ -17,8 +17,8 @@ from graphscope.backends.opencl.limits import ARITHMETIC, MAX_AXES, MAX_ELEMENTS
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import format_shape
-from graphscope.ops.kernels.windows import Axis, window_axes
-from graphscope.ops.operands import clip_bounds, setting
+from graphscope.ops.kernels.windows import WindowAxis, window_axes
+from graphscope.ops.operands import attr_or_operand, clip_bounds
 from graphscope.ops.runtime.interpret import run_op
 from graphscope.ops.schema import effective_attribute
 
@@ -61,7 +61,7 @@ def _view(ctx: OpLauncher, x: Buffer) -> Buffer:
     """
     dummy = np.broadcast_to(np.float32(0), x.shape)
     if ctx.op.kind == "Reshape":
-        sizes = setting(ctx.graph, ctx.op, "shape", 1) or []
+        sizes = attr_or_operand(ctx.graph, ctx.op, "shape", 1) or []
         if not ctx.op.attr("allowzero"):
             _expect(0 not in sizes[len(x.shape) :], "a 0 in the shape has no axis to copy", x)
             sizes = [size or x.shape[n] for n, size in enumerate(sizes)]
@@ -201,7 +201,7 @@ def _global_pool(ctx: OpLauncher, x: Buffer) -> Buffer:
     return ctx.fill(shape, "global_pool", x, ctx.op.kind == "GlobalMaxPool", math.prod(x.shape[2:]))
 
 
-def _spatial_axes(ctx: OpLauncher, x: Buffer, kernel: Sequence[int]) -> list[Axis]:
+def _spatial_axes(ctx: OpLauncher, x: Buffer, kernel: Sequence[int]) -> list[WindowAxis]:
     """Return the window geometry of a Conv or pool along each of its two spatial axes."""
     _expect(len(x.shape) == 4, "the input needs four axes", x)
     strides, dilations, pads = map(ctx.op.attr, ("strides", "dilations", "pads"))
@@ -213,7 +213,7 @@ def _spatial_axes(ctx: OpLauncher, x: Buffer, kernel: Sequence[int]) -> list[Axi
     return axes
 
 
-def _pack_axis(axis: Axis) -> list[int]:
+def _pack_axis(axis: WindowAxis) -> list[int]:
     """Pack an axis's window geometry into the int8 vector that `unpack` in kernels.cl reads."""
     steps = [axis.stride, axis.dilation, axis.before, axis.after]
     return [axis.size, axis.kernel, *steps, axis.windows, 0]

@@ -10,8 +10,8 @@ from typing import Any
 from graphscope.backends.opencl.driver import Buffer, Driver
 from graphscope.backends.opencl.launches import OpLauncher
 from graphscope.backends.opencl.limits import device_operands, is_view
-from graphscope.backends.opencl.trial import probe
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.backends.opencl.trial import require_working_driver
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.ir.graph import Graph
 from graphscope.ops.own import MAP
 from graphscope.ops.runtime.interpret import Runner
@@ -20,7 +20,7 @@ from graphscope.ops.runtime.interpret import Runner
 @cache
 def shared_driver() -> Driver:
     """Return the process's one Driver, opening it and compiling the kernels on the first call."""
-    probe()
+    require_working_driver()
     driver = Driver()
     driver.compile()
     return driver
@@ -82,4 +82,4 @@ def _wrap_errors(driver: Driver, what: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, OverflowError, driver.cl.Error) as error:
-        raise GraphscopeError(f"{what} failed: {one_line(error)}.") from None
+        raise GraphscopeError(f"{what} failed: {brief_error(error)}.") from None

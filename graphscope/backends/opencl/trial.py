@@ -11,14 +11,14 @@ from functools import cache
 
 import numpy as np
 
-from graphscope.backends.opencl.driver import GET_A_DRIVER, Driver
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.backends.opencl.driver import DRIVER_ADVICE, Driver
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.process.channel import connect_to_parent
 from graphscope.process.child import run_child
 
 _MAX_SECONDS = 60.0
 _WORKS = "it works"
-_OTHER_DEVICE = f"choose another device with PYOPENCL_CTX, or {GET_A_DRIVER}"
+_OTHER_DEVICE = f"choose another device with PYOPENCL_CTX, or {DRIVER_ADVICE}"
 _NO_LINKER = "PoCL needs the linker ld on PATH, so install binutils"
 _NEWER_POCL = (
     "this PoCL is older than your CPU, so install a newer one, such as conda-forge's pocl, and set "
@@ -27,7 +27,7 @@ _NEWER_POCL = (
 
 
 @cache
-def probe() -> None:
+def require_working_driver() -> None:
     """Raise GraphscopeError unless the driver can build our kernels and run one."""
     env = os.environ | {
         "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
@@ -64,6 +64,6 @@ def _describe_error(error: Exception) -> str:
     """The sentence for an exception that the driver raised, with advice."""
     # A failed build repeats its status, and only then gives the compiler's first error.
     build = re.match(r"(?s)(clBuildProgram failed: \w+).*?\berror: ([^\n]*)", str(error))
-    cause = one_line(", ".join(build.groups()) if build else error)
+    cause = brief_error(", ".join(build.groups()) if build else error)
     advice = _NEWER_POCL if "unknown target CPU" in cause else _OTHER_DEVICE
     return f"the OpenCL driver failed in a trial run ({cause}); {advice}."

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import graphviz
 
+from graphscope.base.wording import printable
 from graphscope.draw.scene.scene import Box, Mark, Scene, Wire
-from graphscope.ir.names import printable
 from graphscope.text.spans import join_first, shorten
 
 _FONT = {"fontname": "Helvetica", "fontcolor": "#1f2430"}

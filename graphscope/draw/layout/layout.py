@@ -71,6 +71,8 @@ def geometry_key(scene: Scene, widths: Mapping[int, int]) -> Hashable:
     Merges do not change it, so all the steps of fusion share one layout.
     """
     removed = Mark.REMOVED
-    boxes = [(k, widths[k], b.order, b.fixed, b.mark == removed) for k, b in scene.boxes.items()]
+    boxes = [
+        (k, widths[k], b.order, b.is_constant, b.mark == removed) for k, b in scene.boxes.items()
+    ]
     wires = [(w.value, w.source, w.target, w.mark == removed) for w in scene.wires]
     return tuple(boxes), tuple(wires)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from graphscope.draw.layout.ordering import Leg, RowItem, ValueNet
-from graphscope.ir.order import topological
+from graphscope.ir.order import topological_sort
 
 _PORT_GAP = 2
 
@@ -94,7 +94,7 @@ def _place_columns(layers: Sequence[Sequence[RowItem]], column_of: dict[RowItem,
     columns = list(dict.fromkeys(column_of.values()))
     index = {column: n for n, column in enumerate(columns)}
     lefts = {index[column]: [index[left] for left in column.lefts] for column in columns}
-    columns = [columns[n] for n in topological(lefts, lambda n: n)]
+    columns = [columns[n] for n in topological_sort(lefts, lambda n: n)]
     for column in columns:
         column.x = max((left.x + room for left, room in column.lefts.items()), default=0)
     # Packing has pushed everything to the left edge. Pull it back in to whatever is longer.

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
+from graphscope.base.wording import plural
 from graphscope.draw.scene.scene import Box, Scene, Wire
-from graphscope.ir.types import plural
 from graphscope.text.spans import join_first
 
 _KINDS_LISTED = 3
@@ -32,7 +32,9 @@ def collapse(scene: Scene, group_of: Callable[[int], Hashable | None]) -> Scene:
     homes = {box.key: members[0].key for members in groups.values() for box in members}
 
     # A stub goes into its op's group too, unless it shows a wire to or from something else.
-    stubs = {key: groups.get(group_of(box.far)) for key, box in scene.boxes.items() if box.far}
+    stubs = {
+        key: groups.get(group_of(box.far_op)) for key, box in scene.boxes.items() if box.far_op
+    }
     inner_stubs = {key: members[0].key for key, members in stubs.items() if members}
     for wire in scene.wires if inner_stubs else ():
         for end, other in ((wire.source, wire.target), (wire.target, wire.source)):
@@ -48,14 +50,14 @@ def collapse(scene: Scene, group_of: Callable[[int], Hashable | None]) -> Scene:
         parallel = wires.get((wire.value, target))
         if source != target and (parallel is None or wire.mark > parallel.mark):
             wires[wire.value, target] = replace(wire, source=source, target=target)
-    collapsed = replace(scene, boxes=boxes, wires=list(wires.values()), homes=homes)
+    collapsed = replace(scene, boxes=boxes, wires=list(wires.values()), box_of=homes)
     collapsed.sort()
     return collapsed
 
 
 def _group_box(members: Sequence[Box]) -> Box:
     """Make a group's box, which counts its ops and lists their commonest kinds."""
-    box = replace(members[0], role="group", constants=(), fixed=False)
+    box = replace(members[0], role="group", constants=(), is_constant=False)
     kinds = Counter(member.kind for member in members).most_common()
     box.name, box.mark = plural(len(members), "op"), max(member.mark for member in members)
     box.result = join_first([f"{count} {kind}" for kind, count in kinds], _KINDS_LISTED)

@@ -44,7 +44,7 @@ class Frame:
         return frame
 
     @classmethod
-    def still(cls, graph: Graph) -> Frame:
+    def of_graph(cls, graph: Graph) -> Frame:
         """Make a frame of a graph as it stands, with no diff.
 
         A merge refused for a cycle changes nothing, so the cycle is all that there is to see at
@@ -68,7 +68,7 @@ class Frame:
         return backend_hue(backend, self.model.backends.get(backend, 0))
 
     @cached_property
-    def via(self) -> Link | None:
+    def merge_link(self) -> Link | None:
         """The edge along which the step tried to merge two islands; None for any other step."""
         if (merge := as_merge(self.step)) is None:
             return None
@@ -84,9 +84,13 @@ class Frame:
     @cached_property
     def values_between_parts(self) -> list[int]:
         """After a merge, the values that used to run between the two islands."""
-        if self.via is None:
+        if self.merge_link is None:
             return []
-        graph, island_of, small = self.graph, self.model.of_op, {op.id for op in self.joined_ops}
+        graph, island_of, small = (
+            self.graph,
+            self.model.island_of,
+            {op.id for op in self.joined_ops},
+        )
 
         def is_other_part(op: Op) -> bool:
             return op.id not in small and island_of.get(op.id) is island_of[self.joined_ops[0].id]
@@ -104,17 +108,22 @@ class Frame:
     @cached_property
     def hops(self) -> list[Hop]:
         """After a merge refused for a cycle, the hops from island to island round the cycle."""
-        path, islands = cycle_path(self.step), self.model.islands if self.via else {}
+        path, islands = cycle_path(self.step), self.model.islands if self.merge_link else {}
         known = all(key in islands for key in path)
         return hops_along(self.model, [islands[key] for key in path] if known else [])
 
     @cached_property
     def focus(self) -> list[Op]:
         """The ops to bring into view, the most important first. Some may have been removed."""
-        if self.via is not None:
+        if self.merge_link is not None:
             cycle = [op for hop in self.hops for op in (hop.link.target, hop.link.source)]
-            return [self.via.target, self.via.source, *reversed(cycle), *self.joined_ops]
-        if self.diff.rewrites:
+            return [
+                self.merge_link.target,
+                self.merge_link.source,
+                *reversed(cycle),
+                *self.joined_ops,
+            ]
+        if self.diff.changes_ops:
             ops = [*self.diff.added, *self.diff.removed, *(new for _, new in self.diff.changed)]
             return sorted(ops, key=lambda op: not op.computes)
         about = self.step.about[:_MAX_IN_FOCUS] if self.step else ()

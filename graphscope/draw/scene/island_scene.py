@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from graphscope.base.wording import plural
 from graphscope.draw.scene.collapse import collapse
 from graphscope.draw.scene.frame import Frame
-from graphscope.draw.scene.ops_scene import Part, ops_scene
+from graphscope.draw.scene.ops_scene import OpSubset, ops_scene
 from graphscope.draw.scene.scene import Scene
-from graphscope.ir.types import plural
 
 
-def island_scene(frame: Frame, part: Part | None = None) -> Scene:
+def island_scene(frame: Frame, part: OpSubset | None = None) -> Scene:
     """Build the scene of the root body, or of a part of it, with each island as one box.
 
     An op with no backend yet keeps its own box.
     """
-    scene = collapse(ops_scene(frame.without_diff(frame.step), part=part), frame.model.of_op.get)
+    scene = collapse(
+        ops_scene(frame.without_diff(frame.step), part=part), frame.model.island_of.get
+    )
     for box in scene.boxes.values():
         if box.role == "group":
             # The island's whole size, of which a window may hold only some.

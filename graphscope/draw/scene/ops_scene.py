@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from graphscope.base.wording import printable
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.scene import Box, Mark, Role, Scene, Wire, group_wires
 from graphscope.draw.scene.stubs import add_boundary_stubs
 from graphscope.formats.dot.build import FAR_END, DotNode
 from graphscope.ir.graph import Graph
 from graphscope.ir.island_paths import Link
-from graphscope.ir.names import printable, short_kind
+from graphscope.ir.names import short_kind
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Op
 from graphscope.ir.types import Shape, Type, format_shape, format_type
 from graphscope.ops.dialects import dialect_of
@@ -24,14 +25,14 @@ _MAX_REMOVED = 100  # removed ops that are drawn in a window on a large graph
 _ROLES: dict[str, Role] = {INPUT: "input", OUTPUT: "output", CONSTANT: "constant"}
 
 
-class Part(NamedTuple):
+class OpSubset(NamedTuple):
     """The ops to draw of a large body, in order, and each op's row in the lanes view."""
 
     ops: Sequence[Op]
     rows: Mapping[int, int]
 
 
-def ops_scene(frame: Frame, body: int = ROOT, part: Part | None = None) -> Scene:
+def ops_scene(frame: Frame, body: int = ROOT, part: OpSubset | None = None) -> Scene:
     """Build the scene of a body, or of a part of it, with a box for each op.
 
     For a rewrite this is the union of before and after, so that the two share positions.
@@ -66,9 +67,9 @@ def ops_scene(frame: Frame, body: int = ROOT, part: Part | None = None) -> Scene
             box.mark, scene.boxes[op.id] = Mark.REMOVED, box
             scene.wires += _diff_wires(wires, [])
     if part:
-        scene.whole = False
+        scene.is_whole = False
         add_boundary_stubs(scene, [graph, diff.before], part.rows)
-    if diff.rewrites:
+    if diff.changes_ops:
         scene.wires = [wire for wire in scene.wires if wire.source in scene.boxes]
         scene.sort()
     if body == ROOT:
@@ -111,7 +112,7 @@ class _BoxMaker:
         is_capture = role == "input" and "capture" in op.attrs
         kind = "Const" if role == "constant" else "Outer" if is_capture else op.kind
         box = Box(op.id, role, printable(short_kind(kind)), printable(op.name), op.rank)
-        box.fixed = role == "constant" or (any(op.inputs) and not op.bodies)
+        box.is_constant = role == "constant" or (any(op.inputs) and not op.bodies)
         wires = []
         edge_labels = dialect_of(op).edge_labels(op)
         for place, key in enumerate(op.inputs):
@@ -125,7 +126,9 @@ class _BoxMaker:
             if place < len(edge_labels) and edge_labels[place]:
                 label = printable(shorten(edge_labels[place], 40))
             wires.append(Wire(key, source.id, op.id, label, printable(value.name)))
-            box.fixed = box.fixed and source.id in self._boxes and self._boxes[source.id].fixed
+            box.is_constant = (
+                box.is_constant and source.id in self._boxes and self._boxes[source.id].is_constant
+            )
         shown = (op.inputs if role == "output" else op.outputs)[:1]
         if any(shown):
             value = graph.value(shown[0])
@@ -170,9 +173,9 @@ def _diff_wires(old: list[Wire], new: list[Wire]) -> list[Wire]:
 def _label_islands(frame: Frame, scene: Scene) -> None:
     """Give each box the backend, hue and number of its op's island."""
     named = {hop.island.id for hop in frame.hops}
-    named.update(frame.step.about if frame.step and frame.via else ())
+    named.update(frame.step.about if frame.step and frame.merge_link else ())
     for key, box in scene.boxes.items():
-        if island := frame.model.of_op.get(key):
+        if island := frame.model.island_of.get(key):
             box.backend, box.hue = printable(island.backend), frame.hue(island.backend)
             box.island, box.island_size = island.number, len(island.ops)
             box.is_in_step = island.id in named
@@ -180,7 +183,7 @@ def _label_islands(frame: Frame, scene: Scene) -> None:
 
 def _mark_decision(frame: Frame, scene: Scene) -> None:
     """Mark what the step decided: the ops that it merged or refused, and any cycle."""
-    step, via = frame.step, frame.via
+    step, via = frame.step, frame.merge_link
     if step is None:
         return
     wires = group_wires(scene.wires if step.reason else (), lambda wire: (wire.value, wire.target))

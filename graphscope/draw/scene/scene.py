@@ -13,7 +13,7 @@ from itertools import count, pairwise
 from math import inf
 from typing import Literal, TypeVar
 
-from graphscope.ir.order import CycleError, topological
+from graphscope.ir.order import CycleError, topological_sort
 
 K = TypeVar("K")
 _MAX_CONSTANT_OPS = 8  # more are hidden
@@ -53,8 +53,8 @@ class Box:
     order: int = 0  # among siblings, the lowest goes on the left
     mark: Mark = Mark.PLAIN
     constants: tuple[str, ...] = ()  # the shapes of its constant operands, which get no box
-    fixed: bool = False  # computed from constants alone
-    tucked: int = 0  # how many operands come from hidden constant ops
+    is_constant: bool = False  # computed from constants alone
+    hidden_inputs: int = 0  # how many operands come from hidden constant ops
     result: str = ""  # the type of its first result; for a group, the kinds of op in it
     backend: str = ""
     hue: str = ""  # the backend's ink
@@ -62,7 +62,7 @@ class Box:
     island_size: int = 0
     is_in_step: bool = False  # the step names its island
     caption: str | None = None  # what the terminal picture shows in place of the name
-    far: int | None = None  # for a stub, the op that it leads to
+    far_op: int | None = None  # for a stub, the op that it leads to
 
 
 @dataclass(eq=False, slots=True)
@@ -86,8 +86,8 @@ class Scene:
     wires: list[Wire] = field(default_factory=list)
     title: str = ""
     main_backend: str = ""  # boxes on any other backend are labelled with theirs
-    whole: bool = True  # False for a window on a large graph
-    homes: dict[int, int] = field(default_factory=dict)  # for each op in a group, the group's key
+    is_whole: bool = True  # False for a window on a large graph
+    box_of: dict[int, int] = field(default_factory=dict)  # for each op in a group, the group's key
 
     def ranks(self) -> dict[int, int]:
         """Give each box its row, by the longest path that leads to it.
@@ -103,7 +103,7 @@ class Scene:
             for target in targets[key]:
                 ranks[target] = max(ranks[target], ranks[key] + 1)
         for key, box in reversed(self.boxes.items()):
-            if targets[key] and (box.fixed or key not in fed):
+            if targets[key] and (box.is_constant or key not in fed):
                 ranks[key] = min(ranks[target] for target in targets[key]) - 1
         return ranks
 
@@ -126,7 +126,7 @@ class Scene:
             for wire in self.wires:
                 sources[wire.target].append(wire.source)
             try:
-                order = topological(sources, lambda key: self.boxes[key].order)
+                order = topological_sort(sources, lambda key: self.boxes[key].order)
                 break
             except CycleError as error:
                 for wire in self._wires_to_cut(error.cycle if attempt < _MAX_CYCLES else None):
@@ -142,7 +142,7 @@ class Scene:
         edges = set(pairwise([*cycle, cycle[0]]))
         return [min((w for w in self.wires if (w.source, w.target) in edges), key=lambda w: w.mark)]
 
-    def tucking_away_fixed(self, keep: Collection[int]) -> Scene:
+    def hide_constant_ops(self, keep: Collection[int]) -> Scene:
         """Return the scene without the ops that only compute constants, if there are many.
 
         They can outnumber the network and make it very wide, so their readers count them instead.
@@ -151,7 +151,7 @@ class Scene:
         outgoing = group_wires(self.wires, lambda wire: wire.source)
         hidden, shown = set(), set(keep)
         for key, box in self.boxes.items():
-            if not box.fixed:
+            if not box.is_constant:
                 continue
             plain = box.role == "op" and box.mark == Mark.PLAIN and not box.backend
             if plain and key in outgoing and key not in shown:
@@ -162,7 +162,7 @@ class Scene:
             return self
         counts = Counter(wire.target for wire in self.wires if wire.source in hidden)
         boxes = {
-            key: replace(box, tucked=counts[key]) if key in counts else box
+            key: replace(box, hidden_inputs=counts[key]) if key in counts else box
             for key, box in self.boxes.items()
             if key not in hidden
         }
@@ -200,4 +200,4 @@ def group_wires(wires: Iterable[Wire], key: Callable[[Wire], K]) -> defaultdict[
 def stub_for(box: Box, key: int, mark: Mark = Mark.PLAIN) -> Box:
     """Make a stub that stands for a box at the end of a cut wire."""
     name = box.name if box.role != "group" else box.kind
-    return Box(key, "stub", "…", name, box.order, mark, far=box.far or box.key)
+    return Box(key, "stub", "…", name, box.order, mark, far_op=box.far_op or box.key)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import count
 from typing import TypeVar
 
+from graphscope.base.wording import printable
 from graphscope.draw.scene.scene import Box, Mark, Scene, Wire, group_wires, stub_for
 from graphscope.ir.graph import Graph
-from graphscope.ir.names import printable
 from graphscope.ir.records import CONSTANT, Op
 
 N = TypeVar("N", bound=Hashable)
@@ -37,7 +37,7 @@ def add_boundary_stubs(scene: Scene, graphs: Sequence[Graph], rows: Mapping[int,
         for group in [[key] for key in far] if len(far) <= _MAX_NAMED else filter(None, sides):
             nearest = op(min(group, key=lambda key: abs(rows[key] - middle)))
             name = f"{len(group):,} more" if group[1:] else printable(nearest.name)
-            yield Box(next(keys), "stub", "…", name, nearest.rank, far=nearest.id)
+            yield Box(next(keys), "stub", "…", name, nearest.rank, far_op=nearest.id)
 
     incoming = group_wires(scene.wires, lambda wire: wire.target)
     scene.wires = [wire for wire in scene.wires if wire.source in shown]
@@ -45,18 +45,18 @@ def add_boundary_stubs(scene: Scene, graphs: Sequence[Graph], rows: Mapping[int,
         outside = (wire for wire in wires if wire.source not in shown)
         cut = {wire.source: wire for wire in outside if not op(wire.source).is_a(CONSTANT)}
         for stub in stubs(list(cut), [w.source for w in wires if w.source in shown], target):
-            wire = cut[stub.far or 0]
+            wire = cut[stub.far_op or 0]
             stub = above.setdefault(wire.source if len(cut) <= _MAX_NAMED else stub.key, stub)
             scene.wires.append(replace(wire, source=stub.key))
     for key, box in list(scene.boxes.items()):
-        if box.fixed or key not in graph:
+        if box.is_constant or key not in graph:
             continue
         readers = graph.store.links.readers
         reads = {r: v for v in graph.op(key).outputs if v for r in readers.get(v, ())}
         far = [reader for reader in reads if reader not in shown]
         for stub in stubs(far, [reader for reader in reads if reader in shown], key) if far else ():
             scene.boxes[stub.key] = stub
-            scene.wires.append(Wire(reads[stub.far or 0], key, stub.key))
+            scene.wires.append(Wire(reads[stub.far_op or 0], key, stub.key))
     scene.boxes = {stub.key: stub for stub in above.values()} | scene.boxes
 
 
@@ -83,7 +83,7 @@ def nets_to_cut(
     return cut
 
 
-def with_few_trunks(scene: Scene) -> Scene:
+def cut_crowded_wires(scene: Scene) -> Scene:
     """Return the scene with stubs in place of the wires that would make it too wide.
 
     Nested skip connections would otherwise make a picture as wide as it is long.

@@ -10,31 +10,31 @@ from typing import NamedTuple
 
 from graphscope.draw.scene.frame import Frame
 from graphscope.ir.graph import Graph
-from graphscope.ir.order import topological
+from graphscope.ir.order import topological_sort
 from graphscope.ir.records import Op
-from graphscope.trace.index.places import Places
+from graphscope.trace.index.places import OpLocations
 
 MAX_DRAWN_OPS = 200
 MAX_LEVELS = 60  # a level is the ops at one depth
-WIDE = 20  # the most ops to draw of one level
+MAX_WIDTH = 20  # the most ops to draw of one level
 _FORK_BRANCHES = 3  # how many branches of a wide fork are drawn
 MAX_EXTRAS = 40  # ops that are drawn outside the window, because the step is about them
 
 
-class Window(NamedTuple):
+class OpWindow(NamedTuple):
     """The ids of the ops to draw of a large graph."""
 
     keys: frozenset[int]
     core: frozenset[int]  # those far enough from its edges to be selected without moving it
 
 
-def is_wide(graph: Graph, body: int, places: Places) -> bool:
+def is_wide(graph: Graph, body: int, places: OpLocations) -> bool:
     """Whether a body has more ops at one depth than can be drawn side by side."""
     depths = Counter(places.depths.get(op.id) for op in graph.nodes(body))
-    return any(count > WIDE for depth, count in depths.items() if depth is not None)
+    return any(count > MAX_WIDTH for depth, count in depths.items() if depth is not None)
 
 
-def grow(graph: Graph, anchor: Op, places: Places, max_levels: int) -> Window:
+def window_around(graph: Graph, anchor: Op, places: OpLocations, max_levels: int) -> OpWindow:
     """Choose the ops to draw around `anchor`, by following wires in both directions.
 
     The nearest levels come first, so that a long skip connection does not pull its far end in.
@@ -51,24 +51,26 @@ def grow(graph: Graph, anchor: Op, places: Places, max_levels: int) -> Window:
     levels, frontier = Counter[int](), [distance(origin.id)]
     while frontier and len(levels) < max_levels and levels.total() < MAX_DRAWN_OPS:
         key = heapq.heappop(frontier)[2]
-        if key in taken or levels[depths.get(key, depth)] >= WIDE:
+        if key in taken or levels[depths.get(key, depth)] >= MAX_WIDTH:
             continue
         levels[depths.get(key, depth)] += 1
         taken[key] = len(levels)
         op = graph.op(key)
         for side in (_producers(graph, op), _readers(graph, op)):
             near = [distance(other) for other in side if other in depths]
-            for each in heapq.nsmallest(_FORK_BRANCHES if len(near) > WIDE else WIDE, near):
+            for each in heapq.nsmallest(
+                _FORK_BRANCHES if len(near) > MAX_WIDTH else MAX_WIDTH, near
+            ):
                 heapq.heappush(frontier, each)
     limit = len(levels) // 2 + 1 if any(key not in taken for *_, key in frontier) else len(levels)
     core = [key for key, reached in taken.items() if reached <= limit]
-    return Window(
+    return OpWindow(
         frozenset(_with_inputs_and_weights(graph, [anchor.id, *taken], places)),
         frozenset(_with_inputs_and_weights(graph, [anchor.id, *core], places)),
     )
 
 
-def stretch(graph: Graph, anchor: Op, places: Places, reach: int) -> Window:
+def lane_window(graph: Graph, anchor: Op, places: OpLocations, reach: int) -> OpWindow:
     """Choose the `reach` ops on either side of `anchor`, in the order of the lanes view."""
 
     def walk(rows: range) -> list[int]:
@@ -80,20 +82,22 @@ def stretch(graph: Graph, anchor: Op, places: Places, reach: int) -> Window:
     row = places.rows[anchor.id]
     sides = walk(range(row - 1, -1, -1)), walk(range(row, len(places.by_row)))
     core = (key for side in sides for key in (side[: reach // 2] if len(side) == reach else side))
-    return Window(frozenset([anchor.id, *sides[0], *sides[1]]), frozenset([anchor.id, *core]))
+    return OpWindow(frozenset([anchor.id, *sides[0], *sides[1]]), frozenset([anchor.id, *core]))
 
 
-def ops_to_draw(frame: Frame, body: int, window: Window, places: Places) -> list[Op]:
+def ops_to_draw(frame: Frame, body: int, window: OpWindow, places: OpLocations) -> list[Op]:
     """List the window's ops and those that the step is about, in topological order."""
     graph, diff = frame.graph, frame.diff
     links = [link for hop in frame.hops for link in (hop.link, *hop.through[:1])]
-    extras = [op.id for link in (frame.via, *links) if link for op in (link.target, link.source)]
+    extras = [
+        op.id for link in (frame.merge_link, *links) if link for op in (link.target, link.source)
+    ]
     extras += [op.id for op in diff.added[:MAX_EXTRAS] if op.id not in places.depths or op.computes]
     extras += [new.id for _, new in diff.changed[: 2 * _FORK_BRANCHES]]
     ops = [graph.op(key) for key in {*window.keys, *extras[: 2 * MAX_EXTRAS]}]
     chosen = {op.id: op for op in ops if op.body == body}
     sources = {key: [p for p in _producers(graph, op) if p in chosen] for key, op in chosen.items()}
-    order = topological(sources, lambda key: (chosen[key].computes, chosen[key].rank))
+    order = topological_sort(sources, lambda key: (chosen[key].computes, chosen[key].rank))
     return [chosen[key] for key in order]
 
 
@@ -109,7 +113,7 @@ def _readers(graph: Graph, op: Op) -> list[int]:
     return [key for value in op.outputs if value is not None for key in readers.get(value, ())]
 
 
-def _first_runtime_op(graph: Graph, op: Op, places: Places) -> Op:
+def _first_runtime_op(graph: Graph, op: Op, places: OpLocations) -> Op:
     """Follow an op's readers to the first op that depends on a graph input.
 
     An op that prepares a weight is shown beside the op that uses it.
@@ -122,12 +126,12 @@ def _first_runtime_op(graph: Graph, op: Op, places: Places) -> Op:
     return here
 
 
-def _with_inputs_and_weights(graph: Graph, keys: Iterable[int], places: Places) -> list[int]:
+def _with_inputs_and_weights(graph: Graph, keys: Iterable[int], places: OpLocations) -> list[int]:
     """Add to these op ids the inputs that they read and the ops that make their weights."""
     found = list(dict.fromkeys(keys))
     seen = set(found)
     for key in found:
-        sources = [graph.op(source) for source in _producers(graph, graph.op(key))[:WIDE]]
+        sources = [graph.op(source) for source in _producers(graph, graph.op(key))[:MAX_WIDTH]]
         for op in sources if len(found) < 8 * MAX_DRAWN_OPS else ():
             if op.id not in seen and not (op.computes and op.id in places.depths):
                 seen.add(op.id)

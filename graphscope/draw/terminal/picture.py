@@ -213,7 +213,7 @@ class Picture:
             canvas.put(left + 1, 2, next(fitting, ""), box.hue)
         room = right - max(ports) - 1
         constants = f"◇{len(box.constants)}" if box.constants and self.names else ""
-        hidden = f"◆{box.tucked}" if box.tucked else ""
+        hidden = f"◆{box.hidden_inputs}" if box.hidden_inputs else ""
         choices, ink = (constants + hidden, hidden), "wire"
         if on_other_backend:
             choices, ink = (short_backend(box.backend), short_backend(box.backend)[:room]), box.hue

@@ -90,7 +90,7 @@ def save_snapshot(model: Any, folder: str) -> str:
 
 
 # The end of the `repro` of a compiler that only optimises.
-RUN_OPTIMISED = """
+REPRO_RUN_ON_ORT = """
     try:
         import onnxruntime as ort
     except ImportError:  # onnx's own kernels are slower, and wrong for a few ops

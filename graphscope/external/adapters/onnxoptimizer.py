@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from graphscope.base.errors import one_line
+from graphscope.base.errors import brief_error
 from graphscope.external.adapters import base
 from graphscope.external.adapters.base import Arrays, CompilerAdapter, PassFailed
 from graphscope.external.events import Snapshot
@@ -20,7 +20,7 @@ def run(path, feeds):
     import onnx
     import onnxoptimizer
 
-    model = onnxoptimizer.optimize(onnx.load(path)){base.RUN_OPTIMISED}"""
+    model = onnxoptimizer.optimize(onnx.load(path)){base.REPRO_RUN_ON_ORT}"""
 
     def start(self) -> str:
         import onnxoptimizer
@@ -50,7 +50,7 @@ def run(path, feeds):
             try:
                 after = self._optimize(original, self._passes[:count])
             except Exception as error:
-                raise PassFailed(name, one_line(error)) from None
+                raise PassFailed(name, brief_error(error)) from None
             yield Snapshot(
                 name, None if after.graph == before.graph else base.save_snapshot(after, folder)
             )

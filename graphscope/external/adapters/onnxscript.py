@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from unittest import mock
 
-from graphscope.base.errors import one_line
+from graphscope.base.errors import brief_error
 from graphscope.external.adapters import base
 from graphscope.external.adapters.base import Arrays, CannotStep, CompilerAdapter, PassFailed
 from graphscope.external.events import Snapshot
@@ -27,7 +27,7 @@ def run(path, feeds):
     import onnx
     import onnxscript.optimizer
 
-    model = onnxscript.optimizer.optimize(onnx.load(path)){base.RUN_OPTIMISED}"""
+    model = onnxscript.optimizer.optimize(onnx.load(path)){base.REPRO_RUN_ON_ORT}"""
 
     def start(self) -> str:
         import onnxscript.optimizer
@@ -100,7 +100,7 @@ def run(path, feeds):
             except Exception as error:
                 while error.__cause__ and isinstance(error.__cause__, Exception):
                     error = error.__cause__
-                raise PassFailed(inside[0] if inside else self.name, one_line(error)) from None
+                raise PassFailed(inside[0] if inside else self.name, brief_error(error)) from None
 
     @cached_property
     def _rules(self) -> list[tuple[str, Any]]:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, suggestion
+from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.formats.caffe import arithmetic, detection, inputs, layout, recurrent, weighted
 from graphscope.formats.caffe.layer import CaffeLayer
 from graphscope.formats.caffe.prototxt import Message, parse_prototxt
@@ -120,7 +120,7 @@ class _CaffeReader:
         """Return the value last written to the blob `name`, or raise ValueError."""
         if name not in self.blobs:
             short = (blob for blob in self.blobs if len(blob) < 200)  # comparing is quadratic
-            hint = suggestion(name, short).rstrip(".")
+            hint = did_you_mean(name, short).rstrip(".")
             raise ValueError(f"no layer before it writes its bottom {name!r}; {hint}")
         return self.blobs[name]
 

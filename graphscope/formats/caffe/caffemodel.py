@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from graphscope.base.decoding import decode_name
-from graphscope.base.errors import one_line
+from graphscope.base.errors import brief_error
 from graphscope.base.limits import MAX_RANK
 from graphscope.formats.layered.net import MAX_NAME
 from graphscope.formats.layered.weights_file import read_spans
@@ -73,7 +73,7 @@ def scan_caffemodel(path: Path) -> Caffemodel:
         with path.open("rb") as file:
             return _CaffemodelScanner(path.absolute(), file).scan_net()
     except OSError as error:
-        return Caffemodel({}, f"cannot be read ({one_line(error)})")
+        return Caffemodel({}, f"cannot be read ({brief_error(error)})")
 
 
 class _CaffemodelScanner:

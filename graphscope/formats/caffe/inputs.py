@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from graphscope.base.wording import plural
 from graphscope.formats.caffe.layer import CaffeLayer, Converter
 from graphscope.formats.caffe.prototxt import Message
 from graphscope.formats.layered.net import NetBuilder
 from graphscope.ir.records import Value
-from graphscope.ir.types import Shape, Type, plural
+from graphscope.ir.types import Shape, Type
 
 
 def add_header_inputs(net: NetBuilder, header: Message) -> list[Value]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from graphscope.base.decoding import decode_name
 from graphscope.base.errors import GraphscopeError
-from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, op_limit_message
 
 T = TypeVar("T")
 _MAX_FIELD_NAME = 256
@@ -137,7 +137,7 @@ def parse_prototxt(text: str, where: str) -> Message:
     """Parse a whole prototxt. `where` names the file in errors."""
     # Parsing them all would take a minute.
     if sum(1 for _ in re.finditer(r"layers?\s*+:?\s*+[{<]", text)) > MAX_OPS:
-        raise GraphscopeError(f"{where}: {too_many_ops()}.")
+        raise GraphscopeError(f"{where}: {op_limit_message()}.")
     return _PrototxtParser(text, where).parse_message("", 0)
 
 

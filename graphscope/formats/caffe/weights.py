@@ -9,11 +9,12 @@ from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.files import LFS_HINT, is_lfs_pointer
+from graphscope.base.wording import plural
 from graphscope.formats.caffe.caffemodel import CaffeBlob, Caffemodel, scan_caffemodel
 from graphscope.formats.layered.net import check_type
 from graphscope.formats.layered.weights_file import WeightsFile
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, Type, format_shape, plural
+from graphscope.ir.types import Array, Type, format_shape
 
 BlobShape = Sequence[int | None]  # None where it follows from a custom layer's result
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError, InvariantError, WeightsError
-from graphscope.base.limits import MAX_OPS, too_many_ops
+from graphscope.base.limits import MAX_OPS, op_limit_message
 from graphscope.formats.builder import GraphBuilder
 from graphscope.formats.dot.sketch import Sketch, SketchEdge, SketchOp
 from graphscope.formats.postorder import postorder
@@ -76,7 +76,7 @@ class _DotBuilder(GraphBuilder):
         cut = _back_edges(entering, leaving)
         if len(nodes) + 2 * len(cut) > MAX_OPS:
             where = self.graph.source.name
-            raise GraphscopeError(f"{where}: once its cycles are cut, {too_many_ops()}.")
+            raise GraphscopeError(f"{where}: once its cycles are cut, {op_limit_message()}.")
         ops = {}
         for key, node in nodes.items():
             edges = sorted(entering[key], key=lambda k: (k.position is None, k.position or 0))

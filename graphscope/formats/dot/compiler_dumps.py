@@ -11,7 +11,7 @@ from functools import cache
 
 from graphscope.formats.dot.document import DotDocument
 from graphscope.formats.dot.labels import LabelField, label_lines
-from graphscope.formats.dot.sketch import TEXT, Sketch, SketchOp, parse_type
+from graphscope.formats.dot.sketch import LABEL_TEXT, Sketch, SketchOp, parse_type
 from graphscope.formats.dot.tokens import HTML
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT
 
@@ -160,8 +160,8 @@ def refine_graphscope(document: DotDocument, sketch: Sketch) -> bool:
         kind, *rest = op.lines
         op.relabel(kind, rest[0] if rest else kind, rest[1:])
         op.role, op.caption = kind if kind in (INPUT, OUTPUT) else "", ""
-        if op.role and TEXT in op.attrs:
-            dtype, _, dims = op.attrs[TEXT].partition(" ")
+        if op.role and LABEL_TEXT in op.attrs:
+            dtype, _, dims = op.attrs[LABEL_TEXT].partition(" ")
             op.results = {"": ("", parse_type(dtype, dims.replace("scalar", "") if dims else None))}
     for edge in sketch.edges:
         if re.fullmatch(r"[\w?]+(×[\w?]+)+|\d+", edge.label):

@@ -6,10 +6,10 @@ import html
 import re
 from typing import NamedTuple
 
-from graphscope.base.decoding import SPELT_OUT_BYTE
+from graphscope.base.decoding import ESCAPED_BYTE_PATTERN
 from graphscope.formats.dot.tokens import HTML
 
-_PLAIN = re.compile(rf"(?!{SPELT_OUT_BYTE})\\(.)", re.DOTALL)
+_PLAIN = re.compile(rf"(?!{ESCAPED_BYTE_PATTERN})\\(.)", re.DOTALL)
 _RECORD = re.compile(r"\\.|<[^<>|{}\\]*+>|[{}|]|[^\\<{}|]++|.", re.DOTALL)
 _TAG = re.compile(r"<(/?\w*+)([^<>]*+)>")
 _PORT = re.compile(r"""(?i)\bport\s*=\s*["']([^"']*)""")

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphscope.base.limits import MAX_RANK, MAX_TENSOR_BYTES
+from graphscope.base.wording import plural
 from graphscope.formats.dot.document import DotDocument, ParsedEdge, ParsedNode
 from graphscope.formats.dot.labels import LabelField, label_fields, label_lines, without_addresses
 from graphscope.formats.dot.tokens import HTML
-from graphscope.ir.types import Array, Type, plural
+from graphscope.ir.types import Array, Type
 
-TEXT = "text"  # the attribute that holds what a label says besides the kind and the name
+LABEL_TEXT = "text"  # the attribute that holds what a label says besides the kind and the name
 _GENERATED = re.compile(r"(?i)(n|node|v|op|id)?_?[-\d.]*|[0-9a-f-]{16,}")
 _COMPASS = re.compile(r"(^|:)([ns][ew]?|[ewc_])$")
 _POSITION = re.compile(r"(?i)(?:(?:in|input|in_port|arg|operand)[ :_=]{0,2})?(\d{1,4})")
@@ -48,7 +49,7 @@ class SketchOp:
         """Set the op's kind and name, and replace its attributes by the remaining label `text`."""
         self.kind = without_addresses(kind)[:_LONGEST_NAME] or "node"
         self.name = name[:_LONGEST_NAME]
-        self.attrs = {TEXT: without_addresses("\n".join(text))} if text else {}
+        self.attrs = {LABEL_TEXT: without_addresses("\n".join(text))} if text else {}
 
 
 @dataclass(slots=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from graphscope.base.decoding import SPELT_OUT_BYTE
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.decoding import ESCAPED_BYTE_PATTERN
+from graphscope.base.errors import GraphscopeError, brief_error
 
 HTML = "\x01"  # starts a string that stood in <...>
 WORD, STRING, UNCLOSED, END = "word", "string", "unclosed", "end"
@@ -18,7 +18,7 @@ _TOKEN = re.compile(
       | (?P<string> "(?:[^"\\]++|\\.)*+" )
       | (?P<unclosed> " | /\* | < )
       | (?P<sign> -> | -- | . )
-      | (?P<end> ) )""".replace("SPELT_OUT_BYTE", SPELT_OUT_BYTE),
+      | (?P<end> ) )""".replace("SPELT_OUT_BYTE", ESCAPED_BYTE_PATTERN),
     re.DOTALL | re.VERBOSE,
 )
 _ANGLES = re.compile("[<>]")
@@ -73,7 +73,7 @@ class DotTokens:
             return self.error(f"this is not valid DOT ({_OPENERS[self._text]} is not closed)")
         if self.kind == END:
             return self.error("this is not valid DOT (it ends too soon)")
-        return self.error(f"this is not valid DOT near {one_line(repr(self._text), 60)}")
+        return self.error(f"this is not valid DOT near {brief_error(repr(self._text), 60)}")
 
     def error(self, cause: str) -> GraphscopeError:
         """Return an error that names the file and the current token's line."""

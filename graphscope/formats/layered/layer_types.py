@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphscope.base.errors import suggestion
+from graphscope.base.errors import did_you_mean
 
 LAYER_TYPES: dict[str, tuple[str, ...]] = {
     "Add": ("Eltwise", "Bias", "Scale", "Power"),
@@ -50,4 +50,4 @@ def kind_hint(word: str, kinds: Iterable[str]) -> str:
     read_as = [k for k, types in LAYER_TYPES.items() if word.lower() in map(str.lower, types)]
     if read_as:
         return f"that layer is read as {' or '.join(read_as)}."
-    return suggestion(word, sorted(kinds))
+    return did_you_mean(word, sorted(kinds))

@@ -11,18 +11,19 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
-from graphscope.base.limits import MAX_OPS, MAX_RANK, MAX_TENSOR_BYTES, too_many_ops
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
+from graphscope.base.limits import MAX_OPS, MAX_RANK, MAX_TENSOR_BYTES, op_limit_message
+from graphscope.base.wording import plural
 from graphscope.formats.builder import GraphBuilder
-from graphscope.ir.facts import SourceLayer, plain
+from graphscope.ir.facts import SourceLayer, to_plain_data
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, Model, Op, Value
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, Shape, Type, byte_size, format_shape, numpy_dtype, plural
+from graphscope.ir.types import Array, Shape, Type, byte_size, format_shape, numpy_dtype
 from graphscope.ops.inference.shape_values import is_concrete
-from graphscope.ops.inference.symbols import labelled
-from graphscope.ops.inference.whole_graph import Walk
+from graphscope.ops.inference.symbols import with_labels
+from graphscope.ops.inference.whole_graph import TypeInference
 from graphscope.ops.own import domain_for
 
 OPSET = 22  # the first whose pools drop a last window that starts in the padding, as Caffe's do
@@ -60,7 +61,7 @@ class NetBuilder(GraphBuilder):
         self._domain = domain
         self.graph.store.write("body", ROOT, Body(ROOT, source.name))
         self.graph.store.write("model", ROOT, Model((("", OPSET),), 10))
-        self._walk = Walk(self.graph)
+        self._walk = TypeInference(self.graph)
         self._unclaimed = set(layers)
         self._names = Namer(self._unclaimed)
         self._inputs: set[str] = set()
@@ -80,11 +81,11 @@ class NetBuilder(GraphBuilder):
         self._layer, self._layer_ops = SourceLayer(name, type_), []
         try:
             if len(name) > MAX_NAME:
-                name = one_line(name, 60)
+                name = brief_error(name, 60)
                 raise ValueError(f"its name has over {MAX_NAME:,} characters")
             yield
         except BAD_LAYER_ERRORS as error:
-            cause = one_line(error)
+            cause = brief_error(error)
             if type(error) is not ValueError:
                 cause = f"its inputs and attributes do not fit each other ({cause})"
             where = f"{self.where}, {place}" if place else self.where
@@ -104,7 +105,7 @@ class NetBuilder(GraphBuilder):
         Results after the first `needed` may be left out.
         """
         if len(names) > MAX_OPS:
-            raise ValueError(too_many_ops())
+            raise ValueError(op_limit_message())
         start, problems = len(self._layer_ops), len(self._walk.problems)
         try:
             found = convert() if convert else opaque()
@@ -242,7 +243,7 @@ class NetBuilder(GraphBuilder):
     ) -> list[Value]:
         """Add an op with results of these types, run inference on it, and return its results."""
         if len(self.graph.store.ops) >= MAX_OPS:
-            raise ValueError(too_many_ops().replace("it has", "with it, the model has"))
+            raise ValueError(op_limit_message().replace("it has", "with it, the model has"))
         values = [self.write_new_value(name, check_type(type_)) for type_ in types]
         given = {key: _normalize_attribute(v) for key, v in attrs.items() if v is not None}
         operands, results = [None if v is None else v.id for v in inputs], [v.id for v in values]
@@ -252,7 +253,7 @@ class NetBuilder(GraphBuilder):
             self.unavailable.update(results)
         if op.computes:
             self._walk.visit(op)
-            inferred = {key: check_type(labelled(self._walk.type_of(key))) for key in results}
+            inferred = {key: check_type(with_labels(self._walk.type_of(key))) for key in results}
             values = [self.write_value(Value(key, name, *t)) for key, t in inferred.items()]
         return values
 
@@ -342,7 +343,7 @@ def _normalize_attribute(value: Any) -> Any:
     """
     if isinstance(value, Tensor):
         return value
-    if isinstance(value := plain(value), tuple):
+    if isinstance(value := to_plain_data(value), tuple):
         return tuple(map(_normalize_attribute, value))
     if isinstance(value, float):
         with np.errstate(over="ignore"):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, GraphscopeWarning, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, WeightsError, brief_error
 from graphscope.base.files import is_inside, read_bytes
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array
@@ -74,7 +74,7 @@ def read_spans(path: Path, spans: list[tuple[int, int]], layer: str) -> bytes | 
                 parts.append(file.read(end - start))
             return b"".join(parts)
     except (OSError, MemoryError) as error:
-        raise WeightsError(f"{path}: cannot read layer {layer!r} ({one_line(error)}).") from None
+        raise WeightsError(f"{path}: cannot read layer {layer!r} ({brief_error(error)}).") from None
 
 
 def _map_span(descriptor: int, start: int, end: int) -> memoryview:

@@ -14,11 +14,11 @@ from typing import BinaryIO
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from graphscope.base.errors import WeightsError, one_line
-from graphscope.base.files import LFS_HINT, LFS_START, is_inside
+from graphscope.base.errors import WeightsError, brief_error
+from graphscope.base.files import LFS_HINT, LFS_PREFIX, is_inside
 from graphscope.ir.tensor import Tensor, tensor_bytes
 from graphscope.ir.types import Array, Type, byte_size, element_bits, numpy_dtype
-from graphscope.ops.proto import DTYPE_CODES, proto_text
+from graphscope.ops.proto import DTYPE_CODES, decode_string
 
 _KEPT_BYTES = 4096  # shapes, axes and scalars, which passes ask for again and again
 _CHUNK_BYTES = 1 << 20
@@ -105,7 +105,7 @@ class _DataSpan:
     def __init__(self, files: DataFiles, name: str, proto: TensorProto, dtype: str) -> None:
         self.dtype, self.shape = dtype, tuple(proto.dims)
         self._files, self._name = files, name
-        self._fields = {entry.key: proto_text(entry.value) for entry in proto.external_data}
+        self._fields = {entry.key: decode_string(entry.value) for entry in proto.external_data}
         self.location = self._fields.get("location", "")
         self._is_packed = element_bits(dtype) < 8
         self.length = byte_size(Type(dtype, self.shape)) or 0
@@ -145,14 +145,14 @@ class _DataSpan:
             )
         try:
             with path.open("rb") as file:
-                if file.read(len(LFS_START)) == LFS_START:
+                if file.read(len(LFS_PREFIX)) == LFS_PREFIX:
                     raise self._error(f"{location} is {LFS_HINT}")
                 self._check_fit(os.fstat(file.fileno()), offset, path.name)
                 file.seek(offset)
                 yield file
         except (OSError, ValueError, MemoryError) as error:
             raise self._error(
-                f"cannot read its weights from {location} ({one_line(error)}); put that file "
+                f"cannot read its weights from {location} ({brief_error(error)}); put that file "
                 "beside the model or name it with --weights"
             ) from None
 

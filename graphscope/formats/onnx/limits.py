@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
-from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
-from graphscope.ir.types import format_bytes
-from graphscope.ops.proto import proto_domain, proto_text
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, op_limit_message
+from graphscope.base.wording import format_bytes
+from graphscope.ops.proto import decode_string, normalize_domain
 
 MAX_EXPANSION_BYTES = 256 << 20  # that a file stands for without holding them
 TOO_DEEP = f"functions or bodies are recursive, or over {MAX_NESTING} deep"
@@ -29,7 +29,7 @@ class _Size(NamedTuple):
 def function_key(proto: FunctionProto | NodeProto) -> FunctionKey:
     """Return the domain, name and overload that identify a function, or the one a node calls."""
     name = proto.op_type if isinstance(proto, NodeProto) else proto.name
-    return proto_domain(proto.domain), proto_text(name), proto_text(proto.overload)
+    return normalize_domain(proto.domain), decode_string(name), decode_string(proto.overload)
 
 
 def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
@@ -62,11 +62,11 @@ def check_size(graph: GraphProto, functions: Mapping[FunctionKey, FunctionProto]
                 ops += sizes[key].ops
                 inlined_bytes += sizes[key].inlined_bytes
             if ops > MAX_OPS:
-                raise ValueError(too_many_ops())
+                raise ValueError(op_limit_message())
         return _Size(ops, inlined_bytes)
 
     declared = (graph.input, graph.output, graph.initializer, graph.sparse_initializer)
     if (boundary := sum(map(len, declared))) + len(graph.node) > MAX_OPS:
-        raise ValueError(too_many_ops())
+        raise ValueError(op_limit_message())
     if size_of(graph.node, _Size(boundary, 0), ()).inlined_bytes > MAX_EXPANSION_BYTES:
         raise ValueError(TOO_MUCH_INLINED)

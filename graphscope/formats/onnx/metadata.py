@@ -8,18 +8,18 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
-from graphscope.ir.metadata import Metadata, Pairs
+from graphscope.ir.metadata import Metadata, StringPairs
 from graphscope.ir.records import Model
 from graphscope.ir.tensor import Tensor
-from graphscope.ops.proto import proto_text
+from graphscope.ops.proto import decode_string
 
 HasMetadata = GraphProto | NodeProto | TensorProto | ValueInfoProto
 _EMPTY = Metadata()
 
 
-def read_pairs(entries: Iterable[Any]) -> Pairs:
+def read_pairs(entries: Iterable[Any]) -> StringPairs:
     """Return the keys and values of a repeated StringStringEntryProto field."""
-    return tuple((proto_text(entry.key), proto_text(entry.value)) for entry in entries)
+    return tuple((decode_string(entry.key), decode_string(entry.value)) for entry in entries)
 
 
 def read_metadata(message: HasMetadata) -> Metadata | None:
@@ -27,16 +27,18 @@ def read_metadata(message: HasMetadata) -> Metadata | None:
     fields: dict[str, Any] = {}
     if isinstance(message, NodeProto):
         if documented := [each for each in message.attribute if each.doc_string]:
-            docs = ((proto_text(each.name), proto_text(each.doc_string)) for each in documented)
+            docs = (
+                (decode_string(each.name), decode_string(each.doc_string)) for each in documented
+            )
             fields["attribute_docs"] = tuple(docs)
     elif isinstance(message, ValueInfoProto):
-        dims = [proto_text(dim.denotation) for dim in message.type.tensor_type.shape.dim]
+        dims = [decode_string(dim.denotation) for dim in message.type.tensor_type.shape.dim]
         if message.type.denotation or any(dims):
-            fields["denotation"] = proto_text(message.type.denotation)
+            fields["denotation"] = decode_string(message.type.denotation)
             fields["dim_denotations"] = tuple(dims)
     if not (fields or message.doc_string or message.metadata_props):
         return None
-    return Metadata(proto_text(message.doc_string), read_pairs(message.metadata_props), **fields)
+    return Metadata(decode_string(message.doc_string), read_pairs(message.metadata_props), **fields)
 
 
 def read_model_record(model: ModelProto, opsets: Mapping[str, int]) -> Model:
@@ -44,7 +46,7 @@ def read_model_record(model: ModelProto, opsets: Mapping[str, int]) -> Model:
 
     The properties are kept apart from the rest, since a trace stores only those.
     """
-    doc_string, domain = proto_text(model.doc_string), proto_text(model.domain)
+    doc_string, domain = decode_string(model.doc_string), decode_string(model.domain)
     metadata = Metadata(doc_string, domain=domain, model_version=model.model_version)
     props, rest = read_pairs(model.metadata_props), None if metadata == _EMPTY else metadata
     return Model(tuple(sorted(opsets.items())), model.ir_version, props, rest)
@@ -52,10 +54,10 @@ def read_model_record(model: ModelProto, opsets: Mapping[str, int]) -> Model:
 
 def read_value_metadata(graph: GraphProto, weights: Mapping[str, Tensor]) -> dict[str, Metadata]:
     """Return the metadata in `value_info` and `quantization_annotation`, by value name."""
-    infos = ((proto_text(info.name), read_metadata(info)) for info in graph.value_info)
+    infos = ((decode_string(info.name), read_metadata(info)) for info in graph.value_info)
     found = {name: metadata for name, metadata in infos if metadata}
     for annotation in graph.quantization_annotation:
-        name, pairs = proto_text(annotation.tensor_name), annotation.quant_parameter_tensor_names
+        name, pairs = decode_string(annotation.tensor_name), annotation.quant_parameter_tensor_names
         parameters = tuple((role, each, weights.get(each)) for role, each in read_pairs(pairs))
         found[name] = replace(found.get(name, _EMPTY), quantization=parameters)
     return found

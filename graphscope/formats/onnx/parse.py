@@ -10,7 +10,7 @@ from google.protobuf import json_format, text_format  # type: ignore[import-unty
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from graphscope.base.decoding import AS_ESCAPED_TEXT, decode_text
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 
 _TEXT_START = re.compile(r"(\s|#[^\n]*\n)*+(<|[\w\"][^\n(]*+\s*+\()")
 _JSON_START = re.compile(r'\s*\{\s*["}]')
@@ -52,7 +52,7 @@ def parse_protobuf_text(data: bytes, where: str) -> onnx.ModelProto:
         text_format.Parse(_decode(data), model, max_recursion_depth=_MAX_MESSAGE_DEPTH)
     except (text_format.ParseError, ValueError) as error:
         raise GraphscopeError(
-            f"{where}: the ONNX protobuf text is truncated or malformed ({one_line(error, 200)})."
+            f"{where}: the ONNX protobuf text is truncated or malformed ({brief_error(error, 200)})."
         ) from None
     return _require_graph(model, where)
 
@@ -62,7 +62,7 @@ def _parse_json(text: str, where: str) -> onnx.ModelProto:
     try:
         json_format.Parse(text, model, max_recursion_depth=_MAX_MESSAGE_DEPTH)
     except json_format.ParseError as error:
-        cause = one_line(_ENCLOSING_FIELD.sub("", str(error)).partition("\n")[0], 200)
+        cause = brief_error(_ENCLOSING_FIELD.sub("", str(error)).partition("\n")[0], 200)
         raise GraphscopeError(f"{where}: this JSON is not an ONNX model ({cause}).") from None
     return _require_graph(model, where)
 
@@ -98,7 +98,7 @@ def parse_text(text: str, where: str) -> onnx.ModelProto:
             text = _FIRST_LINE_COLUMN.sub(lambda m: str(int(m[0]) - len(header)), text)
             text = text.replace(header, "")
         raise GraphscopeError(
-            f"{where}: the ONNX text is truncated or malformed ({one_line(text, 200)})."
+            f"{where}: the ONNX text is truncated or malformed ({brief_error(text, 200)})."
         ) from None
 
 

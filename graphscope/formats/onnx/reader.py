@@ -15,22 +15,22 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
 from graphscope.base.errors import InvariantError
-from graphscope.base.limits import MAX_NESTING, MAX_OPS, MAX_RANK, too_many_ops
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, MAX_RANK, op_limit_message
 from graphscope.formats.builder import GraphBuilder
 from graphscope.formats.onnx import limits
 from graphscope.formats.onnx.metadata import read_metadata, read_model_record, read_value_metadata
 from graphscope.formats.onnx.tensors import TensorReader
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.invariants import check_acyclic
-from graphscope.ir.metadata import Metadata, merged
+from graphscope.ir.metadata import Metadata, merge_metadata
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, RawAttr, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, rank_only
 from graphscope.ops.dialects import DOT_DOMAIN
 from graphscope.ops.inference.single_op import InferenceError, check_shape
-from graphscope.ops.proto import proto_domain, proto_text, type_from_proto
-from graphscope.ops.signatures import signature_fault
+from graphscope.ops.proto import decode_string, normalize_domain, type_from_proto
+from graphscope.ops.signatures import find_signature_error
 
 _Attributes = Mapping[str, AttributeProto]
 _Ids = list[int | None]
@@ -71,7 +71,9 @@ class _Scope:
         self, function: FunctionProto, name: str, arguments: _Attributes, metadata: Metadata | None
     ) -> _Scope:
         """Return the scope of the function call named `name`, which sees no outer names."""
-        bound = {proto_text(each.name): each for each in function.attribute_proto} | dict(arguments)
+        bound = {decode_string(each.name): each for each in function.attribute_proto} | dict(
+            arguments
+        )
         prefix = f"{name[-_PREFIX_LENGTH:]}/"
         return _Scope(self.body, None, {}, bound, prefix, self.depth + 1, call_metadata=metadata)
 
@@ -85,7 +87,7 @@ class _OnnxReader(GraphBuilder):
         self.tensors = TensorReader(self.where, source.files[0] if source.files else None, weights)
         self.opsets: dict[str, int] = {}
         for entry in model.opset_import:
-            self.set_opset(proto_domain(entry.domain), entry.version)
+            self.set_opset(normalize_domain(entry.domain), entry.version)
         self.functions = {limits.function_key(function): function for function in model.functions}
         try:
             limits.check_size(model.graph, self.functions)
@@ -94,7 +96,7 @@ class _OnnxReader(GraphBuilder):
         # What is passed as a function's attribute can only be counted as it is used.
         self.op_count = self.argument_bytes = 0
         # Derived names must not take one that the model uses further on.
-        self.unclaimed = {proto_text(n.name) for n in limits.all_nodes(model.graph.node)} - {""}
+        self.unclaimed = {decode_string(n.name) for n in limits.all_nodes(model.graph.node)} - {""}
         self.namer = Namer(self.unclaimed)
 
     def read(self) -> Graph:
@@ -108,7 +110,7 @@ class _OnnxReader(GraphBuilder):
         source = self.graph.source
         self.graph.source = replace(source, files=(*source.files, *self.tensors.data_files.paths()))
         for op in self.graph.store.ops.values():
-            if op.computes and (fault := signature_fault(self.graph, op)):
+            if op.computes and (fault := find_signature_error(self.graph, op)):
                 raise self.error(f"{op.name} ({op.kind}) {fault}")
         try:
             check_acyclic(self.graph)
@@ -118,25 +120,25 @@ class _OnnxReader(GraphBuilder):
 
     def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
         """Convert the main graph or a body: its inputs, initializers, nodes and outputs."""
-        body = Body(scope.body, proto_text(proto.name), read_metadata(proto))
+        body = Body(scope.body, decode_string(proto.name), read_metadata(proto))
         self.graph.store.write("body", scope.body, body)
         for info in (*proto.value_info, *proto.output, *proto.input):
-            type_ = scope.declared[proto_text(info.name)] = type_from_proto(info.type)
+            type_ = scope.declared[decode_string(info.name)] = type_from_proto(info.type)
             if (rank := len(type_.shape or ())) > MAX_RANK:
                 raise self.error(f"{info.name!r} has rank {rank:,}, and the limit is {MAX_RANK}")
             try:
                 check_shape(type_.shape)
             except InferenceError:  # some exporters write the largest integer for "unknown"
-                scope.declared[proto_text(info.name)] = rank_only(type_)
+                scope.declared[decode_string(info.name)] = rank_only(type_)
         weights = {}
         for dense in proto.initializer:
-            name = proto_text(dense.name)
-            weights[name] = self.tensors.dense(dense, name)
+            name = decode_string(dense.name)
+            weights[name] = self.tensors.read_dense(dense, name)
         for sparse in proto.sparse_initializer:
-            name = proto_text(sparse.values.name)
-            weights[name] = self.tensors.sparse(sparse, name)
+            name = decode_string(sparse.values.name)
+            weights[name] = self.tensors.read_sparse(sparse, name)
         scope.value_metadata = read_value_metadata(proto, weights)
-        for name, info in ((proto_text(info.name), info) for info in proto.input):
+        for name, info in ((decode_string(info.name), info) for info in proto.input):
             # Before IR version 4 every initializer had to be listed as an input.
             if name in weights and self.model.ir_version < 4:
                 continue
@@ -150,7 +152,7 @@ class _OnnxReader(GraphBuilder):
         for name, tensor in weights.items():
             self.add_constant(scope, self.define(scope, name), tensor)
         self.read_nodes(proto.node, scope)
-        for name, info in ((proto_text(info.name), info) for info in proto.output):
+        for name, info in ((decode_string(info.name), info) for info in proto.output):
             value = self.resolve(scope, name, "a graph output")
             if value is None:
                 raise self.error("a graph output has no name")
@@ -167,21 +169,21 @@ class _OnnxReader(GraphBuilder):
         if scope.depth > MAX_NESTING:
             raise self.error(limits.TOO_DEEP)
         # Every result is defined first, since not every exporter sorts its nodes.
-        names = (map(proto_text, node.output) for node in nodes)
+        names = (map(decode_string, node.output) for node in nodes)
         results = [[self.define(scope, n, given) if n else None for n in each] for each in names]
         for node, outputs in zip(nodes, results, strict=True):
             self.read_node(node, scope, outputs)
 
     def read_node(self, node: NodeProto, scope: _Scope, outputs: _Ids) -> None:
         """Convert one node to a constant, an inlined function, or an op with its bodies."""
-        kind, domain = proto_text(node.op_type), proto_domain(node.domain)
+        kind, domain = decode_string(node.op_type), normalize_domain(node.domain)
         protos = dict(self.bound_attributes(node, scope))
-        metadata = merged([read_metadata(node), scope.call_metadata])
+        metadata = merge_metadata([read_metadata(node), scope.call_metadata])
         if (kind, domain) == (CONSTANT, "") and len(outputs) == 1 and outputs[0] is not None:
-            tensor = self.read_literal(protos, proto_text(node.output[0]))
+            tensor = self.read_literal(protos, decode_string(node.output[0]))
             return self.add_constant(scope, outputs[0], tensor, metadata)
         name = self.choose_name(node, scope)
-        inputs = [self.resolve(scope, proto_text(operand), name) for operand in node.input]
+        inputs = [self.resolve(scope, decode_string(operand), name) for operand in node.input]
         if self.functions and (function := self.functions.get(limits.function_key(node))):
             self.count_op()
             inner = scope.for_call(function, name, protos, metadata)
@@ -211,13 +213,13 @@ class _OnnxReader(GraphBuilder):
     ) -> None:
         """Add a function's nodes in place of the call `name`, wired to its inputs and outputs."""
         for entry in function.opset_import:
-            if proto_domain(entry.domain) not in self.opsets:
-                self.set_opset(proto_domain(entry.domain), entry.version)
+            if normalize_domain(entry.domain) not in self.opsets:
+                self.set_opset(normalize_domain(entry.domain), entry.version)
         actuals = itertools.chain(inputs, itertools.repeat(None))
-        scope.names = dict(zip(map(proto_text, function.input), actuals, strict=False))
+        scope.names = dict(zip(map(decode_string, function.input), actuals, strict=False))
         if len(outputs) > len(function.output) or len(inputs) > len(function.input):
             raise self.error(f"{name} has more operands or results than function {function.name}")
-        formals = map(proto_text, function.output)
+        formals = map(decode_string, function.output)
         wanted = [(f, v) for f, v in zip(formals, outputs, strict=False) if v is not None]
         given = {formal: value for formal, value in wanted if formal not in scope.names}
         self.read_nodes(function.node, scope, given)
@@ -282,13 +284,13 @@ class _OnnxReader(GraphBuilder):
 
     def choose_name(self, node: NodeProto, scope: _Scope) -> str:
         """Return a unique op name: the node's own if possible, or else a derived one."""
-        name = proto_text(node.name)
+        name = decode_string(node.name)
         if not scope.prefix and name in self.unclaimed:
             self.unclaimed.remove(name)
             return name
         if not name and not scope.prefix:
-            return self.namer.for_kind(proto_text(node.op_type))
-        return self.namer.unique(scope.prefix + (name or proto_text(node.op_type).lower()))
+            return self.namer.for_kind(decode_string(node.op_type))
+        return self.namer.unique(scope.prefix + (name or decode_string(node.op_type).lower()))
 
     def bound_attributes(
         self, node: NodeProto, scope: _Scope
@@ -296,18 +298,18 @@ class _OnnxReader(GraphBuilder):
         """Yield a node's attributes, with references replaced by the calling node's arguments."""
         for proto in node.attribute:
             if not proto.ref_attr_name:
-                yield proto_text(proto.name), proto
-            elif argument := scope.arguments.get(proto_text(proto.ref_attr_name)):
+                yield decode_string(proto.name), proto
+            elif argument := scope.arguments.get(decode_string(proto.ref_attr_name)):
                 self.argument_bytes += argument.ByteSize()
                 if self.argument_bytes > limits.MAX_EXPANSION_BYTES:
                     raise self.error(limits.TOO_MUCH_INLINED)
-                yield proto_text(proto.name), argument
+                yield decode_string(proto.name), argument
 
     def read_attribute(self, proto: AttributeProto, op: str) -> Any:
         """Convert an attribute of the op named `op` to a Python value, or else to raw bytes."""
         match proto.type:
             case AttributeProto.TENSOR:
-                return self.tensors.dense(proto.t, f"{op}.{proto_text(proto.name)}")
+                return self.tensors.read_dense(proto.t, f"{op}.{decode_string(proto.name)}")
             case AttributeProto.INT | AttributeProto.FLOAT:
                 return helper.get_attribute_value(proto)
             case AttributeProto.INTS:
@@ -326,9 +328,9 @@ class _OnnxReader(GraphBuilder):
         """Return the tensor that a Constant node's attributes hold."""
         for key, proto in protos.items():
             if key == "value":
-                return self.tensors.dense(proto.t, name)
+                return self.tensors.read_dense(proto.t, name)
             if key == "sparse_value":
-                return self.tensors.sparse(proto.sparse_tensor, name)
+                return self.tensors.read_sparse(proto.sparse_tensor, name)
             if dtype := _LITERAL_DTYPES.get(key.removesuffix("s")):
                 value = self.read_attribute(proto, name)
                 if isinstance(value, RawAttr) and not (proto.s or proto.strings):
@@ -351,7 +353,7 @@ class _OnnxReader(GraphBuilder):
         """Count one more op, and raise once the limit is passed."""
         self.op_count += 1
         if self.op_count > MAX_OPS:
-            raise self.error(too_many_ops())
+            raise self.error(op_limit_message())
 
     def add_own_op(
         self, scope: _Scope, name: str, kind: str, value: int, attrs: Any, metadata: Metadata | None

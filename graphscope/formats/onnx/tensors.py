@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.base.limits import MAX_RANK, MAX_TENSOR_BYTES
+from graphscope.base.wording import format_bytes
 from graphscope.formats.onnx.external_data import DataFiles
 from graphscope.formats.onnx.limits import MAX_EXPANSION_BYTES
 from graphscope.formats.onnx.metadata import read_metadata
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, format_bytes, format_shape, numpy_dtype
+from graphscope.ir.types import Array, format_shape, numpy_dtype
 from graphscope.ops.proto import DTYPE_NAMES
 
 _SPARSEST = 100  # elements for each one stored; only zeros beyond that count as expansion
@@ -29,7 +30,7 @@ class TensorReader:
         self.data_files = DataFiles(where, model, weights)
         self._zero_bytes = 0
 
-    def dense(self, proto: TensorProto, name: str) -> Tensor:
+    def read_dense(self, proto: TensorProto, name: str) -> Tensor:
         """Return a TensorProto as a lazy Tensor, with its metadata. `name` is for errors."""
         tensor = self._lazy_tensor(proto, name)
         tensor.source_metadata = read_metadata(proto)
@@ -51,14 +52,14 @@ class TensorReader:
             except (ValueError, TypeError, IndexError, OverflowError, MemoryError) as error:
                 raise WeightsError(
                     f"{self._where}: the data of {name!r} is missing or does not fit its shape "
-                    f"({one_line(error)})."
+                    f"({brief_error(error)})."
                 ) from None
 
         return Tensor(dtype, shape, load, in_source=self._in_source)
 
-    def sparse(self, proto: SparseTensorProto, name: str) -> Tensor:
+    def read_sparse(self, proto: SparseTensorProto, name: str) -> Tensor:
         """Return a sparse tensor as a lazy dense Tensor, unless the model has too many zeros."""
-        values, indices = self.dense(proto.values, name), self.dense(proto.indices, name)
+        values, indices = self.read_dense(proto.values, name), self.read_dense(proto.indices, name)
         shape = tuple(proto.dims)
         dtype = numpy_dtype(self._checked_dtype(proto.values.data_type, shape, name))
         self._zero_bytes += max(0, math.prod(shape) - _SPARSEST * values.size) * dtype.itemsize
@@ -77,7 +78,7 @@ class TensorReader:
                     array[:] = ""
                 array[flat] = items
             except (ValueError, TypeError, IndexError, MemoryError) as error:
-                text = f"{self._where}: sparse tensor {name!r} is malformed ({one_line(error)})."
+                text = f"{self._where}: sparse tensor {name!r} is malformed ({brief_error(error)})."
                 raise WeightsError(text) from None
             return array.reshape(shape)
 

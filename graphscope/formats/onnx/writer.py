@@ -9,20 +9,20 @@ from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
-from graphscope.base.errors import GraphscopeError, one_line
-from graphscope.base.files import refuse_overwrite, whole_file
+from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.formats.onnx.disputed_shapes import drop_disputed_sizes, respell_for_checker
 from graphscope.formats.onnx.metadata import HasMetadata, write_metadata
 from graphscope.formats.onnx.serialize import serialize
 from graphscope.ir.graph import Graph
-from graphscope.ir.metadata import Metadata, merged
+from graphscope.ir.metadata import Metadata, merge_metadata
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, ROOT, Op, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size
 from graphscope.ops.dialects import require_model
-from graphscope.ops.expansions import Functions
-from graphscope.ops.own import is_own
+from graphscope.ops.expansions import FunctionLibrary
+from graphscope.ops.own import is_graphscope_op
 from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, type_to_proto
 
 EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
@@ -36,16 +36,16 @@ def save_model(graph: Graph, path: Path) -> None:
     """Export a graph in the form that the suffix names. Large weights go to `<path>.data`."""
     refuse_overwrite(path, graph.source.files)
     with ExitStack() as files:
-        model_file, external = files.enter_context(whole_file(path)), None
+        model_file, external = files.enter_context(atomic_write(path)), None
         if needs_external_data(graph):
             data_path = path.with_name(f"{path.name}.data")
             refuse_overwrite(data_path, graph.source.files)
-            external = (data_path.name, files.enter_context(whole_file(data_path)))
-        model_file.write(serialize(exported_model(graph, external), path))
+            external = (data_path.name, files.enter_context(atomic_write(data_path)))
+        model_file.write(serialize(export_model(graph, external), path))
         model_file.flush()  # a full disk must show before the data file is put in place
 
 
-def exported_model(graph: Graph, external: DataFile | None = None) -> ModelProto:
+def export_model(graph: Graph, external: DataFile | None = None) -> ModelProto:
     """Convert a graph to a model for a user to keep, with its metadata.
 
     Large tensors are written to the `external` data file, if one is given.
@@ -76,7 +76,7 @@ class _OnnxWriter:
         self.graph = graph
         self.depth = 0
         self.with_metadata, self.external = with_metadata, external
-        self.functions = Functions(graph)
+        self.functions = FunctionLibrary(graph)
         self.names: dict[int | None, str] = {None: ""}
         self.namer = Namer(op.name for op in (*graph.inputs(), *graph.outputs()))
 
@@ -90,7 +90,7 @@ class _OnnxWriter:
             self.attach_metadata(model, record.source_metadata)
             self.write_body(ROOT, model.graph, {})
         except (TypeError, ValueError) as error:  # a trace can hold what protobuf cannot
-            text = f"it cannot be written as ONNX ({one_line(error)})"
+            text = f"it cannot be written as ONNX ({brief_error(error)})"
             raise GraphscopeError(f"{self.graph.source.name}: {text}.") from None
         self.functions.add_to(model)
         return model
@@ -189,8 +189,8 @@ class _OnnxWriter:
         inputs = [self.name_of(value) for value in op.inputs]
         count = len(op.operands)
         node = node_to_proto(self.graph, op, inputs[:count], [self.name_of(v) for v in op.outputs])
-        if is_own(op):
-            node.op_type = self.functions.name_for(op)
+        if is_graphscope_op(op):
+            node.op_type = self.functions.define(op)
         captured = dict(zip(op.captures, inputs[count:], strict=True))
         for label, body in op.bodies:
             name, listed, _ = label.partition("[")
@@ -228,7 +228,7 @@ class _OnnxWriter:
             message.data_location = TensorProto.EXTERNAL
             for key, value in fields.items():
                 message.external_data.add(key=key, value=str(value))
-        self.attach_metadata(message, merged([tensor.source_metadata, node_metadata]))
+        self.attach_metadata(message, merge_metadata([tensor.source_metadata, node_metadata]))
         proto.initializer.append(message)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from graphscope.base.errors import one_line
+from graphscope.base.errors import brief_error
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import BAD_LAYER_ERRORS, NetBuilder, guess_attribute
 from graphscope.formats.openvino import (
@@ -169,7 +169,7 @@ class _OpenVinoReader:
             found = converter(layer)
         except BAD_LAYER_ERRORS as error:
             if layer.used_bin_data and not self.warned:
-                raise layer.wrong_bin_error(f"fails ({one_line(error)})") from None
+                raise layer.wrong_bin_error(f"fails ({brief_error(error)})") from None
             raise
         results = [found] if isinstance(found, Value) else list(found)
         for n, (y, port) in enumerate(zip(results, layer.node.outputs, strict=False)):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.formats.layered.net import check_rank
 from graphscope.formats.openvino.attributes import XmlAttributes
 from graphscope.formats.openvino.safe_xml import parse_xml
@@ -168,7 +168,7 @@ def _errors_at(path: Path, what: XmlLayer | str) -> Iterator[None]:
     except ValueError as error:
         if isinstance(what, XmlLayer):
             what = f"layer {what.name!r} ({what.type or 'no type'})"
-        raise GraphscopeError(f"{path}: {what}: {one_line(error)}.") from None
+        raise GraphscopeError(f"{path}: {what}: {brief_error(error)}.") from None
 
 
 def _parse_layer(element: Element, path: Path) -> XmlLayer:

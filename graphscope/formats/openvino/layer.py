@@ -12,6 +12,7 @@ import numpy as np
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.limits import MAX_RANK
+from graphscope.base.wording import plural
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.layered.net import NetBuilder, Opaque, check_count
 from graphscope.formats.openvino.attributes import XmlAttributes
@@ -20,7 +21,7 @@ from graphscope.formats.openvino.rearrange import reshape_lazily
 from graphscope.formats.openvino.shapes import known_dims
 from graphscope.formats.openvino.weights import BinWeights, dtype_of, element_count
 from graphscope.ir.records import Value
-from graphscope.ir.types import Array, Shape, plural
+from graphscope.ir.types import Array, Shape
 
 Guess: TypeAlias = Callable[[], Sequence[int]]
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphscope.base.wording import plural
 from graphscope.formats.layered import lowerings as lower
 from graphscope.formats.openvino.document import Preprocess, parse_bin_range
 from graphscope.formats.openvino.layer import OvLayer
 from graphscope.formats.openvino.shapes import known_dims
 from graphscope.ir.records import Value
-from graphscope.ir.types import format_shape, plural, static_shape
+from graphscope.ir.types import format_shape, static_shape
 
 
 def subtract_mean(layer: OvLayer, x: Value, preprocess: Preprocess) -> Value:

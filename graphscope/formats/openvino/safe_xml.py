@@ -10,8 +10,8 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from graphscope.base.decoding import decode_text
-from graphscope.base.errors import GraphscopeError, one_line
-from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
+from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, op_limit_message
 
 _DECLARED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^<>]*encoding\s*=\s*["']([\w.:-]+)""")
 
@@ -37,7 +37,7 @@ def parse_xml(data: bytes, path: Path) -> Element:
     declaration = _DECLARED_ENCODING.match(data)
     text = decode_text(data, declared=declaration[1].decode() if declaration else "")
     if sum(1 for _ in re.finditer(r"(?i)<layer[\s/>]", text)) > MAX_OPS:
-        raise GraphscopeError(f"{path}: {too_many_ops()}.")
+        raise GraphscopeError(f"{path}: {op_limit_message()}.")
     parser = DefusedXMLParser(target=_ShallowTreeBuilder())
     expat = parser.parser
     # A default is copied into every element, like an entity.
@@ -53,7 +53,7 @@ def parse_xml(data: bytes, path: Path) -> Element:
         text = f"its elements nest over {MAX_NESTING} deep, which is the limit"
         raise GraphscopeError(f"{path}, line {expat.CurrentLineNumber}: {text}.") from None
     except (ParseError, ValueError, LookupError) as error:
-        raise GraphscopeError(f"{path}: its XML is malformed ({one_line(error)}).") from None
+        raise GraphscopeError(f"{path}: its XML is malformed ({brief_error(error)}).") from None
     return root
 
 

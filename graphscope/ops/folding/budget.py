@@ -36,7 +36,9 @@ class _FoldingBudget:
 _BUDGETS: WeakKeyDictionary[Graph, _FoldingBudget] = WeakKeyDictionary()
 
 
-def charge(graph: Graph, cost: int, operands: Iterable[Tensor | None] = ()) -> Refusal | None:
+def charge_budget(
+    graph: Graph, cost: int, operands: Iterable[Tensor | None] = ()
+) -> Refusal | None:
     """Take `cost` bytes from the graph's constant-folding budget, or refuse if it has too few.
 
     Each of the model's own weights among `operands` first adds to the budget, once, if its data

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array, Dim, Shape, Type
-from graphscope.ops.folding.disputes import slices_back_to_the_maximum
+from graphscope.ops.folding.disagreements import is_backward_slice_to_max
 from graphscope.ops.kernels.windows import window_axes
 
 _Constants = Mapping[int, Array]  # by operand position
@@ -116,7 +116,7 @@ def _correct_einsum(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shap
 
 def _correct_slice(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:
     """Make the sizes unknown for a backward Slice that ends at the largest integer."""
-    return (None,) * len(x) if slices_back_to_the_maximum(data) else inferred
+    return (None,) * len(x) if is_backward_slice_to_max(data) else inferred
 
 
 def _correct_non_zero(op: Op, x: Shape, data: _Constants, inferred: Shape) -> Shape:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.base.limits import MAX_RANK
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -63,7 +63,7 @@ def infer_op(
         return _check_result_shapes(_infer_layer(layer_class, op, types, data))
     _check_sizes_operand(op, types)
     op = dialect.for_inference(op, schema)
-    node = proto.lone_node(graph, op)
+    node = proto.standalone_node(graph, op)
     operands = {name: proto.type_to_proto(*t) for name, t in zip(node.input, types, strict=True)}
     operands.pop("", None)
     constants = {f"i{index}": numpy_helper.from_array(array) for index, array in data.items()}
@@ -78,7 +78,7 @@ def infer_op(
         check_operands(op, types, found)
         found = correct_result_types(op, types, data, [*map(_without_invented_symbols, found)])
     except Exception as error:  # onnx raises several unrelated types for a malformed node
-        raise InferenceError(re.sub(r"\[\w+Error\] ", "", one_line(error))) from None
+        raise InferenceError(re.sub(r"\[\w+Error\] ", "", brief_error(error))) from None
     return _check_result_shapes(found)
 
 

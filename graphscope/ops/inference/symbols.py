@@ -20,7 +20,7 @@ def is_symbol(dim: Dim) -> bool:
     return isinstance(dim, str) and dim.startswith("#")
 
 
-def labelled(type_: Type) -> Type:
+def with_labels(type_: Type) -> Type:
     """The type with each symbol replaced by its label, as the graph stores it."""
     return type_ if type_.shape is None else Type(type_.dtype, tuple(map(_label, type_.shape)))
 

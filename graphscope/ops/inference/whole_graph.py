@@ -18,7 +18,7 @@ from graphscope.ops.inference.single_op import (
     infer_op,
     small_constants,
 )
-from graphscope.ops.inference.symbols import DimSymbols, infer_reshape, labelled
+from graphscope.ops.inference.symbols import DimSymbols, infer_reshape, with_labels
 from graphscope.ops.runtime.control_flow import branch_taken
 
 _MAX_LOOP_TRIALS = 16  # for one Loop; nested loops would otherwise take exponential time
@@ -28,42 +28,42 @@ _BROADCASTING = frozenset(
 )
 
 
-class Inferred(NamedTuple):
+class InferredTypes(NamedTuple):
     """The result of inference: types and small computed tensors by value id, and the invalid ops.
 
     Dynamic dimensions in these types and tensors are the symbols of `symbols.py`.
     """
 
-    exact: Mapping[int, Type]
+    symbolic_types: Mapping[int, Type]
     data: Mapping[int, Array]
     problems: list[tuple[Op, str]]
 
     @property
     def types(self) -> dict[int, Type]:
         """The types as the graph stores them, with labels in place of symbols."""
-        return {value: labelled(type_) for value, type_ in self.exact.items()}
+        return {value: with_labels(type_) for value, type_ in self.symbolic_types.items()}
 
 
-def infer_graph(graph: Graph) -> Inferred:
+def infer_graph(graph: Graph) -> InferredTypes:
     """Infer the type of every value from the types of the graph's inputs.
 
     A type declared in the model, which may be stale, is used only where nothing can be inferred.
     """
-    inference = Walk(graph)
+    inference = TypeInference(graph)
     inference.infer_body(ROOT)
     for value in (graph.value(op.outputs[0]) for op in graph.inputs()):
         if not is_tensor(value.dtype):
             inference.types.pop(value.id, None)  # it keeps its declared sizes, which went unused
-    return Inferred(inference.types.maps[0], inference.data.maps[0], inference.problems)
+    return InferredTypes(inference.types.maps[0], inference.data.maps[0], inference.problems)
 
 
-class Walk:
+class TypeInference:
     """The state of type inference over a graph, which advances one op at a time.
 
     A file reader that needs shapes while it builds a graph calls `visit` itself.
     """
 
-    def __init__(self, graph: Graph, outer: Walk | None = None) -> None:
+    def __init__(self, graph: Graph, outer: TypeInference | None = None) -> None:
         """Start inference; with `outer`, a trial that sees its types and leaves them unchanged."""
         self.graph = graph
         self.symbols: DimSymbols = outer.symbols if outer else DimSymbols()
@@ -94,7 +94,7 @@ class Walk:
         try:
             types = self._infer_control(op) if op.bodies else self._infer_simple(op, operands)
         except InferenceError as error:
-            shapes = ", ".join(format_type(labelled(type_)) for type_ in operands[:3])
+            shapes = ", ".join(format_type(with_labels(type_)) for type_ in operands[:3])
             self.problems.append((op, f"{error} (they are {shapes})"))
             return
         if types is None:
@@ -197,7 +197,7 @@ class Walk:
             self.trials[op.id] += 1
             if self.trials[op.id] > _MAX_LOOP_TRIALS:
                 state = [Type(type_.dtype) for type_ in state]
-            trial = Walk(self.graph, self)
+            trial = TypeInference(self.graph, self)
             results = trial.infer_call(op, op.bodies[0][1], [Type(), Type(), *state])[1:]
             wider = [
                 _join_types(before, Type(before.dtype, after.shape))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, limits, upcast
+from graphscope.ops.kernels.table import dtype_limits, kernel, upcast
 
 
 @kernel("Pow", since=7)
@@ -41,7 +41,7 @@ def clip(x: Array, low: Any = None, high: Any = None) -> Array:
     """
     low, high = (
         np.asarray(limit if bound is None else bound, x.dtype).reshape(())
-        for bound, limit in zip((low, high), limits(x.dtype), strict=True)
+        for bound, limit in zip((low, high), dtype_limits(x.dtype), strict=True)
     )
     return np.asarray(np.minimum(np.maximum(x, low), high))
 

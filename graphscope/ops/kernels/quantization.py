@@ -8,7 +8,7 @@ import numpy as np
 
 from graphscope.ir.types import Array
 from graphscope.ops.kernels.convolution import conv
-from graphscope.ops.kernels.table import dtype_from_code, kernel, limits
+from graphscope.ops.kernels.table import dtype_from_code, dtype_limits, kernel
 
 
 def _align(parameter: Array, x: Array, axis: int, block_size: int = 0) -> Array:
@@ -45,7 +45,7 @@ def quantize_linear(
     if "int" in dtype.name:
         return _saturate(np.rint(y) + zero, dtype)
     y = np.where(zero == 0, y, y + zero)  # adding 0 would lose the sign of -0
-    return np.asarray(np.clip(y, *limits(dtype)) if saturate else y).astype(dtype)
+    return np.asarray(np.clip(y, *dtype_limits(dtype)) if saturate else y).astype(dtype)
 
 
 def _saturate(y: Array, dtype: np.dtype[Any]) -> Array:
@@ -53,7 +53,7 @@ def _saturate(y: Array, dtype: np.dtype[Any]) -> Array:
 
     NaN becomes the lowest value, as in ONNX Runtime.
     """
-    low, high = limits(dtype)
+    low, high = dtype_limits(dtype)
     return np.asarray(np.fmin(np.fmax(y, low), high)).astype(dtype)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from graphscope.ir.types import Array
-from graphscope.ops.kernels.table import kernel, limits, upcast
+from graphscope.ops.kernels.table import dtype_limits, kernel, upcast
 from graphscope.ops.kernels.windows import Ints
 
 _TIE = 1e-6  # ONNX Runtime counts a position this close to a half as a tie
@@ -116,7 +116,7 @@ def resize(
         np.moveaxis(y, axis, 0)[mask] = extrapolation_value
     if x.dtype.kind in "iu" and y.dtype != x.dtype:
         # ONNX Runtime truncates a plain linear blend, and rounds the others.
-        y = np.clip(y.round(4 if mode == "linear" and not antialias else 0), *limits(x.dtype))
+        y = np.clip(y.round(4 if mode == "linear" and not antialias else 0), *dtype_limits(x.dtype))
     return np.asarray(y, x.dtype)
 
 

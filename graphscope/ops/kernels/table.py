@@ -74,7 +74,7 @@ def dtype_from_code(code: int) -> np.dtype[Any]:
     return numpy_dtype(DTYPE_NAMES[code])
 
 
-def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+def dtype_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
     """The lowest and the highest finite value of a dtype, the narrow formats included."""
     import ml_dtypes
 

@@ -15,7 +15,7 @@ Ints: TypeAlias = Sequence[int] | None
 
 
 @dataclass(frozen=True)
-class Axis:
+class WindowAxis:
     """The geometry of a sliding window along one spatial axis."""
 
     size: int
@@ -46,7 +46,7 @@ def window_axes(
     pads: Ints,
     auto_pad: str,
     ceil_mode: int = 0,
-) -> list[Axis]:
+) -> list[WindowAxis]:
     """Resolve a convolution's or pool's attributes into the padding and windows of each axis."""
     axes, rank = [], len(sizes)
     for n, (size, length) in enumerate(zip(sizes, kernel, strict=True)):
@@ -64,7 +64,7 @@ def window_axes(
                 windows -= 1  # a window may not start in the padding
         if windows < 0:
             raise ValueError(f"a window of {span} does not fit an axis of {size}")
-        axes.append(Axis(size, length, stride, dilation, before, after, windows))
+        axes.append(WindowAxis(size, length, stride, dilation, before, after, windows))
     return axes
 
 
@@ -77,7 +77,7 @@ def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
 
-def window_views(x: Array, axes: Sequence[Axis], fill: Any) -> Iterator[Array]:
+def window_views(x: Array, axes: Sequence[WindowAxis], fill: Any) -> Iterator[Array]:
     """For each kernel element, in C order, a view of what it sees: [N, C, *windows]."""
     widths = [(0, 0), (0, 0), *((axis.before, axis.after + axis.overhang) for axis in axes)]
     padded = np.pad(x, widths, constant_values=fill) if any(map(any, widths)) else x

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transfo
 
 import numpy as np
 
-from graphscope.base.errors import suggestion
+from graphscope.base.errors import did_you_mean
 from graphscope.base.wording import plural
 from graphscope.ir.types import Array, Shape, Type, dtype_name, numpy_dtype, static_shape
 
@@ -73,7 +73,7 @@ class LayerOp(ABC):
         fields = {field.name: field for field in dataclasses.fields(cls)}
         for name, value in attrs.items():
             if name not in fields:
-                hint = suggestion(name, fields).rstrip(".")
+                hint = did_you_mean(name, fields).rstrip(".")
                 raise ValueError(f"{cls.__name__} has no attribute {name!r}; {hint}")
             code, wanted = ATTRIBUTE_TYPES[str(fields[name].type)]
             items = value if isinstance(value, tuple) else (value,)

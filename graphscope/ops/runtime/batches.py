@@ -14,7 +14,7 @@ from graphscope.ir.types import Array
 from graphscope.ops.own import UNMAP, standard_kind
 
 
-def split_items(graph: Graph, inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def split_into_items(graph: Graph, inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """Split batched inputs into one set for each item, if the graph runs item by item.
 
     Otherwise, or if the inputs do not agree on a batch size, they are returned as the only set.
@@ -27,7 +27,7 @@ def split_items(graph: Graph, inputs: Mapping[str, Any]) -> list[Mapping[str, An
     return [{**inputs, **{k: x[n : n + 1] for k, x in arrays.items()}} for n in range(count)]
 
 
-def join_items(graph: Graph, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def join_item_outputs(graph: Graph, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Combine the outputs of the items' runs into those of the whole batch."""
     results = dict(items[0])
     for op in graph.outputs() if len(items) > 1 else ():
@@ -37,7 +37,7 @@ def join_items(graph: Graph, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return results
 
 
-def detector_of(graph: Graph, output: Op) -> Op | None:
+def find_detection_output(graph: Graph, output: Op) -> Op | None:
     """The DetectionOutput op behind a graph output, through casts and copies, or None."""
     op = graph.producer(output.inputs[0])
     while op.is_a(UNMAP) or op.qualified_kind in ("Cast", "Identity"):
@@ -45,7 +45,7 @@ def detector_of(graph: Graph, output: Op) -> Op | None:
     return op if standard_kind(op) == "DetectionOutput" else None
 
 
-def detections_in(result: Array) -> Array:
+def valid_detections(result: Array) -> Array:
     """The rows of a DetectionOutput's result that come before its end marker."""
     rows = result.reshape(-1, 7)
     ends = np.flatnonzero(rows[:, 0] < 0)
@@ -54,7 +54,7 @@ def detections_in(result: Array) -> Array:
 
 def _pack_detections(parts: Sequence[Array]) -> Array:
     """Join per-item detections as one DetectionOutput would, with no padding between images."""
-    found = [detections_in(part) for part in parts]
+    found = [valid_detections(part) for part in parts]
     count = sum(map(len, found))
     result = np.zeros_like(np.concatenate(parts, axis=2))
     result[0, 0, :count] = np.concatenate(found)

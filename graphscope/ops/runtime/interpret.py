@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ops.dialects import dialect_of
 from graphscope.ops.kernels.table import bind_kernel
 from graphscope.ops.runtime import control_flow
-from graphscope.ops.runtime.batches import join_items, split_items
+from graphscope.ops.runtime.batches import join_item_outputs, split_into_items
 from graphscope.ops.schema import schema_of
 
 # Arrays, but for the few ops on sequences (lists), maps (dicts) and optionals (None when empty).
@@ -51,7 +51,9 @@ def interpret_with(graph: Graph, custom: _Binder) -> Runner:
         results = body.run({}, operands)
         return {node.name: result for node, result in zip(body.outputs, results, strict=True)}
 
-    return lambda inputs: join_items(graph, [*map(run_item, split_items(graph, inputs))])
+    return lambda inputs: join_item_outputs(
+        graph, [*map(run_item, split_into_items(graph, inputs))]
+    )
 
 
 def run_op(graph: Graph, op: Op, operands: Sequence[Any]) -> list[Any]:
@@ -124,7 +126,7 @@ def _call_kernel(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
     except GraphscopeError:
         raise
     except Exception as error:
-        raise GraphscopeError(f"{op.name} ({op.kind}) failed: {one_line(error)}.") from error
+        raise GraphscopeError(f"{op.name} ({op.kind}) failed: {brief_error(error)}.") from error
     results += [None] * (len(op.outputs) - len(results))
     return [np.asarray(r) if isinstance(r, np.generic) else r for r in results[: len(op.outputs)]]
 

@@ -25,7 +25,7 @@ from graphscope.ops.kernels.text import cast_text
 _ACCUMULATING = frozenset({"CumProd", "CumSum", "Einsum", "Mean", "ReduceProd", "Sum"})
 
 
-def has_reference(kind: str) -> bool:
+def has_reference_kernel(kind: str) -> bool:
     """Whether onnx's reference evaluator implements a standard op of this kind."""
     try:
         load_op("", kind, evaluator_cls=ReferenceEvaluator)
@@ -38,7 +38,7 @@ def has_reference(kind: str) -> bool:
 
 def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
     """A kernel that runs the op in onnx's reference evaluator, or None if that cannot."""
-    node = proto.lone_node(graph, op)
+    node = proto.standalone_node(graph, op)
     if op.qualified_kind == "RoiAlign" and (graph.opset("") or 0) < 16:
         # The reference would apply the default of the attribute that version 16 added.
         mode = helper.make_attribute("coordinate_transformation_mode", "output_half_pixel")

@@ -7,7 +7,7 @@ from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op, Value
 from graphscope.ir.steps import Refusal
-from graphscope.ops.batch_independence import mixes_items, sizes_operand
+from graphscope.ops.batch_independence import find_sizes_operand, why_items_mix
 from graphscope.ops.own import standard_kind
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import graph_pass
@@ -56,7 +56,7 @@ def _why_not_split(graph: Graph, op: Op, batched: set[int], batch: int) -> str |
     if _is_detection(op) and any(reader.computes for reader in graph.readers(op.outputs[0])):
         return "packs the rows of all items together, and other ops read them"
     try:
-        if cause := mixes_items(graph, op, [value in batched for value in op.inputs]):
+        if cause := why_items_mix(graph, op, [value in batched for value in op.inputs]):
             return cause
     except WeightsError:
         return "has constant operands that cannot be read"
@@ -69,7 +69,7 @@ def _why_not_split(graph: Graph, op: Op, batched: set[int], batch: int) -> str |
 
 def _resize_to_one_item(ed: Editor, op: Op, batch: int) -> None:
     """Divide the batch out of an op's result shapes, and out of its constant target shape."""
-    if (position := sizes_operand(ed.graph, op)) is not None:
+    if (position := find_sizes_operand(ed.graph, op)) is not None:
         tensor = ed.graph.constant(op.inputs[position])
         assert tensor is not None
         sizes = tensor.array().copy()

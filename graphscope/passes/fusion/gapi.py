@@ -46,7 +46,7 @@ def fuse_as_gapi(
     ops = [op for op, _ in merger.assigned]
     clusters = {op.id: merger.add(number)[0] for number, op in enumerate(ops, start=1)}
     loop = _GapiFusion(merger)
-    slots = {value: _GapiNode(value=value) for value in slot_order or _slot_order(merger)}
+    slots = {value: _GapiNode(value=value) for value in slot_order or default_slot_order(merger)}
     loop.vertices += slots.values()
     for op in op_order or reversed(_ops_from_outputs(merger)):
         island = _GapiNode(clusters[op.id])
@@ -75,7 +75,7 @@ def _ops_from_outputs(merger: Merger) -> list[Op]:
     ]
 
 
-def _slot_order(merger: Merger) -> list[int]:
+def default_slot_order(merger: Merger) -> list[int]:
     """Return the values in the order of G-API's data slots. Constants have none.
 
     That is the order in which the walk from the outputs reads them, and then the unread ones.

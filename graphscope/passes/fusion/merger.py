@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
+from graphscope.base.wording import plural
 from graphscope.ir.decisions import MERGE, MERGE_ALL, MergeAttempt
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.islands import island_label
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import plural
 from graphscope.passes.fusion.ordered_dag import DagNode, OrderedDag
 from graphscope.plugin import Backend
 from graphscope.rewrite.editor import Editor

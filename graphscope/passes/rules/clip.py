@@ -9,7 +9,7 @@ import numpy as np
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import numpy_dtype
-from graphscope.ops.kernels.table import limits
+from graphscope.ops.kernels.table import dtype_limits
 from graphscope.ops.operands import clip_bounds
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.guards import require_dtype, require_sole_reader, scalar_value
@@ -47,7 +47,7 @@ def relu_clip(m: Match, b: Builder) -> Value | Refusal:
     operands = (
         None if bound == default else b.const(np.array(bound, numpy_dtype(dtype)), f"{name}_{end}")
         for bound, default, end in zip(
-            (low, high), limits(numpy_dtype(dtype)), ("min", "max"), strict=True
+            (low, high), dtype_limits(numpy_dtype(dtype)), ("min", "max"), strict=True
         )
     )
     return b.op("Clip", m["x"], *operands, name=name)

@@ -9,7 +9,7 @@ from graphscope.rewrite import guards
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import P
-from graphscope.rewrite.refusals import Everyday, declined
+from graphscope.rewrite.refusals import QuietRefusal, declined
 from graphscope.rewrite.rules import rule
 
 
@@ -38,7 +38,7 @@ def transpose_gemm(m: Match, b: Builder) -> Value | Refusal:
     """Gemm(Transpose(a), b) → Gemm(a, b) with transA, and the same for b"""
     flag = "transA" if "transA" in m else "transB"
     if permutation(m, m.op(flag)) != [1, 0]:
-        return Everyday("wrong-permutation", f"{m.op(flag).name} does not swap two axes")
+        return QuietRefusal("wrong-permutation", f"{m.op(flag).name} does not swap two axes")
     attrs = {**m.root.attrs, flag: int(not m.root.attr(flag))}
     return b.op("Gemm", m["a"], m["b"], m["c"] if "c" in m else None, **attrs)
 

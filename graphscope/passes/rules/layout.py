@@ -7,12 +7,12 @@ import numpy as np
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Dim
-from graphscope.ops.operands import setting
+from graphscope.ops.operands import attr_or_operand
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.guards import known_shape, require_budget, require_sole_reader
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import ConstPattern, P
-from graphscope.rewrite.refusals import Everyday, declined
+from graphscope.rewrite.refusals import QuietRefusal, declined
 from graphscope.rewrite.rules import rule
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -78,9 +78,9 @@ def squeeze_chain(m: Match, b: Builder) -> Value | Refusal:
     rank = len(known_shape(m["x"]))
     origins: list[int | None] = list(range(rank))  # of each axis in x; None for a new one
     for op in (m.op("inner"), m.root):
-        axes = setting(m.graph, op, "axes", 1)
+        axes = attr_or_operand(m.graph, op, "axes", 1)
         if not axes:
-            return Everyday("axes", f"{op.name} does not name its axes")
+            return QuietRefusal("axes", f"{op.name} does not name its axes")
         count = len(origins) + (len(axes) if op.kind == "Unsqueeze" else 0)
         named, rest = {axis % count for axis in axes}, iter(origins)
         if op.kind == "Unsqueeze":
@@ -90,7 +90,7 @@ def squeeze_chain(m: Match, b: Builder) -> Value | Refusal:
     added = [n for n, origin in enumerate(origins) if origin is None]
     dropped = [n for n in range(rank) if n not in origins]
     if added and dropped:
-        return Everyday("axes", "together they both add and drop axes")
+        return QuietRefusal("axes", "together they both add and drop axes")
     if not (added or dropped):
         return m["x"]
     kind, axes = ("Unsqueeze", added) if added else ("Squeeze", dropped)
@@ -109,7 +109,7 @@ def reshape_chain(m: Match, b: Builder) -> Value:
     if outer.kind == "Reshape":
         if outer.attr("allowzero"):
             return b.op("Reshape", m["x"], m["to2"], allowzero=1)
-        target = setting(m.graph, outer, "shape", 1) or []
+        target = attr_or_operand(m.graph, outer, "shape", 1) or []
         if 0 not in target:  # a 0 would copy a size of the inner result, which is about to go
             return b.op("Reshape", m["x"], m["to2"])
     sizes = list(known_shape(m.graph.value(outer.outputs[0])))
@@ -125,7 +125,7 @@ def _copied_axes(m: Match, op: Op) -> set[int]:
     """Return the axes on which a Reshape's constant target has a 0, which copies the size."""
     if op.kind != "Reshape" or op.attr("allowzero") or not m.graph.constant(op.inputs[1]):
         return set()
-    return {n for n, size in enumerate(setting(m.graph, op, "shape", 1) or ()) if size == 0}
+    return {n for n, size in enumerate(attr_or_operand(m.graph, op, "shape", 1) or ()) if size == 0}
 
 
 def _reshape_target(m: Match, sizes: list[Dim]) -> list[int]:
@@ -134,7 +134,9 @@ def _reshape_target(m: Match, sizes: list[Dim]) -> list[int]:
     A -1 is ambiguous beside a copied size that turns out to be 0, unless the model had one.
     """
     dynamic = [size for size in sizes if not isinstance(size, int) and size != _COPY]
-    had_one = m.root.kind == "Reshape" and -1 in (setting(m.graph, m.root, "shape", 1) or ())
+    had_one = m.root.kind == "Reshape" and -1 in (
+        attr_or_operand(m.graph, m.root, "shape", 1) or ()
+    )
     if 0 in sizes or len(dynamic) > 1 or (dynamic and _COPY in sizes and not had_one):
         text = f"the sizes that {m.root.name} gives cannot be written as a constant target"
         raise declined("unknown-shape", text)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from graphscope.ir.records import Value
 from graphscope.ir.steps import Refusal
 from graphscope.ir.types import format_type, static_shape
-from graphscope.ops.operands import setting
+from graphscope.ops.operands import attr_or_operand
 from graphscope.passes.rules.layout import permutation
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.guards import broadcasts_to, require_no_growth
 from graphscope.rewrite.matcher import Match
 from graphscope.rewrite.pattern import P
-from graphscope.rewrite.refusals import Everyday
+from graphscope.rewrite.refusals import QuietRefusal
 from graphscope.rewrite.rules import rule
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
@@ -25,7 +25,7 @@ def neutral_operand(m: Match, b: Builder) -> Value | Refusal:
     c, neutral = m.array("c"), _NEUTRAL[m.root.kind]
     if c.size and (c.flat[0] != neutral or (c != neutral).any()):
         found = f"{c.flat[0]:.7g}, not" if c.size == 1 else "not all"
-        return Everyday("not-neutral", f"{m['c'].name} is {found} {neutral}")
+        return QuietRefusal("not-neutral", f"{m['c'].name} is {found} {neutral}")
     require_no_growth(m["c"], m["x"])
     return m["x"]
 
@@ -33,7 +33,7 @@ def neutral_operand(m: Match, b: Builder) -> Value | Refusal:
 @rule("neutral-dropout", P.op("Dropout", "x", *_OPTIONAL[:2]))
 def neutral_dropout(m: Match, b: Builder) -> Value | Refusal:
     """Dropout(x) → x, outside training"""
-    if any(setting(m.graph, m.root, "training_mode", 2) or ()):
+    if any(attr_or_operand(m.graph, m.root, "training_mode", 2) or ()):
         return Refusal("training", f"{m.root.name} is in training mode")
     return m["x"]
 
@@ -56,7 +56,7 @@ def neutral_single(m: Match, b: Builder) -> Value | Refusal:
 def neutral_transpose(m: Match, b: Builder) -> Value | Refusal:
     """A Transpose that moves no axis → x"""
     perm = permutation(m, m.root)
-    return m["x"] if perm == sorted(perm) else Everyday("not-neutral", f"its order is {perm}")
+    return m["x"] if perm == sorted(perm) else QuietRefusal("not-neutral", f"its order is {perm}")
 
 
 @rule(
@@ -69,7 +69,7 @@ def neutral_reshape(m: Match, b: Builder) -> Value | Refusal:
         return _not_neutral(m)
     if static_shape(shape) is not None and shape == m.graph.value(op.outputs[0]).shape:
         return m["x"]
-    to = setting(m.graph, op, "shape", 1) or []
+    to = attr_or_operand(m.graph, op, "shape", 1) or []
     if op.kind == "Reshape" and len(to) == len(shape):
         copies = not op.attr("allowzero")
         same = all(a in (-1, b) or (a == 0 and copies) for a, b in zip(to, shape, strict=True))
@@ -86,9 +86,11 @@ def neutral_reshape(m: Match, b: Builder) -> Value | Refusal:
 def neutral_slice(m: Match, b: Builder) -> Value | Refusal:
     """A Slice that takes everything, in order → x"""
     names = ("starts", "ends", "axes", "steps")
-    starts, ends, axes, steps = (setting(m.graph, m.root, n, i) for i, n in enumerate(names, 1))
+    starts, ends, axes, steps = (
+        attr_or_operand(m.graph, m.root, n, i) for i, n in enumerate(names, 1)
+    )
     if starts is None or ends is None or any(step != 1 for step in steps or ()):
-        return Everyday("not-neutral", f"{m.root.name} skips or reverses elements")
+        return QuietRefusal("not-neutral", f"{m.root.name} skips or reverses elements")
     shape = m["x"].shape
     for start, end, axis in zip(starts, ends, axes or range(len(starts)), strict=True):
         size = shape[axis] if shape else None
@@ -101,11 +103,11 @@ def neutral_slice(m: Match, b: Builder) -> Value | Refusal:
 @rule("neutral-pad", P.op("Pad", "x", *_OPTIONAL[:3]))
 def neutral_pad(m: Match, b: Builder) -> Value | Refusal:
     """A Pad by nothing → x"""
-    pads = setting(m.graph, m.root, "pads", 1) or []
-    return Everyday("not-neutral", f"its pads are {pads}") if any(pads) else m["x"]
+    pads = attr_or_operand(m.graph, m.root, "pads", 1) or []
+    return QuietRefusal("not-neutral", f"its pads are {pads}") if any(pads) else m["x"]
 
 
 def _not_neutral(m: Match) -> Refusal:
     """Make the refusal for a root that changes the type or shape of x."""
     was, now = (format_type(m.graph.value(v).type) for v in (m["x"], m.root.outputs[0]))
-    return Everyday("not-neutral", f"{m.root.name} turns {was} into {now}")
+    return QuietRefusal("not-neutral", f"{m.root.name} turns {was} into {now}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal
-from graphscope.ops.operands import setting
+from graphscope.ops.operands import attr_or_operand
 from graphscope.rewrite.builder import Builder
 from graphscope.rewrite.guards import known_shape
 from graphscope.rewrite.matcher import Match
@@ -62,7 +62,10 @@ def _combined_pads(m: Match) -> list[int]:
         raise declined("pad-mode", f"{pad.name} pads by {mode}, not with a constant")
     if root.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
         raise declined("auto-pad", f"{root.name} works out its own padding")
-    given, axes = setting(m.graph, pad, "pads", 1) or [], setting(m.graph, pad, "axes", 3)
+    given, axes = (
+        attr_or_operand(m.graph, pad, "pads", 1) or [],
+        attr_or_operand(m.graph, pad, "axes", 3),
+    )
     widths = np.reshape(given, (2, -1))
     if axes is not None:
         widths, listed = np.zeros((2, len(known_shape(m["x"]))), np.int64), widths
@@ -81,7 +84,7 @@ def _own_pads(op: Op) -> tuple[int, ...]:
 
 def _fill_value(m: Match) -> float:
     """Return the value that the matched Pad pads with."""
-    return float((setting(m.graph, m.op("pad"), "value", 2) or [0])[0])
+    return float((attr_or_operand(m.graph, m.op("pad"), "value", 2) or [0])[0])
 
 
 def _require_zeros(m: Match) -> None:

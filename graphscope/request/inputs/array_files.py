@@ -17,10 +17,11 @@ from typing import IO, Any
 import numpy as np
 
 from graphscope.base.decoding import decode_text
-from graphscope.base.errors import GraphscopeError, one_line
-from graphscope.base.files import LFS_HINT, LFS_START, read_bytes
+from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.files import LFS_HINT, LFS_PREFIX, read_bytes
 from graphscope.base.limits import MAX_FILE_BYTES
-from graphscope.ir.types import Array, format_bytes, format_shape
+from graphscope.base.wording import format_bytes
+from graphscope.ir.types import Array, format_shape
 from graphscope.request.inputs.image_files import SIGNATURES, ImageFile
 
 UNNAMED = ""
@@ -48,8 +49,8 @@ class JsonData:
 
 def read_arrays(path: Path) -> Mapping[str, Array | JsonData | ImageFile]:
     """Read what a file holds, by name. An array with no name of its own has the key UNNAMED."""
-    start = read_bytes(path, len(LFS_START))
-    if not start or start == LFS_START:
+    start = read_bytes(path, len(LFS_PREFIX))
+    if not start or start == LFS_PREFIX:
         raise GraphscopeError(f"{path}: {f'this is {LFS_HINT}' if start else 'the file is empty'}.")
     if not start.startswith((b"PK", b"\x93NUMPY")):
         if path.suffix == ".pb":
@@ -65,7 +66,7 @@ def read_arrays(path: Path) -> Mapping[str, Array | JsonData | ImageFile]:
                 return _read_npz(file, path.stat().st_size)
             return {UNNAMED: _read_npy(file, path.stat().st_size, "the array")}
     except (*_ZIP_FAULTS, *_NPY_FAULTS, OSError, MemoryError) as error:
-        raise GraphscopeError(f"{path}: cannot read its arrays ({one_line(error)}).") from None
+        raise GraphscopeError(f"{path}: cannot read its arrays ({brief_error(error)}).") from None
 
 
 def read_tensor(path: Path) -> tuple[str, Array]:
@@ -81,7 +82,7 @@ def read_tensor(path: Path) -> tuple[str, Array]:
         raise GraphscopeError(f"{path}: this is not an ONNX tensor, or is truncated.") from None
     if proto.data_location == TensorProto.EXTERNAL:
         raise GraphscopeError(f"{path}: its data is in another file, which an input's may not be.")
-    return proto.name, TensorReader(str(path), None, None).dense(proto, proto.name).array()
+    return proto.name, TensorReader(str(path), None, None).read_dense(proto, proto.name).array()
 
 
 def _read_json(path: Path) -> dict[str, JsonData]:
@@ -91,7 +92,7 @@ def _read_json(path: Path) -> dict[str, JsonData]:
             decode_text(read_bytes(path), errors="strict"), object_pairs_hook=_unique
         )
     except (ValueError, RecursionError) as error:
-        raise GraphscopeError(f"{path}: this is not valid JSON ({one_line(error)}).") from None
+        raise GraphscopeError(f"{path}: this is not valid JSON ({brief_error(error)}).") from None
     named = content if isinstance(content, dict) else {UNNAMED: content}
     return {name: JsonData(each) for name, each in named.items()}
 

@@ -41,7 +41,7 @@ def _from_json(data: JsonData, dtype: str | None, what: str) -> Array:
 
 
 def _converted(array: Array, dtype: str | None, what: str) -> Array:
-    """Convert an array to the dtype with a warning, or leave it for `checked_input` to refuse."""
+    """Convert an array to the dtype with a warning, or leave it for `convert_input` to refuse."""
     given = dtype_name(array)
     if dtype in (None, given, "string") or array.dtype.kind not in "biuf":
         return array

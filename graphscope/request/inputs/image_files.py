@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, GraphscopeWarning, one_line
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_error
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -73,7 +73,7 @@ class ImageFile:
                     image = image.convert("RGBA")
                 return image.convert(mode)
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            text = f"{self.path}: cannot read the image ({one_line(error)})."
+            text = f"{self.path}: cannot read the image ({brief_error(error)})."
             raise GraphscopeError(text) from None
 
 

@@ -9,11 +9,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, GraphscopeWarning, suggestion
-from graphscope.compiler.inputs import checked_input
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, did_you_mean
+from graphscope.base.wording import plural
+from graphscope.compiler.inputs import convert_input
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
-from graphscope.ir.types import Array, plural
+from graphscope.ir.types import Array
 from graphscope.request.inputs.array_files import UNNAMED, JsonData, read_arrays, read_tensor
 from graphscope.request.inputs.conversion import as_declared
 from graphscope.request.inputs.image_files import ImageFile
@@ -34,7 +35,7 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
             data = data.array_for(graph, op)
         feeds[op.name] = data = as_declared(data, value, f"{path}: input {op.name!r}")
         if getattr(data, "dtype", "") != "uint8":  # a device may take bytes for any input
-            checked_input(f"{path}: input {op.name!r}", value, data)
+            convert_input(f"{path}: input {op.name!r}", value, data)
     return feeds
 
 
@@ -56,7 +57,7 @@ def match_inputs(graph: Graph, specs: Sequence[str]) -> list[tuple[Op, Path, Any
     return list(given.values())
 
 
-def files_of(specs: Sequence[str]) -> list[Path]:
+def possible_input_files(specs: Sequence[str]) -> list[Path]:
     """Every file that the specs could mean, whatever the model's inputs are called."""
     return [path for spec in specs for _, path in _readings(spec)]
 
@@ -123,7 +124,7 @@ def _check_spare(graph: Graph, spare: Mapping[str, Path], given: Collection[str]
     ]
     if missing:
         key = next(
-            (key for key in spare if "did you mean" in suggestion(key, missing)), [*spare][0]
+            (key for key in spare if "did you mean" in did_you_mean(key, missing)), [*spare][0]
         )
         raise _no_such_input(graph, spare[key], key, missing)
     for path in dict.fromkeys(spare.values()):
@@ -136,7 +137,7 @@ def _no_such_input(graph: Graph, path: Path, name: str, names: Collection[str]) 
     """The error for an unknown input name, with the nearest of `names`."""
     where = graph.source.name
     return GraphscopeError(
-        f"{path}: {where} has no input named {name!r}; {suggestion(name, names)}"
+        f"{path}: {where} has no input named {name!r}; {did_you_mean(name, names)}"
     )
 
 

@@ -11,17 +11,17 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, InvariantError, one_line
+from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
 from graphscope.base.files import read_bytes
 from graphscope.base.limits import MAX_FILE_BYTES
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Change
-from graphscope.ir.steps import CodePlace, Refusal, Step
+from graphscope.ir.steps import CodeLocation, Refusal, Step
 from graphscope.trace.file.codec import FORMAT, VERSION, RecordDecoder, expect, expect_items
 from graphscope.trace.file.validation import TraceValidator
 from graphscope.trace.file.weights import WeightsReader
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 
 _GZIP = b"\x1f\x8b"
 _PIECE = 1 << 12
@@ -61,7 +61,7 @@ def _read_unzipped(path: Path, count: int | None = None) -> bytes:
                 raise GraphscopeError(f"{path}: it unpacks to more than {limit}.")
             data = b"".join(_unzip_in_pieces(data))
         except zlib.error as error:
-            cause = one_line(error)
+            cause = brief_error(error)
             raise GraphscopeError(f"{path}: its gzip data is corrupt ({cause}).") from None
     return data.removeprefix(b"\xef\xbb\xbf")
 
@@ -91,7 +91,7 @@ class TraceReader:
     `trace` appears once the first graph has been fed, and grows with each line after it.
     """
 
-    _header: Header
+    _header: TraceHeader
     _decoder: RecordDecoder
     _graph: Graph
     _validator: TraceValidator | None = None  # our own recording needs none
@@ -110,7 +110,9 @@ class TraceReader:
         try:
             self._read_line(expect(json.loads(line), dict))
         except _MALFORMED as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else one_line(error, 120)
+            cause = (
+                f"{error} is missing" if isinstance(error, KeyError) else brief_error(error, 120)
+            )
             where = self._path or "the recording"
             raise GraphscopeError(f"{where}: line {self._lines} is corrupt ({cause}).") from None
 
@@ -161,7 +163,7 @@ class TraceReader:
             expect_items(options.get(names, []), str)
         backends = {expect(b["name"], str): _text_or_none(b["runs_on"]) for b in line["backends"]}
         rules = {expect(rule["name"], str): expect(rule["doc"], str) for rule in line["rules"]}
-        self._header = Header(options, backends, rules)
+        self._header = TraceHeader(options, backends, rules)
         self._decoder = RecordDecoder(WeightsReader(self._path, source, self._model))
         self._graph = Graph(source)
         self._validator = TraceValidator(self._graph) if self._path else None
@@ -187,9 +189,9 @@ class TraceReader:
         return tuple([self._graph.store.write(*self._decoder.entry(entry)) for entry in entries])
 
 
-def _code_place(fields: Any) -> CodePlace | None:
+def _code_place(fields: Any) -> CodeLocation | None:
     """Decode a [file, line] pair, or None."""
-    return None if fields is None else CodePlace(expect(fields[0], str), expect(fields[1], int))
+    return None if fields is None else CodeLocation(expect(fields[0], str), expect(fields[1], int))
 
 
 def _text_or_none(value: Any) -> str | None:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphscope.base.errors import InvariantError
-from graphscope.base.limits import MAX_NESTING, MAX_OPS, too_many_ops
+from graphscope.base.limits import MAX_NESTING, MAX_OPS, op_limit_message
 from graphscope.formats.dot.build import FAR_END
-from graphscope.ir.decisions import MERGE, is_built_in, is_staging
+from graphscope.ir.decisions import MERGE, is_built_in, is_device_staging
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_changes
@@ -37,7 +37,7 @@ class TraceValidator:
     def check_changes(self, changes: Sequence[Change]) -> None:
         """Check that the changes leave the graph well-formed and acyclic."""
         graph = self._graph
-        _require(len(graph.store.ops) <= MAX_OPS, too_many_ops())
+        _require(len(graph.store.ops) <= MAX_OPS, op_limit_message())
         has_root = all(ROOT in graph.store.tables[table] for table in ("model", "body"))
         _require(has_root, "the graph has no root")
         _require(len({c[:2] for c in changes}) == len(changes), "it sets a record twice")
@@ -65,7 +65,7 @@ class TraceValidator:
         _require(applied == (step.reason is None), "its outcome and reason disagree")
         if is_built_in(step, MERGE) and "via" in step.details:
             self._check_merge(step)
-        elif is_staging(step):
+        elif is_device_staging(step):
             _require(self._table_of.get(step.about[0]) == "op", "it is about no op")
 
     def _check_change(self, change: Change) -> None:

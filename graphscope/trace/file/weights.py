@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, WeightsError, one_line
-from graphscope.base.files import is_inside, whole_file
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
+from graphscope.base.files import atomic_write, is_inside
 from graphscope.formats import read_model
 from graphscope.ir.graph import Source
 from graphscope.ir.tensor import Tensor, tensor_bytes
@@ -68,7 +68,7 @@ class WeightsWriter:
             path = self._folder / fields["sha256"]
             self._created += [each for each in (self._folder, path) if not each.exists()]
             self._folder.mkdir(exist_ok=True)
-            with whole_file(path) as file:
+            with atomic_write(path) as file:
                 file.write(data)
         return fields
 
@@ -114,7 +114,7 @@ class WeightsReader:
                     return np.array(json.loads(data), object).reshape(shape)
                 return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
             except (ValueError, TypeError, AttributeError) as error:
-                cause = one_line(error)
+                cause = brief_error(error)
                 raise WeightsError(f"{self._where}: a tensor is corrupt ({cause}).") from None
 
         return Tensor(dtype, shape, load, in_source=in_model, digest=digest)
@@ -131,7 +131,7 @@ class WeightsReader:
             data = (folder / digest).read_bytes()
         except OSError as error:
             raise WeightsError(
-                f"{self._where}: cannot read its computed weights ({one_line(error)}); "
+                f"{self._where}: cannot read its computed weights ({brief_error(error)}); "
                 f"keep the folder {folder.name} beside the trace."
             ) from None
         if hashlib.sha256(data).hexdigest() != digest:

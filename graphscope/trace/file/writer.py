@@ -10,18 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
-from graphscope.base.errors import GraphscopeError, one_line
-from graphscope.base.files import refuse_overwrite, undone_on_failure, whole_file
+from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.files import atomic_write, refuse_overwrite, undo_on_failure
 from graphscope.compiler.observer import Observer
 from graphscope.compiler.pipeline import Pipeline
 from graphscope.ir.graph import Graph
-from graphscope.ir.steps import CodePlace, Step
+from graphscope.ir.steps import CodeLocation, Step
 from graphscope.ir.tensor import Tensor
 from graphscope.rewrite.passes import GraphPass
 from graphscope.trace.file.codec import FORMAT, VERSION, RecordEncoder, dumps
 from graphscope.trace.file.fingerprint import Fingerprinter
 from graphscope.trace.file.weights import WeightsWriter, describe_tensor
-from graphscope.trace.sections import Header, PassRun, Status
+from graphscope.trace.sections import PassRun, Status, TraceHeader
 
 
 class TraceWriter(Observer):
@@ -36,12 +36,12 @@ class TraceWriter(Observer):
         self._encoder = RecordEncoder(tensor or partial(describe_tensor, hashed=False))
         self._fingerprint = Fingerprinter() if tensor else None
         self._steps = 0
-        self._source: CodePlace | None = None
+        self._source: CodeLocation | None = None
 
     def start(self, graph: Graph, pipeline: Pipeline) -> None:
-        self.start_with(graph, Header.of(pipeline))
+        self.start_with(graph, TraceHeader.of(pipeline))
 
-    def start_with(self, graph: Graph, header: Header) -> None:
+    def start_with(self, graph: Graph, header: TraceHeader) -> None:
         """Write the header and the first graph."""
         self._write(
             t="header",
@@ -91,7 +91,7 @@ class TraceWriter(Observer):
 
 
 @contextmanager
-def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
+def open_trace_writer(path: Path, graph: Graph) -> Iterator[TraceWriter]:
     """Open a trace file and its weights folder for writing.
 
     A new file grows line by line, so that a pass which hangs or crashes leaves its steps. An
@@ -102,8 +102,8 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
     try:
         with ExitStack() as stack:
             if not is_new:
-                stack.enter_context(undone_on_failure(weights.discard))
-            file: IO[bytes] = stack.enter_context(path.open("xb") if is_new else whole_file(path))
+                stack.enter_context(undo_on_failure(weights.discard))
+            file: IO[bytes] = stack.enter_context(path.open("xb") if is_new else atomic_write(path))
             if path.suffix == ".gz":
                 zipped = gzip.GzipFile("", "wb", 6, file, mtime=0)
                 file = cast(IO[bytes], stack.enter_context(zipped))
@@ -114,13 +114,13 @@ def trace_file(path: Path, graph: Graph) -> Iterator[TraceWriter]:
             with suppress(OSError):
                 path.unlink()
         if isinstance(error, OSError):
-            raise GraphscopeError(f"{path}: cannot write it ({one_line(error)}).") from None
+            raise GraphscopeError(f"{path}: cannot write it ({brief_error(error)}).") from None
         raise
     with suppress(OSError):
         weights.remove_stale()
 
 
-class TraceFollower:
+class IncrementalTraceWriter:
     """Writes a trace that is in memory: all at once, or as it gains whole passes."""
 
     def __init__(self, writer: TraceWriter) -> None:
@@ -130,7 +130,7 @@ class TraceFollower:
     def catch_up(
         self,
         first: Graph,
-        header: Header,
+        header: TraceHeader,
         passes: Sequence[PassRun],
         status: Status,
         error: str | None,

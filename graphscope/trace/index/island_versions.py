@@ -126,7 +126,7 @@ class IslandsAt(IslandModel):
 
         self.of_op = cast(Any, LazyMapping(cache(self._island_of_op), self._numbers, ops))
         self.islands = cast(Any, LazyMapping(self._island, ids, islands))
-        self.slots = cast(Any, LazyMapping(cache(self._slot), graph.store.values.keys))
+        self.slots = cast(Any, LazyMapping(cache(self.slot_for), graph.store.values.keys))
         self.backends = versions.backends(position)
 
     def _island_of_op(self, op: int) -> LiveIsland | None:

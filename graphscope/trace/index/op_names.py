@@ -30,9 +30,9 @@ class OpNames:
 
     def named(self, name: str) -> Iterator[Op]:
         """Yield the ops whose casefolded name is exactly this."""
-        return (op for op in self.holding([f"\n{name}\t"]) if op.name.casefold() == name)
+        return (op for op in self.containing([f"\n{name}\t"]) if op.name.casefold() == name)
 
-    def holding(self, words: Sequence[str]) -> Iterator[Op]:
+    def containing(self, words: Sequence[str]) -> Iterator[Op]:
         """Yield the ops whose name or kind contains each of the words."""
         full, rest = self._full[:], self._rest[:]  # another thread may be adding
         for word in words:

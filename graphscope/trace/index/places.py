@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphscope.ir.graph import Graph
-from graphscope.ir.order import topological
+from graphscope.ir.order import topological_sort
 from graphscope.ir.records import INPUT, Op
 from graphscope.ir.steps import Step
 
 
-class Places:
+class OpLocations:
     """The approximate depth and lane-view row of every op that a trace has had.
 
     An op that a step makes takes the place of those that the step removed.
@@ -33,7 +33,7 @@ class Places:
         self._writers |= {value: op.id for op in new.values() for value in op.outputs if value}
         edges = {key: [s for s in self._producers(op) if s in new] for key, op in new.items()}
         depth = min((self.depths[key] for key in removed if key in self.depths), default=0)
-        for op in (new[key] for key in topological(edges, int)) if new else ():
+        for op in (new[key] for key in topological_sort(edges, int)) if new else ():
             near = [*removed, *self._producers(op)] or step.about
             self._place(op, max((self.rows.get(key, 0) for key in near), default=0), depth)
 

@@ -13,7 +13,7 @@ from graphscope.ir.records import ROOT, Change, Op
 from graphscope.ir.steps import Step
 from graphscope.trace.index.island_versions import IslandsAt, IslandVersions
 from graphscope.trace.index.op_names import OpNames
-from graphscope.trace.index.places import Places
+from graphscope.trace.index.places import OpLocations
 from graphscope.trace.index.versions import RecordVersions, as_of
 from graphscope.trace.model import Trace
 from graphscope.trace.query import resets_islands, subject_ids
@@ -32,7 +32,7 @@ class TraceIndex:
         first = trace.at(0)
         self.trace, self.length = trace, 0
         self.versions = RecordVersions(trace.source, trace.first.store.tables)
-        self.places = Places(first)
+        self.locations = OpLocations(first)
         self.op_names = OpNames(filter(self._is_drawn, first.store.ops.values()))
         self.refusals: list[int] = []  # the steps that were not applied
         self.by_code: dict[str, list[int]] = {}
@@ -59,13 +59,13 @@ class TraceIndex:
         islands = as_of(self._islands, position) or self._islands[0][1]
         return IslandsAt(self.graph_at(position), islands, position, numbers)
 
-    def size(self, position: int, body: int | None = None) -> int:
+    def op_count(self, position: int, body: int | None = None) -> int:
         """How many computing ops there are: in one body, or else in all."""
         return as_of(self._sizes.get(body, ()), position) or 0
 
     def _op_numbers_at(self, position: int) -> Mapping[int, int]:
         """Each top-level op's place in the graph's order; in a large one, as fusion last saw it."""
-        if self.size(position, ROOT) <= SORTED_ON_DEMAND:
+        if self.op_count(position, ROOT) <= SORTED_ON_DEMAND:
             return self._numbers_in(self.versions.epoch(position))
         return as_of(self._numbering, position) or {}
 
@@ -84,7 +84,7 @@ class TraceIndex:
             self.by_code.setdefault(step.reason.code, []).append(number)
         concerned = dict.fromkeys(subject_ids(step))
         if self.versions.epoch(number) == number:
-            self.places.add(step)
+            self.locations.add(step)
             for table, key, before, after in step.changes:
                 if table == "op" and isinstance(key, int):
                     concerned[key] = None
@@ -99,7 +99,7 @@ class TraceIndex:
 
     def _is_drawn(self, op: Op) -> bool:
         """Whether the views give an op a box: it computes, or lies on a path from an input."""
-        return op.computes or op.id in self.places.depths
+        return op.computes or op.id in self.locations.depths
 
     def _adjust_op_count(self, position: int, op: object, delta: int) -> None:
         """Add `delta` to the op counts from this position on, if `op` is a computing op."""

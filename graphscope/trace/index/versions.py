@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
-from graphscope.ir.store import GraphStore, Links
+from graphscope.ir.store import GraphStore, LinkTables
 from graphscope.trace.index.lazy_mapping import LazyMapping
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class RecordVersions:
         finders = {"producer": producer, "readers": readers, "members": members, "owner": owner}
         links = SimpleNamespace(**{key: LazyMapping(find, tuple) for key, find in finders.items()})
         orders = self._orders(self.epoch(position))
-        return Graph(self._source, GraphStore(tables, cast(Links, links), orders))
+        return Graph(self._source, GraphStore(tables, cast(LinkTables, links), orders))
 
     def _finder(self, table: str, position: int) -> Callable[[Any], Any]:
         """Make a function from a key to its record in a table at a position, or to None."""

@@ -9,18 +9,18 @@ from graphscope.trace.index.trace_index import TraceIndex
 MAX_GENERATIONS = 200
 
 
-def span_of(index: TraceIndex, op: int) -> tuple[int, int | None]:
+def op_lifetime(index: TraceIndex, op: int) -> tuple[int, int | None]:
     """The numbers of the steps that created an op (or 0) and removed it (or None)."""
     created, removed = index.trace.lineage.lifetime(op)
     return created, removed if removed and removed <= index.length else None
 
 
-def follow(index: TraceIndex, op: int, position: int) -> int | None:
+def follow_op(index: TraceIndex, op: int, position: int) -> int | None:
     """The op that stands for this one after `position` steps; see `Lineage.follow`."""
     return index.trace.lineage.follow(op, position)
 
 
-def life_of(index: TraceIndex, op: int) -> list[int]:
+def steps_about_op(index: TraceIndex, op: int) -> list[int]:
     """The numbers of the steps that concern an op, or its closest ancestors and successors."""
     numbers = set(index.by_op.get(op, ()))
     for forwards in (False, True):

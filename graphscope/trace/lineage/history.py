@@ -69,7 +69,7 @@ def _removed_or_moved(step: Step) -> list[int]:
     return [old.id for old, new in edits if not isinstance(new, Op) or new.body != old.body]
 
 
-def provenance_of(trace: Trace, position: int) -> Provenance:
+def provenance_at(trace: Trace, position: int) -> Provenance:
     """Rebuild the editor's provenance after `position` steps, for an editor to continue from."""
     lineage = Lineage(trace.first.store.ops.values())
     for step in trace.steps[:position]:
@@ -84,7 +84,7 @@ def final_op(trace: Trace, model: IslandModel, name: str) -> Op:
         raise GraphscopeError(f"{where}: {name} is an input or a constant, and is in no island.")
     history = history_of(trace, op)
     for heir in map(model.graph.outermost, history.heirs_in(model.graph)):
-        if heir.id in model.of_op:
+        if heir.id in model.island_of:
             return heir
         if not trace.header.backends:
             raise GraphscopeError(f"{where}: {heir.name} is in no cluster.")

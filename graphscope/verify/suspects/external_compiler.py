@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.external.compiler_process import Tool, ToolFailed
-from graphscope.external.tracing import trace_tool
+from graphscope.external.compiler_process import CompilerProcess, ExternalCompilerFailed
+from graphscope.external.tracing import trace_process
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
-from graphscope.trace.lineage.history import provenance_of
+from graphscope.trace.lineage.history import provenance_at
 from graphscope.trace.model import Trace
-from graphscope.trace.query import op_counts
+from graphscope.trace.query import count_removed_and_added
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended
 from graphscope.verify.reference import ReferenceRun
@@ -30,7 +30,9 @@ _MAX_FAULTS = 8  # how many separate faults a workaround may cover
 class ExternalCompilerSuspect:
     """Finds an external compiler's fault by disabling its passes and by cutting the model down."""
 
-    def __init__(self, process: Tool, graph: Graph, model: Path, *, as_loaded: bool) -> None:
+    def __init__(
+        self, process: CompilerProcess, graph: Graph, model: Path, *, as_loaded: bool
+    ) -> None:
         self.process, self.graph, self.model, self.as_loaded = process, graph, model, as_loaded
         self.sources = graph.source.files
         self._all_but_culprits: list[str] = []  # what to disable so that only the culprits run
@@ -53,12 +55,12 @@ class ExternalCompilerSuspect:
         """
 
         def run() -> dict[str, Any]:
-            graph, keeps_types = baseline.graph, self.process.compiler.keeps_types
+            graph, keeps_types = baseline.graph, self.process.adapter.keeps_types
             unread = {op.name for op in graph.inputs() if not graph.is_used(op.outputs[0])}
             omitted = () if keeps_types else unread  # it drops them
             feeds = {name: data for name, data in baseline.feeds.items() if name not in omitted}
             names, path = list(baseline.outputs), str(model or self.model)
-            results: dict[str, Any] = self.process.ask("run", path, feeds, names, list(off))
+            results: dict[str, Any] = self.process.call("run", path, feeds, names, list(off))
             return results if keeps_types else _cast_like_reference(results, baseline)
 
         return baseline.judge(run, only)
@@ -69,7 +71,7 @@ class ExternalCompilerSuspect:
         finding.culprits, finding.culprit_kind = [process.name], "kernel"
         everything = list(self._switches)
         unoptimised = self.check(baseline, everything) if everything else finding.difference
-        if unoptimised and unoptimised.symptom == "error" and not process.compiler.has_kernels:
+        if unoptimised and unoptimised.symptom == "error" and not process.adapter.has_kernels:
             text = f"ONNX Runtime does not run it as it is, so {process.name} cannot be judged"
             raise GraphscopeError(f"{self.graph.source.name}: {text} ({unoptimised.text}).")
         if not finding.difference.has_same_symptom(unoptimised):
@@ -87,9 +89,9 @@ class ExternalCompilerSuspect:
     def _switches(self) -> dict[str, list[str]]:
         """The passes that can be disabled, each with those of its rules that can."""
         try:
-            found: dict[str, list[str]] = self.process.ask("switches", str(self.model))
-        except ToolFailed:  # it dies on this model, but can still say what it has
-            found = self.process.ask("switches", None)
+            found: dict[str, list[str]] = self.process.call("switches", str(self.model))
+        except ExternalCompilerFailed:  # it dies on this model, but can still say what it has
+            found = self.process.call("switches", None)
         return found
 
     def _all_but(self, passes: Collection[str], rules: Collection[str] | None = None) -> list[str]:
@@ -171,14 +173,14 @@ class ExternalCompilerSuspect:
 
     @cached_property
     def trace(self) -> Trace:
-        return trace_tool(self.process, self.graph, self.model)
+        return trace_process(self.process, self.graph, self.model)
 
     def _steps_on(self, ops: Sequence[Op]) -> Iterator[Step]:
         """Yield the steps that failed, or that touch `ops` or ops derived from them."""
         trace = self.trace
         inner = (each for op in ops for _, body in op.bodies for each in self.graph.all_nodes(body))
         names = {name for op in (*ops, *inner) if op.computes for name in self._names_of(op)}
-        provenance = provenance_of(trace, len(trace.steps))
+        provenance = provenance_at(trace, len(trace.steps))
         for step in trace.steps:
             subjects = (trace.known_ops[key] for key in step.about)
             sources = (each for op in subjects for each in provenance.ancestry(op))
@@ -187,7 +189,7 @@ class ExternalCompilerSuspect:
 
     def _is_fused_by(self, name: str, case: ReproCase) -> bool:
         """Tell whether a step of the pass `name` lowers the number of ops in the case."""
-        steps = trace_tool(self.process, case.graph, self._write_case(case)).steps
+        steps = trace_process(self.process, case.graph, self._write_case(case)).steps
         return any(step.name == name for step in filter(_removes_ops, steps))
 
     def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
@@ -216,15 +218,15 @@ class ExternalCompilerSuspect:
 
     def _write_case(self, case: ReproCase) -> Path:
         """Write the case's model to a file for the compiler, and return its path."""
-        return self.process.case_file(case.model.SerializeToString())
+        return self.process.write_case_file(case.model.SerializeToString())
 
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
-        return self.process.compiler.repro, ()
+        return self.process.adapter.repro, ()
 
 
 def _removes_ops(step: Step) -> bool:
     """Tell whether a step removes more ops than it adds."""
-    removed, added = op_counts([step])
+    removed, added = count_removed_and_added([step])
     return removed > added
 
 

@@ -16,9 +16,9 @@ from typing import Any, cast
 
 from graphscope.backends.hosts import HOSTS
 from graphscope.base.errors import GraphscopeWarning
-from graphscope.compiler.driver import drive
+from graphscope.compiler.driver import compile_pipeline
 from graphscope.compiler.options import Options
-from graphscope.compiler.pipeline import ASKED_FOR, Pipeline, plan
+from graphscope.compiler.pipeline import IO_PASSES, Pipeline, plan
 from graphscope.compiler.program import Program
 from graphscope.ir.decisions import as_assignment, as_merge, placing_backend
 from graphscope.ir.graph import Graph
@@ -69,7 +69,7 @@ class OwnCompilerSuspect:
 
     def _run_with(self, pipeline: Pipeline, baseline: ReferenceRun) -> dict[str, Any]:
         """Compile the model with another pipeline, and run it on the baseline's inputs."""
-        return drive(self.graph, pipeline).run(baseline.feeds)
+        return compile_pipeline(self.graph, pipeline).run(baseline.feeds)
 
     def _locate(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Find the first step that causes the difference; set the finding's culprit and ops."""
@@ -81,7 +81,7 @@ class OwnCompilerSuspect:
 
             return sought.persists_in(baseline.judge(run, sought.output))
 
-        runs = (run for run in trace.passes if run.name not in ASKED_FOR)
+        runs = (run for run in trace.passes if run.name not in IO_PASSES)
         applied = ([step for step in run.steps if step.outcome == "applied"] for run in runs)
         *earlier, last = [each for each in applied if each] or [trace.steps[-1:]]
         # Pass by pass, in order, since a later step can hide an earlier one's fault.

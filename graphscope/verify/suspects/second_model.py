@@ -11,20 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.base.files import read_bytes
-from graphscope.external.adapters.base import RUN_OPTIMISED
-from graphscope.external.compiler_process import Tool, ToolFailed, is_binary_onnx, require_weights
-from graphscope.external.inferred_trace import InferredTrace
-from graphscope.formats import undecoded_name
+from graphscope.external.adapters.base import REPRO_RUN_ON_ORT
+from graphscope.external.compiler_process import (
+    CompilerProcess,
+    ExternalCompilerFailed,
+    is_binary_onnx,
+    require_weights,
+)
+from graphscope.external.inferred_trace import TraceBuilder
+from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import extract, slot_name
+from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
 from graphscope.request.inputs.seeded import required_inputs
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import Header
+from graphscope.trace.sections import TraceHeader
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended, source_ops
 from graphscope.verify.reference import (
@@ -46,19 +51,26 @@ _REPRO = f"""
 def run(path, feeds):
     import onnx
 
-    model = onnx.load(HERE / "against.onnx"){RUN_OPTIMISED}"""
+    model = onnx.load(HERE / "against.onnx"){REPRO_RUN_ON_ORT}"""
 
 
 class SecondModelSuspect:
     """Finds the region in which a second model, such as an optimiser's output, goes wrong."""
 
     def __init__(
-        self, process: Tool, graph: Graph, name: str, other: _GraphOrError, as_loaded: bool
+        self,
+        process: CompilerProcess,
+        graph: Graph,
+        name: str,
+        other: _GraphOrError,
+        as_loaded: bool,
     ) -> None:
         self.process, self.graph, self.title, self.other = process, graph, name, other
         path, self.as_loaded = Path(name), as_loaded
         is_whole = as_loaded or not isinstance(other, Graph)
-        is_undecoded = isinstance(other, Graph) and undecoded_name(other)  # see `Tool.file_for`
+        is_undecoded = isinstance(other, Graph) and find_undecoded_name(
+            other
+        )  # see `CompilerProcess.file_for`
         self._file = path if is_whole and not is_undecoded and is_binary_onnx(path) else None
         self.sources = [*graph.source.files, path]
         if isinstance(other, Graph) and (weights := other.source.files[1:]):
@@ -76,14 +88,14 @@ class SecondModelSuspect:
         It runs from `file` where possible, as our reader forgives what a runtime does not.
         """
         if isinstance(other, GraphscopeError):
-            raise ToolFailed(one_line(other).removeprefix(f"{self.title}: "))
+            raise ExternalCompilerFailed(brief_error(other).removeprefix(f"{self.title}: "))
         graph, given = baseline.graph, baseline.feeds
         inputs = _match_by_position(required_inputs(graph), required_inputs(other))
         feeds = {inputs.get(name, name): data for name, data in given.items()}
         feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
         try:
-            results = file and self.process.ask("run_as_it_is", str(file.absolute()), feeds)
-        except ToolFailed as failure:
+            results = file and self.process.call("run_as_it_is", str(file.absolute()), feeds)
+        except ExternalCompilerFailed as failure:
             if not _UNSUPPORTED_BY_RUNTIME.search(str(failure)):
                 raise
             results = None
@@ -94,9 +106,9 @@ class SecondModelSuspect:
     @cached_property
     def trace(self) -> Trace:
         """A trace that turns the first model into the second, one changed region at a time."""
-        inferred = InferredTrace(self.graph, Header({}, {}, {}))
+        inferred = TraceBuilder(self.graph, TraceHeader({}, {}, {}))
         if isinstance(self.other, Graph):
-            inferred.add(Path(self.title).name, self.other)
+            inferred.add_snapshot(Path(self.title).name, self.other)
         return inferred.finish()
 
     def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
@@ -141,8 +153,8 @@ class SecondModelSuspect:
 
     def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
         assert case.other is not None
-        path = self.process.case_file(case.other.SerializeToString())
-        run = partial(self.process.ask, "run_as_it_is", str(path), dict(case.feeds))
+        path = self.process.write_case_file(case.other.SerializeToString())
+        run = partial(self.process.call, "run_as_it_is", str(path), dict(case.feeds))
         difference = case.baseline.judge(run)
         return difference if finding.difference.has_same_symptom(difference) else None
 
@@ -189,7 +201,9 @@ def _extract_region(trace: Trace, step: Step, baseline: ReferenceRun) -> ReproCa
     inputs = list(dict.fromkeys(value for each in reads for value in each if value not in produced))
     kept = [op for op in sides[0] if op.computes and op in graphs[1]]
     outputs = [value for op in kept for value in op.outputs if value and graphs[0].is_used(value)]
-    parts = (extract(g, ops, inputs, outputs) for g, ops in zip(graphs, sides, strict=True))
+    parts = (
+        extract_subgraph(g, ops, inputs, outputs) for g, ops in zip(graphs, sides, strict=True)
+    )
     (before, after), settings = map(model_from_graph, parts), baseline.reference.settings
     data = probe_reference(graphs[0], inputs, baseline.feeds, settings)
     return ReproCase(before, {slot_name(value): data[value] for value in inputs}, settings, after)

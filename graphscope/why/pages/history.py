@@ -38,7 +38,7 @@ def explain_history(page: Page, trace: Trace, history: OpHistory, model: IslandM
     list_steps(page, trace, history.steps[:_MAX_STEPS])
     if len(history.steps) > _MAX_STEPS:
         page.row(Span(f"… and {len(history.steps) - _MAX_STEPS:,} more", "wire"))
-    placed = {op.id: op for op in map(model.graph.outermost, heirs) if op.id in model.of_op}
+    placed = {op.id: op for op in map(model.graph.outermost, heirs) if op.id in model.island_of}
     if placed:
         page.heading("where it runs")
     for outer in page.limited(list(placed.values())):

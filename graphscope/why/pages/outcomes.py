@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from graphscope.ir.types import format_bytes
+from graphscope.base.wording import format_bytes
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span
-from graphscope.why.outcome import Outcome
+from graphscope.why.outcome import CompileSummary
 
 _STYLES = {"right": "good", "wrong": "bad!", "fails": "bad!"}
 
 
-def explain_outcomes(page: Page, current: Outcome, trial: Outcome) -> None:
+def compare_compilations(page: Page, current: CompileSummary, trial: CompileSummary) -> None:
     """Write a table that compares the current compilation with a trial of other options."""
 
     def row(label: str, a: int, b: int, show: Callable[[int], str] = "{:,}".format) -> Line:

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
+from graphscope.base.wording import format_bytes, plural
 from graphscope.describe.json_reports import SCHEMA, reason_report
 from graphscope.describe.ops import backend_phrase, stage_phrase
 from graphscope.ir.decisions import as_merge
@@ -14,7 +15,6 @@ from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import format_bytes, plural
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.trace.lineage.source_layers import source_layers
@@ -35,7 +35,7 @@ def explain_partition(
     """
     if not trace.header.backends:
         return _explain_clusters(page, trace, partition)
-    ops, islands = plural(len(partition.model.of_op), "op"), plural(partition.count, "island")
+    ops, islands = plural(len(partition.model.island_of), "op"), plural(partition.count, "island")
     page.row(Span(trace.source.name, "text!"), Span(f"  {ops} in {islands}"))
     if fixes_first:
         _explain_fixes(page, partition, fixes)
@@ -61,7 +61,7 @@ def explain_partition(
 
 def _explain_clusters(page: Page, trace: Trace, partition: Partition) -> None:
     """List the islands of a dump, which records no reasons for them."""
-    inside, total = len(partition.model.of_op), len(partition.graph.ops())
+    inside, total = len(partition.model.island_of), len(partition.graph.ops())
     counts = f"  {inside:,} of {plural(total, 'op')} in {plural(partition.count, 'cluster')}"
     page.row(Span(trace.source.name, "text!"), Span(counts))
     page.heading("clusters")
@@ -190,7 +190,7 @@ def partition_report(
 
 def explain_placement(page: Page, trace: Trace, model: IslandModel, op: Op) -> None:
     """Write an op's island and backend, and why each preferred backend declined it."""
-    island, affinity = model.of_op.get(op.id), model.graph.fact(op, Affinity)
+    island, affinity = model.island_of.get(op.id), model.graph.fact(op, Affinity)
     if island is None or affinity is None:
         return
     name = f"{island.label} ({island.tag})" if island.tag else island.label
@@ -204,7 +204,7 @@ def explain_placement(page: Page, trace: Trace, model: IslandModel, op: Op) -> N
 
 def placement_report(model: IslandModel, op: Op) -> dict[str, Any]:
     """An op's island and backend, and the backends that declined it, as JSON data."""
-    island, declined = model.of_op.get(op.id), declined_reasons(model.graph, op)
+    island, declined = model.island_of.get(op.id), declined_reasons(model.graph, op)
     return {
         "name": op.name,
         "kind": op.kind,
@@ -235,7 +235,7 @@ def explain_separation(
         page.heading("the path")
         rows = []
         for op in _path_ops(separation):
-            island = model.of_op[op.id]
+            island = model.island_of[op.id]
             note = "◄ the cause" if separation.cause and op.id == separation.cause.id else ""
             rows.append([op.name, short_kind(op.kind), island.label, island.backend, note])
         shown = rows if len(rows) <= 24 else [*rows[:16], ["…", "", "", "", ""], *rows[-6:]]

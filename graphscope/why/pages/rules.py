@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from graphscope.base.wording import plural
 from graphscope.describe.json_reports import place_report, reason_report
 from graphscope.describe.ops import format_value
 from graphscope.ir.graph import Graph
-from graphscope.ir.types import plural
 from graphscope.rewrite.matcher import Visit
 from graphscope.rewrite.pattern import ConstPattern, OpPattern
-from graphscope.rewrite.refusals import Everyday
+from graphscope.rewrite.refusals import QuietRefusal
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.why.closest_match import PartialMatch, describe_kinds, describe_op
@@ -24,7 +24,7 @@ def explain_near_misses(page: Page, verdicts: Sequence[RuleVerdict]) -> None:
     one_fired, far = len(missed) < len(verdicts), []
     for verdict in missed:
         mostly_matched = verdict.matched_share > 0.5
-        if verdict.step or (mostly_matched and not isinstance(verdict.reason, Everyday)):
+        if verdict.step or (mostly_matched and not isinstance(verdict.reason, QuietRefusal)):
             explain_verdict(page, verdict)
         elif mostly_matched or not one_fired:
             far.append(verdict)
@@ -60,15 +60,15 @@ def explain_verdict(page: Page, verdict: RuleVerdict) -> None:
 
 def _draw_match_tree(page: Page, match: PartialMatch) -> None:
     """Write a pattern as a tree from its root down, beside what the graph has at each place."""
-    trail = list(match.found.trail)
+    trail = list(match.found.visits)
     if match.missing_consumer is not None:
         trail = [Visit(match.missing_consumer, None, -1, "wrong-op"), *trail]
     rows = []
     for n, visit in enumerate(trail):
         branches = _tree_prefix([each.depth - trail[0].depth for each in trail[n:]])
-        sign = Span("✗", "bad") if visit.fault else Span("✓", "good")
+        sign = Span("✗", "bad") if visit.mismatch else Span("✓", "good")
         wanted = Span(f"{branches}{_describe_wanted(match.graph, visit)}")
-        found = Span(_describe_found(match.graph, visit), "bad" if visit.fault else "soft")
+        found = Span(_describe_found(match.graph, visit), "bad" if visit.mismatch else "soft")
         rows.append([sign, wanted, found])
     page.table(rows, elastic=2)
 
@@ -86,7 +86,7 @@ def _tree_prefix(depths: Sequence[int]) -> str:
 def _describe_wanted(graph: Graph, visit: Visit) -> str:
     """Say what the pattern wants at one place."""
     if isinstance(visit.pattern, OpPattern):
-        return describe_kinds(visit.pattern) if visit.fault else graph.producer(visit.value).kind
+        return describe_kinds(visit.pattern) if visit.mismatch else graph.producer(visit.value).kind
     return f"const {visit.name}" if isinstance(visit.pattern, ConstPattern) else visit.pattern
 
 
@@ -96,7 +96,7 @@ def _describe_found(graph: Graph, visit: Visit) -> str:
         return "missing"
     op, value = graph.producer(visit.value), graph.value(visit.value)
     if isinstance(visit.pattern, OpPattern):
-        return describe_op(op) if visit.fault else op.name
+        return describe_op(op) if visit.mismatch else op.name
     return f"{value.name}  {format_value(graph, value.id)}"
 
 

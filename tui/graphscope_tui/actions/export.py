@@ -19,7 +19,7 @@ def choose_file(ui: UI) -> None:
     """Open a picker of file names and formats, and export this step to the one that is picked."""
     cursor, source = ui.cursor, ui.session.request.source
     view = "ops" if cursor.view == "DOT" else cursor.view
-    near = cursor.subject[1] if cursor.subject and not cursor.scene.whole else None
+    near = cursor.subject[1] if cursor.subject and not cursor.scene.is_whole else None
 
     def write(path: str, around: int | None = None) -> None:
         dialog = PageDialog(ui, f"Export {path}")
@@ -51,7 +51,7 @@ def copy_command(ui: UI) -> None:
     flags = ["--dot" if cursor.view == "DOT" else "--text"]
     if cursor.view in ("islands", "lanes"):
         flags += ["--view", cursor.view]
-    if cursor.subject and (cursor.inspecting or not cursor.scene.whole):
+    if cursor.subject and (cursor.inspecting or not cursor.scene.is_whole):
         flags += ["--around", cursor.subject[1].name]
     reopen = ui.command_line("tui", *at, with_inputs=True)
     dump = ui.command_line("dump", *at, *flags)

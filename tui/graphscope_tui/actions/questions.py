@@ -8,7 +8,7 @@ from functools import partial
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
 from graphscope.session.bookmarks import step_label
-from graphscope.session.breakpoints import find
+from graphscope.session.breakpoints import find_targets
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.dialogs.page import PageDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
@@ -32,7 +32,7 @@ def why(ui: UI, recompiler: Recompiler) -> None:
 def why_menu(ui: UI, recompiler: Recompiler) -> None:
     """Open a picker of every why question that applies to this step and its op."""
     cursor = ui.cursor
-    op, via, trace = cursor.subject and cursor.subject[1], cursor.frame.via, cursor.trace
+    op, via, trace = cursor.subject and cursor.subject[1], cursor.frame.merge_link, cursor.trace
     menu = [PickerItem("so many islands?", "with fixes", partial(_explain_islands, ui, recompiler))]
     if via:
         explain = partial(_explain_separation, ui, via.source, via.target)
@@ -47,7 +47,7 @@ def why_menu(ui: UI, recompiler: Recompiler) -> None:
     def items(text: str) -> Iterator[PickerItem]:
         yield from filter_items(menu, text)
         if op and text and trace.header.backends:
-            for target in find(cursor.index, text):
+            for target in find_targets(cursor.index, text):
                 if target.kind == "op" and target.key != op.id:
                     other = trace.known_ops[target.key]
                     question = f"is {op.name} apart from {other.name}?"

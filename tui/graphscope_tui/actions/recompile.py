@@ -10,10 +10,15 @@ from typing import Any
 
 from textual.app import SuspendNotSupported
 
-from graphscope.base.errors import GraphscopeError, one_line
+from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.ir.decisions import traceback_of
 from graphscope.ir.steps import Step
-from graphscope.request.code_files import Watch, editor_command, file_of, own_files
+from graphscope.request.code_files import (
+    FileWatcher,
+    editor_command,
+    find_source_file,
+    plugin_and_profile_files,
+)
 from graphscope.request.command_line import command_for
 from graphscope.request.sources import Request
 from graphscope.session.questions import Reply
@@ -27,14 +32,14 @@ class Recompiler:
 
     def __init__(self, ui: UI) -> None:
         self._ui = ui
-        self._watch = Watch(own_files(ui.session.request))
+        self._watch = FileWatcher(plugin_and_profile_files(ui.session.request))
         self._done_message = ""
 
     def toggle_veto(self) -> None:
         """Compare this compilation with one that vetoes the current step, or lifts its veto."""
         ui, step, request = self._ui, self._ui.cursor.step, self._ui.session.request
         vetoes = list(request.options.veto)
-        if not request.is_ours:
+        if not request.uses_our_compiler:
             ui.show_status("A veto needs graphscope's own compiler, and the source model.")
         elif step and step.veto in vetoes:
             rest = [each for each in vetoes if each != step.veto]
@@ -52,7 +57,7 @@ class Recompiler:
         `words` are the same changes as command-line flags.
         """
         ui, flags, page = self._ui, shlex.join(words), Page()
-        request = ui.session.request.changed(**changes)
+        request = ui.session.request.with_options(**changes)
         page.command(flags, preposition.lower(), label_width=9)
         page.gap()
         add_link(page, "Step through the new compilation", "switch")
@@ -89,7 +94,7 @@ class Recompiler:
             return ui.show_status("Take a step first.")
         if (place := step.source) is None:
             return ui.show_status("This step is inferred, so its code is not known.")
-        if (path := file_of(ui.session.request, place)) is None:
+        if (path := find_source_file(ui.session.request, place)) is None:
             return ui.show_status(f"Cannot find {place.file}; name it with --plugin.")
         self._watch.add(path)
         failure = ""
@@ -99,9 +104,9 @@ class Recompiler:
                 try:
                     subprocess.run(command, check=False)
                 except OSError as error:  # caught inside, or the screen would not come back
-                    failure = f"{command[0]} does not start ({one_line(error)}); set $EDITOR."
+                    failure = f"{command[0]} does not start ({brief_error(error)}); set $EDITOR."
         except (ValueError, SuspendNotSupported) as error:
-            failure = f"$EDITOR cannot be run ({one_line(error)})."
+            failure = f"$EDITOR cannot be run ({brief_error(error)})."
         ui.show_status(failure)
 
     def poll(self) -> bool:
@@ -120,7 +125,7 @@ class Recompiler:
         except GraphscopeError as error:
             PageDialog(ui, "Keeping the previous recording").open_with(Reply(error=str(error)))
             return False
-        for path in own_files(session.request):
+        for path in plugin_and_profile_files(session.request):
             self._watch.add(path)
         notes = " ".join([self._done_message, *session.recording.warnings])
         ui.show_status(ui.cursor.trace.error or notes)

@@ -8,9 +8,9 @@ from functools import partial
 from itertools import chain
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.wording import plural
 from graphscope.ir.names import short_kind
-from graphscope.ir.types import plural
-from graphscope.session.breakpoints import Target, find, next_number, steps_of, target_of
+from graphscope.session.breakpoints import Target, find_targets, next_number, steps_of, target_of
 from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Picker, PickerItem
 from graphscope_tui.ui import UI
@@ -32,7 +32,7 @@ class Finder:
                 if text.strip().isdigit() or ":" in text:
                     step = ui.cursor.trace.position(text.strip())
                     yield PickerItem(text, f"go to step {step:,}", partial(ui.cursor.go, step))
-            for target in find(ui.cursor.index, text):
+            for target in find_targets(ui.cursor.index, text):
                 yield _target_item(ui, target, partial(self._visit, text, target))
 
         Picker(ui, "Find", items, "an op, a pass, a rule, or a step's number").open()
@@ -44,7 +44,9 @@ class Finder:
         text, target = self._last
         if target.kind in ("rule", "refusal"):
             return self._visit(text, target, direction)
-        matches = [each for each in find(self._ui.cursor.index, text) if each.kind == target.kind]
+        matches = [
+            each for each in find_targets(self._ui.cursor.index, text) if each.kind == target.kind
+        ]
         if not matches:
             return self._ui.show_status(f"Nothing matches {text!r} any more.")
         n = (matches.index(target) + direction) % len(matches) if target in matches else 0
@@ -89,7 +91,7 @@ def list_breakpoints(ui: UI) -> None:
         if not text and (step := cursor.step) and (run := cursor.current_pass):
             first += [target_of(cursor.index, step), Target("pass", run.name)]
             first += [Target("refusal", step.reason.code)] if step.reason else []
-        others = (each for each in find(cursor.index, text) if each not in first)
+        others = (each for each in find_targets(cursor.index, text) if each not in first)
         for target in chain(dict.fromkeys(first), others):
             item = _target_item(ui, target, partial(_toggle_breakpoint, ui, target))
             yield item._replace(lead=Span("● ", "bad") if target in enabled else Span("  "))

@@ -56,7 +56,7 @@ class BackgroundVerifier:
         if first_wrong is not None:
             self._stepper.pause()
             ui.cursor.go(first_wrong)
-            veto = "; ! vetoes it" if session.request.is_ours else ""
+            veto = "; ! vetoes it" if session.request.uses_our_compiler else ""
             ui.show_status(f"This is the first wrong step. V shows the report{veto}.")
         elif session.verdict.passed:
             ui.show_status("The outputs are right. V shows the report.")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from graphscope.ir.names import printable
-from graphscope.text.spans import Line, Span, crop, line_width, shorten, spread
+from graphscope.base.wording import printable
+from graphscope.text.spans import Line, Span, crop, justify, line_width, shorten
 from graphscope_tui.ui import UI, Dialog, Hints
 
 MAX_ITEMS, MAX_ROWS = 200, 14
@@ -64,7 +64,7 @@ class Picker(Dialog):
         for number, item in enumerate(self._items[self._top : self._top + room], start=self._top):
             note = [Span(shorten(printable(item.note), width * 3 // 5), "wire")]
             left = width - line_width([*note, item.lead]) - 3
-            line = spread([item.lead, Span(shorten(printable(item.text), left))], note, width - 2)
+            line = justify([item.lead, Span(shorten(printable(item.text), left))], note, width - 2)
             if number == self._chosen:
                 line = [span._replace(tint="cursor") for span in crop(line, 0, width - 2)]
             rows.append([Span("► " if number == self._chosen else "  ", "accent"), *line])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from graphscope.describe.ops import writer_name
-from graphscope.ir.names import printable, short_kind
+from graphscope.base.wording import printable
+from graphscope.describe.ops import value_label
+from graphscope.ir.names import short_kind
 from graphscope.session.bookmarks import step_label
 from graphscope.session.questions import Reply
 from graphscope.text.spans import Line, Span, shorten
@@ -73,7 +74,7 @@ class ValuesDialog(PageDialog):
         at = step_label(cursor.trace, position)
         self.title = f"Values of {short_kind(op.kind)} {op.name}, at {at}"
         results = [f"result {graph.value(v).name}" for v in op.outputs if v is not None]
-        operands = [f"operand {n}, {writer_name(graph, v)}" for n, v in enumerate(op.inputs) if v]
+        operands = [f"operand {n}, {value_label(graph, v)}" for n, v in enumerate(op.inputs) if v]
         self._tensor_names = list(map(printable, results + operands))
         self._tensor %= len(self._tensor_names) or 1
         what = {"port": self._tensor, "plane": self._plane, "errors": self._show_difference}

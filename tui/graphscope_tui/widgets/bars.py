@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from textual import events
 
-from graphscope.ir.names import printable
-from graphscope.ir.types import plural
+from graphscope.base.wording import plural, printable
 from graphscope.session.breakpoints import first_in_range
-from graphscope.text.spans import Line, Span, line_width, shorten, spread
+from graphscope.text.spans import Line, Span, justify, line_width, shorten
 from graphscope.trace.query import step_noun
 from graphscope_tui.actions.stepping import Stepper
 from graphscope_tui.appearance import spinner
@@ -37,7 +36,7 @@ class HeaderBar(LineWidget):
         between = Span("  ›  " if self.size.width >= WIDE_FROM else " › ", "wire")
         left += [span for crumb in crumbs for span in (between, crumb)][1:]
         size = f"{shorten(self._graph_size(), _COUNT_CELLS - 2)} ".rjust(_COUNT_CELLS)
-        return [spread(left, [*self._timeline(), Span(size, "soft")], self.size.width)]
+        return [justify(left, [*self._timeline(), Span(size, "soft")], self.size.width)]
 
     def click(self, x: int, y: int, *, double: bool) -> None:
         """Seek to the clicked cell of the timeline, or to the first refusal in it."""
@@ -66,7 +65,7 @@ class HeaderBar(LineWidget):
         index, position = self.cursor.index, self.cursor.position
         if islands := len(self.cursor.frame.model.islands):
             return plural(islands, "island")
-        was, now = index.size(max(0, position - 1)), index.size(position)
+        was, now = index.op_count(max(0, position - 1)), index.op_count(position)
         return f"{was} → {now} ops" if was != now and was < 10_000 else plural(now, "op")
 
     def _timeline(self) -> Line:
@@ -106,8 +105,8 @@ class FooterBar(LineWidget):
             return [fit_hints(ui.dialog.hints(), width)]
         if ui.status:
             status = Span(f" {printable(ui.status)}", "changed")
-            return [spread([status], right if activity else [], width)]
-        return [spread(fit_hints(self._key_hints(), width - line_width(right) - 1), right, width)]
+            return [justify([status], right if activity else [], width)]
+        return [justify(fit_hints(self._key_hints(), width - line_width(right) - 1), right, width)]
 
     def click(self, x: int, y: int, *, double: bool) -> None:
         """Press the key whose hint was clicked."""
@@ -132,6 +131,6 @@ class FooterBar(LineWidget):
             return [*own, ("m", "break"), ("esc", "back"), ("j/k", "step"), ("^p", "all actions")]
         pairs = [("j/k", "step"), ("J/K", "pass"), ("x", "refusal"), ("w", "why")]
         pairs += [("c/C", "continue")] * bool(cursor.breakpoints.targets)
-        pairs += [("b", "before/after")] * (cursor.frame.diff.rewrites and cursor.view == "ops")
+        pairs += [("b", "before/after")] * (cursor.frame.diff.changes_ops and cursor.view == "ops")
         pairs += [("v", "view"), ("/", "find"), *[("!", "veto")] * bool(step and step.veto)]
         return [*pairs, ("V", "verify"), ("←↓↑→", "select"), ("^p", "all actions")]

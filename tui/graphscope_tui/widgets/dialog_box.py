@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphscope.ir.names import printable
+from graphscope.base.wording import printable
 from graphscope.text.spans import Line, Span, shorten
 from graphscope_tui.ui import DIALOG_WIDTH
 from graphscope_tui.widgets.base import Pane

@@ -157,7 +157,7 @@ class GraphPane(Pane):
 
     def _scroll_position(self) -> tuple[int, int]:
         """The scroll bar's offset and total, for the whole graph even if only a part is drawn."""
-        drawing, places = self.drawing, self.cursor.index.places
+        drawing, places = self.drawing, self.cursor.index.locations
         if not self._is_windowed() or drawing.height <= self.inner_size.height:
             return self.camera.y, drawing.height
         middle = LEVEL_ROWS * places.depths.get(self._central_box() or 0, 0)
@@ -166,7 +166,7 @@ class GraphPane(Pane):
 
     def _is_windowed(self) -> bool:
         """Whether the drawing holds only a part of a large graph."""
-        return not isinstance(self.drawing, DotText) and not self.drawing.scene.whole
+        return not isinstance(self.drawing, DotText) and not self.drawing.scene.is_whole
 
     def _clamp_camera(self) -> None:
         """Keep the camera within the drawing."""

@@ -24,7 +24,7 @@ _LEGENDS = {
 def graph_title(cursor: Cursor, heading: Span, width: int) -> Line:
     """The pane's heading and view tabs, with a rewrite's before/after tabs as far as they fit."""
     line = [heading, _RULE, *_tabs(VIEWS, cursor.view)]
-    if cursor.view == "ops" and cursor.frame.diff.rewrites:
+    if cursor.view == "ops" and cursor.frame.diff.changes_ops:
         for sides in (_tabs(SIDES, cursor.side), _tabs([cursor.side], cursor.side)):
             if line_width([*line, _RULE, *sides]) <= width - _BORDER_CELLS:
                 return [*line, _RULE, *sides]
@@ -72,14 +72,14 @@ def _box_legend(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
         entries.append([Span("━ ✗", "bad"), Span(" failed" if failed else " refused", "wire")])
     entries += [entry for mark, entry in _LEGENDS.items() if mark in marks]
     notes = []
-    if not scene.whole:
-        notes.append(f"part of {cursor.index.size(cursor.position, cursor.body):,} ops")
+    if not scene.is_whole:
+        notes.append(f"part of {cursor.index.op_count(cursor.position, cursor.body):,} ops")
     if cursor.view == "islands" and not cursor.frame.model.islands:
         notes.append("no islands before assign-backends")
     if cursor.view == "ops":
         if scene.main_backend and all(box.backend for box in boxes if box.role == "op"):
             notes.append(f"unmarked ops: {scene.main_backend}")
-        if any(box.tucked for box in boxes):
+        if any(box.hidden_inputs for box in boxes):
             notes.append("◆ weights still to fold")
         if isinstance(drawing, Picture) and drawing.names and any(box.constants for box in boxes):
             notes.append("◇ constants")

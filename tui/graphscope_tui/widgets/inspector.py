@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import bisect
 
-from graphscope.describe.ops import explain_island, explain_op, explain_start, list_ops
+from graphscope.base.wording import printable
+from graphscope.describe.ops import explain_island, explain_loaded_model, explain_op, list_ops
 from graphscope.describe.steps import explain_step
 from graphscope.ir.graph import Graph
-from graphscope.ir.names import printable
 from graphscope.ir.records import Op
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span, shorten
 from graphscope.text.terminal import COMPACT_BELOW, TerminalText
-from graphscope.trace.lineage.descent import life_of
+from graphscope.trace.lineage.descent import steps_about_op
 from graphscope.why.pages.history import list_steps
 from graphscope_tui.pager import Pager
 from graphscope_tui.widgets.base import Pane
@@ -107,20 +107,22 @@ class InspectorPane(Pane):
         key = self.cursor, page.compact
         if self._start_page is None or self._start_page[0] != key:  # cached: it reads every op
             self._start_page = key, Page(LIST_LIMIT, compact=page.compact)
-            explain_start(self._start_page[1], self.cursor.trace, self.cursor.frame.graph)
+            explain_loaded_model(self._start_page[1], self.cursor.trace, self.cursor.frame.graph)
         page.blocks += self._start_page[1].blocks
 
     def _describe_op(self, page: Page, graph: Graph, op: Op) -> None:
         """Add an op and its history to a page; in the islands view, its island instead."""
         cursor, trace, frame = self.cursor, self.cursor.trace, self.cursor.frame
-        island = frame.model.of_op.get(op.id)
+        island = frame.model.island_of.get(op.id)
         if cursor.view == "islands" and island:
             explain_island(page, trace, frame, island)
             page.heading("ops (enter opens)")
             list_ops(page, island.ops)
             return
         explain_op(page, trace, frame, graph, op)
-        history = [number for number in life_of(cursor.index, op.id) if number <= cursor.last]
+        history = [
+            number for number in steps_about_op(cursor.index, op.id) if number <= cursor.last
+        ]
         half = LIST_LIMIT // 2
         first = max(0, min(bisect.bisect(history, cursor.position), len(history) - half) - half)
         if history:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from graphscope.ir.names import printable
+from graphscope.base.wording import printable
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span, line_width
 from graphscope.text.terminal import TerminalText

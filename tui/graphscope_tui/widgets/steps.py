@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from graphscope.describe.summary import OUTCOME_SIGNS, Summary
-from graphscope.ir.names import printable
+from graphscope.base.wording import plural, printable
+from graphscope.describe.summary import OUTCOME_SIGNS, StepSummary
 from graphscope.ir.steps import Step
-from graphscope.ir.types import plural
 from graphscope.session.breakpoints import first_in_range
-from graphscope.text.spans import Line, Span, line_width, shorten, spread
+from graphscope.text.spans import Line, Span, justify, line_width, shorten
 from graphscope.text.terminal import COMPACT_BELOW
 from graphscope.trace.query import step_noun
 from graphscope.trace.sections import PassRun
 from graphscope_tui.widgets.base import WHEEL_ROWS, Pane
 
 _Row = tuple[Line, int | None]  # and the step that it leads to; for a pass, minus its last step
-_HIDDEN = Summary("?", "", [])
+_HIDDEN = StepSummary("?", "", [])
 
 
 class StepsPane(Pane):
@@ -95,7 +94,7 @@ class StepsPane(Pane):
         stop = first_in_range(cursor.breakpoints.stops, run.offset + 1, run.end + 1)
         return self._format_row([marker, name], result, False, stops=bool(stop))
 
-    def _step_row(self, run: PassRun, step: Step, summary: Summary, column: int) -> Line:
+    def _step_row(self, run: PassRun, step: Step, summary: StepSummary, column: int) -> Line:
         """Format a step's number, outcome and summary, with its action padded to `column`."""
         current, width = step.number == self.cursor.position, self.inner_size.width - 1
         digits = max(2, len(str(len(run.steps))))
@@ -118,6 +117,6 @@ class StepsPane(Pane):
     def _format_row(self, left: Line, right: Line, current: bool, *, stops: bool) -> Line:
         """Join a row's two parts, tinted if `current`, with a breakpoint dot if `stops`."""
         gap = [Span(" ")] * bool(self.ui.session.verdict)
-        line = spread(left, [*right, *gap], self.inner_size.width - 1)
+        line = justify(left, [*right, *gap], self.inner_size.width - 1)
         tinted = (span._replace(tint="cursor") if current else span for span in line)
         return [Span("●" if stops else " ", "bad"), *tinted]

@@ -34,7 +34,7 @@ def has_bounded_results(op: Op, results: Sequence[Type]) -> bool:
     return known or op.qualified_kind in _SELECTING or op.kind.startswith("Reduce")
 
 
-def effort(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> int:
+def estimate_work(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> int:
     """Estimate the work of running the op on `data`, which holds its operands by position."""
     sizes = [array.size for array in data.values()]
     out_size = max((math.prod(static_shape(type_.shape) or ()) for type_ in results), default=1)

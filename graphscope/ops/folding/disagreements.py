@@ -12,7 +12,7 @@ from graphscope.ir.types import Array, Type
 _ORDERING = ("ArgMax", "ArgMin", "MaxPool", "ReduceMax", "ReduceMin", "TopK")
 
 
-def dispute(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> str | None:
+def runtime_disagreement(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> str | None:
     """What runtimes disagree on when they run this op, or None if nothing is known.
 
     `data` holds the operands, by position.
@@ -27,12 +27,12 @@ def dispute(op: Op, data: Mapping[int, Array], results: Sequence[Type]) -> str |
         return "the mask of a Dropout outside training"
     if op.kind in _ORDERING and 0 in data and data[0].dtype.kind == "f" and np.isnan(data[0]).any():
         return "how they order NaN"
-    if op.kind == "Slice" and slices_back_to_the_maximum(data):
+    if op.kind == "Slice" and is_backward_slice_to_max(data):
         return "a backward Slice that ends at the largest integer"
     return None
 
 
-def slices_back_to_the_maximum(data: Mapping[int, Array]) -> bool:
+def is_backward_slice_to_max(data: Mapping[int, Array]) -> bool:
     """Whether a Slice's operands have a negative step that ends at the largest integer.
 
     ONNX says that this takes nothing, and ONNX Runtime takes everything.
