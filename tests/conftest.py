@@ -7,7 +7,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["GRAPHSCOPE_TRACEBACK"] = "1"  # so that a crash cannot pass for a refusal
 
-# `make test` puts a newer PoCL here if PyPI's does not know this CPU.
+# `make test-all` puts a newer PoCL here if PyPI's does not know this CPU.
 if (icd := Path(sys.prefix, "pocl/etc/OpenCL/vendors/pocl.icd")).exists():
     os.environ.setdefault("OCL_ICD_VENDORS", icd.read_text().strip())
 

@@ -43,7 +43,7 @@ class PassRunner:
     def run(self, pass_: GraphPass) -> None:
         """Run one pass. If it fails, raise a CompileError that names it."""
         size = sum(1 + len(op.inputs) for op in self.graph.store.ops.values())
-        limit = stall_limit(size) if pass_.watched else 0
+        limit = stall_limit(size) if pass_.runs_plugin_code else 0
         for observer in self.observers:
             observer.begin_pass(pass_)
         self.steps, self.budget = 0, 1000 + 10 * size if pass_.budgeted else math.inf
@@ -92,7 +92,7 @@ class PassRunner:
                 pass_.function(self.editor)
             if self.steps:
                 check_acyclic(self.graph)
-                if pass_.watched and self.graph.store.islands:
+                if pass_.runs_plugin_code and self.graph.store.islands:
                     IslandModel(self.graph).in_execution_order()
         except FAILURES as error:
             self.editor.record_failure(pass_.name, (), error, pass_.source)
@@ -103,5 +103,9 @@ class PassRunner:
         """Write the error message for a failed pass."""
         step = self.recent[-1]
         within = f" in {step.name}" if step.outcome == "failed" and step.name != pass_.name else ""
-        why = describe_plugin_error(error, step.source) if pass_.watched else describe_error(error)
+        why = (
+            describe_plugin_error(error, step.source)
+            if pass_.runs_plugin_code
+            else describe_error(error)
+        )
         return f"{self.graph.source.name}: pass {pass_.name} failed{within}: {why}."

@@ -70,7 +70,7 @@ def plan(options: Options) -> Pipeline:
     offered, place = _resolve_backends(options, known_backends(plugins), _custom_kernels(plugins))
     backends = list({each.name: each for each in (*offered, *place.values())}.values())
     plugin_rules = [rule for each in plugins for rule in each.rules]
-    plugin_passes = [replace(p, watched=True) for each in plugins for p in each.passes]
+    plugin_passes = [replace(p, runs_plugin_code=True) for each in plugins for p in each.passes]
     # A plugin's rules are tried first, or a built-in one could take their match away.
     rules = sorted(_override(RULES, plugin_rules, "rule"), key=lambda r: r not in plugin_rules)
     off = {*options.disable, *([] if options.freeze else [freeze.name])}
@@ -80,8 +80,10 @@ def plan(options: Options) -> Pipeline:
         freeze,
         infer_shapes,
         *simplify,
-        replace(apply, watched=bool(plugin_rules)),
-        replace(assign_backends(offered, place, options.islands), watched=bool(plugin_backends)),
+        replace(apply, runs_plugin_code=bool(plugin_rules)),
+        replace(
+            assign_backends(offered, place, options.islands), runs_plugin_code=bool(plugin_backends)
+        ),
         fuse_islands(backends, STRATEGIES[options.fusion]),
         *device_passes(backends),
     ]
@@ -155,7 +157,9 @@ def _backend_passes(backend: Backend, off: set[str]) -> Iterator[GraphPass]:
         rules = [each for each in backend.rules if each.name not in off]
         passes.append(rules_pass(f"lower-{backend.name}", "lower", doc, rules))
     for each in passes:
-        yield replace(each, backend=backend.name, watched=not isinstance(backend, BuiltInBackend))
+        yield replace(
+            each, backend=backend.name, runs_plugin_code=not isinstance(backend, BuiltInBackend)
+        )
 
 
 def _override(builtin: Sequence[_Named], own: Sequence[_Named], what: str) -> list[_Named]:

@@ -110,15 +110,15 @@ class Match:
 
 
 def match_pattern(
-    graph: Graph, pattern: Pattern, root: Op, *, patient: bool = False
+    graph: Graph, pattern: Pattern, root: Op, *, past_mismatches: bool = False
 ) -> Iterator[Bindings]:
     """Yield each way in which a pattern's ops match at `root`.
 
     A result may still have mismatches: operands that are not constant, or one name bound to two
-    values. With `patient`, the search also goes on past ops of the wrong kind, to explain them.
+    values. With `past_mismatches`, it also goes on past ops of the wrong kind, to explain them.
     """
     if root.outputs and root.outputs[0] is not None:
-        matcher = _PatternMatcher(graph, patient)
+        matcher = _PatternMatcher(graph, past_mismatches)
         yield from matcher.match_value(pattern, root.outputs[0], 0, Bindings({}, (), (), ()))
 
 
@@ -126,7 +126,7 @@ class _PatternMatcher(NamedTuple):
     """A backtracking search for the matches of a pattern."""
 
     graph: Graph
-    patient: bool
+    past_mismatches: bool
 
     def match_value(
         self, pattern: Pattern, value: int | None, depth: int, found: Bindings
@@ -145,17 +145,17 @@ class _PatternMatcher(NamedTuple):
         name = pattern if isinstance(pattern, str) else pattern.name
         bound = None if name is None else found.values.get(name)
         if value is None:
-            if self.patient:
+            if self.past_mismatches:
                 yield found.plus(Visit(pattern, value, depth, "wrong-operands"))
         elif bound is not None and bound != value:
-            if self.patient or not found.mismatches:
+            if self.past_mismatches or not found.mismatches:
                 yield found.plus(Visit(pattern, value, depth, "different-values"))
         elif bound is not None and any(visit.pattern is pattern for visit in found.visits):
             yield found.plus(Visit(str(name), value, depth))  # a shared part is matched once
         elif isinstance(pattern, OpPattern):
             yield from self.match_op(pattern, value, depth, found)
         elif isinstance(pattern, ConstPattern) and self.graph.constant(value) is None:
-            if self.patient or not found.distance[0]:
+            if self.past_mismatches or not found.distance[0]:
                 yield found.plus(Visit(pattern, value, depth, "not-constant"))
         else:
             yield found.plus(Visit(pattern, value, depth))
@@ -172,7 +172,7 @@ class _PatternMatcher(NamedTuple):
         elif any(extra is not None for extra in op.operands[count:]):
             fault = "wrong-operands"
         if fault:
-            if self.patient:
+            if self.past_mismatches:
                 yield found.plus(Visit(pattern, value, depth, fault))
             return
         operands = (*op.operands, *[None] * count)[:count]

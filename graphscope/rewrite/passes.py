@@ -27,7 +27,7 @@ class GraphPass:
     source: CodeLocation | None
     backend: str | None = None  # if it is a backend's, and so may edit only that one's ops
     budgeted: bool = True  # in steps
-    watched: bool = False  # it runs a plugin's code, which may never return
+    runs_plugin_code: bool = False  # it runs a plugin's code, which may never return
 
 
 def graph_pass(name: str, *, stage: str) -> Callable[[Callable[[Editor], None]], GraphPass]:

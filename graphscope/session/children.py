@@ -13,7 +13,7 @@ from graphscope.request.sources import Request
 
 
 def start_child(module: str, request: Request) -> ChildProcess:
-    """Start a child that runs the `main` of a module, which gets `request` by calling `receive_request`."""
+    """Start a child that runs a module's `main`, which gets `request` from `receive_request`."""
     child = ChildProcess(f"from {module} import main; main()")
     job = {field.name: getattr(request, field.name) for field in fields(request)}
     job["options"] = {f.name: getattr(request.options, f.name) for f in fields(Options)}

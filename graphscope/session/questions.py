@@ -47,7 +47,7 @@ class AnswerPool:
         self._lock = threading.Lock()
 
     def ask(self, method: str, **arguments: Any) -> Question:
-        """Have a child call a method of `answers.QuestionHandler`, and return without waiting for it."""
+        """Have a child call a method of `answers.QuestionHandler`, without waiting for it."""
         with self._lock:
             if not self._idle:
                 self._idle.append(start_child("graphscope.session.answers", self._request))

@@ -10,7 +10,6 @@ from typing import Protocol
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
-from graphscope.trace.lineage.history import provenance_at
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_ids
 from graphscope.verify.case import ReproCase
@@ -68,7 +67,7 @@ class Suspect(Protocol):
 
 def source_ops(trace: Trace, step: Step) -> list[Op]:
     """Return the ops of the source model from which the step's ops derive."""
-    provenance = provenance_at(trace, step.number)
+    provenance = trace.lineage.provenance
     subjects = [trace.known_ops[key] for key in subject_ids(step) if key in trace.known_ops]
     if not any(op.computes for op in subjects):  # an output was given another value
         before = trace.at(step.number - 1)

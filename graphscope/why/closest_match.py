@@ -98,7 +98,7 @@ def _matches_around(flow: Dataflow, pattern: Pattern, op: Op) -> Iterator[Partia
     roots = [op, *islice(flow.descendants(op.id, depth(pattern) - 1), _MAX_ROOTS - 1)]
     for part, consumer, around in _subpatterns(pattern):
         for root in (root for root in roots if standard_kind(root) in part.kinds):
-            for found in match_pattern(flow.graph, part, root, patient=True):
+            for found in match_pattern(flow.graph, part, root, past_mismatches=True):
                 wrong = [visit for visit in found.mismatches if visit.mismatch == "wrong-op"]
                 holds_op = any(each.id == op.id for each in found.ops)
                 if holds_op or (found.ops and any(visit.value in op.outputs for visit in wrong)):

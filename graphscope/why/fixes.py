@@ -107,7 +107,9 @@ class _FixTrials:
         backends = options.backends if candidate.recompiles else self._caching
         pipeline = plan(replace(options, backends=backends))
         # Our own lowering stays inside islands, so it cannot change their number.
-        passes = [each for each in pipeline.passes if each.stage != "lower" or each.watched]
+        passes = [
+            each for each in pipeline.passes if each.stage != "lower" or each.runs_plugin_code
+        ]
         graph, provenance = self._first, None
         if not candidate.recompiles:
             passes = [each for each in passes if each.stage not in _EARLY_STAGES]

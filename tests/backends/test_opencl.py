@@ -15,6 +15,8 @@ from backends.opencl_checks import OWN, agrees, of_any_size, refusals_of, typed
 from graphscope.backends.opencl import OPENCL
 from support import assert_outputs, floats, model, oracle, public_folder
 
+pytestmark = pytest.mark.slow
+
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-20, -3, 0.5, 3, 100, -100, 3e38, -3e38])
 
 

@@ -12,6 +12,8 @@ from graphscope.backends.opencl import require_working_driver, trial
 from graphscope.backends.opencl.driver import choose_device
 from support import command, floats, model
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_run_prints_nothing_of_the_driver_and_leaves_no_files(driver, tmp_path):
     onnx.save(model("g (float[2] x) => (float[2] y) { y = Relu(x) }"), tmp_path / "m.onnx")

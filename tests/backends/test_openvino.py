@@ -15,6 +15,8 @@ from graphscope.backends import openvino
 from graphscope.backends.openvino import OPENVINO
 from support import DATA, assert_outputs, command, floats, model, oracle, public_folder
 
+pytestmark = pytest.mark.slow
+
 
 def ints(*values):
     return np.array(values, np.int64)

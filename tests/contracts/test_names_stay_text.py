@@ -42,7 +42,7 @@ def hostile(request, tmp_path):
 
 def test_in_every_verb(hostile, cli, tmp_path):
     first, second = f"n0{HOSTILE}", f"n2{HOSTILE}"
-    shown = ""
+    shown, is_unknown_op = "", onnx.load(hostile).graph.node[2].domain == HOSTILE
     for verb, *words in [
         ["log"], ["why"], ["why", second], ["why", first, second], ["why", "n2"],
         ["why", first, "--rule", "conv-bn"], ["dump"], ["dump", "--view", "lanes"],
@@ -51,7 +51,9 @@ def test_in_every_verb(hostile, cli, tmp_path):
         ["dump", "--each", "step", "-o", "steps"],
     ]:  # fmt: skip
         result = cli(verb, hostile, *words, "--backend", "npu")
-        assert result.code in (0, 2) and not CONTROL.search(result.out + result.err), (verb, words)
+        cannot_run = is_unknown_op and verb in ("run", "verify")
+        assert result.code == (2 if cannot_run or words == ["n2"] else 0), (verb, words, result.err)
+        assert not CONTROL.search(result.out + result.err), (verb, words)
         shown += result.out
     assert r"\x1b]0;x\x07" in shown
     assert {path.name for path in tmp_path.iterdir()} <= {hostile.name, "t", "t.weights", "steps"}

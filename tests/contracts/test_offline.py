@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = """
 list ops
 dump sample:diamond --svg -o m.svg

@@ -38,6 +38,7 @@ def test_replay_gives_the_fingerprint_stored_at_each_pass_end(source, cli, tmp_p
     assert len(set(stored)) > 1
 
 
+@pytest.mark.slow
 def test_traces_and_dot_do_not_depend_on_the_hash_seed(tmp_path):
     code = """from graphscope.cli.app import app
 from graphscope_samples import SAMPLES
@@ -54,6 +55,7 @@ for name in SAMPLES:
     assert len(results) == 1 and results.pop().count(b"digraph") == len(SAMPLES)
 
 
+@pytest.mark.slow
 def test_the_dot_that_the_tui_shows_is_what_dump_writes(source, cli):
     recording = Recording(Request(source))
     recording.wait()

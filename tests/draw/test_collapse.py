@@ -36,7 +36,7 @@ def test_wires_of_one_value_are_joined_and_keep_the_highest_mark():
 
 def test_a_stub_stays_only_if_it_shows_a_wire_between_groups():
     scene = scene_of("Exp Neg", [])
-    scene.boxes |= {key: Box(key, "stub", "…", "n9", far=9) for key in (-1, -2)}
+    scene.boxes |= {key: Box(key, "stub", "…", "n9", far_op=9) for key in (-1, -2)}
     scene.wires = [Wire(90, -1, 1), Wire(90, -2, 2)]
     collapsed = collapse(scene, {1: "a", 9: "a", 2: "b"}.get)
     assert edges_of(collapsed) == [(90, -2, 2)]

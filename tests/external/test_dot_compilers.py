@@ -9,6 +9,8 @@ import pytest
 from graphscope.request.sources import Request
 from graphscope.trace.model import Trace
 
+pytestmark = pytest.mark.slow
+
 HEAD = '<ir_version: 8, opset_import: ["": 17]> g (float[1,1,4,4] x) => (float[1,1,4,4] y)'
 
 

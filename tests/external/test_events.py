@@ -128,4 +128,4 @@ def test_events_that_nobody_read_are_not_taken_for_the_next_reply(record):
     record(*ASSIGNED)
     with CompilerProcess("stand-in") as process:
         assert next(process.events(Path("m.onnx"))) == ASSIGNED[0]
-        assert process.ask("switches", None) == {}
+        assert process.call("switches", None) == {}

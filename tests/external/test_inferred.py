@@ -42,8 +42,8 @@ def test_renamed_snapshots_of_our_passes_replay_to_the_same_graph(recipe):
         ends = sorted({0, *(run.end for run in ours.passes if run.stage == "simplify")})
         inferred = TraceBuilder(scrambled(ours.at(0), -1), TraceHeader({}, {}, {}))
         for end in ends:
-            inferred.add(f"pass{end}", scrambled(ours.at(end), end))
-            assert not inferred.add("again", scrambled(ours.at(end), end + 1000))
+            inferred.add_snapshot(f"pass{end}", scrambled(ours.at(end), end))
+            assert not inferred.add_snapshot("again", scrambled(ours.at(end), end + 1000))
         trace = inferred.finish()
         for step in trace.steps:
             check_graph(trace.at(step.number))
@@ -74,6 +74,6 @@ def test_a_fold_that_keeps_the_name_of_the_first_result_is_one_step():
     inferred = TraceBuilder(
         parse(text % (2, "s = Add(m, m)  y = Relu(s)")), TraceHeader({}, {}, {})
     )
-    inferred.add("fold", parse(text % (4, "y = Relu(m)")))
+    inferred.add_snapshot("fold", parse(text % (4, "y = Relu(m)")))
     trace = inferred.finish()
     assert [[trace.known_ops[key].kind for key in s.about] for s in trace.steps] == [["Mul", "Add"]]

@@ -11,6 +11,8 @@ from graphscope.base.errors import GraphscopeWarning
 from graphscope.external.adapters import COMPILERS
 from support import DATA, REPO, floats, model
 
+pytestmark = pytest.mark.slow
+
 WITH = ["sample:resnet", "--with", "onnxruntime"]
 
 

@@ -11,7 +11,10 @@ from formats.openvino_files import Legacy, f, i
 from graphscope.base.errors import CompileError
 from support import DATA
 
-pytestmark = pytest.mark.filterwarnings("ignore::graphscope.base.errors.GraphscopeWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::graphscope.base.errors.GraphscopeWarning"),
+]
 
 
 def recorded(model, weights):

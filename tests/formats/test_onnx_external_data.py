@@ -187,7 +187,7 @@ def test_a_failed_save_leaves_both_earlier_files(path, tmp_path, cause, monkeypa
         (tmp_path / "out.onnx").write_bytes(b"earlier model")
         write(path, offset=1)
     else:
-        monkeypatch.setattr(onnx_writer, "whole_file", full_for_models(onnx_writer.atomic_write))
+        monkeypatch.setattr(onnx_writer, "atomic_write", full_for_models(onnx_writer.atomic_write))
     before = contents(tmp_path)
     with pytest.raises(gs.GraphscopeError, match=cause):
         gs.save(gs.load(path), tmp_path / "out.onnx")

@@ -23,7 +23,10 @@ from formats.openvino_files import (
 )
 from support import assert_outputs
 
-pytestmark = pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning"),
+]
 
 IMAGE, CUBE, ROWS = f(2, 4, 7, 6), f(3, 4, 5), f(3, 5)
 WHOLE = i(7, -7, 7, -7, 0, 6, dtype="i"), i(2, 2, -2, -2, 3, 3, dtype="i")

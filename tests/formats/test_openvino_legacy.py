@@ -20,7 +20,10 @@ from formats.openvino_files import (
     window,
 )
 
-pytestmark = pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::graphscope.base.errors.GraphscopeWarning"),
+]
 
 IMAGE, CUBE, ROWS = f(2, 4, 7, 6), f(3, 4, 5), f(3, 5)
 F32 = np.float32

@@ -9,6 +9,8 @@ from ops.draw import Draw
 from ops.op_calls import MAKERS
 from support import oracle
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 40
 TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-6}
 

@@ -37,6 +37,7 @@ def test_outputs(folder, options):
 
 @every_case
 @pytest.mark.parametrize("backend", ["onnxruntime", "numpy"])
+@pytest.mark.slow
 def test_the_exported_model_is_valid_and_right(folder, backend, cli):
     written = cli("dump", folder / "model.onnx", "--onnx", "--backend", backend)
     proto = onnx.load_from_string(written.data)

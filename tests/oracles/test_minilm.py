@@ -11,6 +11,8 @@ from huggingface_hub import hf_hub_download
 import graphscope as gs
 from support import assert_outputs, oracle
 
+pytestmark = pytest.mark.slow
+
 
 def fetch():
     try:

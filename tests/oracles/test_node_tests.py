@@ -11,6 +11,8 @@ import pytest
 
 import graphscope as gs
 
+pytestmark = pytest.mark.slow
+
 FAILURES = Path(__file__).with_name("node_test_failures.toml")
 
 

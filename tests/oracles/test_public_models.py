@@ -26,6 +26,7 @@ def case(name):
     ids=["default", "npu", "numpy", "frozen"],
 )
 @pytest.mark.parametrize("name", PUBLIC_ONNX)
+@pytest.mark.slow
 def test_gives_the_expected_outputs(name, options):
     path, runs, tolerance = case(name)
     program = gs.compile(gs.load(path), **options)

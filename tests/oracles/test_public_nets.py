@@ -11,6 +11,8 @@ import graphscope as gs
 from support import assert_outputs, caffemodel, detections, public_folder
 from tui_driver import opened
 
+pytestmark = pytest.mark.slow
+
 SEEDED = """cifar10-full-v1 faster-rcnn-zf googlenet lenet-v1 mobilenet-ssd mobilenet-ssd-merged
 rfcn-resnet50 squeezenet-v1.1 vgg-ssd300""".split()
 TRAINED = """caffe/mtcnn-onet caffe/mtcnn-pnet caffe/samplenet caffe/wechat-qr-detect

@@ -21,6 +21,8 @@ from graphscope.rewrite.rules import Rule
 from passes.random_graphs import RECIPES, random_model
 from support import oracle
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("GRAPHSCOPE_TEST_SEEDS", 150)))
 MUST_FIRE = {
     "conv_affine": "conv-bn conv-mul conv-add",

@@ -73,6 +73,7 @@ def look_as_the_tui_does(trace, step):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.slow
 def test_a_mutated_trace_gives_a_result_or_a_sentence(name, cli, tmp_path):
     clean, codes = json.dumps(lines_of(name, tmp_path)), set()
     for seed in range(ROUNDS):

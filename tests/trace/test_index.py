@@ -32,8 +32,8 @@ def islands_of(model):
             each.backend,
             len(each.ops),
             [op.id for op in each.ops],
-            model.reads(each),
-            model.writes(each),
+            model.inputs_of(each),
+            model.outputs_of(each),
         )
         for key, each in model.islands.items()
     }
@@ -59,7 +59,7 @@ def assert_same_as_a_replay(trace):
         assert {
             name: dict(rows) for name, rows in frame.graph.store.tables.items()
         } == real.store.tables
-        assert frame.graph.ops() == real.ops() and index.size(position) == len(real.ops())
+        assert frame.graph.ops() == real.ops() and index.op_count(position) == len(real.ops())
         for value in real.store.values:
             assert frame.graph.readers(value) == real.readers(value)
             assert frame.graph.producer(value) == real.producer(value)

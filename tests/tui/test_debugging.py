@@ -109,7 +109,7 @@ async def test_the_palette_runs_any_action(inception):
 async def test_why_ranks_fixes_and_one_can_be_tried_kept_and_undone(size):
     async with opened("sample:inception", "fuse-islands:2", size) as tui:
         await tui.press("w")
-        assert "support MaxPool on npu: 6 islands become 4" in await tui.settled()
+        assert "support MaxPool on npu: 6 islands → 4" in await tui.settled()
         await tui.press("enter")
         rows = [row.split() for row in (await tui.settled()).replace("│", " ").splitlines()]
         assert any(row[i : i + 4] == ["islands", "6", "4", "-2"] for row in rows for i in range(9))
@@ -234,7 +234,7 @@ async def test_saving_a_plugin_records_again_and_keeps_the_place(tmp_path):
 async def test_an_external_compilers_steps_arrive_and_can_be_questioned():
     from graphscope.session.recording import Recording
 
-    async with opened(Recording(request("sample:resnet", "onnxruntime")).opened()) as tui:
+    async with opened(Recording(request("sample:resnet", "onnxruntime")).wait_until_open()) as tui:
         await tui.settled()
         assert "A veto needs graphscope's own compiler" in await tui.press("j", "!")
         await tui.press("i")

@@ -135,7 +135,7 @@ def paused_recording(tmp_path):
         f"    while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.02)\n"
         "plugin = gs.Plugin(api=1, passes=[wait])\n"
     )
-    return Recording(request("sample:inception", plugins=[tmp_path / "slow.py"])).opened()
+    return Recording(request("sample:inception", plugins=[tmp_path / "slow.py"])).wait_until_open()
 
 
 async def test_a_compilation_can_be_stopped_and_recorded_again(paused_recording, tmp_path):
@@ -161,7 +161,9 @@ async def test_it_shows_the_model_while_the_compiler_is_at_work(
 
 
 def test_a_compiler_that_dies_leaves_a_failed_trace():
-    with closing(Recording(request(LIGHT / "light_densenet121.onnx")).opened()) as recording:
+    with closing(
+        Recording(request(LIGHT / "light_densenet121.onnx")).wait_until_open()
+    ) as recording:
         recording._child.process.kill()
         assert "the compiler died" in recording.wait().trace.error
 
@@ -173,7 +175,7 @@ async def test_it_goes_to_a_plugins_failure_and_shows_the_traceback(tmp_path):
         "plugin = gs.Plugin(api=1, rules=[slip])\n"
     )
     recording = Recording(request("sample:diamond", plugins=[tmp_path / "bad.py"]))
-    async with opened(recording.opened()) as tui:
+    async with opened(recording.wait_until_open()) as tui:
         screen = await tui.until("traceback")
         assert tui.cursor.step.outcome == "failed"
         assert "bad.py:2 in <lambda>" in screen and "ZeroDivisionError" in screen

@@ -5,6 +5,8 @@ import pytest
 from graphscope_samples import SAMPLES
 from tui_driver import opened
 
+pytestmark = pytest.mark.slow
+
 # These start a process each, so they come up less often.
 SLOW = list("wWiVrd!eRL")
 COMMON = "j j j k x v escape escape escape down down up enter".split()

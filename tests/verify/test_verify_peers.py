@@ -17,6 +17,8 @@ from graphscope.external.compiler_process import CompilerProcess
 from graphscope.verify.suspects.external_compiler import ExternalCompilerSuspect
 from support import DATA, PUBLIC_ONNX, command, public_folder
 
+pytestmark = pytest.mark.slow
+
 LIVE = {p.parent.name: json.loads(p.read_text()) for p in sorted(DATA.glob("live/*/case.json"))}
 TRAPS = json.loads((DATA / "traps/index.json").read_text())["cases"]
 # Twins that fail to run, and for which no one changed region takes the blame.

@@ -52,7 +52,7 @@ def parse_protobuf_text(data: bytes, where: str) -> onnx.ModelProto:
         text_format.Parse(_decode(data), model, max_recursion_depth=_MAX_MESSAGE_DEPTH)
     except (text_format.ParseError, ValueError) as error:
         raise GraphscopeError(
-            f"{where}: the ONNX protobuf text is truncated or malformed ({brief_error(error, 200)})."
+            f"{where}: the protobuf text is truncated or malformed ({brief_error(error, 200)})."
         ) from None
     return _require_graph(model, where)
 

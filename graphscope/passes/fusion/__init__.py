@@ -37,4 +37,4 @@ def fuse_islands(backends: Sequence[Backend], strategy: Strategy = fuse_in_one_p
                 report_split_islands(ed)
 
     # Both strategies end, but G-API's may refuse far more merges than there are edges.
-    return replace(fuse, budgeted=False, watched=any(each.can_merge for each in backends))
+    return replace(fuse, budgeted=False, runs_plugin_code=any(each.can_merge for each in backends))

@@ -122,9 +122,9 @@ class IslandsAt(IslandModel):
         islands, ops = versions.counts(position)
 
         def ids() -> Iterable[int]:
-            return dict.fromkeys(island.id for island in self.of_op.values())
+            return dict.fromkeys(island.id for island in self.island_of.values())
 
-        self.of_op = cast(Any, LazyMapping(cache(self._island_of_op), self._numbers, ops))
+        self.island_of = cast(Any, LazyMapping(cache(self._island_of_op), self._numbers, ops))
         self.islands = cast(Any, LazyMapping(self._island, ids, islands))
         self.slots = cast(Any, LazyMapping(cache(self.slot_for), graph.store.values.keys))
         self.backends = versions.backends(position)

@@ -16,7 +16,6 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
-from graphscope.trace.lineage.history import provenance_at
 from graphscope.trace.model import Trace
 from graphscope.trace.query import count_removed_and_added
 from graphscope.verify.case import ReproCase
@@ -180,7 +179,7 @@ class ExternalCompilerSuspect:
         trace = self.trace
         inner = (each for op in ops for _, body in op.bodies for each in self.graph.all_nodes(body))
         names = {name for op in (*ops, *inner) if op.computes for name in self._names_of(op)}
-        provenance = provenance_at(trace, len(trace.steps))
+        provenance = trace.lineage.provenance
         for step in trace.steps:
             subjects = (trace.known_ops[key] for key in step.about)
             sources = (each for op in subjects for each in provenance.ancestry(op))
