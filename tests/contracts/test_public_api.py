@@ -1,5 +1,6 @@
 """What is public must keep working. Lines may be added to these lists, but never changed."""
 
+import gzip
 import inspect
 
 import numpy as np
@@ -89,3 +90,12 @@ def test_a_version_1_trace_keeps_its_vetoes_sources_and_islands():
     assert gs.to_dot(trace.at("end")).count("subgraph cluster") == 2
     y = gs.interpret(trace.at("end"))({"x": np.float32([[[8, 1, 3]]])})["y"]
     assert y.tolist() == [[[-2, 0]]]  # -Relu(Conv(x, [0.5, -2]))
+
+
+@pytest.mark.parametrize("name", ["float16-device", "failed-plugin", "openvino"])
+def test_a_trace_of_the_first_release_opens_whole(name, cli, tmp_path):
+    """Saved again it is the same to the byte, fingerprints included, so nothing was dropped."""
+    stored = DATA / f"released/{name}.gstrace.gz"
+    gs.open_trace(stored).save(tmp_path / "again.gstrace")
+    assert (tmp_path / "again.gstrace").read_bytes() == gzip.decompress(stored.read_bytes())
+    assert cli("log", stored).code == (3 if name == "failed-plugin" else 0)
