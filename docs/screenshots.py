@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import subprocess
-from contextlib import closing
+from contextlib import chdir, closing
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from huggingface_hub import hf_hub_download
 
 import graphscope as gs
 from graphscope.compiler.options import Options
@@ -17,10 +22,12 @@ from graphscope.session.recording import Recording
 from graphscope.session.session import Session
 from graphscope_tui.app import GraphscopeApp
 
-IMAGES = Path(__file__).parent / "images"
+IMAGES = Path(__file__).resolve().parent / "images"
 
 
-async def screenshot(name: str, request: Request, keys: list[str], lesson: Lesson | None) -> None:
+async def screenshot(
+    name: str, request: Request, keys: list[str], lesson: Lesson | None = None
+) -> None:
     """Open a request in the TUI, press some keys, and save the screen as a PNG in docs/images."""
     with closing(Session(Recording(request).wait())) as session:
         app = GraphscopeApp(session, lesson, light=False)
@@ -40,16 +47,35 @@ async def screenshot(name: str, request: Request, keys: list[str], lesson: Lesso
     subprocess.run(["rsvg-convert", "-o", IMAGES / name], input=svg.encode(), check=True)
 
 
+def tutorial() -> None:
+    """Take the pictures of start.md, in a folder with its model and its profile."""
+    profile = re.findall(r"```toml\n(.*?)```", (IMAGES.parent / "start.md").read_text(), re.DOTALL)
+    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    request = Request(
+        "minilm.onnx", Options(backends=["edge.toml"], shapes={"input_ids": (1, 128)})
+    )
+    with TemporaryDirectory() as folder, chdir(folder):
+        Path("edge.toml").write_text(profile[0])
+        Path("minilm.onnx").symlink_to(model)
+        asyncio.run(screenshot("minilm-gelu.png", request, ["/", *"gelu", "enter"]))
+        asyncio.run(screenshot("minilm-why.png", request, ["G", "w"]))
+        fixed = replace(
+            request, options=replace(request.options, disable=["gelu", "layer-norm", "rms-norm"])
+        )
+        asyncio.run(screenshot("minilm-islands.png", fixed, ["G", "v"]))
+
+
 def main() -> None:
     os.environ["COLORTERM"] = "truecolor"
     inception, lesson = Request("sample:inception"), load_lesson("cycles")
     planted = Request("sample:deep", Options(plugins=["sample:swapped-sub"]))
-    asyncio.run(screenshot("cycle.png", inception, ["G", "X"], None))
-    asyncio.run(screenshot("rewrite.png", inception, ["/", *"conv-bn", "enter"], None))
-    asyncio.run(screenshot("values.png", planted, ["V", "i"], None))
+    asyncio.run(screenshot("cycle.png", inception, ["G", "X"]))
+    asyncio.run(screenshot("rewrite.png", inception, ["/", *"conv-bn", "enter"]))
+    asyncio.run(screenshot("values.png", planted, ["V", "i"]))
     asyncio.run(screenshot("lesson.png", lesson.pages[0].request, ["]"], lesson))
     dot = gs.to_dot(gs.record(gs.load("sample:diamond"), backends=["npu"]).at("fuse-islands:2"))
     (IMAGES / "diamond.png").write_bytes(render_image(dot, "png", "sample:diamond"))
+    tutorial()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import os
 import re
 import shlex
+import shutil
 
 import numpy as np
 import onnx
@@ -14,6 +16,7 @@ from support import DATA, REPO, floats
 from tui_driver import opened
 
 PAGES = {path.name: path for path in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]}
+TUTORIAL = "start.md"
 
 
 def blocks(page, *languages):
@@ -21,10 +24,38 @@ def blocks(page, *languages):
     return [text for language, text in found if language in languages]
 
 
-def commands(page):
-    lines = (line for text in blocks(page, "sh") for line in text.splitlines())
-    words = (shlex.split(line, comments=True) for line in lines if line.startswith("graphscope "))
-    return [each[1:] for each in words if "[SOURCE]" not in each]
+def examples(page):
+    """A page's graphscope commands in order: the arguments, and the output if it is shown."""
+    for text in blocks(page, "sh", "console"):
+        first, *rest = lines = text.replace("\\\n", "").splitlines()
+        if first.startswith("$ graphscope "):
+            yield shlex.split(first)[2:], rest
+        else:
+            calls = (line for line in lines if line.startswith("graphscope "))
+            yield from ((shlex.split(call, comments=True)[1:], []) for call in calls)
+
+
+def check_example(cli, words, shown):
+    result = cli(*words)
+    if words[0] in ("tui", "learn") or not words[0].isalpha():  # a bare model opens the TUI too
+        assert "needs a terminal" in result.err, words  # which is said once the source has opened
+        return
+    is_finding = words[0] == "verify" and any(row.startswith("✗") for row in shown)
+    assert result.code == int(is_finding), (words, result.err)
+    parts = re.split(r"(?m)^\.\.\.\n", "".join(f"{row}\n" for row in shown))
+    assert re.search("(?ms)" + ".*".join(f"^{re.escape(part)}" for part in parts), result.out), (
+        words
+    )
+
+
+def needs_an_extra(words):
+    return not {"onnxscript", "opencl", "openvino"}.isdisjoint(words)
+
+
+def pages_with(*, extras):
+    """The pages that have commands which need an extra, or which do not; but not the tutorial."""
+    pages = (page for page in PAGES if page != TUTORIAL)
+    return [p for p in pages if any(needs_an_extra(words) == extras for words, _ in examples(p))]
 
 
 @pytest.fixture
@@ -47,23 +78,37 @@ def users_files(cli, tmp_path):
     (tmp_path / "tests").symlink_to(REPO / "tests")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_run(page, cli, users_files):
-    for words in commands(page):
-        result = cli(*words)
-        if words[0] in ("tui", "learn"):  # which is said once the source has opened
-            assert "needs a terminal" in result.err, words
-        else:
-            assert result.code == int("sample:swapped-sub" in words), (words, result.err)
+@pytest.mark.parametrize(
+    ("page", "extras"),
+    [
+        *((page, False) for page in pages_with(extras=False)),
+        *(pytest.param(page, True, marks=pytest.mark.slow) for page in pages_with(extras=True)),
+    ],
+)
+def test_the_commands_run_and_print_what_is_shown(page, extras, cli, users_files):
+    for words, shown in examples(page):
+        if needs_an_extra(words) == extras:
+            check_example(cli, words, shown)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
-def test_the_output_is_what_is_shown(page, cli, users_files):
-    for text in blocks(page, "console"):
-        line, *shown = text.splitlines()
-        printed = iter(cli(*shlex.split(line)[2:]).out.splitlines())
-        for row in (row for row in shown if row != "..."):
-            assert row in printed
+@pytest.mark.slow
+def test_the_tutorial_can_be_followed(cli, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    download = r"curl -L -o (\S+) https://huggingface.co/(\S+)/resolve/main/(\S+)"
+    ((name, repository, file),) = re.findall(download, PAGES[TUTORIAL].read_text())
+    try:
+        shutil.copyfile(hf_hub_download(repository, file), tmp_path / name)
+    except Exception as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot fetch MiniLM: {error}")
+    (tmp_path / "edge.toml").write_text(blocks(TUTORIAL, "toml")[0])
+    for words, shown in examples(TUTORIAL):
+        check_example(cli, words, shown)
+
+
+def test_no_toml_example_is_left_untested():
+    pages = [page for page in PAGES for _ in blocks(page, "toml")]
+    assert pages == ["backends.md", TUTORIAL, "tui.md"]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
@@ -72,7 +117,7 @@ def test_the_python_runs(page, cli, users_files):
 
 
 async def test_the_lesson_can_be_played(tmp_path):
-    (path := tmp_path / "mine.toml").write_text(blocks("lessons.md", "toml")[0])
+    (path := tmp_path / "mine.toml").write_text(blocks("tui.md", "toml")[0])
     lesson = load_lesson(str(path))
     async with opened(lesson.pages[0].request, lesson=lesson) as tui:
         await tui.press("3", "enter", "]", "g", "G")
@@ -87,3 +132,16 @@ def test_the_links_lead_somewhere(page):
         slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
         assert not anchor or anchor in slugs, anchor
     assert page.name == "README.md" or f"docs/{page.name}" in PAGES["README.md"].read_text()
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=lambda path: path.name)
+def test_the_source_files_that_are_named_exist(page):
+    for path in re.findall(r"`(?:pytest )?(\w+/[\w/]*(?:\.(?:py|toml|json))?)`", page.read_text()):
+        if "." in path or page.name == "architecture.md":  # elsewhere, a/b may be an op's name
+            assert (REPO / path).exists() or (REPO / "graphscope" / path).exists(), path
+
+
+def test_the_pictures_are_those_that_the_pages_show():
+    manual = "".join(page.read_text() for page in PAGES.values())
+    shown = set(re.findall(r"images/([\w-]+\.png)", manual))
+    assert shown == {path.name for path in REPO.glob("docs/images/*")}
