@@ -82,7 +82,7 @@ class CustomKernels:
             for name, value in op.attrs.items()
             if takes_all or name in formals
         }
-        wanted = [Type() if v is None else graph.value(v).type for v in op.outputs]
+        wanted = graph.types(op.outputs)
 
         def run(operands: Sequence[Any]) -> Sequence[Any]:
             try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import INPUT, Op, Value
+from graphscope.ir.records import Op, Value
 from graphscope.ir.types import Array, Type, rank_only, static_shape
 from graphscope.ops.inference.single_op import SIZES_OPERAND
 from graphscope.ops.inference.whole_graph import infer_graph
@@ -84,7 +84,7 @@ def with_types(island: Graph, types: Mapping[int, Type]) -> Graph:
     inferred = infer_graph(graph).types if unranked else {}
     for op in resizes:
         for position, type_ in _resize_param_types(island, op, inferred).items():
-            _set_types(graph, {_outermost_value(graph, op.inputs[position]): type_})
+            _set_types(graph, {graph.value(graph.outer_value(op.inputs[position])).id: type_})
     return graph
 
 
@@ -92,13 +92,6 @@ def _set_types(graph: Graph, types: Mapping[int, Type]) -> None:
     """Overwrite the types of values, by id, outside any step."""
     for key, type_ in types.items():
         graph.store.write("value", key, Value(key, graph.value(key).name, *type_))
-
-
-def _outermost_value(graph: Graph, value: int | None) -> int:
-    """Follow a captured value out to the one whose type is exported; return any other as it is."""
-    while (op := graph.producer(value)).is_a(INPUT) and "capture" in op.attrs:
-        value = graph.owner(op.body).captured[op.attrs["capture"]]
-    return graph.value(value).id
 
 
 def _resize_param_types(graph: Graph, op: Op, inferred: Mapping[int, Type]) -> dict[int, Type]:

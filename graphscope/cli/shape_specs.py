@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.types import Dim, Shape, format_shape
-from graphscope.request.inputs.seeded import required_inputs
 
 _NUMBER = r"[0-9]{1,18}"
 _DYNAMIC = (
@@ -71,7 +70,7 @@ def _parse_dim(word: str) -> Dim:
 
 def _only_input(graph: Graph, shape: Shape) -> str:
     """The name of the one input that a bare shape must be meant for."""
-    inputs, where = required_inputs(graph), graph.source.name
+    inputs, where = graph.required_inputs(), graph.source.name
     if len(inputs) != 1:
         names = ", ".join(op.name for op in inputs) or "none"
         raise GraphscopeError(

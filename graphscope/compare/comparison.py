@@ -13,7 +13,7 @@ import numpy as np
 from graphscope.base.errors import WeightsError
 from graphscope.base.wording import plural
 from graphscope.compare.matching import Matching, match
-from graphscope.compare.op_signatures import data_key, explicit_attributes, required_inputs
+from graphscope.compare.op_signatures import data_key, explicit_attributes
 from graphscope.compare.patcher import GraphPatcher
 from graphscope.compare.regions import whole_region
 from graphscope.ir.graph import Graph
@@ -112,7 +112,7 @@ def changed_opsets(old: Graph, new: Graph) -> list[tuple[str, int, int]]:
 
 def changed_io(matching: Matching) -> list[OpEdit]:
     """List the inputs and outputs that moved, or were renamed while other values were not."""
-    io = required_inputs(matching.new), matching.new.outputs()
+    io = matching.new.required_inputs(), matching.new.outputs()
     ports = [[op for op in ops if op.id in matching.ops] for ops in io]
     keeps_a_name = any(matching.old_op(op).name == op.name for ops in ports for op in ops)
     edits = []

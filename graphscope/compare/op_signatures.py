@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphscope.base.errors import WeightsError
+from graphscope.formats.postorder import postorder
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, INPUT, NO_ATTRS, ROOT, Op
 from graphscope.ir.tensor import Tensor, attribute_key
@@ -27,11 +28,6 @@ def data_key(value: object) -> Hashable:
         return attribute_key(value, False)
 
 
-def required_inputs(graph: Graph) -> list[Op]:
-    """The inputs that have no default value."""
-    return [op for op in graph.inputs() if "default" not in op.attrs]
-
-
 def explicit_attributes(graph: Graph, op: Op) -> dict[str, Any]:
     """An op's attributes, without those that only spell out a default, as some exporters do."""
     if not op.computes:
@@ -43,13 +39,6 @@ def explicit_attributes(graph: Graph, op: Op) -> dict[str, Any]:
         if not repeats and repr(value) != repr(default):
             found[name] = value
     return found
-
-
-def outer_value(graph: Graph, value: int | None) -> int | None:
-    """Follow a body's captured input to the outer value that it stands for; others stay as is."""
-    while value is not None and (op := graph.producer(value)).is_a(INPUT) and "capture" in op.attrs:
-        value = graph.owner(op.body).captured[op.attrs["capture"]]
-    return value
 
 
 class OpSignatures:
@@ -76,21 +65,22 @@ class OpSignatures:
             self._add_op(op)
         self.upstream: Signatures = {}
         self.downstream: Signatures = {}
-        order = self._postorder(list(self.ops))
+        needs = {key: [op for _, op in self.producers[key]] + self.body_io[key] for key in self.ops}
+        order = postorder(needs)
         for key in order:
-            before = (self.upstream[source] for source in self._predecessors(key))
+            before = (self.upstream[source] for source in needs[key])
             self.upstream[key] = hash((self.with_weights[key], *before))
         for key in reversed(order):
             readers = sorted((n, self.downstream[reader]) for n, reader in self.readers[key])
             self.downstream[key] = hash((self.with_weights[key], *readers))
         outputs = [op.id for op in graph.outputs()]
         unused = sorted((k for k in order if not self.readers[k]), key=self.upstream.__getitem__)
-        self.order = self._postorder([*outputs, *unused])  # independent of names and file order
+        self.order = [*postorder(needs, outputs + unused)]  # independent of names and file order
 
     def _add_op(self, op: Op) -> None:
         """Record an op's edges, and the signatures that depend on that op alone."""
         graph, key = self.graph, op.id
-        operands = self.operands[key] = [outer_value(graph, value) for value in op.operands]
+        operands = self.operands[key] = [graph.outer_value(value) for value in op.operands]
         while operands and operands[-1] is None:
             operands.pop()
         weights = [(n, t) for n, value in enumerate(operands) if (t := graph.constant(value))]
@@ -118,19 +108,3 @@ class OpSignatures:
     def _intern(self, *parts: Hashable) -> int:
         """The number that stands for these parts in both graphs."""
         return self._numbers.setdefault(parts, len(self._numbers))
-
-    def _predecessors(self, key: int) -> list[int]:
-        """The ids of the op's producers, and of its bodies' inputs and outputs."""
-        return [source for _, source in self.producers[key]] + self.body_io[key]
-
-    def _postorder(self, starts: list[int]) -> list[int]:
-        """List the ops that `starts` depend on, depth first, each after its predecessors."""
-        order, seen, stack = [], set(), [(ROOT, iter(starts))]
-        while stack:
-            key = next((key for key in stack[-1][1] if key not in seen), None)
-            if key is None:
-                order.append(stack.pop()[0])
-            else:
-                seen.add(key)
-                stack.append((key, iter(self._predecessors(key))))
-        return order[:-1]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from graphscope.compare.alignment import align
-from graphscope.compare.op_signatures import OpSignatures, required_inputs
+from graphscope.compare.op_signatures import OpSignatures
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT
 
@@ -69,7 +69,7 @@ class Pairing:
         self.ops: dict[int, int] = {}
         self.values: dict[int, int] = {}
         self._taken: set[int] = set()
-        for ports in (required_inputs, Graph.outputs):
+        for ports in (Graph.required_inputs, Graph.outputs):
             olds, news = ([op.id for op in ports(side.graph)] for side in (old, new))
             self._pair_unique(_name_key, olds, news)
             olds, news = self._unpaired(olds, news)

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from graphscope.base.errors import InvariantError, WeightsError
 from graphscope.compare.matching import Matching
-from graphscope.compare.op_signatures import data_key, outer_value
+from graphscope.compare.op_signatures import data_key
 from graphscope.compare.regions import Region
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
@@ -202,7 +202,7 @@ class GraphPatcher:
         """Give an op the operands that it has in the new graph, adding constants as needed."""
         graph, old, key = self.graph, self.matching.old, self.ops[op.id]
         had, operands = dict(enumerate(graph.op(key).operands)), []
-        for n, value in enumerate(outer_value(self.new, value) for value in op.operands):
+        for n, value in enumerate(self.new.outer_value(value) for value in op.operands):
             tensor = self.new.constant(value)
             was = old.constant(had[n]) if had.get(n) in old.store.values else None
             if value is None or (tensor and was and data_key(tensor) == data_key(was)):

@@ -54,8 +54,7 @@ def _dot_node_reports(
     entries, merged = [*listed, *(_op_report(graph, op, None) for op in io_ops)], []
     for op, entry in zip([*ops, *io_ops], entries, strict=True):
         entry["role"] = "op" if op.computes else op.kind.lower()
-        readers = (reader for value in op.outputs for reader in graph.readers(value))
-        if loops := [reader.attrs[FAR_END] for reader in readers if FAR_END in reader.attrs]:
+        if loops := [end.attrs[FAR_END] for end in graph.consumers(op) if FAR_END in end.attrs]:
             entry["loops_to"] = loops
         if node := graph.fact(op, DotNode):
             entry |= {"node": node.id, "label": "\n".join(node.label), "cluster": node.cluster}

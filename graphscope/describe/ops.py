@@ -137,7 +137,7 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
         page.field("cluster", node.cluster)
     if not op.computes and FAR_END in op.attrs:
         page.paragraph("This edge closes a cycle, so it is drawn in two halves.", "soft")
-    readers = (r for value in op.outputs if LOOPS_TO in op.attrs for r in graph.readers(value))
+    readers = graph.consumers(op) if LOOPS_TO in op.attrs else []
     for end in (reader for reader in readers if FAR_END in reader.attrs):
         page.field("back to", end.attrs[FAR_END])
     explain_layers(page, trace, op)
@@ -241,8 +241,7 @@ def explain_loaded_model(page: Page, trace: Trace, graph: Graph) -> None:
         page.field(label, text)
     if loops := sum(FAR_END in op.attrs for op in graph.outputs()):
         page.field("cycles", f"{plural(loops, 'back edge')}, drawn as ↺")
-    fed = [op for op in graph.inputs() if "default" not in op.attrs]
-    for label, ops in (("input", fed), ("output", graph.outputs())):
+    for label, ops in (("input", graph.required_inputs()), ("output", graph.outputs())):
         for op in page.limited([op for op in ops if FAR_END not in op.attrs]):
             value = graph.value((op.outputs or op.inputs)[0])
             page.field(label, f"{op.name}  {format_type(value.type)}")

@@ -14,7 +14,7 @@ from graphscope.ir.decisions import MergeAttempt, as_assignment, as_merge, placi
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.islands import IslandModel, island_label
 from graphscope.ir.names import short_kind
-from graphscope.ir.records import Change, Island, Op
+from graphscope.ir.records import Change, Island, created_ops
 from graphscope.ir.steps import Step
 from graphscope.text.palette import backend_hue
 from graphscope.text.spans import Line, Span
@@ -89,9 +89,7 @@ def summarize_step(trace: Trace, step: Step) -> StepSummary:
 
 def _inferred_label(step: Step) -> str:
     """Label an inferred step by the kind of op that it makes most, since it has no name."""
-    made = (c.after for c in step.changes if c.before is None and isinstance(c.after, Op))
-    kinds = [short_kind(op.kind) for op in made if op.computes]
-    if kinds:
+    if kinds := [short_kind(op.kind) for op in created_ops(step.changes) if op.computes]:
         return f"→ {max(kinds, key=kinds.count)}"
     return (
         "failed" if step.reason else "remove" if any(count_removed_and_added([step])) else "change"

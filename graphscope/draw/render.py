@@ -75,7 +75,7 @@ def _build_scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[S
         scene = ops_scene(frame, body)
         keys = [op.id for op in around if op.id in scene.boxes]
         # A constant has no box of its own, so its readers stand in for it.
-        keys = keys or [r.id for op in around for v in op.outputs for r in graph.readers(v)]
+        keys = keys or [reader.id for op in around for reader in graph.consumers(op)]
         return [(scene.around(keys, _ROWS_AROUND), None)]
     bodies = [(ops_scene(frame, body), op.id) for op in graph.ops() for _, body in op.bodies]
     return [(ops_scene(frame), None), *bodies]

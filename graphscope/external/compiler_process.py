@@ -16,7 +16,6 @@ from graphscope.external.adapters import COMPILERS
 from graphscope.external.events import EVENT_TYPES, CompilerEvent
 from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
-from graphscope.ir.tensor import Tensor
 from graphscope.ops.own import is_layer
 from graphscope.process.child import NO_ROOM_ADVICE, ChildProcess
 
@@ -171,9 +170,8 @@ class CompilerProcess:
 
 def require_weights(graph: Graph) -> None:
     """Raise unless we may read all the graph's weights; an external compiler would not check."""
-    for op in graph.store.ops.values():
-        for tensor in (each for each in op.attrs.values() if isinstance(each, Tensor)):
-            tensor.digest()
+    for tensor in graph.tensors():
+        tensor.digest()
 
 
 def is_binary_onnx(path: Path) -> bool:

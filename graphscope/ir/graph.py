@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
@@ -12,6 +12,7 @@ from graphscope.ir.order import CycleError, topological_sort
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Model, Op, Value
 from graphscope.ir.store import GraphStore
 from graphscope.ir.tensor import Tensor
+from graphscope.ir.types import Type
 
 Fact = TypeVar("Fact")
 
@@ -127,6 +128,33 @@ class Graph:
         while op.is_a(INPUT) and "capture" in op.attrs:
             op = self.producer(self.owner(op.body).captured[op.attrs["capture"]])
         return op
+
+    def outer_value(self, value: int | None) -> int | None:
+        """The outer value that a body's captured input stands for. Any other value is itself."""
+        while value and (op := self.producer(value)).is_a(INPUT) and "capture" in op.attrs:
+            value = self.owner(op.body).captured[op.attrs["capture"]]
+        return value
+
+    def producers(self, op: Op) -> list[Op]:
+        """The producer of each of an op's inputs that is not omitted."""
+        return [self.producer(value) for value in op.inputs if value is not None]
+
+    def consumers(self, op: Op) -> list[Op]:
+        """The `readers` of each of an op's outputs in turn, so one op may be listed twice."""
+        return [reader for value in op.outputs for reader in self.readers(value)]
+
+    def types(self, values: Iterable[int | None]) -> list[Type]:
+        """The type of each value, which is unknown for an omitted one."""
+        return [Type() if value is None else self.value(value).type for value in values]
+
+    def required_inputs(self) -> list[Op]:
+        """The model's inputs that have no default."""
+        return [op for op in self.inputs() if "default" not in op.attrs]
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Every tensor that an op holds: constants, defaults and attributes."""
+        attrs = (value for op in self.store.ops.values() for value in op.attrs.values())
+        return (value for value in attrs if isinstance(value, Tensor))
 
     def is_overridable(self, value: int | Value) -> bool:
         """Whether it is an initializer that a caller may replace, and so no constant."""

@@ -54,10 +54,8 @@ def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> li
     """Every link from an op of island `here` to an op of island `there`."""
     targets = there.ops
     if len(targets) > _LARGE and len(here.ops) < len(targets):
-        readers = (r for op in here.ops for value in op.outputs for r in model.graph.readers(value))
-        targets = list(
-            {op.id: op for op in readers if model.island_of.get(op.id) is there}.values()
-        )
+        readers = {reader.id: reader for op in here.ops for reader in model.graph.consumers(op)}
+        targets = [op for op in readers.values() if model.island_of.get(op.id) is there]
     reads = ((value, op) for op in targets for value in op.inputs if value is not None)
     links = (Link(value, model.graph.producer(value), op) for value, op in reads)
     return [link for link in links if model.island_of.get(link.source.id) is here]

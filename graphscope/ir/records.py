@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -134,3 +134,13 @@ class Change(NamedTuple):
     key: Key
     before: Record | None
     after: Record | None
+
+
+def created_ops(changes: Iterable[Change]) -> list[Op]:
+    """The ops that the changes add to a graph."""
+    return [c.after for c in changes if c.before is None and isinstance(c.after, Op)]
+
+
+def removed_ops(changes: Iterable[Change]) -> list[Op]:
+    """The ops that the changes remove from a graph."""
+    return [c.before for c in changes if c.after is None and isinstance(c.before, Op)]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
 from graphscope.ir.metadata import Metadata
-from graphscope.ir.types import Array, Type, dtype_name
+from graphscope.ir.types import Array, Type, dtype_name, numpy_dtype
 
 
 class Tensor:
@@ -73,6 +73,13 @@ def tensor_bytes(array: Array) -> memoryview:
     if dtype_name(array) == "string":
         return memoryview(json.dumps(array.ravel().tolist()).encode())
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def array_from_bytes(data: bytes, dtype: str, shape: Sequence[int]) -> Array:
+    """Rebuild the array that `tensor_bytes` serialised. A numeric one shares `data`."""
+    if dtype == "string":
+        return np.array(json.loads(data), object).reshape(shape)
+    return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
 
 
 def attribute_key(value: object, hashed: bool) -> Hashable:

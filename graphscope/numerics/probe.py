@@ -59,9 +59,7 @@ def _in_root_body(graph: Graph, value: int) -> int:
             f"{origin.name} runs inside {owner.name}, perhaps many times or never; "
             f"look at the operands and results of {owner.name}."
         )
-    while (producer := graph.producer(value)).body != ROOT:
-        value = graph.value(graph.owner(producer.body).captured[producer.attrs["capture"]]).id
-    return value
+    return graph.value(graph.outer_value(value)).id
 
 
 def _upstream_ops(graph: Graph, values: Sequence[int]) -> list[Op]:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
-from graphscope.ir.types import Type
 from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant, attr_or_operand
 from graphscope.ops.own import standard_kind
@@ -64,8 +63,7 @@ def why_items_mix(graph: Graph, op: Op, batched: Sequence[bool]) -> str | None:
     if not (all(batched) if kind == "Concat" else batched[0] and not any(batched[1:])):
         return "takes the batch in an operand that it does not process row by row"
     try:
-        types = [Type() if value is None else graph.value(value).type for value in op.operands]
-        infer_op(graph, op, types, small_constants(graph, op))
+        infer_op(graph, op, graph.types(op.operands), small_constants(graph, op))
         independent = _is_item_independent(graph, op, kind, len(shapes[0] or ()), len(result))
     except InferenceError:
         return "does not accept its operands"

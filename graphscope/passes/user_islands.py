@@ -42,8 +42,7 @@ def _first_disconnected(graph: Graph, ops: Sequence[Op]) -> Op | None:
     import networkx as nx
 
     ids = {op.id for op in ops}
-    readers = {op.id: {r.id for value in op.outputs for r in graph.readers(value)} for op in ops}
-    inner = nx.from_dict_of_lists({key: ids & found for key, found in readers.items()})
+    inner = nx.from_dict_of_lists({op.id: ids & {r.id for r in graph.consumers(op)} for op in ops})
     reached = nx.node_connected_component(inner, ops[0].id)
     return next((op for op in ops if op.id not in reached), None)
 

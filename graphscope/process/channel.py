@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from graphscope.ir.tensor import tensor_bytes
-from graphscope.ir.types import dtype_name, numpy_dtype
+from graphscope.ir.tensor import array_from_bytes, tensor_bytes
+from graphscope.ir.types import dtype_name
 
 
 class Channel(NamedTuple):
@@ -58,10 +58,7 @@ class Channel(NamedTuple):
                 raise EOFError
             if data["type"] is None:
                 return blob
-            dtype, shape = data["type"]
-            if dtype == "string":
-                return np.array(json.loads(blob), object).reshape(shape)
-            return np.frombuffer(blob, numpy_dtype(dtype)).reshape(shape).copy()
+            return array_from_bytes(blob, *data["type"]).copy()
 
         for line in self.lines():
             return decode(json.loads(line))

@@ -55,9 +55,8 @@ class Builder:
             known = sorted(standard_kinds())
             hint = "." if kind in known else f"; {did_you_mean(kind, known)}"
             raise InvariantError(f"opset {graph.opset()} has no {kind} op{hint}")
-        operand_types = [Type() if v is None else graph.value(v).type for v in inputs]
         try:
-            types = infer_op(graph, op, operand_types, small_constants(graph, op))
+            types = infer_op(graph, op, graph.types(inputs), small_constants(graph, op))
         except InferenceError as error:
             raise InvariantError(f"the new {kind} op is invalid: {error}") from None
         return self._add(op, types[0] if types else Type())

@@ -25,8 +25,7 @@ _TOLERANCE = {"float16": 1e-3, "float32": 5e-6}
 def require_sole_reader(m: Match, name: str) -> None:
     """Decline unless only matched ops read the named op, so that the rewrite can remove it."""
     op, matched = m.op(name), {each.id for each in m.matched_ops}
-    others = [r for value in op.outputs for r in m.graph.readers(value) if r.id not in matched]
-    if others:
+    if others := [reader for reader in m.graph.consumers(op) if reader.id not in matched]:
         role = "a graph output" if others[0].is_a(OUTPUT) else f"read by {others[0].name}"
         text = f"the result of {op.name} is also {role}, so the {op.kind} would have to run twice"
         raise declined("shared-result", text, readers=[reader.id for reader in others])

@@ -9,7 +9,7 @@ from typing import Any
 from graphscope.base.errors import InvariantError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.islands import IslandModel
-from graphscope.ir.records import ROOT, Change, Island, Key, Op
+from graphscope.ir.records import ROOT, Change, Island, Key, Op, created_ops
 from graphscope.rewrite.mutator import Mutator, OpenStep
 
 _Changes = Mapping[tuple[str, Key], Change]
@@ -64,9 +64,9 @@ class Placement:
         partitioned = bool(edits and (step.within_one_island or store.islands))
         if partitioned and not self._pinned:
             self._pin_numbers(changes)
-        for _, _, before, after in edits:
-            if before is None and isinstance(after, Op) and after.computes and after.body == ROOT:
-                self._join_neighbour(after, step.near.get(after.id, after), changes)
+        for new in created_ops(edits):
+            if new.computes and new.body == ROOT:
+                self._join_neighbour(new, step.near.get(new.id, new), changes)
         for _, _, before, after in edits if self.backend else ():
             op = before or after
             if isinstance(op, Op) and op.computes and not (before and after):  # added or removed
@@ -92,9 +92,7 @@ class Placement:
     def _join_neighbour(self, op: Op, near: Op, changes: _Changes) -> None:
         """Put a new op on the backend and island of `near`, or else of a reader or producer."""
         graph = self._graph
-        readers = (reader for value in op.outputs for reader in graph.readers(value))
-        producers = (graph.producer(value) for value in op.inputs if value is not None)
-        for neighbour in (near, *readers, *producers):
+        for neighbour in (near, *graph.consumers(op), *graph.producers(op)):
             if fields := self._affinity(neighbour, changes):
                 if fields.get("declined") and neighbour in graph:
                     # The neighbour stays, so its refusals are not about the new op.

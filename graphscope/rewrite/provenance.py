@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from graphscope.ir.metadata import merge_metadata
-from graphscope.ir.records import Change, Op
+from graphscope.ir.records import Change, Op, created_ops, removed_ops
 
 
 class Provenance:
@@ -42,18 +42,17 @@ class Provenance:
         found = (each for each in self.ancestry(op) if each.id not in self._parents)
         return sorted(found, key=lambda each: (each.rank, each.id))
 
-    def note(self, subjects: list[Op], changes: Iterable[Change]) -> None:
+    def note(self, subjects: list[Op], changes: Sequence[Change]) -> None:
         """Record the parents of each op that a step created.
 
         They are the subjects that the step removed, or all its subjects if it removed none.
         """
-        edits = [change for change in changes if change.table == "op"]
-        gone = {change.key for change in edits if change.after is None}
+        gone = {op.id for op in removed_ops(changes)}
         parents = tuple([op for op in subjects if op.id in gone] or subjects)
-        for _, _, before, after in edits if parents else ():
-            if before is None and isinstance(after, Op) and after.computes:
-                self._parents[after.id] = parents
-                self._first_and_last[after.id] = self.first(parents[0]), self.last(parents[-1])
+        for op in created_ops(changes) if parents else ():
+            if op.computes:
+                self._parents[op.id] = parents
+                self._first_and_last[op.id] = self.first(parents[0]), self.last(parents[-1])
 
 
 def subjects_of(about: Iterable[Op], changes: Iterable[Change]) -> list[Op]:
@@ -69,15 +68,13 @@ def with_inherited_metadata(changes: Sequence[Change], near: Mapping[int, Op]) -
     earliest. If the step removed none, a new op takes the metadata of the op that it was built
     `near`.
     """
-    removed = [c.before for c in changes if c.after is None and isinstance(c.before, Op)]
-    described = sorted(
-        (op for op in removed if op.computes and op.source_metadata), key=lambda op: op.rank
-    )
+    described = [op for op in removed_ops(changes) if op.computes and op.source_metadata]
+    described.sort(key=lambda op: op.rank)
     of_all = merge_metadata(op.source_metadata for op in described)
     by_name = {op.name: op.source_metadata for op in described}
     by_kind = {op.kind: op.source_metadata for op in reversed(described)}
-    for _, _, before, new in changes:
-        if before is None and isinstance(new, Op) and new.computes and not new.source_metadata:
+    for new in created_ops(changes):
+        if new.computes and not new.source_metadata:
             metadata = merge_metadata([by_name.get(new.name) or by_kind.get(new.kind), of_all])
             if metadata is None and (neighbour := near.get(new.id)) and neighbour.computes:
                 metadata = neighbour.source_metadata

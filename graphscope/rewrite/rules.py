@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from graphscope.base.errors import GraphscopeError, WeightsError
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op, Value
+from graphscope.ir.records import Op, Value, created_ops
 from graphscope.ir.steps import CodeLocation, Refusal
-from graphscope.ir.types import Type, types_agree
+from graphscope.ir.types import types_agree
 from graphscope.ops.inference.single_op import InferenceError, infer_op, small_constants
 from graphscope.ops.operands import NotConstant
 from graphscope.ops.own import standard_kind
@@ -104,10 +104,8 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
             ed.cancel_step()
             return None if isinstance(result, Value) else result
         ed.replace(old, result)
-        made = [change.after for change in step.changes.values() if change.before is None]
-        for op in [root, *reversed(made)]:
-            if isinstance(op, Op):
-                ed.mutator.remove_if_unused(op)
+        for op in [root, *reversed(created_ops(step.changes.values()))]:
+            ed.mutator.remove_if_unused(op)
     return None if ed.last_applied is last else result  # a veto has its own step
 
 
@@ -161,9 +159,8 @@ def _call_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | Non
 def _invalid_op_refusal(graph: Graph, found: Bindings) -> Refusal | None:
     """Return a refusal if a matched op fails type inference, so that the rule is not blamed."""
     for op in found.ops:
-        types = [Type() if value is None else graph.value(value).type for value in op.operands]
         try:
-            results = infer_op(graph, op, types, small_constants(graph, op))
+            results = infer_op(graph, op, graph.types(op.operands), small_constants(graph, op))
         except InferenceError:
             return Refusal("invalid-op", f"{op.name} does not accept its operands")
         pairs = zip(op.outputs, results or (), strict=False)

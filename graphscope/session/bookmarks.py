@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from graphscope.ir.steps import Step
 from graphscope.trace.model import Trace
-from graphscope.trace.query import subject_ids
+from graphscope.trace.query import subject_names
 
 
 class Bookmark(NamedTuple):
@@ -25,7 +24,7 @@ class Bookmark(NamedTuple):
             return cls()
         run, step = trace.pass_of(position), trace.steps[position - 1]
         passes = [each.name for each in trace.passes if each.offset < position]
-        return cls(passes, position - run.offset, step.name, _subject_names(trace, step))
+        return cls(passes, position - run.offset, step.name, subject_names(trace, step)[:4])
 
     def position_in(self, trace: Trace) -> int:
         """Find the bookmarked step in a trace, or the nearest position to it.
@@ -40,14 +39,9 @@ class Bookmark(NamedTuple):
         run = runs[name]
         guess = min(run.offset + self.place, run.end)
         for step in sorted(run.steps, key=lambda step: abs(step.number - guess)):
-            if step.name == self.name and _subject_names(trace, step) == list(self.subjects):
+            if step.name == self.name and subject_names(trace, step)[:4] == list(self.subjects):
                 return step.number
         return guess
-
-
-def _subject_names(trace: Trace, step: Step) -> list[str]:
-    """The names of the first four ops that a step is about."""
-    return [trace.known_ops[key].name for key in subject_ids(step)[:4] if key in trace.known_ops]
 
 
 def step_label(trace: Trace, position: int) -> str:

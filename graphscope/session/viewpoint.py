@@ -103,8 +103,7 @@ def _survivor_near(frame: Frame, key: int | None) -> int | None:
         return None
     ops: list[Op] = [frame.before.op(key), *frame.diff.removed[: window.MAX_EXTRAS]]
     for op in ops:
-        near = [frame.before.producer(value) for value in op.inputs if value is not None]
-        near += [r for value in op.outputs for r in frame.before.readers(value)]
+        near = frame.before.producers(op) + frame.before.consumers(op)
         if left := [each for each in near if each in frame.graph and each.computes]:
             return left[0].id
     return None

@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 from onnx.inliner import inline_local_functions
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.formats.onnx.limits import all_nodes
+from graphscope.formats.onnx.limits import all_graphs, all_nodes
 from graphscope.ir.types import Array
 from graphscope.verify.case import ReproCase
-from graphscope.verify.reduction import subgraphs
 from graphscope.verify.search import minimise
 
 _MAX_AXES = 8  # int64 tensors no longer than this are axes or sizes, and are kept
@@ -64,19 +63,11 @@ def _irreplaceable_parts(model: ModelProto) -> Iterator[str]:
     """Yield a phrase for each part of the model that cannot be anonymised."""
     if model.functions:
         yield "its local functions"
-    if any(graph.sparse_initializer for graph in _all_graphs(model)):
+    if any(graph.sparse_initializer for graph in all_graphs(model.graph)):
         yield "its sparse weights"
     for node in (node for node in all_nodes(model.graph.node) if node.op_type == "Constant"):
         if {each.name for each in node.attribute} - {"value", "value_float", "value_int"}:
             yield f"the values of {node.output[0]}"
-
-
-def _all_graphs(model: ModelProto) -> Iterator[GraphProto]:
-    """Yield the main graph and all its nested subgraphs."""
-    graphs = [model.graph]
-    for graph in graphs:
-        yield graph
-        graphs += [body for node in graph.node for body in subgraphs(node)]
 
 
 def _copy_without_metadata(model: ModelProto) -> ModelProto:
@@ -98,7 +89,7 @@ def _replace_names(case: ReproCase) -> ReproCase:
 
     def rename(model: ModelProto) -> ModelProto:
         model = _copy_without_metadata(model)
-        for graph in _all_graphs(model):
+        for graph in all_graphs(model.graph):
             graph.name = "graph"
             infos = (*graph.input, *graph.output, *graph.value_info)
             sparse = (t for each in graph.sparse_initializer for t in (each.values, each.indices))
@@ -125,7 +116,7 @@ def _replace_names(case: ReproCase) -> ReproCase:
 
 def _stored_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
     """Yield each initializer and tensor attribute, with the name of the value it defines."""
-    for graph in _all_graphs(model):
+    for graph in all_graphs(model.graph):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
         for node in graph.node:
             yield from ((node.output[0], each.t) for each in node.attribute if each.HasField("t"))

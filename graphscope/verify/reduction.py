@@ -11,10 +11,10 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+from onnx import FunctionProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.formats.onnx.limits import all_nodes, function_key
+from graphscope.formats.onnx.limits import all_nodes, function_key, subgraphs
 from graphscope.ir.types import dtype_name
 from graphscope.ops.proto import decode_string, type_to_proto
 from graphscope.verify.case import ReproCase
@@ -121,8 +121,3 @@ def _names_read(node: NodeProto) -> Iterator[str]:
         yield from (each.name for each in body.output)
         for inner in body.node:
             yield from _names_read(inner)
-
-
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs

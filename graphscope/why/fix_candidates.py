@@ -13,7 +13,7 @@ from graphscope.backends.hosts import HOSTS
 from graphscope.base.wording import plural
 from graphscope.compiler.options import Options
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op
+from graphscope.ir.records import Op, created_ops
 from graphscope.ops.own import is_layer
 from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
@@ -113,7 +113,7 @@ class FixProposer:
         """Propose disabling the rule that most often fused supported ops into a declined one."""
         rules = Counter[str]()
         for step in (step for step in self._trace.steps if is_rule_step(self._trace, step)):
-            made = (c.key for c in step.changes if c.table == "op" and c.before is None)
+            made = (op.id for op in created_ops(step.changes))
             gaps = (self._unsupported[key][1] for key in made if key in self._unsupported)
             if gap := next((each[0] for each in gaps if each), None):
                 check, graph = self._backends[gap[0]].check, self._graph_before_rules
@@ -148,6 +148,4 @@ class FixProposer:
 
     def _neighbours(self, op: Op) -> list[Op]:
         """An op's producers and consumers, once for each edge."""
-        graph = self._partition.graph
-        producers = [graph.producer(value) for value in op.inputs if value is not None]
-        return producers + [reader for value in op.outputs for reader in graph.readers(value)]
+        return self._partition.graph.producers(op) + self._partition.graph.consumers(op)

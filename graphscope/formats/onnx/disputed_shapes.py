@@ -7,11 +7,11 @@ and `onnx.checker` refuses a model that declares the true size there.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx import GraphProto, ModelProto, ValueInfoProto, shape_inference
 
+from graphscope.formats.onnx.limits import all_graphs
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import static_shape
@@ -80,7 +80,7 @@ def drop_disputed_sizes(model: ModelProto) -> None:
         inferred = shape_inference.infer_shapes(_without_weights_or_known_shapes(model))
     except (shape_inference.InferenceError, ValueError):
         return  # the model is invalid for another reason, and can still be saved
-    for body, checked in zip(_all_graphs(model.graph), _all_graphs(inferred.graph), strict=True):
+    for body, checked in zip(all_graphs(model.graph), all_graphs(inferred.graph), strict=True):
         inferred_results = {info.name: info for info in _declared_results(checked)}
         for info in (info for info in _declared_results(body) if info.name in inferred_results):
             _drop_disputed(info, inferred_results[info.name])
@@ -114,7 +114,7 @@ def _without_weights_or_known_shapes(model: ModelProto) -> ModelProto:
             light.initializer.append(tensor)
         else:
             light.initializer.add(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
-    for body in _all_graphs(light):
+    for body in all_graphs(light):
         standard = {name for node in body.node if not node.domain for name in node.output}
         for info in (info for info in _declared_results(body) if info.name in standard):
             if info.type.HasField("tensor_type"):
@@ -130,12 +130,3 @@ def _without_weights_or_known_shapes(model: ModelProto) -> ModelProto:
 def _declared_results(graph: GraphProto) -> list[ValueInfoProto]:
     """Return the declarations of a graph's intermediate values and outputs."""
     return [*graph.value_info, *graph.output]
-
-
-def _all_graphs(root: GraphProto) -> Iterator[GraphProto]:
-    """Yield a graph, and its bodies at any depth."""
-    graphs = [root]
-    for graph in graphs:
-        yield graph
-        for attribute in (each for node in graph.node for each in node.attribute):
-            graphs += [attribute.g] if attribute.HasField("g") else attribute.graphs

@@ -43,6 +43,20 @@ def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
                 lists += [body.node for body in bodies]
 
 
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    """Yield the bodies of a node."""
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def all_graphs(root: GraphProto) -> Iterator[GraphProto]:
+    """Yield a graph, and its bodies at any depth."""
+    graphs = [root]
+    for graph in graphs:
+        yield graph
+        graphs += [body for node in graph.node for body in subgraphs(node)]
+
+
 def check_size(graph: GraphProto, functions: Mapping[FunctionKey, FunctionProto]) -> None:
     """Raise ValueError if inlining would recurse, or pass the limit on ops, depth or bytes."""
     sizes: dict[FunctionKey, _Size] = {}

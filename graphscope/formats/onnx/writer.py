@@ -62,8 +62,7 @@ def model_from_graph(graph: Graph) -> ModelProto:
 
 def needs_external_data(graph: Graph) -> bool:
     """Whether a graph's tensors are too large to embed in one ONNX file."""
-    attrs = (value for op in graph.store.ops.values() for value in op.attrs.values())
-    return sum(byte_size(t.type) or 0 for t in attrs if isinstance(t, Tensor)) > EMBED_LIMIT
+    return sum(byte_size(tensor.type) or 0 for tensor in graph.tensors()) > EMBED_LIMIT
 
 
 class _OnnxWriter:

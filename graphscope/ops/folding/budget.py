@@ -25,8 +25,7 @@ class _FoldingBudget:
     """The bytes that a graph may still spend, and the weights that have yet to add to them."""
 
     def __init__(self, graph: Graph) -> None:
-        attrs = (value for op in graph.store.ops.values() for value in op.attrs.values())
-        weights = {value for value in attrs if isinstance(value, Tensor)}
+        weights = set(graph.tensors())
         # Weights beyond this are in files of their own, and are meant to stay there.
         fit = sum(byte_size(tensor.type) or 0 for tensor in weights) <= MAX_FILE_BYTES
         self.bytes_left = BASE_BYTES if fit else _HUGE_MODEL_BYTES

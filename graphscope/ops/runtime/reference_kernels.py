@@ -44,10 +44,9 @@ def reference_kernel(graph: Graph, op: Op) -> Callable[[Sequence[Any]], Sequence
         mode = helper.make_attribute("coordinate_transformation_mode", "output_half_pixel")
         node.attribute.append(mode)
     wanted = [name for name in node.output if name]
-    types = [Type() if value is None else graph.value(value).type for value in op.inputs]
     inputs = [
         helper.make_value_info(name, proto.type_to_proto(*type_))
-        for name, type_ in zip(node.input, types, strict=True)
+        for name, type_ in zip(node.input, graph.types(op.inputs), strict=True)
         if name
     ]
     outputs = [helper.make_value_info(name, TypeProto()) for name in wanted]

@@ -17,9 +17,7 @@ from graphscope.rewrite.passes import graph_pass
 def split_batch(ed: Editor) -> None:
     """Compile for one item of the batch, to be run once for each, if every op allows it."""
     graph = ed.graph
-    fed = [
-        op for op in graph.inputs() if "default" not in op.attrs and graph.is_used(op.outputs[0])
-    ]
+    fed = [op for op in graph.required_inputs() if graph.is_used(op.outputs[0])]
     shapes = [graph.value(op.outputs[0]).shape or () for op in fed]
     batch = next((shape[0] for shape in shapes if len(shape) > 1), None)
     if not isinstance(batch, int) or batch < 2:

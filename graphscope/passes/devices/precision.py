@@ -14,7 +14,7 @@ from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Array, Type, is_tensor
+from graphscope.ir.types import Array, is_tensor
 from graphscope.ops.inference.single_op import InferenceError, infer_op
 from graphscope.ops.own import is_layer
 from graphscope.ops.schema import schema_of
@@ -148,9 +148,8 @@ def _takes_float16(graph: Graph, op: Op, position: int) -> bool:
 
 def _result_dtypes(graph: Graph, op: Op) -> list[str | None]:
     """Infer the dtypes of an op's results, or return [] if they cannot be inferred."""
-    types = [Type() if value is None else graph.value(value).type for value in op.inputs]
     try:
-        results = None if op.bodies else infer_op(graph, op, types, {})
+        results = None if op.bodies else infer_op(graph, op, graph.types(op.inputs), {})
     except InferenceError:
         results = None
     return [type_.dtype for type_ in results or ()]

@@ -18,7 +18,6 @@ from graphscope.ir.types import Array
 from graphscope.request.inputs.array_files import UNNAMED, JsonData, read_arrays, read_tensor
 from graphscope.request.inputs.conversion import as_declared
 from graphscope.request.inputs.image_files import ImageFile
-from graphscope.request.inputs.seeded import required_inputs
 
 _SEQUENCE_ITEM = re.compile(r"(.*)\[(\d{1,9})\]", re.DOTALL)  # as `run -o` names it
 
@@ -84,7 +83,7 @@ def _name_arrays(
     positional = [UNNAMED] if UNNAMED in arrays else [f"arr_{n}" for n in range(len(arrays))]
     if not arrays or {*arrays} != {*positional} or any(op.name in arrays for op in graph.inputs()):
         return arrays
-    names = [op.name for op in required_inputs(graph)]
+    names = [op.name for op in graph.required_inputs()]
     listed = ", ".join(names) or "none"
     if len(arrays) == 1 != len(names):
         raise GraphscopeError(f"{path}: write NAME=FILE to say which input it is (of {listed}).")
@@ -116,7 +115,7 @@ def _check_spare(graph: Graph, spare: Mapping[str, Path], given: Collection[str]
     """Warn of arrays that no input takes, or raise if a needed input is missing too."""
     if not spare:
         return
-    needed = (op for op in required_inputs(graph) if graph.is_used(op.outputs[0]))
+    needed = (op for op in graph.required_inputs() if graph.is_used(op.outputs[0]))
     missing = [
         op.name
         for op in needed
@@ -149,7 +148,7 @@ def _read_folder(graph: Graph, folder: Path) -> dict[str, Array]:
     """Read an ONNX `test_data_set_N` folder, by each tensor's name or else its position."""
     known = {op.name for op in graph.inputs()}
     feeds: dict[str, Array] = {}
-    by_position = [op.name for op in required_inputs(graph)]
+    by_position = [op.name for op in graph.required_inputs()]
     while (path := folder / f"input_{len(feeds)}.pb").exists():
         name, array = read_tensor(path)
         if name not in known or name in feeds:

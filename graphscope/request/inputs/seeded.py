@@ -21,11 +21,6 @@ MAX_SEEDED_ELEMENTS = 1 << 28
 TRIALS = 3
 
 
-def required_inputs(graph: Graph) -> list[Op]:
-    """The graph's inputs that have no default."""
-    return [op for op in graph.inputs() if "default" not in op.attrs]
-
-
 def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, Any]:
     """Make the same random inputs each time, one set for each `trial`.
 
@@ -33,7 +28,7 @@ def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, 
     or the other branch, which the later trials have.
     """
     random = np.random.RandomState(trial)
-    values = ((op, graph.value(op.outputs[0])) for op in required_inputs(graph))
+    values = ((op, graph.value(op.outputs[0])) for op in graph.required_inputs())
     wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
     declared = (graph.value(each.outputs[0]).shape for each in graph.inputs())
     batches = {shape[0] for shape in declared if shape and isinstance(shape[0], str)}

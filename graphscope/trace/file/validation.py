@@ -121,8 +121,7 @@ class TraceValidator:
         if new is not None:
             _require(old.computes == new.computes, f"{old.name} starts or stops computing")
             if old.body != new.body:  # as when a branch takes the place of its If
-                readers = (reader for value in new.outputs for reader in graph.readers(value))
-                readers_moved = all(reader.body == new.body for reader in readers)
+                readers_moved = all(reader.body == new.body for reader in graph.consumers(new))
                 can_move = readers_moved and (new.body == ROOT or not placed)
                 _require(can_move, f"{old.name} moves without its readers")
         else:
@@ -169,12 +168,10 @@ class TraceValidator:
             if not pending:
                 return True
             op = pending.popleft()
-            sources = (graph.producer(value).id for value in op.inputs if value is not None)
-            least = max((levels.get(source, 0) + 1 for source in sources), default=0)
+            least = max((levels.get(source.id, 0) + 1 for source in graph.producers(op)), default=0)
             if least > levels.get(op.id, -1):
                 levels[op.id] = least
-                readers = (reader for value in op.outputs for reader in graph.readers(value))
-                pending += (reader for reader in readers if levels.get(reader.id, -1) <= least)
+                pending += (r for r in graph.consumers(op) if levels.get(r.id, -1) <= least)
         return False
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import json
 import os
 import re
 import stat
@@ -15,14 +14,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.base.files import atomic_write, is_inside
 from graphscope.formats import read_model
 from graphscope.ir.graph import Source
-from graphscope.ir.tensor import Tensor, tensor_bytes
-from graphscope.ir.types import Array, Type, byte_size, is_tensor, numpy_dtype
+from graphscope.ir.tensor import Tensor, array_from_bytes, tensor_bytes
+from graphscope.ir.types import Array, Type, byte_size, is_tensor
 from graphscope.trace.file.codec import check_dtype, check_shape
 
 INLINE_BYTES = 64
@@ -110,9 +107,7 @@ class WeightsReader:
                 return self._read_from_model(Type(dtype, shape), str(digest))
             try:
                 data = self._read_file(digest) if digest else base64.b64decode(fields["data"])
-                if dtype == "string":
-                    return np.array(json.loads(data), object).reshape(shape)
-                return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
+                return array_from_bytes(data, dtype, shape)
             except (ValueError, TypeError, AttributeError) as error:
                 cause = brief_error(error)
                 raise WeightsError(f"{self._where}: a tensor is corrupt ({cause}).") from None
@@ -162,8 +157,6 @@ class WeightsReader:
         if graph.source.sha256 != self._source.sha256:
             raise WeightsError(f"{self._where}: {path} is not the model that it was recorded from.")
         found: dict[Type, list[Tensor]] = {}
-        for op in graph.store.ops.values():
-            for value in op.attrs.values():
-                if isinstance(value, Tensor):
-                    found.setdefault(value.type, []).append(value)
+        for tensor in graph.tensors():
+            found.setdefault(tensor.type, []).append(tensor)
         return found

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.order import topological_sort
-from graphscope.ir.records import INPUT, Op
+from graphscope.ir.records import INPUT, Op, created_ops, removed_ops
 from graphscope.ir.steps import Step
 
 
@@ -27,9 +27,8 @@ class OpLocations:
 
     def add(self, step: Step) -> None:
         """Give a depth and a row to each op that a step created."""
-        edits = [change for change in step.changes if change.table == "op"]
-        new = {c.after.id: c.after for c in edits if c.before is None and isinstance(c.after, Op)}
-        removed = [c.before.id for c in edits if c.after is None and isinstance(c.before, Op)]
+        new = {op.id: op for op in created_ops(step.changes)}
+        removed = [op.id for op in removed_ops(step.changes)]
         self._writers |= {value: op.id for op in new.values() for value in op.outputs if value}
         edges = {key: [s for s in self._producers(op) if s in new] for key, op in new.items()}
         depth = min((self.depths[key] for key in removed if key in self.depths), default=0)

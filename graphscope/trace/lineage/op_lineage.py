@@ -15,7 +15,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from graphscope.ir.decisions import DUPLICATE, is_built_in
-from graphscope.ir.records import Op
+from graphscope.ir.records import Op, created_ops, removed_ops
 from graphscope.ir.steps import Step
 from graphscope.rewrite.provenance import Provenance, subjects_of
 
@@ -43,8 +43,7 @@ class Lineage:
         """Record the ops that the next step creates and removes."""
         if not (edits := [change for change in step.changes if change.table == "op"]):
             return
-        created = [c.after for c in edits if c.before is None and isinstance(c.after, Op)]
-        removed = {c.before.id for c in edits if c.after is None and isinstance(c.before, Op)}
+        created, removed = created_ops(edits), {op.id for op in removed_ops(edits)}
         # Only ops that stood before the step count, so that no trace file can hold a cycle of kin.
         live = (key for key in step.about if key in self.ops and key not in self.removals)
         subjects = subjects_of((self.ops[key] for key in live), edits)

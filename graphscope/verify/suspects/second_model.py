@@ -27,7 +27,6 @@ from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
-from graphscope.request.inputs.seeded import required_inputs
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import TraceHeader
 from graphscope.verify.case import ReproCase
@@ -90,7 +89,7 @@ class SecondModelSuspect:
         if isinstance(other, GraphscopeError):
             raise ExternalCompilerFailed(brief_error(other).removeprefix(f"{self.title}: "))
         graph, given = baseline.graph, baseline.feeds
-        inputs = _match_by_position(required_inputs(graph), required_inputs(other))
+        inputs = _match_by_position(graph.required_inputs(), other.required_inputs())
         feeds = {inputs.get(name, name): data for name, data in given.items()}
         feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
         try:
