@@ -52,7 +52,7 @@ def _build_rounding_on(host: str | None, island: Graph) -> Runner:
 
 def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp | None:
     """Build one op as an island of its own. One with bodies is left to numpy, if that can."""
-    inside = [each for _, body in op.bodies for each in island.all_nodes(body) if each.computes]
+    inside = [each for each in island.nested_nodes(op) if each.computes]
     if inside and not any(NUMPY.check(island, each) for each in (op, *inside)):
         return None
     reads = [v for v in dict.fromkeys(op.inputs) if v is not None and not island.constant(v)]

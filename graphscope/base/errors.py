@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MAX_COMPARED = 200  # characters; difflib takes quadratic time
 
@@ -58,3 +59,14 @@ def brief_error(error: BaseException | str, limit: int = 300) -> str:
         return error.strerror[0].lower() + error.strerror[1:]
     text = " ".join(str(error).split()).rstrip(".") or type(error).__name__
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+@contextmanager
+def reraise(
+    text: str, *causes: type[Exception], as_: type[GraphscopeError] = GraphscopeError
+) -> Iterator[None]:
+    """Turn these exceptions into an error of ours: `text`, and then the cause in brackets."""
+    try:
+        yield
+    except causes as error:
+        raise as_(f"{text} ({brief_error(error)}).") from None

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, brief_error, reraise
 from graphscope.base.limits import MAX_FILE_BYTES
 
 LFS_PREFIX = b"version https://git-lfs"
@@ -79,7 +79,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     direct = os.path.exists(path) and not os.path.isfile(path)
     target = Path(os.path.realpath(path))
     partial = target.parent / f".{target.name[:50]}.{os.getpid()}.part"
-    try:
+    with reraise(f"{path}: cannot write it", OSError):
         if direct:
             with path.open("wb") as file:
                 yield file
@@ -90,5 +90,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
                     shutil.copymode(target, partial)
                 yield file
             partial.replace(target)
-    except OSError as error:
-        raise GraphscopeError(f"{path}: cannot write it ({brief_error(error)}).") from None
+
+
+def write_bytes(path: Path, data: bytes | memoryview, sources: Iterable[Path] = ()) -> None:
+    """Write a file whole or not at all, unless it is one of `sources`."""
+    refuse_overwrite(path, sources)
+    with atomic_write(path) as file:
+        file.write(data)

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, chosen_format, require_file
@@ -104,12 +104,8 @@ class _Dumper:
             / f"{number:0{digits}}-{re.sub(r'[^A-Za-z0-9_-]', '_', label)[:100]}.{suffix}": at
             for number, label, at in places
         }
-        try:
+        with reraise(f"{folder}: cannot make the folder", OSError):
             folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise GraphscopeError(
-                f"{folder}: cannot make the folder ({brief_error(error)})."
-            ) from None
         for path, at in files.items():
             self.write(at, path)
         note(f"wrote {plural(len(files), 'file')} to {folder}.")

@@ -28,16 +28,13 @@ _SOURCE_HELP = (
 )
 STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 
-Output = Annotated[
-    Path | None,
-    typer.Option(
-        "-o",
-        "--output-file",
-        metavar="PATH",
-        parser=parse_destination,
-        help="Write here; - is stdout, as by default.",
-    ),
-]
+
+def output_option(metavar: str, help: str) -> Any:
+    """Declare `-o`, in the words of one verb."""
+    return typer.Option("-o", "--output-file", metavar=metavar, parser=parse_destination, help=help)
+
+
+Output = Annotated[Path | None, output_option("PATH", "Write here; - is stdout, as by default.")]
 Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="FILE.py", help="Add passes, rules, backends and kernels."),

@@ -7,14 +7,14 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from rich.color import ColorSystem
 
 from graphscope.base.errors import CompileError, GraphscopeError, brief_error
-from graphscope.base.files import atomic_write, refuse_overwrite
+from graphscope.base.files import write_bytes
 from graphscope.base.wording import printable
 from graphscope.ir.decisions import INFER, is_built_in
 from graphscope.request.sources import Request
@@ -33,19 +33,15 @@ def note(text: str) -> None:
 @contextmanager
 def spinner_while(text: str, *, shown: bool = True) -> Iterator[None]:
     """Show a spinner on a terminal's stderr. What a plugin prints meanwhile goes there too."""
-    if not (shown and sys.stderr.isatty()):
-        with redirect_stdout(sys.stderr):
-            yield
-        return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
+    with ExitStack() as stack:
+        if shown and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.text import Text
 
-    spinner = Spinner("dots", Text(printable(text)))
-    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
-        with redirect_stdout(sys.stderr):
-            yield
+            console, label = Console(stderr=True), Text(printable(text))
+            stack.enter_context(console.status(label, spinner_style="none", refresh_per_second=4))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        yield
 
 
 @contextmanager
@@ -100,10 +96,7 @@ def text_bytes(lines: Iterable[Line], output: Path | None = None) -> bytes:
 def write_output(data: bytes, output: Path | None = None, sources: Iterable[Path] = ()) -> None:
     """Write data to a file that is none of `sources`, or else to stdout."""
     if output is not None:
-        refuse_overwrite(output, sources)
-        with atomic_write(output) as file:
-            file.write(data)
-        return
+        return write_bytes(output, data, sources)
     try:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()

@@ -12,7 +12,7 @@ import typer
 from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.base.wording import plural
 from graphscope.cli import options as shared
-from graphscope.cli.destinations import parse_destination, require_file, suits
+from graphscope.cli.destinations import require_file, suits
 from graphscope.cli.output import note, request_trace, spinner_while
 from graphscope.compiler.driver import run_passes
 from graphscope.compiler.observer import Observer
@@ -26,16 +26,7 @@ from graphscope.trace.file.writer import open_trace_writer
 @shared.with_compile_options()
 def record(
     request: Request,
-    output: Annotated[
-        Path,
-        typer.Option(
-            "-o",
-            "--output-file",
-            metavar="FILE",
-            parser=parse_destination,
-            help="The trace; .gz compresses.",
-        ),
-    ],
+    output: Annotated[Path, shared.output_option("FILE", "The trace; .gz compresses.")],
     pdb_at: Annotated[
         str | None,
         typer.Option(metavar="STEP", help="Stop in Python's debugger, in the pass, at this step."),

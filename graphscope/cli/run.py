@@ -13,7 +13,7 @@ import typer
 from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.cli import options as shared
-from graphscope.cli.destinations import STDOUT, format_by_suffix, parse_destination
+from graphscope.cli.destinations import STDOUT, format_by_suffix
 from graphscope.cli.output import note, page_bytes, spinner_while, write_output
 from graphscope.ir.types import Array
 from graphscope.request.inputs.matching import possible_input_files, read_feeds
@@ -30,14 +30,7 @@ def run(
     request: Request,
     inputs: shared.Inputs = None,
     output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output-file",
-            metavar="F.npz",
-            parser=parse_destination,
-            help="Save the outputs here; an .npy takes one.",
-        ),
+        Path | None, shared.output_option("F.npz", "Save the outputs here; an .npy takes one.")
     ] = None,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     profiled: Annotated[

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphscope.base.wording import plural
 from graphscope.compare.comparison import Comparison, OpEdit
-from graphscope.describe.json_reports import SCHEMA
+from graphscope.describe.json_reports import SCHEMA, name_and_kind
 from graphscope.describe.ops import format_attr, list_ops, value_label
 from graphscope.ir.records import Op
 from graphscope.ir.types import format_type
@@ -50,11 +50,8 @@ def explain_comparison(page: Page, found: Comparison) -> None:
 def comparison_report(found: Comparison) -> dict[str, Any]:
     """The JSON form of a comparison."""
 
-    def brief(op: Op) -> dict[str, Any]:
-        return {"name": op.name, "kind": op.kind}
-
     weights = [
-        brief(op)
+        name_and_kind(op)
         | {"what": what, "before": format_type(a.type), "after": format_type(b.type)}
         | {"max_abs_diff": distance}
         for op, what, a, b, distance in found.weights
@@ -62,9 +59,9 @@ def comparison_report(found: Comparison) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "same": found.same,
-        "removed": [brief(op) for op in found.removed],
-        "added": [brief(op) for op in found.added],
-        "changed": [brief(op) | {"edits": edits} for op, edits in _edits_by_op(found)],
+        "removed": [name_and_kind(op) for op in found.removed],
+        "added": [name_and_kind(op) for op in found.added],
+        "changed": [name_and_kind(op) | {"edits": edits} for op, edits in _edits_by_op(found)],
         "weights": weights,
         "weights_not_compared": found.unread,
         "opsets": [{"domain": domain, "before": a, "after": b} for domain, a, b in found.opsets],

@@ -10,10 +10,9 @@ from contextlib import nullcontext
 from graphscope.base.errors import CompileError, InvariantError, OptionError
 from graphscope.compiler.observer import Observer
 from graphscope.compiler.watchdog import Watchdog, stall_limit
-from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.invariants import check_acyclic
-from graphscope.ir.islands import IslandModel
+from graphscope.ir.islands import IslandModel, backend_of
 from graphscope.ir.records import ROOT
 from graphscope.ir.steps import Step
 from graphscope.rewrite.editor import Editor
@@ -37,8 +36,7 @@ class PassRunner:
 
     def has_ops_on(self, backend: str) -> bool:
         """Whether any op is assigned to the backend."""
-        facts = (self.graph.fact(op, Affinity) for op in self.graph.ops(ROOT))
-        return any(fact and fact.backend == backend for fact in facts)
+        return any(backend_of(self.graph, op) == backend for op in self.graph.ops(ROOT))
 
     def run(self, pass_: GraphPass) -> None:
         """Run one pass. If it fails, raise a CompileError that names it."""

@@ -81,9 +81,6 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
     """Build the JSON of `diff`: what changed between steps `start` and `stop`."""
     diff = frame.diff
 
-    def brief(op: Op) -> dict[str, Any]:
-        return {"name": op.name, "kind": op.kind}
-
     def edits(old: Op, new: Op) -> list[dict[str, str]]:
         found = op_edits(diff.before, old, diff.after, new)
         return [{"what": what, "before": was, "after": now} for what, was, now in found]
@@ -93,11 +90,22 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
         "from": start,
         "to": stop,
         "step": frame.step and step_report(trace, frame.step),
-        "removed": [brief(op) for op in diff.removed if op.computes],
-        "added": [brief(op) for op in diff.added if op.computes],
-        "changed": [brief(new) | {"edits": edits(old, new)} for old, new in diff.changed],
+        "removed": [name_and_kind(op) for op in diff.removed if op.computes],
+        "added": [name_and_kind(op) for op in diff.added if op.computes],
+        "changed": [name_and_kind(new) | {"edits": edits(old, new)} for old, new in diff.changed],
         "merged": [_island_report(island) for island in frame.merged_islands()],
     }
+
+
+def name_and_kind(op: Op) -> dict[str, Any]:
+    """An op as JSON, in brief."""
+    return {"name": op.name, "kind": op.kind}
+
+
+def placed_op_report(op: Op, island: LiveIsland | None) -> dict[str, Any]:
+    """An op as JSON, with its backend and island."""
+    place = {"backend": island and island.backend, "island": island and island.number}
+    return name_and_kind(op) | place
 
 
 def _op_report(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
@@ -106,14 +114,8 @@ def _op_report(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any
     def names(values: Sequence[int | None]) -> list[str]:
         return ["" if value is None else graph.value(value).name for value in values]
 
-    report: dict[str, Any] = {
-        "name": op.name,
-        "kind": op.kind,
-        "backend": island and island.backend,
-        "island": island and island.number,
-        "inputs": names(op.inputs),
-        "outputs": names(op.outputs),
-    }
+    report = placed_op_report(op, island)
+    report |= {"inputs": names(op.inputs), "outputs": names(op.outputs)}
     for name, body in op.bodies:
         inner = [_op_report(graph, each, island) for each in graph.ops(body)]
         report.setdefault("bodies", {})[name] = inner

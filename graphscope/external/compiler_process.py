@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
-from graphscope.base.files import atomic_write, read_bytes
+from graphscope.base.files import read_bytes, write_bytes
 from graphscope.external.adapters import COMPILERS
 from graphscope.external.events import EVENT_TYPES, CompilerEvent
 from graphscope.formats import find_undecoded_name
@@ -61,8 +61,7 @@ class CompilerProcess:
 
     def write_case_file(self, model: bytes) -> Path:
         """Write a serialized model into the folder, over the last one, and return its path."""
-        with atomic_write(path := self.folder / "case.onnx") as file:
-            file.write(model)
+        write_bytes(path := self.folder / "case.onnx", model)
         return path
 
     def file_for(self, graph: Graph, *, as_loaded: bool) -> Path:

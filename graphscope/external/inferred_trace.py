@@ -27,9 +27,9 @@ _Rewrite = tuple[tuple[int, ...], tuple[Change, ...]]  # a step's `about` and `c
 class TraceBuilder:
     """Builds `trace` a pass at a time. Ids are the first graph's, and then new ones."""
 
-    def __init__(self, first: Graph, header: TraceHeader) -> None:
+    def __init__(self, first: Graph, header: TraceHeader | None = None) -> None:
         self._graph = with_types(first)
-        self.trace = Trace(self._graph, header)
+        self.trace = Trace(self._graph, header or TraceHeader({}, {}, {}))
         self._ids = itertools.count(first.store.first_free_id())
         self._pass_names = Namer()
         self._applier: DecisionApplier | None = None  # of the graph since the last snapshot

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.files import is_inside
 from graphscope.compare.patcher import with_loaded_weights
 from graphscope.external.inferred_trace import TraceBuilder
@@ -15,7 +15,6 @@ from graphscope.formats import read_model
 from graphscope.formats.unsupported import SAVED_MODEL_HINT
 from graphscope.ir.graph import Source
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import TraceHeader
 
 _SUFFIXES = (".dot", ".gv", ".onnx", ".xml")
 
@@ -29,7 +28,7 @@ def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
         first.store.write("op", op.id, with_loaded_weights(op))
     sources = list(first.source.files)
     first.source = Source(folder.resolve().name)
-    inferred = TraceBuilder(first, TraceHeader({}, {}, {}))
+    inferred = TraceBuilder(first)
     for path in files[1:]:
         snapshot = read_model(path)
         sources += snapshot.source.files
@@ -41,10 +40,8 @@ def trace_folder(folder: Path, *, all_passes: bool = False) -> Trace:
 
 def _snapshots_in(folder: Path) -> list[Path]:
     """List a folder's model and DOT files in order; raise if there are none, or one links out."""
-    try:
+    with reraise(f"{folder}: cannot read it", OSError):
         visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    except OSError as error:
-        raise GraphscopeError(f"{folder}: cannot read it ({brief_error(error)}).") from None
     named = [path for path in visible if path.suffix.lower() in _SUFFIXES]
     if link := next((path for path in named if not is_inside(path, folder)), None):
         text = "it links to outside its folder, so it is not read; if you trust it, copy it in"

@@ -11,7 +11,7 @@ from typing import Any
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.ir.facts import fact_fields
 from graphscope.ir.graph import Graph, Source
-from graphscope.ir.records import ROOT, Op, Value
+from graphscope.ir.records import ROOT, Body, Op, Value
 from graphscope.ir.types import Type
 
 Ids = Iterable[int | None]  # of values; None is an omitted input or output
@@ -23,6 +23,7 @@ class GraphBuilder:
     def __init__(self, source: Source) -> None:
         self.graph = Graph(source)
         self.where = str(source.files[0] if source.files else source.name)  # starts each message
+        self.graph.store.write("body", ROOT, Body(ROOT, source.name))
         self.ids = itertools.count(ROOT + 1)
 
     def error(self, clause: str) -> GraphscopeError:

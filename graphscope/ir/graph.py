@@ -214,6 +214,10 @@ class Graph:
             else:
                 stack.pop()
 
+    def nested_nodes(self, op: Op) -> list[Op]:
+        """The nodes of an op's bodies, at any depth."""
+        return [each for _, body in op.bodies for each in self.all_nodes(body)]
+
     def copy(self) -> Graph:
         """An independent graph that shares the frozen records."""
         return Graph(self.source, self.store.copy())

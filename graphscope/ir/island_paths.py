@@ -50,6 +50,11 @@ def hops_along(model: IslandModel, path: Sequence[LiveIsland]) -> list[Hop]:
     return hops
 
 
+def ops_along(hops: Sequence[Hop]) -> list[Op]:
+    """The ops at which a path leaves and enters islands, in order."""
+    return list({op.id: op for hop in hops for op in (hop.link.source, hop.link.target)}.values())
+
+
 def links_between(model: IslandModel, here: LiveIsland, there: LiveIsland) -> list[Link]:
     """Every link from an op of island `here` to an op of island `there`."""
     targets = there.ops

@@ -54,6 +54,12 @@ def island_label(number: int) -> str:
     return f"I{number}"
 
 
+def backend_of(graph: Graph, op: Op) -> str | None:
+    """The name of the backend that an op is assigned to, if any."""
+    affinity = graph.fact(op, Affinity)
+    return affinity.backend if affinity else None
+
+
 def declined_reasons(graph: Graph, op: Op) -> tuple[tuple[str, str, str], ...]:
     """Why each preferred backend said no: backend, code and sentence."""
     affinity = graph.fact(op, Affinity)

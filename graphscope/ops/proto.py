@@ -77,10 +77,6 @@ def type_to_proto(dtype: str | None, shape: Shape | None) -> TypeProto:
     return helper.make_tensor_type_proto(DTYPE_CODES[dtype], shape)
 
 
-def tensor_to_proto(tensor: Tensor, name: str = "") -> TensorProto:
-    return numpy_helper.from_array(tensor.array(), name)
-
-
 def node_to_proto(graph: Graph, op: Op, inputs: Sequence[str], outputs: Sequence[str]) -> NodeProto:
     """Convert an op to a NodeProto, with its attributes but without its bodies."""
     node = NodeProto(op_type=op.kind, name=op.name, input=inputs, output=outputs)
@@ -117,7 +113,7 @@ def _attr_to_proto(name: str, value: Any, wanted: int | None) -> AttributeProto:
         proto.name = name
         return proto
     if isinstance(value, Tensor):
-        return helper.make_attribute(name, tensor_to_proto(value))
+        return helper.make_attribute(name, numpy_helper.from_array(value.array()))
     # A rule may write alpha=1 where the schema wants a float.
     if wanted == AttributeProto.FLOAT and isinstance(value, int):
         value = float(value)

@@ -103,9 +103,8 @@ def check_op(backend: Backend, graph: Graph, op: Op) -> Refusal | None:
         if not isinstance(refusal, Refusal):
             raise TypeError(f"check of {backend.name} returns None or a Refusal, not {refusal!r}")
         return refusal
-    for _, body in op.bodies:
-        for inner in graph.all_nodes(body):
-            if inner.computes and (refusal := backend.check(graph, inner)):
-                text = f"{refusal.text}, and {op.name} holds one: {inner.name}"
-                return Refusal(refusal.code, text, **refusal.details)
+    for inner in graph.nested_nodes(op) if op.bodies else ():
+        if inner.computes and (refusal := backend.check(graph, inner)):
+            text = f"{refusal.text}, and {op.name} holds one: {inner.name}"
+            return Refusal(refusal.code, text, **refusal.details)
     return None

@@ -9,7 +9,7 @@ from itertools import pairwise
 from graphscope.base.errors import GraphscopeWarning, OptionError
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
-from graphscope.ir.island_paths import find_indirect_path, hops_along
+from graphscope.ir.island_paths import find_indirect_path, hops_along, ops_along
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
@@ -71,8 +71,7 @@ def _explain_split(model: IslandModel, parts: Sequence[LiveIsland]) -> tuple[lis
     for first, last in pairs[:64]:
         path = find_indirect_path(model, first, last)
         if path and not all(island.same_affinity(first) for island in path):
-            links = (hop.link for hop in hops_along(model, path))
-            ops = list({op.id: op for link in links for op in (link.source, link.target)}.values())
+            ops = ops_along(hops_along(model, path))
             names = [op.name for op in ops]
             shown = names if len(names) <= 12 else [*names[:6], "…", *names[-5:]]
             return ops, f"the path {' → '.join(shown)} leaves it and comes back"

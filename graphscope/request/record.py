@@ -37,22 +37,10 @@ def record(
     A pass that fails does not raise here: the trace ends at the failed step, with `status ==
     "failed"`. With `compiler`, it is that compiler's run instead, inferred from snapshots.
     """
-    require_graph(graph, "record")
-    options = Options(
-        backends=backends,
-        plugins=plugins,
-        disable=disable,
-        veto=veto,
-        support=support,
-        outputs=outputs,
-        place=place,
-        islands=islands,
-        shapes=shapes,
-        mean=mean,
-        scale=scale,
-        fusion=fusion,
-        freeze=freeze,
-    )
+    keywords = dict(locals())  # the parameters: but for two, they are fields of Options
+    require_graph(keywords.pop("graph"), "record")
+    del keywords["compiler"]
+    options = Options(**keywords)
     if compiler is not None:
         return trace_compiler(compiler, graph, options)
     return record_pipeline(graph, plan(options))

@@ -26,7 +26,6 @@ from graphscope.plugin import Backend
 from graphscope.trace.file.reader import is_trace, open_trace
 from graphscope.trace.model import Trace
 from graphscope.trace.recorder import record_pipeline
-from graphscope.trace.sections import TraceHeader
 from graphscope_samples import DEFAULT, SAMPLES, Sample
 
 if TYPE_CHECKING:
@@ -118,7 +117,7 @@ class Request:
         if Path(self.source).is_dir():
             return trace_folder(Path(self.source), all_passes=self.all_passes)
         if is_dot(Path(self.source)):
-            return TraceBuilder(self.graph(), TraceHeader({}, {}, {})).finish()
+            return TraceBuilder(self.graph()).finish()
         return open_trace(self.source, weights=self.weights)
 
     def program(self, at: str = "end") -> Program:

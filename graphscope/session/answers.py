@@ -241,10 +241,10 @@ class QuestionHandler:
 
 def main() -> None:
     """Answer questions from the parent process until it ends this one."""
-    request, messages, pipe = receive_request()
+    request, channel = receive_request()
     warnings.simplefilter("ignore", GraphscopeWarning)  # the recording has shown them
-    handler = QuestionHandler(request, messages.get())
+    handler = QuestionHandler(request, channel.get())
     while True:
-        for reply in handler.answer(*messages.get()):
-            pipe.write(json.dumps(vars(reply), default=str).encode() + b"\n")
-            pipe.flush()
+        for reply in handler.answer(*channel.get()):
+            channel.outgoing.write(json.dumps(vars(reply), default=str).encode() + b"\n")
+            channel.outgoing.flush()

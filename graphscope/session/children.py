@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import fields
 from pathlib import Path
-from typing import IO
 
 from graphscope.compiler.options import Options
 from graphscope.process.channel import Channel, connect_to_parent
@@ -21,10 +20,10 @@ def start_child(module: str, request: Request) -> ChildProcess:
     return child
 
 
-def receive_request() -> tuple[Request, Channel, IO[bytes]]:
-    """In the child, return the request, the channel for later messages, and the pipe to write."""
+def receive_request() -> tuple[Request, Channel]:
+    """In the child, return the request, and the channel to the parent."""
     channel = connect_to_parent()
     job = channel.get()
     job["options"] = Options(**job["options"])
     job["weights"] = job["weights"] and Path(job["weights"])
-    return Request(**job), channel, channel.outgoing
+    return Request(**job), channel

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.base.files import atomic_write, refuse_overwrite
+from graphscope.base.files import write_bytes
 from graphscope.draw.graphviz.images import render_image
 from graphscope.draw.render import frame_to_dot, frame_to_lines
 from graphscope.draw.scene.frame import Frame
@@ -47,9 +47,7 @@ def export_step(trace: Trace, position: int, path: Path, view: str, around: int 
     else:
         dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near)
         data = render_image(dot, path.suffix[1:].replace("gv", "dot"), trace.source.name)
-    refuse_overwrite(path, graph.source.files)
-    with atomic_write(path) as file:
-        file.write(data)
+    write_bytes(path, data, graph.source.files)
 
 
 def unused_file_name(source: str, label: str, suffix: str) -> str:

@@ -16,18 +16,19 @@ from graphscope.trace.model import Trace
 
 def main() -> None:
     """Write the lines of the request's trace, with any warnings and errors between them."""
-    request, channel, pipe = receive_request()
+    request, channel = receive_request()
 
     def send_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
         if issubclass(category, GraphscopeWarning):
             channel.put(["warning", str(message)])
 
     warnings.showwarning = send_warning
+    writer = TraceWriter(channel.outgoing)
     try:
         if request.compiler is None:
-            run_passes(request.graph(), request.pipeline, [TraceWriter(pipe)])
+            run_passes(request.graph(), request.pipeline, [writer])
         else:
-            write = partial(Trace.write_to, follower=IncrementalTraceWriter(TraceWriter(pipe)))
+            write = partial(Trace.write_to, follower=IncrementalTraceWriter(writer))
             graph, keep = request.graph(), request.all_passes
             write(trace_compiler(request.compiler, graph, request.options, keep, on_pass=write))
     except CompileError:

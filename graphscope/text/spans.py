@@ -106,6 +106,11 @@ def wrap_line(line: Line, width: int) -> list[Line]:
     return [*rows, crop(line, left, width)]
 
 
+def join_names(names: Sequence[str]) -> str:
+    """Join the first twelve names with commas, and count the rest."""
+    return ", ".join([*names[:12], *[f"and {len(names) - 12:,} more"] * (len(names) > 12)])
+
+
 def join_first(texts: Sequence[str], limit: int) -> str:
     """Join the first `limit` texts with commas, and end in … if there are more."""
     return ", ".join([*texts[:limit], "…"] if len(texts) > limit else texts)

@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.files import read_bytes, refuse_overwrite
 from graphscope.base.wording import printable
 from graphscope.numerics.tolerance import is_float
@@ -126,7 +126,7 @@ def _read_support_files(folder: Path, needed: Sequence[Path]) -> dict[str, bytes
 def _staged_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder, whose files move to `folder` only once all are written."""
     base = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
-    try:
+    with reraise(f"{folder}: cannot write the report", OSError):
         with TemporaryDirectory(prefix=".graphscope-", dir=base) as scratch:
             (staged := Path(scratch, "report")).mkdir()
             try:
@@ -145,10 +145,6 @@ def _staged_folder(folder: Path) -> Iterator[Path]:
             except KeyboardInterrupt:  # finish, or the folder would mix two reports
                 _move_files(staged, folder)
                 raise
-    except OSError as error:
-        raise GraphscopeError(
-            f"{folder}: cannot write the report ({brief_error(error)})."
-        ) from None
 
 
 def _move_files(staged: Path, folder: Path) -> None:

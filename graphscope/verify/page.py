@@ -17,7 +17,7 @@ from graphscope.base.wording import plural
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
-from graphscope.text.spans import Span
+from graphscope.text.spans import Span, join_names
 from graphscope.verify.finding import Finding
 from graphscope.verify.reference import ReferenceRun
 
@@ -54,8 +54,7 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
         field("step", f"{finding.step.number}, in {finding.pass_name}{place}")
     if finding.ops:
         names = [f"{op.name} ({op.kind})" for op in finding.ops]
-        more = f", and {len(names) - 12:,} more" if len(names) > 12 else ""
-        field("region" if finding.culprit_kind == "model" else "ops", ", ".join(names[:12]) + more)
+        field("region" if finding.culprit_kind == "model" else "ops", join_names(names))
     if difference.max_abs_error is not None:
         field("error", f"up to {difference.max_abs_error:.4g}")
     if finding.intended:

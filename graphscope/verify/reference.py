@@ -68,7 +68,7 @@ def _output_precisions(graph: Graph, widest: str) -> dict[str, str]:
     """Map each output to the narrowest float type computed upstream, at most `widest`."""
     order, narrowest = list(DEFAULT_RTOL), dict[int | None, int]()
     for op in graph.ops(ROOT):
-        inner = (each for _, body in op.bodies for each in graph.all_nodes(body))
+        inner = graph.nested_nodes(op)
         ops = (each for each in (op, *inner) if each.kind not in ("Cast", "CastLike"))
         dtypes = {graph.value(v).dtype for each in ops for v in each.outputs if v is not None}
         ranks = [order.index(each) for each in order if each in {*dtypes, widest}]

@@ -139,7 +139,7 @@ class FixProposer:
                     continue  # nobody is going to add it there
                 # An If or a Loop may have been declined for what it holds.
                 declined = [op]
-                if inner := [each for _, body in op.bodies for each in graph.all_nodes(body)]:
+                if inner := graph.nested_nodes(op):
                     check = self._backends[blocker.backend].check
                     declined = [e for e in (op, *inner) if e.computes and check(graph, e)]
                 gaps = dict.fromkeys((blocker.backend, each.kind) for each in declined)

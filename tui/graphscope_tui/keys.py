@@ -11,6 +11,7 @@ from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.actions.stepping import Stepper
 from graphscope_tui.actions.verify import BackgroundVerifier
 from graphscope_tui.dialogs.help import KeyGroups, open_help, open_palette
+from graphscope_tui.dialogs.values import ValuesDialog
 from graphscope_tui.ui import PANES, UI
 from graphscope_tui.widgets.base import Pane
 from graphscope_tui.widgets.inspector import InspectorPane
@@ -58,7 +59,7 @@ def listed_keys(
         "ask": [
             ("w", "Explain the islands, with fixes; or the selected op", why),
             ("W", "Explain a missed rule, or why two ops are in different islands", why_menu),
-            ("i", "Inspect tensor values at this step", lambda: questions.show_values(ui)),
+            ("i", "Inspect tensor values at this step", lambda: ValuesDialog(ui).open()),
             ("V", "Verify the outputs, and go to the first wrong step", verifier.start),
             ("r", "Run at this step, and profile the islands", lambda: questions.show_profile(ui)),
             ("d", "Diff of this whole pass", lambda: questions.show_pass_diff(ui)),

@@ -94,7 +94,7 @@ def convert_lrn(layer: CaffeLayer) -> Value:
     if lower.check_lrn_size(size) % 2 == 0:
         raise ValueError(f"local_size must be odd, not {size}")
     if p.choice("norm_region", "ACROSS_CHANNELS WITHIN_CHANNEL", "0") == "WITHIN_CHANNEL":
-        return lower.lrn_within(layer.net, layer.x, size, alpha, beta, 1)  # Caffe ignores k here
+        return lower.lrn_within(layer.net, layer.x, size, alpha, beta)  # Caffe ignores k here
     return layer.net.op("LRN", layer.x, size=size, alpha=alpha, beta=beta, bias=bias)
 
 

@@ -17,7 +17,7 @@ from graphscope.ir.facts import Affinity, fact_fields
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.names import Namer
-from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, Island, Model, Op
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Island, Model, Op
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Type, static_shape
 from graphscope.ops.dialects import DOT_DOMAIN, EDGE_LABELS, LOOPS_TO
@@ -52,7 +52,6 @@ class _DotBuilder(GraphBuilder):
         notes = [("note", note) for note in sketch.notes]
         props = [("title", title), ("tool", sketch.written_by), *notes]
         model = Model(((DOT_DOMAIN, 1),), 10, tuple(prop for prop in props if prop[1]))
-        self.graph.store.write("body", ROOT, Body(ROOT, source.name))
         self.graph.store.write("model", ROOT, model)
 
     def build(self, labels: bool) -> Graph:

@@ -154,9 +154,7 @@ def check_lrn_size(size: int) -> int:
     return size
 
 
-def lrn_within(
-    net: NetBuilder, x: Value, size: int, alpha: float, beta: float, bias: float
-) -> Value:
+def lrn_within(net: NetBuilder, x: Value, size: int, alpha: float, beta: float) -> Value:
     """Compute local response normalization over a square window within each channel.
 
     Padding counts as zeros.
@@ -164,7 +162,7 @@ def lrn_within(
     window = {"kernel_shape": [size] * 2, "pads": [(size - 1) // 2] * 2 + [size // 2] * 2}
     squares = net.op("Mul", affine(net, x, alpha), x)  # alpha first, or float16 would overflow
     mean = net.op("AveragePool", squares, count_include_pad=1, **window)
-    return net.op("Mul", x, power(net, mean, -beta, 1, bias))
+    return net.op("Mul", x, power(net, mean, -beta, 1, 1))
 
 
 def crop_like(net: NetBuilder, x: Value, like: Value, axes: Ints, offsets: Ints) -> Value:

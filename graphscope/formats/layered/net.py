@@ -18,7 +18,7 @@ from graphscope.formats.builder import GraphBuilder
 from graphscope.ir.facts import SourceLayer, to_plain_data
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.names import Namer
-from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, Model, Op, Value
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Model, Op, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Shape, Type, byte_size, format_shape, numpy_dtype
 from graphscope.ops.inference.shape_values import is_concrete
@@ -59,7 +59,6 @@ class NetBuilder(GraphBuilder):
         """
         super().__init__(source)
         self._domain = domain
-        self.graph.store.write("body", ROOT, Body(ROOT, source.name))
         self.graph.store.write("model", ROOT, Model((("", OPSET),), 10))
         self._walk = TypeInference(self.graph)
         self._unclaimed = set(layers)

@@ -9,7 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphscope.base.errors import GraphscopeError, GraphscopeWarning, WeightsError, brief_error
+from graphscope.base.errors import (
+    GraphscopeError,
+    GraphscopeWarning,
+    WeightsError,
+    reraise,
+)
 from graphscope.base.files import is_inside, read_bytes
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array
@@ -61,7 +66,7 @@ class WeightsFile:
 
 def read_spans(path: Path, spans: list[tuple[int, int]], layer: str) -> bytes | memoryview:
     """Read these byte ranges of a file, and join them. One large range is mapped instead."""
-    try:
+    with reraise(f"{path}: cannot read layer {layer!r}", OSError, MemoryError, as_=WeightsError):
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size < max((end for _, end in spans), default=0):
                 raise WeightsError(f"{path}: it now ends before the weights of layer {layer!r}.")
@@ -73,8 +78,6 @@ def read_spans(path: Path, spans: list[tuple[int, int]], layer: str) -> bytes | 
                 file.seek(start)
                 parts.append(file.read(end - start))
             return b"".join(parts)
-    except (OSError, MemoryError) as error:
-        raise WeightsError(f"{path}: cannot read layer {layer!r} ({brief_error(error)}).") from None
 
 
 def _map_span(descriptor: int, start: int, end: int) -> memoryview:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error, reraise
 from graphscope.base.limits import MAX_RANK, MAX_TENSOR_BYTES
 from graphscope.base.wording import format_bytes
 from graphscope.formats.onnx.external_data import DataFiles
@@ -71,15 +71,19 @@ class TensorReader:
 
         def load() -> Array:
             where, items = indices.array(), values.array()
-            try:
+            with reraise(
+                f"{self._where}: sparse tensor {name!r} is malformed",
+                ValueError,
+                TypeError,
+                IndexError,
+                MemoryError,
+                as_=WeightsError,
+            ):
                 flat = where if where.ndim == 1 else np.ravel_multi_index(tuple(where.T), shape)
                 array = np.zeros(math.prod(shape), dtype)
                 if values.dtype == "string":
                     array[:] = ""
                 array[flat] = items
-            except (ValueError, TypeError, IndexError, MemoryError) as error:
-                text = f"{self._where}: sparse tensor {name!r} is malformed ({brief_error(error)})."
-                raise WeightsError(text) from None
             return array.reshape(shape)
 
         tensor = Tensor(values.dtype, shape, load, in_source=self._in_source)

@@ -7,9 +7,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
 
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.formats.onnx.disputed_shapes import drop_disputed_sizes, respell_for_checker
 from graphscope.formats.onnx.metadata import HasMetadata, write_metadata
@@ -23,7 +31,7 @@ from graphscope.ir.types import Type, byte_size
 from graphscope.ops.dialects import require_model
 from graphscope.ops.expansions import FunctionLibrary
 from graphscope.ops.own import is_graphscope_op
-from graphscope.ops.proto import node_to_proto, opset_protos, tensor_to_proto, type_to_proto
+from graphscope.ops.proto import node_to_proto, opset_protos, type_to_proto
 
 EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
 _SMALL_BYTES = 1024  # these stay in the model, where shape inference can read them
@@ -84,13 +92,12 @@ class _OnnxWriter:
         record = self.graph.model
         model = ModelProto(producer_name="graphscope", opset_import=opset_protos(self.graph))
         model.ir_version = max(record.ir_version, 4)  # from 4 on, a constant is not an input
-        try:
+        with reraise(
+            f"{self.graph.source.name}: it cannot be written as ONNX", TypeError, ValueError
+        ):
             helper.set_model_props(model, dict(record.metadata))
             self.attach_metadata(model, record.source_metadata)
             self.write_body(ROOT, model.graph, {})
-        except (TypeError, ValueError) as error:  # a trace can hold what protobuf cannot
-            text = f"it cannot be written as ONNX ({brief_error(error)})"
-            raise GraphscopeError(f"{self.graph.source.name}: {text}.") from None
         self.functions.add_to(model)
         return model
 
@@ -217,7 +224,7 @@ class _OnnxWriter:
         self, proto: GraphProto, tensor: Tensor, name: str, node_metadata: Metadata | None = None
     ) -> None:
         """Append a tensor as an initializer, with large data in the external file, if any."""
-        message = tensor_to_proto(tensor, name)
+        message = numpy_helper.from_array(tensor.array(), name)
         if self.external and len(data := message.raw_data) > _SMALL_BYTES:
             location, file = self.external
             file.write(bytes(-file.tell() % _PAGE))  # aligned, so that runtimes can map it

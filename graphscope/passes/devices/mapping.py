@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from graphscope.ir.facts import UNSUPPORTED, Affinity
+from graphscope.ir.facts import UNSUPPORTED
+from graphscope.ir.islands import backend_of
 from graphscope.ir.records import OWN_DOMAIN, ROOT, Op
 from graphscope.ops.own import MAP, UNMAP, standard_kind
 from graphscope.rewrite.editor import Editor
@@ -18,12 +19,9 @@ def map_buffers(host_kinds: Mapping[str, Collection[str]]) -> GraphPass:
     def apply(ed: Editor) -> None:
         """Map the device's buffers that an op on the host reads, and unmap them after it."""
         for op in ed.graph.ops(ROOT):
+            backend = backend_of(ed.graph, op)
             for device, kinds in host_kinds.items():
-                if standard_kind(op) in kinds and _backend_of(ed, op) not in (
-                    device,
-                    UNSUPPORTED,
-                    None,
-                ):
+                if standard_kind(op) in kinds and backend not in (device, UNSUPPORTED, None):
                     _map_around(ed, ed.graph.op(op.id), device)
 
     return apply
@@ -32,7 +30,7 @@ def map_buffers(host_kinds: Mapping[str, Collection[str]]) -> GraphPass:
 def _map_around(ed: Editor, op: Op, device: str) -> None:
     """Insert a Map on each operand that an op gets from the device, and an Unmap on its results."""
     graph = ed.graph
-    lent = [v for v in op.inputs if v is not None and _backend_of(ed, graph.producer(v)) == device]
+    lent = [v for v in op.inputs if v and backend_of(graph, graph.producer(v)) == device]
     if not lent:
         return
     with ed.step("map", op, device=device):
@@ -44,9 +42,3 @@ def _map_around(ed: Editor, op: Op, device: str) -> None:
     with ed.step("unmap", op, device=device):
         for result in filter(graph.is_used, op.outputs):
             ed.mutator.replace_uses(result, ed.builder(op).op(f"{OWN_DOMAIN}::{UNMAP}", result))
-
-
-def _backend_of(ed: Editor, op: Op) -> str | None:
-    """Return the name of the backend that an op is assigned to, if any."""
-    affinity = ed.graph.fact(op, Affinity)
-    return affinity.backend if affinity else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from graphscope.ir.facts import Affinity, DeviceStage, fact_fields
+from graphscope.ir.facts import DeviceStage, fact_fields
 from graphscope.ir.graph import Graph
+from graphscope.ir.islands import backend_of
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Refusal
 from graphscope.rewrite.editor import Editor
@@ -20,9 +21,8 @@ def choose_stages(hardware: Mapping[str, Callable[[Graph, Op], Refusal | None]])
         """Make each op a hardware stage if the device's unit takes it, or else a software stage."""
         groups: dict[DeviceStage, list[Op]] = {}
         for op in ed.graph.ops(ROOT):
-            affinity = ed.graph.fact(op, Affinity)
-            if affinity and affinity.backend in hardware:
-                refusal = hardware[affinity.backend](ed.graph, op)
+            if check := hardware.get(backend_of(ed.graph, op) or ""):
+                refusal = check(ed.graph, op)
                 reason = refusal.text if refusal and refusal.code != "unsupported-op" else ""
                 stage = DeviceStage("software" if refusal else "hardware", reason)
                 groups.setdefault(stage, []).append(op)

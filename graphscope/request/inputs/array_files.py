@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from graphscope.base.decoding import decode_text
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.files import LFS_HINT, LFS_PREFIX, read_bytes
 from graphscope.base.limits import MAX_FILE_BYTES
 from graphscope.base.wording import format_bytes
@@ -60,13 +60,13 @@ def read_arrays(path: Path) -> Mapping[str, Array | JsonData | ImageFile]:
         if path.suffix.lower() == ".json" or decode_text(start).lstrip()[:1] in ("{", "["):
             return _read_json(path)
         raise GraphscopeError(f"{path}: this is not an .npz, .npy, .pb, JSON, PNG or JPEG file.")
-    try:
+    with reraise(
+        f"{path}: cannot read its arrays", *_ZIP_FAULTS, *_NPY_FAULTS, OSError, MemoryError
+    ):
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             if start.startswith(b"PK"):
                 return _read_npz(file, path.stat().st_size)
             return {UNNAMED: _read_npy(file, path.stat().st_size, "the array")}
-    except (*_ZIP_FAULTS, *_NPY_FAULTS, OSError, MemoryError) as error:
-        raise GraphscopeError(f"{path}: cannot read its arrays ({brief_error(error)}).") from None
 
 
 def read_tensor(path: Path) -> tuple[str, Array]:
@@ -87,12 +87,10 @@ def read_tensor(path: Path) -> tuple[str, Array]:
 
 def _read_json(path: Path) -> dict[str, JsonData]:
     """Read a JSON object's members by name, or any other value as UNNAMED."""
-    try:
+    with reraise(f"{path}: this is not valid JSON", ValueError, RecursionError):
         content = json.loads(
             decode_text(read_bytes(path), errors="strict"), object_pairs_hook=_unique
         )
-    except (ValueError, RecursionError) as error:
-        raise GraphscopeError(f"{path}: this is not valid JSON ({brief_error(error)}).") from None
     named = content if isinstance(content, dict) else {UNNAMED: content}
     return {name: JsonData(each) for name, each in named.items()}
 

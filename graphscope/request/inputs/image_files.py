@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_error
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, reraise
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -64,7 +64,13 @@ class ImageFile:
         """Open the image in a Pillow mode, upright and with 8 bits a channel."""
         from PIL import Image, ImageOps
 
-        try:
+        with reraise(
+            f"{self.path}: cannot read the image",
+            OSError,
+            SyntaxError,
+            ValueError,
+            Image.DecompressionBombError,
+        ):
             with Image.open(self.path, formats=("PNG", "JPEG")) as file:
                 image = ImageOps.exif_transpose(file)
                 if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
@@ -72,9 +78,6 @@ class ImageFile:
                 elif image.has_transparency_data:
                     image = image.convert("RGBA")
                 return image.convert(mode)
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            text = f"{self.path}: cannot read the image ({brief_error(error)})."
-            raise GraphscopeError(text) from None
 
 
 def _channel_axis(shape: Shape) -> int | None:

@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
+from graphscope.base.errors import GraphscopeError, InvariantError, brief_error, reraise
 from graphscope.base.files import read_bytes
 from graphscope.base.limits import MAX_FILE_BYTES
 from graphscope.ir.graph import Graph, Source
@@ -54,15 +54,12 @@ def _read_unzipped(path: Path, count: int | None = None) -> bytes:
     """Read a file, or its first `count` bytes; unpack any gzip, and drop a byte-order mark."""
     data = read_bytes(path, count)
     if data.startswith(_GZIP):
-        try:
+        with reraise(f"{path}: its gzip data is corrupt", zlib.error):
             sizes = accumulate(map(len, _unzip_in_pieces(data)))  # first without keeping any of it
             if any(size > MAX_FILE_BYTES for size in sizes):
                 limit = f"{MAX_FILE_BYTES >> 30} GiB, which is the limit"
                 raise GraphscopeError(f"{path}: it unpacks to more than {limit}.")
             data = b"".join(_unzip_in_pieces(data))
-        except zlib.error as error:
-            cause = brief_error(error)
-            raise GraphscopeError(f"{path}: its gzip data is corrupt ({cause}).") from None
     return data.removeprefix(b"\xef\xbb\xbf")
 
 

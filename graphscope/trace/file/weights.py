@@ -14,8 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
-from graphscope.base.files import atomic_write, is_inside
+from graphscope.base.errors import GraphscopeError, WeightsError, brief_error, reraise
+from graphscope.base.files import is_inside, write_bytes
 from graphscope.formats import read_model
 from graphscope.ir.graph import Source
 from graphscope.ir.tensor import Tensor, array_from_bytes, tensor_bytes
@@ -65,8 +65,7 @@ class WeightsWriter:
             path = self._folder / fields["sha256"]
             self._created += [each for each in (self._folder, path) if not each.exists()]
             self._folder.mkdir(exist_ok=True)
-            with atomic_write(path) as file:
-                file.write(data)
+            write_bytes(path, data)
         return fields
 
     def discard(self) -> None:
@@ -105,12 +104,15 @@ class WeightsReader:
                 raise WeightsError(f"{self._where}: the trace was recorded without weights.")
             if in_model:
                 return self._read_from_model(Type(dtype, shape), str(digest))
-            try:
+            with reraise(
+                f"{self._where}: a tensor is corrupt",
+                ValueError,
+                TypeError,
+                AttributeError,
+                as_=WeightsError,
+            ):
                 data = self._read_file(digest) if digest else base64.b64decode(fields["data"])
                 return array_from_bytes(data, dtype, shape)
-            except (ValueError, TypeError, AttributeError) as error:
-                cause = brief_error(error)
-                raise WeightsError(f"{self._where}: a tensor is corrupt ({cause}).") from None
 
         return Tensor(dtype, shape, load, in_source=in_model, digest=digest)
 

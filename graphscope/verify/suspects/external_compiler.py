@@ -177,7 +177,7 @@ class ExternalCompilerSuspect:
     def _steps_on(self, ops: Sequence[Op]) -> Iterator[Step]:
         """Yield the steps that failed, or that touch `ops` or ops derived from them."""
         trace = self.trace
-        inner = (each for op in ops for _, body in op.bodies for each in self.graph.all_nodes(body))
+        inner = (each for op in ops for each in self.graph.nested_nodes(op))
         names = {name for op in (*ops, *inner) if op.computes for name in self._names_of(op)}
         provenance = trace.lineage.provenance
         for step in trace.steps:

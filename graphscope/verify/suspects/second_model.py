@@ -28,7 +28,6 @@ from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import TraceHeader
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended, source_ops
 from graphscope.verify.reference import (
@@ -105,7 +104,7 @@ class SecondModelSuspect:
     @cached_property
     def trace(self) -> Trace:
         """A trace that turns the first model into the second, one changed region at a time."""
-        inferred = TraceBuilder(self.graph, TraceHeader({}, {}, {}))
+        inferred = TraceBuilder(self.graph)
         if isinstance(self.other, Graph):
             inferred.add_snapshot(Path(self.title).name, self.other)
         return inferred.finish()

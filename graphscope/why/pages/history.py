@@ -12,7 +12,7 @@ from graphscope.ir.decisions import TAKE_BRANCH, as_assignment, as_merge, is_bui
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.steps import Step
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, shorten
+from graphscope.text.spans import Span, join_names, shorten
 from graphscope.trace.lineage.history import OpHistory
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_names
@@ -29,9 +29,9 @@ def explain_history(page: Page, trace: Trace, history: OpHistory, model: IslandM
     page.row(Span(op.name, "text!"), Span(f"  {op.kind}"), elastic=0)
     explain_layers(page, trace, op)
     if op.id in trace.lineage.creations:
-        page.field("from", _join_names([each.name for each in history.sources]))
+        page.field("from", join_names([each.name for each in history.sources]))
     if op not in model.graph:
-        names = _join_names([f"{each.name} ({each.kind})" for each in heirs])
+        names = join_names([f"{each.name} ({each.kind})" for each in heirs])
         page.field("became", names or _describe_removal(history))
     if history.steps:
         page.heading("steps")
@@ -82,11 +82,6 @@ def _describe_removal(history: OpHistory) -> str:
     if is_built_in(last, TAKE_BRANCH) and history.op.id not in last.about:
         return f"nothing: step {last.number} dropped its branch, which is never taken"
     return f"nothing: step {last.number} ({last.name}) removed it"
-
-
-def _join_names(names: Sequence[str]) -> str:
-    """Join the first twelve names with commas, and count the rest."""
-    return ", ".join([*names[:12], *[f"and {len(names) - 12:,} more"] * (len(names) > 12)])
 
 
 def history_report(

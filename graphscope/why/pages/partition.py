@@ -7,10 +7,11 @@ from dataclasses import asdict
 from typing import Any
 
 from graphscope.base.wording import format_bytes, plural
-from graphscope.describe.json_reports import SCHEMA, reason_report
+from graphscope.describe.json_reports import SCHEMA, placed_op_report, reason_report
 from graphscope.describe.ops import backend_phrase, stage_phrase
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import Affinity
+from graphscope.ir.island_paths import ops_along
 from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
@@ -204,14 +205,8 @@ def explain_placement(page: Page, trace: Trace, model: IslandModel, op: Op) -> N
 
 def placement_report(model: IslandModel, op: Op) -> dict[str, Any]:
     """An op's island and backend, and the backends that declined it, as JSON data."""
-    island, declined = model.island_of.get(op.id), declined_reasons(model.graph, op)
-    return {
-        "name": op.name,
-        "kind": op.kind,
-        "backend": island and island.backend,
-        "island": island and island.number,
-        "declined": [_declined_report(*reason) for reason in declined],
-    }
+    declined = [_declined_report(*reason) for reason in declined_reasons(model.graph, op)]
+    return placed_op_report(op, model.island_of.get(op.id)) | {"declined": declined}
 
 
 def _declined_report(backend: str, code: str, text: str) -> dict[str, Any]:
@@ -234,7 +229,7 @@ def explain_separation(
     if separation.hops:
         page.heading("the path")
         rows = []
-        for op in _path_ops(separation):
+        for op in ops_along(separation.hops):
             island = model.island_of[op.id]
             note = "◄ the cause" if separation.cause and op.id == separation.cause.id else ""
             rows.append([op.name, short_kind(op.kind), island.label, island.backend, note])
@@ -245,12 +240,6 @@ def explain_separation(
         explain_placement(page, trace, model, separation.cause)
 
 
-def _path_ops(separation: Separation) -> list[Op]:
-    """The ops at which a separation's path leaves and enters islands, in order."""
-    ops = (op for hop in separation.hops for op in (hop.link.source, hop.link.target))
-    return list({op.id: op for op in ops}.values())
-
-
 def separation_report(model: IslandModel, a: Op, b: Op, separation: Separation) -> dict[str, Any]:
     """Why two ops are in different islands, as JSON data."""
     return {
@@ -258,7 +247,7 @@ def separation_report(model: IslandModel, a: Op, b: Op, separation: Separation) 
         "ops": [placement_report(model, op) for op in (a, b)],
         "same_island": separation.reason is None,
         "reason": reason_report(separation.reason),
-        "path": [op.name for op in _path_ops(separation)],
+        "path": [op.name for op in ops_along(separation.hops)],
         "cause": separation.cause and placement_report(model, separation.cause),
         "step": separation.step and separation.step.number,
     }

@@ -12,7 +12,6 @@ from graphscope.session.breakpoints import find_targets
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.dialogs.page import PageDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
-from graphscope_tui.dialogs.values import ValuesDialog
 from graphscope_tui.ui import UI
 
 
@@ -55,11 +54,6 @@ def why_menu(ui: UI, recompiler: Recompiler) -> None:
                     yield PickerItem(question, short_kind(other.kind), explain)
 
     Picker(ui, "Why…", items, "a rule, or a second op" if op else "select an op for more").open()
-
-
-def show_values(ui: UI) -> None:
-    """Show the tensors of the current op at this step."""
-    ValuesDialog(ui).open()
 
 
 def show_profile(ui: UI) -> None:
