@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
-from graphscope.base.files import atomic_write, read_bytes
+from graphscope.base.files import read_bytes, write_bytes
 from graphscope.external.adapters import COMPILERS
 from graphscope.external.events import EVENT_TYPES, CompilerEvent
 from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
-from graphscope.ir.tensor import Tensor
 from graphscope.ops.own import is_layer
 from graphscope.process.child import NO_ROOM_ADVICE, ChildProcess
 
@@ -62,8 +61,7 @@ class CompilerProcess:
 
     def write_case_file(self, model: bytes) -> Path:
         """Write a serialized model into the folder, over the last one, and return its path."""
-        with atomic_write(path := self.folder / "case.onnx") as file:
-            file.write(model)
+        write_bytes(path := self.folder / "case.onnx", model)
         return path
 
     def file_for(self, graph: Graph, *, as_loaded: bool) -> Path:
@@ -171,9 +169,8 @@ class CompilerProcess:
 
 def require_weights(graph: Graph) -> None:
     """Raise unless we may read all the graph's weights; an external compiler would not check."""
-    for op in graph.store.ops.values():
-        for tensor in (each for each in op.attrs.values() if isinstance(each, Tensor)):
-            tensor.digest()
+    for tensor in graph.tensors():
+        tensor.digest()
 
 
 def is_binary_onnx(path: Path) -> bool:

@@ -27,9 +27,7 @@ from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
-from graphscope.request.inputs.seeded import required_inputs
 from graphscope.trace.model import Trace
-from graphscope.trace.sections import TraceHeader
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended, source_ops
 from graphscope.verify.reference import (
@@ -90,7 +88,7 @@ class SecondModelSuspect:
         if isinstance(other, GraphscopeError):
             raise ExternalCompilerFailed(brief_error(other).removeprefix(f"{self.title}: "))
         graph, given = baseline.graph, baseline.feeds
-        inputs = _match_by_position(required_inputs(graph), required_inputs(other))
+        inputs = _match_by_position(graph.required_inputs(), other.required_inputs())
         feeds = {inputs.get(name, name): data for name, data in given.items()}
         feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
         try:
@@ -106,7 +104,7 @@ class SecondModelSuspect:
     @cached_property
     def trace(self) -> Trace:
         """A trace that turns the first model into the second, one changed region at a time."""
-        inferred = TraceBuilder(self.graph, TraceHeader({}, {}, {}))
+        inferred = TraceBuilder(self.graph)
         if isinstance(self.other, Graph):
             inferred.add_snapshot(Path(self.title).name, self.other)
         return inferred.finish()
