@@ -66,5 +66,5 @@ $(READY): $(VENV)/.installed
 $(VENV)/.opencl: $(READY)
 	@$(BIN)/python -c 'from graphscope.backends.opencl import require_working_driver as f; f()' 2>/dev/null \
 		|| micromamba create --yes --quiet --prefix "$(CURDIR)/$(VENV)/pocl" --channel conda-forge pocl \
-		|| echo "There is no working OpenCL driver; see docs/opencl.md."
+		|| echo "There is no working OpenCL driver; see OpenCL in docs/backends.md."
 	@touch $@

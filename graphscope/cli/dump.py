@@ -45,11 +45,11 @@ def dump(
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     view: Annotated[Literal["ops", "islands", "lanes"], typer.Option(help="What to draw.")] = "ops",
     around: Annotated[
-        str | None, typer.Option(metavar="OP", help="Only the rows near this op.")
+        str | None, typer.Option(metavar="OP", help="Draw only the ops near this one.")
     ] = None,
     each: Annotated[
         Literal["pass", "step"] | None,
-        typer.Option(help="One numbered file for each, up to --at, in the folder -o."),
+        typer.Option(help="Write a file for each pass or step up to --at, in the folder -o."),
     ] = None,
     output: shared.Output = None,
 ) -> None:

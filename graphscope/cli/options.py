@@ -60,7 +60,7 @@ def _build_request(
         list[str] | None,
         typer.Option(
             metavar="NAME_OR_TOML",
-            help="Repeatable, in priority order. onnxruntime, then numpy, take what is left.",
+            help="Repeatable, in priority order. Other ops fall back to onnxruntime, then numpy.",
         ),
     ] = None,
     place: Annotated[
@@ -74,7 +74,7 @@ def _build_request(
     support: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="BACKEND:KIND", help="Pretend that this backend takes this kind of op."
+            metavar="BACKEND:KIND", help="Pretend that the backend supports this op kind."
         ),
     ] = None,
     fusion: Annotated[
@@ -109,7 +109,8 @@ def _build_request(
         bool, typer.Option("--freeze", help="Treat overridable initializers as constants.")
     ] = False,
     disable: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Skip a stage, a pass or a rule.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Skip a stage, a pass or a rule."),
     ] = None,
     plugin: Plugins = None,
     compiler: Annotated[

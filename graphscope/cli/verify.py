@@ -28,7 +28,7 @@ def verify(
     request: Request,
     inputs: shared.Inputs = None,
     against: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Check this model; compile nothing.")
+        str | None, typer.Option(metavar="MODEL", help="Compare MODEL with SOURCE; no compiling.")
     ] = None,
     reduce: Annotated[
         Path | None,
@@ -41,9 +41,10 @@ def verify(
     anonymise: Annotated[
         bool, typer.Option("--anonymise", help="With --reduce, replace names and weights.")
     ] = False,
-    rtol: Annotated[float | None, typer.Option(min=0, help="By default, set by the dtype.")] = None,
+    rtol: Annotated[float | None, typer.Option(min=0, help="Relative tolerance.")] = None,
     atol: Annotated[
-        float | None, typer.Option(min=0, help="By default, rtol times an output's typical size.")
+        float | None,
+        typer.Option(min=0, help="Absolute tolerance; by default, scaled."),
     ] = None,
     json: shared.Json = False,
 ) -> None:

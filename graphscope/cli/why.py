@@ -22,11 +22,15 @@ def why(
     ] = None,
     other: Annotated[str | None, typer.Argument(metavar="[OP]", help="A second one.")] = None,
     rule: Annotated[
-        str | None, typer.Option(metavar="NAME", help="How far this rule's pattern got at OP.")
+        str | None, typer.Option(metavar="NAME", help="Say why this rule did or did not match OP.")
     ] = None,
     json: shared.Json = False,
 ) -> None:
-    """Explain the islands and what would make fewer; or one op; or why two ops are apart."""
+    """Explain why the model is cut into islands, and what would make fewer.
+
+    An island is a group of ops that run together on one backend. With one OP, tell that op's
+    history. With two, say why they are in different islands.
+    """
     if rule is not None and (op is None or other is not None):
         raise GraphscopeError("--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`.")
     with request_trace(request) as trace:

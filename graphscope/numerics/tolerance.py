@@ -26,16 +26,16 @@ class Difference:
     text: str
     output: str | None = None
     max_abs_error: float | None = None
-    amplified: bool = False  # the model moves as far when its own numbers are merely rounded
+    ill_conditioned: bool = False  # merely rounding the model's own numbers moves it as far
     count: int = 0  # of wrong elements
-    gross: bool = False  # the error is larger than any expected value
+    exceeds_range: bool = False  # the error is larger than any expected value
 
     def persists_in(self, other: Difference | None) -> bool:
         """Tell whether another run, whose difference is `other`, still goes wrong.
 
         Amplified rounding does not count, unless this difference is no more than that either.
         """
-        return other is not None and (self.amplified or not other.amplified)
+        return other is not None and (self.ill_conditioned or not other.ill_conditioned)
 
     def has_same_symptom(self, other: Difference | None) -> bool:
         """Tell whether `other` is the same kind of failure as this.
@@ -112,8 +112,8 @@ def compare(
     example = f"{place}it is {_format_item(actual[at])}, not {_format_item(expected[at])}"
     sizes = np.abs(_widen(expected)) if is_float(expected) else np.array(np.inf)
     error, largest = float(errors.max()), sizes.max(where=~np.isnan(sizes), initial=0)
-    text, gross = f"{name} is wrong in {count}: {example}", bool(error > largest or error == np.inf)
-    return Difference("values", text, name, error, count=int(wrong.sum()), gross=gross)
+    text, huge = f"{name} is wrong in {count}: {example}", bool(error > largest or error == np.inf)
+    return Difference("values", text, name, error, count=int(wrong.sum()), exceeds_range=huge)
 
 
 def _elementwise_errors(

@@ -152,7 +152,7 @@ def runnable_graph(trace: Trace, at: int | str) -> Graph:
 
 
 def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
-    """Rebuild a trace's backends: built-in ones, plugins', and a host in place of each profile."""
+    """Return backends that can run a trace. A profile is not stored, so its host stands in."""
     plugins, hosts = [load_plugin(spec) for spec in specs], trace.header.backends
     known = {each.name for each in known_backends(plugins)}
     real = [name for name, host in hosts.items() if not host and name in known]

@@ -206,7 +206,7 @@ class QuestionHandler:
         return self._make_feeds(untouched_position(self._trace))
 
     def _feeds_at(self, position: int) -> Feeds:
-        """Return inputs for the graph at a position.
+        """Return the input arrays that the graph at a step of the trace can be run on.
 
         Before --shape and --uint8 have been applied, the graph takes other inputs.
         """

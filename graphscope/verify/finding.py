@@ -82,15 +82,16 @@ def reason_if_intended(difference: Difference, ops: Iterable[Op]) -> str | None:
 
     Optimisers drop or move roundings on purpose.
     """
-    if difference.symptom != "values" or (difference.gross and not difference.amplified):
+    beyond_rounding = difference.exceeds_range and not difference.ill_conditioned
+    if difference.symptom != "values" or beyond_rounding:
         return None
     for op in ops:
         if "QuantizeLinear" in op.kind or op.kind in ("DequantizeLinear", "FakeQuantize"):
             return "quantised ops were merged or run as integer kernels, which round differently"
         if op.kind == "Cast" and op.attr("to") in _NARROW_FLOATS:
             return "a round trip through a narrow float was dropped, which only adds precision"
-    if difference.amplified:
-        return "the model amplifies rounding: it moves as far when its own numbers are rounded"
+    if difference.ill_conditioned:
+        return "the model amplifies rounding: merely rounding its own numbers changes it as much"
     return None
 
 

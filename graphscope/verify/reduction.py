@@ -17,10 +17,10 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_nodes, function_key, subgraphs
 from graphscope.ir.types import dtype_name
 from graphscope.ops.proto import decode_string, type_to_proto
+from graphscope.verify.bisection import minimise
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.reference import probe_reference
-from graphscope.verify.search import minimise
 
 
 def reduce_case(suspect: Suspect, finding: Finding, whole: ReproCase) -> None:

@@ -122,7 +122,7 @@ class ReferenceRun:
         names = [only] if only and only in self.outputs else list(self.outputs)
         names = [name for name in names if name not in self.ignored_outputs]
         found = [each for name in names if (each := self._compare_output(name, actual))]
-        return min(found, key=lambda each: (each.amplified, each.symptom == "values"), default=None)
+        return min(found, key=lambda d: (d.ill_conditioned, d.symptom == "values"), default=None)
 
     def _compare_output(self, name: str, actual: Mapping[str, Any]) -> Difference | None:
         """Compare one output, allowing for detections' order, random ops and rounding."""
@@ -165,7 +165,7 @@ class ReferenceRun:
             return None
         visible = compare(name, perturbed, expected, tolerance)
         limit = _NOISE_FACTOR * visible.count if visible else 0
-        return replace(found, amplified=found.count <= limit)
+        return replace(found, ill_conditioned=found.count <= limit)
 
     @cached_property
     def random_outputs(self) -> dict[str, bool]:

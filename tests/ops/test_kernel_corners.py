@@ -69,7 +69,7 @@ def test_a_corner_agrees_with_onnx_runtime(name):
     np.testing.assert_array_equal(run(call, **feeds), expected, strict=True)
 
 
-# docs/kernels.md lists these. The values are the specification's, or numpy's where it is silent.
+# docs/backends.md lists these. The values are the specification's, or numpy's where it is silent.
 UNLIKE_ONNX_RUNTIME = {
     "SAME padding allows for dilation": (
         'MaxPool<kernel_shape = [2], dilations = [2], auto_pad = "SAME_UPPER">(x)',

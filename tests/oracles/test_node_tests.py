@@ -1,6 +1,5 @@
 """ONNX's own node tests, compiled and run on the numpy backend. `pytest -s` prints the figures."""
 
-import importlib.util
 import tomllib
 import warnings
 from pathlib import Path
@@ -81,8 +80,7 @@ def listed_failures():
     certain, by_chance = set(), set()
     for group in tomllib.loads(FAILURES.read_text())["failure"]:
         assert group["reason"]
-        if "needs" not in group or importlib.util.find_spec(group["needs"]) is None:
-            (by_chance if group.get("random") else certain).update(group["cases"])
+        (by_chance if group.get("random") else certain).update(group["cases"])
     return certain, by_chance
 
 

@@ -1,4 +1,4 @@
-"""The first half of a layered layout: puts boxes in rows, ordered so that few wires cross.
+"""The first half of a Sugiyama layout: puts boxes in rows, ordered so that few wires cross.
 
 A *net* is all the wires of one value. It passes rows as one vertical line, its *trunk*, and is made
 of *legs*, each from one row to the next. A *port* is where a wire meets a box.

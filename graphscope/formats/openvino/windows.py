@@ -67,9 +67,9 @@ class SlidingWindow:
         return [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True)]
 
     def resolve_pads(self, x: Value) -> SlidingWindow:
-        """Check the window against its input, and replace SAME by explicit pads where that is best.
+        """Return the window with SAME padding made explicit, after checking it against its input.
 
-        That is where no size can change the pads, or where runtimes differ on SAME.
+        SAME stays where a dynamic size can change the pads and all runtimes agree on it.
         """
         if rank(x) != len(self.kernel) + 2:
             raise ValueError(f"its kernel {self.kernel} does not fit an input of rank {rank(x)}")

@@ -1,4 +1,4 @@
-"""Records to and from JSON. docs/trace-format.md is the specification."""
+"""Records to and from JSON. docs/formats.md is the specification."""
 
 from __future__ import annotations
 

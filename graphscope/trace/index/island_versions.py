@@ -141,7 +141,7 @@ class IslandsAt(IslandModel):
             if state is None or state.id != key or not state.size or state.affinity is None:
                 return None
             number = self._numbers().get(key, key) if state.number is None else state.number
-            ops = cast(list[Op], _IslandOps(state.size, partial(self._sorted_ops, key)))
+            ops = cast(list[Op], _LazyOpList(state.size, partial(self._sorted_ops, key)))
             backend, tag = state.affinity["backend"], state.affinity["tag"]
             self._cache[key] = LiveIsland(key, number, backend, tag, ops)
         return self._cache[key]
@@ -151,7 +151,7 @@ class IslandsAt(IslandModel):
         return sorted(self.ops_under(island), key=lambda op: numbers.get(op.id, op.id))
 
 
-class _IslandOps(Sequence[Op]):
+class _LazyOpList(Sequence[Op]):
     """An island's ops, which are counted for free and listed only when they are needed."""
 
     def __init__(self, size: int, list_ops: Callable[[], list[Op]]) -> None:

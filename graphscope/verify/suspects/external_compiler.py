@@ -18,10 +18,10 @@ from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
 from graphscope.trace.query import count_removed_and_added
+from graphscope.verify.bisection import bisect_first_bad, minimise
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended
 from graphscope.verify.reference import ReferenceRun
-from graphscope.verify.search import bisect_first_bad, minimise
 
 _MAX_FAULTS = 8  # how many separate faults a workaround may cover
 

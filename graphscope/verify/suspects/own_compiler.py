@@ -27,10 +27,10 @@ from graphscope.numerics.tolerance import Difference, Symptom
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
 from graphscope.trace.recorder import record_pipeline
+from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended, source_ops
 from graphscope.verify.reference import ReferenceRun
-from graphscope.verify.search import bisect_first_bad
 from graphscope.verify.wrong_kernels import find_wrong_kernels
 
 _Workaround = tuple[list[str], dict[str, Any]]  # as command-line words, and as changed options
@@ -102,8 +102,8 @@ class OwnCompilerSuspect:
             finding.culprit_kind = "kernel" if wrong else "backend"
             finding.ops = source_ops(trace, replace(step, about=tuple(wrong) or step.about))
         if finding.pass_name == "convert-precision" and finding.difference.symptom == "values":
-            finding.intended = "the device computes in float16, and this model needs more"
-        elif finding.difference.amplified:
+            finding.intended = "the device computes in float16, which is too coarse for this model"
+        elif finding.difference.ill_conditioned:
             finding.intended = reason_if_intended(finding.difference, ())
 
     def _candidate_workarounds(self, finding: Finding) -> Iterator[_Workaround]:

@@ -28,6 +28,7 @@ from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
+from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, reason_if_intended, source_ops
 from graphscope.verify.reference import (
@@ -36,7 +37,6 @@ from graphscope.verify.reference import (
     compile_unoptimised,
     probe_reference,
 )
-from graphscope.verify.search import bisect_first_bad
 from graphscope.verify.wrong_kernels import non_constant
 
 _GraphOrError = Graph | GraphscopeError  # an error if the file is ONNX, but not a valid model
