@@ -16,6 +16,14 @@ def format_bytes(count: int) -> str:
     return f"{count} B"
 
 
+def format_seconds(seconds: float) -> str:
+    """A duration to three digits, in the largest unit that fits: `41.2 ms`."""
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.3g} {unit}" if seconds < 999 else f"{seconds:,.0f} s"
+    return f"{seconds * 1e6:.0f} µs"
+
+
 def printable(text: str) -> str:
     """`text` with control characters escaped, so that a name cannot drive a terminal."""
     if text.isprintable():

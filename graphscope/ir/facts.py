@@ -32,6 +32,19 @@ class SourceLayer:
 
 
 @dataclass(frozen=True)
+class SourceModule:
+    """The PyTorch module, and the line of Python, that an op was exported from.
+
+    `scopes` holds the name and class of each enclosing module, from the model itself inwards, and
+    is empty if they are unknown. Traces store this, so `file` is never an absolute path.
+    """
+
+    scopes: tuple[tuple[str, str], ...] = ()
+    file: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True)
 class DeviceStage:
     """Whether a device runs an op in `hardware` or in `software`."""
 

@@ -28,6 +28,10 @@ class Provenance:
         """Return the name of an op's last source op: bn1, for conv1 fused with bn1."""
         return self._first_and_last[op.id][1] if op.id in self._first_and_last else op.name
 
+    def parents(self, op: int) -> tuple[Op, ...]:
+        """Return the ops that the op with this id was made from, or made beside."""
+        return self._parents.get(op, ())
+
     def ancestry(self, op: Op) -> Iterator[Op]:
         """Yield an op, and then every op that it was made from, nearest first."""
         seen, queue = {op.id}, [op]

@@ -10,8 +10,10 @@ from graphscope.draw.graphviz.dot_diff import DotLine, diff_dot
 from graphscope.draw.render import frame_to_dot
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.ops_scene import ops_scene
+from graphscope.draw.scene.overlay import Overlay
 from graphscope.draw.scene.scene import Scene
 from graphscope.draw.terminal.picture import Side
+from graphscope.ir.binding import SizeBinding
 from graphscope.ir.decisions import cycle_path
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
@@ -39,11 +41,13 @@ class Cursor:
         self.view: View = "ops"
         self.side: Side = "diff"
         self.inspecting = False
-        self.step_limit: int | None = None  # a lesson hides the steps next_number this
+        self.step_limit: int | None = None  # a lesson hides the steps after this
         self.breakpoints = Breakpoints(index)
         self._selected_id: int | None = None  # at the step where it was selected
         self._body: int | None = None
         self.window_centre: int | None = None  # the box that scrolling has reached
+        self.overlay: Overlay | None = None  # what colours the ops
+        self.binding = SizeBinding.default(index.graph_at(0))  # what byte counts are shown for
         self._viewpoint = Viewpoint(index)
         self._frame_at = lru_cache(maxsize=4)(lambda n: Frame.at(index, n))
         self._dot_at = lru_cache(maxsize=4)(self._whole_dot)

@@ -16,15 +16,27 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from graphscope.base.errors import InvariantError
 from graphscope.base.limits import MAX_NESTING, MAX_OPS, MAX_RANK, op_limit_message
+from graphscope.base.wording import plural
 from graphscope.formats.builder import GraphBuilder
 from graphscope.formats.onnx import limits
 from graphscope.formats.onnx.metadata import read_metadata, read_model_record, read_value_metadata
 from graphscope.formats.onnx.tensors import TensorReader
+from graphscope.formats.onnx.torch_metadata import MalformedMetadata, read_source_module
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.invariants import check_acyclic
 from graphscope.ir.metadata import Metadata, merge_metadata
 from graphscope.ir.names import Namer
-from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Body, RawAttr, Value
+from graphscope.ir.records import (
+    CONSTANT,
+    INPUT,
+    OUTPUT,
+    OWN_DOMAIN,
+    ROOT,
+    Body,
+    Op,
+    RawAttr,
+    Value,
+)
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, rank_only
 from graphscope.ops.dialects import DOT_DOMAIN
@@ -98,6 +110,7 @@ class _OnnxReader(GraphBuilder):
         # Derived names must not take one that the model uses further on.
         self.unclaimed = {decode_string(n.name) for n in limits.all_nodes(model.graph.node)} - {""}
         self.namer = Namer(self.unclaimed)
+        self.malformed: list[str] = []  # the metadata that could not be read
 
     def read(self) -> Graph:
         """Convert the model, refuse bad signatures and cycles, and return the graph."""
@@ -116,6 +129,9 @@ class _OnnxReader(GraphBuilder):
             check_acyclic(self.graph)
         except InvariantError as error:
             raise self.error(str(error)) from None
+        if self.malformed:
+            count = plural(len(self.malformed), "node")
+            self.warn(f"ignored malformed or huge metadata on {count}, such as {self.malformed[0]}")
         return self.graph
 
     def read_graph(self, proto: GraphProto, scope: _Scope) -> None:
@@ -206,7 +222,17 @@ class _OnnxReader(GraphBuilder):
         fields: dict[str, Any] = {"bodies": tuple(bodies), "captures": tuple(captured)}
         inputs += captured
         fields |= {"body": scope.body, "source_metadata": metadata}
-        self.write_op(name, kind, domain, inputs, outputs, attrs, **fields)
+        self.note_module(self.write_op(name, kind, domain, inputs, outputs, attrs, **fields))
+
+    def note_module(self, op: Op) -> None:
+        """Give an op the module and line that its metadata has, ignoring what is malformed."""
+        try:
+            found = read_source_module(op.source_metadata)
+        except MalformedMetadata as error:
+            found = error.rest
+            self.malformed.append(f"{error} of {op.name[:60]!r}")
+        if found:
+            self.write_fact(op, found)
 
     def inline(
         self, function: FunctionProto, name: str, scope: _Scope, inputs: _Ids, outputs: _Ids

@@ -13,7 +13,14 @@ from typing import Any, TypeVar, get_type_hints
 
 from graphscope.base.limits import MAX_RANK
 from graphscope.formats.dot.build import DotNode
-from graphscope.ir.facts import Affinity, DeviceStage, PerItem, SourceLayer, fact_fields
+from graphscope.ir.facts import (
+    Affinity,
+    DeviceStage,
+    PerItem,
+    SourceLayer,
+    SourceModule,
+    fact_fields,
+)
 from graphscope.ir.records import Body, Island, Key, Model, Op, RawAttr, Record, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import is_tensor, numpy_dtype
@@ -23,7 +30,7 @@ VERSION = 1
 _MAX_BITS = 1000  # so that it still converts to a float
 _FACTS = {
     kind.__name__: (kind, get_type_hints(kind))
-    for kind in (Affinity, DeviceStage, DotNode, PerItem, SourceLayer)
+    for kind in (Affinity, DeviceStage, DotNode, PerItem, SourceLayer, SourceModule)
 }
 # Fingerprints hash the JSON, so the order of these is part of the format.
 _STORED_FIELDS = {
