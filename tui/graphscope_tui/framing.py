@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphscope.draw.layout.layout import Rect
-from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.drawing import Drawing
 from graphscope.draw.terminal.picture import Picture
 from graphscope_tui.camera import Camera
 
 
-def hold_steady(
-    camera: Camera, old: Picture | Lanes, new: Picture | Lanes, focus: Sequence[int]
-) -> bool:
+def hold_steady(camera: Camera, old: Drawing, new: Drawing, focus: Sequence[int]) -> bool:
     """Move the camera so that a box common to both drawings stays put on screen.
 
     It prefers a visible box just above the focus. Returns False if they share no box.
@@ -36,7 +34,7 @@ def hold_steady(
 
 
 def scroll_to_boxes(
-    camera: Camera, drawing: Picture | Lanes, keys: Sequence[int], *, jumped: bool, minimal: bool
+    camera: Camera, drawing: Drawing, keys: Sequence[int], *, jumped: bool, minimal: bool
 ) -> None:
     """Bring some boxes into view, the first before the others.
 

@@ -76,6 +76,10 @@ class Lanes:
         """The key of the box whose row holds this cell, if any."""
         return self._boxes[y].key if 0 <= y < self.height else None
 
+    def neighbour(self, key: int, dx: int, dy: int) -> int:
+        """Up and down lead to the next row."""
+        return (self.key_at(0, self._rows[key] + dy) or key) if key in self._rows else key
+
     def _assign_lanes(self) -> tuple[list[Wire], dict[int, str]]:
         """Choose the wires that get a lane, and write each op a note about those that do not."""
         scene, rows = self.scene, self._rows

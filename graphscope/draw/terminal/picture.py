@@ -105,6 +105,22 @@ class Picture:
                 return key
         return None
 
+    def neighbour(self, key: int, dx: int, dy: int) -> int:
+        """Up and down follow a wire to the nearest box; left and right stay in the row."""
+        here = self.rect(key)
+        if here is None:
+            return key
+        if dy:
+            edges = ((w.source, w.target)[::dy] for w in self.scene.wires)
+            keys = [far for near, far in edges if near == key]
+        else:
+            keys = list(self.scene.boxes)
+        rects = [(rect, other) for other in keys if (rect := self.rect(other))]
+        if dx:
+            rects = [(r, other) for r, other in rects if r.y == here.y and (r.x - here.x) * dx > 0]
+        distances = [(abs(r.y - here.y), abs(r.centre - here.centre), other) for r, other in rects]
+        return min(distances)[2] if distances else key
+
     def _label(self, box: Box) -> Line:
         """The text inside a box."""
         ink = MARK_INKS[box.mark] if box.mark in (Mark.ADDED, Mark.REMOVED) else None

@@ -6,6 +6,7 @@ from textual import events
 
 from graphscope.draw.graphviz.dot_diff import DotText
 from graphscope.draw.layout.layout import Layout
+from graphscope.draw.terminal.drawing import Drawing
 from graphscope.draw.terminal.lanes import Lanes
 from graphscope.draw.terminal.picture import Picture
 from graphscope.session.cursor import SIDES, VIEWS
@@ -13,7 +14,6 @@ from graphscope.text.spans import Line, crop, line_width
 from graphscope_tui.actions.lessons import LessonPlayer
 from graphscope_tui.camera import Camera
 from graphscope_tui.framing import hold_steady, scroll_to_boxes
-from graphscope_tui.navigation import neighbour
 from graphscope_tui.widgets.base import TITLE_COLUMN, Pane
 from graphscope_tui.widgets.graph_titles import graph_legend, graph_title
 
@@ -28,7 +28,7 @@ class GraphPane(Pane):
         super().__init__(id)
         self._lessons = lessons
         self.camera = Camera()
-        self.drawing: Picture | Lanes | DotText = DotText([])
+        self.drawing: Drawing | DotText = DotText([])
         self._layout: Layout | None = None
         # Cache keys, each including the one before: the view, what it is aimed at, and its drawing.
         self._view_key: object = None
@@ -64,7 +64,7 @@ class GraphPane(Pane):
             return self.scroll_by(8 * dx, dy)
         here = cursor.box_of(cursor.selected)
         if here is not None and (cursor.inspecting or self.is_box_visible(here)):
-            cursor.select(neighbour(self.drawing, here, dx, dy))
+            cursor.select(self.drawing.neighbour(here, dx, dy))
         else:
             visible = filter(self.is_box_visible, self._focus_boxes())
             cursor.select(next(visible, None) or self._central_box())
@@ -139,7 +139,7 @@ class GraphPane(Pane):
             scroll_to_boxes(camera, new, keys, jumped=not overlaps, minimal=minimal)
         self._clamp_camera()
 
-    def _make_drawing(self) -> Picture | Lanes | DotText:
+    def _make_drawing(self) -> Drawing | DotText:
         """Lay out the cursor's scene for the current view."""
         cursor, names = self.cursor, self.inner_size.width >= NAMES_FROM
         names |= self._lessons.lesson is not None  # a lesson refers to ops by name

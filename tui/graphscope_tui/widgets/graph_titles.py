@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from graphscope.draw.graphviz.dot_diff import DotText
 from graphscope.draw.scene.scene import Mark
-from graphscope.draw.terminal.lanes import Lanes
+from graphscope.draw.terminal.drawing import Drawing
 from graphscope.draw.terminal.picture import Picture, short_backend
 from graphscope.session.cursor import SIDES, VIEWS, Cursor
 from graphscope.text.spans import Line, Span, line_width, shorten
@@ -32,7 +32,7 @@ def graph_title(cursor: Cursor, heading: Span, width: int) -> Line:
     return line
 
 
-def graph_legend(cursor: Cursor, drawing: Picture | Lanes | DotText, width: int) -> Line:
+def graph_legend(cursor: Cursor, drawing: Drawing | DotText, width: int) -> Line:
     """The legend of the marks in the drawing, with as many entries as fit."""
     line: Line = []
     entries = _dot_legend(drawing) if isinstance(drawing, DotText) else _box_legend(cursor, drawing)
@@ -58,7 +58,7 @@ def _dot_legend(text: DotText) -> list[Line]:
     return [[*counts, Span(" lines since the step before", "wire")]]
 
 
-def _box_legend(cursor: Cursor, drawing: Picture | Lanes) -> list[Line]:
+def _box_legend(cursor: Cursor, drawing: Drawing) -> list[Line]:
     """The legend entries for the marks and abbreviations in a drawing, most important first."""
     scene, boxes = drawing.scene, drawing.scene.boxes.values()
     marks = {box.mark for box in boxes}
