@@ -16,11 +16,11 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.base.files import refuse_overwrite
 from graphscope.cli.destinations import STDOUT, parse_destination
 from graphscope.cli.output import note
-from graphscope.cli.shape_specs import parse_shapes
 from graphscope.compiler.options import Options
 from graphscope.external.adapters import COMPILERS
 from graphscope.ir.graph import Graph
 from graphscope.request.code_files import plugin_and_profile_files
+from graphscope.request.shape_specs import parse_shapes
 from graphscope.request.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from graphscope.ir.binding import SizeBinding
 from graphscope.trace.model import Trace
 from graphscope.why.partition import Partition
 
@@ -21,7 +22,7 @@ class CompileSummary:
     detail: str = ""
 
     @classmethod
-    def of(cls, trace: Trace) -> CompileSummary:
-        end = Partition(trace.at("end"))
+    def of(cls, trace: Trace, binding: SizeBinding | None = None) -> CompileSummary:
+        end = Partition(trace.at("end"), binding)
         ops = len(end.graph.ops())
         return cls(ops, end.count, end.by_backend(), end.crossing_bytes(), trace.error)

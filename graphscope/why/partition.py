@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from graphscope.ir.binding import SizeBinding
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.records import ROOT, Op
@@ -36,7 +37,8 @@ class Blocker:
 class Partition:
     """A graph's islands, with the copies between their backends and the ops that split them."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, binding: SizeBinding | None = None) -> None:
+        self.binding = binding or SizeBinding.default(graph)
         self.graph, self.model = graph, IslandModel(graph)
         self.count = len(self.model.islands)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.ir.binding import SizeBinding
 from graphscope.ir.islands import IslandModel
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
@@ -22,9 +23,16 @@ from graphscope.why.separation import diagnose_separation
 Report = Callable[[], dict[str, Any]]
 
 
-def why_model(page: Page, request: Request, trace: Trace, *, fixes_first: bool = False) -> Report:
+def why_model(
+    page: Page,
+    request: Request,
+    trace: Trace,
+    *,
+    fixes_first: bool = False,
+    binding: SizeBinding | None = None,
+) -> Report:
     """Explain a model's islands and the fixes that give fewer; return a maker of the JSON."""
-    partition = Partition(trace.at("end"))
+    partition = Partition(trace.at("end"), binding)
     if not partition.count and not trace.header.backends:
         raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
     if trace.status == "ok" and not partition.count and partition.graph.ops():
