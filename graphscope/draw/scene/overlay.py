@@ -51,6 +51,4 @@ class Overlay:
         if self.unit == "marks":
             return "accent"
         top = self.peak if peak is None else peak
-        return (
-            "bad" if amount >= top else next(ink for share, ink in _INKS if amount >= share * top)
-        )
+        return next((ink for share, ink in _INKS if amount >= share * top), "soft")
