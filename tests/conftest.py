@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -6,6 +7,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["GRAPHSCOPE_TRACEBACK"] = "1"  # so that a crash cannot pass for a refusal
+
+# A shell's background job ignores SIGINT, and the tests of Ctrl+C would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # `make test-all` puts a newer PoCL here if PyPI's does not know this CPU.
 if (icd := Path(sys.prefix, "pocl/etc/OpenCL/vendors/pocl.icd")).exists():
