@@ -25,7 +25,7 @@ from graphscope.compare.comparison_page import comparison_report, explain_compar
 from graphscope.compare.divergence import first_divergence
 from graphscope.compare.divergence_page import divergence_report, explain_divergence
 from graphscope.describe.json_reports import diff_report
-from graphscope.describe.ops import list_changes
+from graphscope.describe.ops import list_changes, list_changes_by_module
 from graphscope.describe.steps import explain_other_changes, explain_step
 from graphscope.draw.graphviz.images import render_image
 from graphscope.draw.render import frame_to_dot, frame_to_lines
@@ -93,12 +93,8 @@ def _is_dot_file(path: Path) -> bool:
 
 def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:
     """Write how two models or DOT files differ, and return the exit code."""
-    if requests[0].options.changed_names() or requests[0].compiler or requests[0].weights:
-        raise GraphscopeError(
-            "diff A B compares the graphs as they are, so it takes no compile options or --weights."
-        )
     with spinner_while("Comparing"):
-        graphs = [each.trace().at("end") if each.is_trace else each.graph() for each in requests]
+        graphs = replace(requests[0], other=requests[1].source).graphs_to_compare()
         found = compare_graphs(*map(with_types, graphs))
     if file_format == "json":
         data = json_bytes(comparison_report(found))
@@ -145,6 +141,7 @@ def _changes_page(trace: Trace, frame: Frame, first: int, last: int, near: Seque
         explain_step(page, trace, frame, frame.step)
     else:
         page.row(Span(f"from step {first} to step {last}", "soft"))
+        list_changes_by_module(page, trace, frame.diff)
         list_changes(page, frame.diff)
         explain_other_changes(page, trace, frame)
         if len(page.blocks) == 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,6 +21,7 @@ from graphscope.cli.output import (
     refuse_binary_on_terminal,
     request_trace,
     text_bytes,
+    text_width,
     write_output,
 )
 from graphscope.describe.json_reports import graph_report
@@ -29,7 +31,8 @@ from graphscope.draw.scene.frame import Frame
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.request.sources import Request, save
-from graphscope.trace.model import Trace
+from graphscope.trace.index.trace_index import TraceIndex
+from graphscope.trace.model import StepGraph, Trace
 from graphscope.trace.query import find_stand_in
 
 
@@ -43,7 +46,11 @@ def dump(
     json: shared.Json = False,
     onnx: Annotated[bool, typer.Option("--onnx", help="An ONNX model.")] = False,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
-    view: Annotated[Literal["ops", "islands", "lanes"], typer.Option(help="What to draw.")] = "ops",
+    view: Annotated[
+        Literal["modules", "ops", "islands", "lanes"] | None,
+        typer.Option(help="What to draw. By default, ops."),
+    ] = None,
+    module: shared.ModulePath = None,
     around: Annotated[
         str | None, typer.Option(metavar="OP", help="Draw only the ops near this one.")
     ] = None,
@@ -61,11 +68,14 @@ def dump(
     file_format = chosen_format(flags, None if each else output)
     if each and output is None:
         raise GraphscopeError("--each writes numbered files, so name their folder with -o.")
+    if module is not None and view not in (None, "modules"):
+        raise GraphscopeError(f"--module opens a module, so it cannot go with --view {view}.")
+    view = view or ("ops" if module is None else "modules")
     if file_format == "onnx" and (around or view != "ops"):
         raise GraphscopeError("--onnx writes the whole model, so it takes no --around or --view.")
     refuse_binary_on_terminal(file_format, output)
     with request_trace(request) as trace:
-        writer = _Dumper(trace, file_format, view, around)
+        writer = _Dumper(trace, file_format, view, around, module)
         if each and output is not None:
             writer.write_each(_numbered_files(trace, each, trace.position(at)), output)
         else:
@@ -94,6 +104,11 @@ class _Dumper:
     file_format: str
     view: str
     around: str | None
+    module: str | None
+
+    @cached_property
+    def _index(self) -> TraceIndex:
+        return TraceIndex(self.trace)
 
     def write_each(self, places: Sequence[tuple[int, str, int | str]], folder: Path) -> None:
         """Write a numbered file for each place, and mention any left from an earlier run."""
@@ -124,6 +139,10 @@ class _Dumper:
     def render(self, graph: Graph, near: Sequence[Op], output: Path | None) -> bytes:
         """The bytes of a graph in this format, cut to the surroundings of `near` if given."""
         frame = Frame.of_graph(graph)
+        if self.view in ("modules", "islands") and isinstance(graph, StepGraph):
+            if self.view == "modules" and graph.step is not None:  # closed modules bear its marks
+                frame = Frame.at(self._index, graph.position)
+            frame.placed_in(self._index, graph.position)
         if self.file_format == "onnx":
             from graphscope.formats.onnx.writer import export_model, needs_external_data
 
@@ -131,10 +150,14 @@ class _Dumper:
                 raise GraphscopeError("the model is too large for one file, so name one with -o.")
             return bytes(export_model(graph).SerializeToString())
         if self.file_format == "json":
-            return json_bytes(
-                graph_report(self.trace, frame, op_ids_around(frame, near) if near else None)
-            )
+            only = op_ids_around(frame, near) if near else None
+            if self.module is not None:
+                span = frame.table.span(frame.modules.find(self.module))
+                only = set(frame.table.flow.ids[span].tolist())
+            return json_bytes(graph_report(self.trace, frame, only))
         if self.file_format == "text":
-            return text_bytes(frame_to_lines(frame, self.view, near), output)
-        dot = frame_to_dot(frame, self.view, near)
+            return text_bytes(
+                frame_to_lines(frame, self.view, near, self.module, text_width()), output
+            )
+        dot = frame_to_dot(frame, self.view, near, self.module)
         return render_image(dot, self.file_format, graph.source.name)

@@ -12,8 +12,9 @@ from graphscope.base.wording import printable
 from graphscope.cli import options as shared
 from graphscope.cli.output import json_bytes, note, request_trace, text_bytes, write_output
 from graphscope.describe.json_reports import log_report
+from graphscope.describe.modules import module_of_ops
 from graphscope.describe.summary import OUTCOME_SIGNS, summarize_pass, summarize_step
-from graphscope.ir.decisions import traceback_of
+from graphscope.ir.decisions import as_assignment, traceback_of
 from graphscope.ir.steps import Step
 from graphscope.request.sources import Request
 from graphscope.text.spans import Line, Span, line_width
@@ -78,10 +79,14 @@ def _log_lines(
         for (step, summary), label in zip(rows, labels, strict=True):
             line = [Span(f"  {step.number:>{digits}} "), OUTCOME_SIGNS[step.outcome]]
             line += [Span(f" {label:<{width}}  "), *summary.result]
+            module = (
+                module_of_ops(trace, ops_in_step(trace, step)) if not as_assignment(step) else ""
+            )
+            line += [Span(f"  in {printable(module)}", "wire")] * bool(module)
             if step.reason:
                 line.append(Span(f": {printable(step.reason.text)}"))
             elif step.veto:
-                gap = " " * max(2, 8 - line_width(summary.result))
+                gap = " " * max(2, 8 - line_width(line[3:]))
                 line.append(Span(f"{gap}--veto {printable(shlex.quote(step.veto))}", "soft"))
             yield line
             if step.reason and step.outcome == "failed":

@@ -47,6 +47,10 @@ Inputs = Annotated[
         help="An .npz, .npy, JSON, PNG or JPEG; NAME=FILE; or a test_data_set_N folder.",
     ),
 ]
+ModulePath = Annotated[
+    str | None,
+    typer.Option("--module", metavar="PATH", help="Open this module, in the modules view."),
+]
 Json = Annotated[bool, typer.Option("--json", help="JSON, for scripts.")]
 Dot = Annotated[bool, typer.Option("--dot", help="Graphviz text.")]
 Svg = Annotated[bool, typer.Option("--svg", help="An SVG picture.")]
@@ -86,7 +90,10 @@ def _build_request(
     ] = None,
     shape: Annotated[
         list[str] | None,
-        typer.Option(metavar="INPUT=1x3x300x300", help="Fix or change an input's shape."),
+        typer.Option(
+            metavar="INPUT=1x3x300x300",
+            help="Fix or change an input's shape; or NAME=N, for a dynamic dimension.",
+        ),
     ] = None,
     outputs: Annotated[
         list[str] | None,

@@ -71,10 +71,14 @@ def _warn_of_bad_shape(request: Request, trace: Trace) -> None:
         note(f"{request.source} may not run with that --shape: {reason.text}.")
 
 
+def text_width() -> int:
+    """The columns that text may take: the terminal's, up to 100."""
+    return min(100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 100
+
+
 def page_bytes(page: Page, output: Path | None = None) -> bytes:
-    """Render a page at the terminal's width, up to 100 columns."""
-    width = min(100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 100
-    return text_bytes(TerminalText(width, page).lines, output)
+    """Render a page as text."""
+    return text_bytes(TerminalText(text_width(), page).lines, output)
 
 
 def json_bytes(report: Any) -> bytes:

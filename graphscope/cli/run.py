@@ -14,14 +14,16 @@ from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, format_by_suffix
-from graphscope.cli.output import note, page_bytes, spinner_while, write_output
-from graphscope.ir.types import Array
+from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
+from graphscope.describe.json_reports import SCHEMA
+from graphscope.ir.types import Array, dtype_name
 from graphscope.request.inputs.matching import possible_input_files, read_feeds
 from graphscope.request.inputs.seeded import seeded_feeds, with_advice_on_inputs
 from graphscope.request.output_files import flatten_outputs, write_npy, write_npz
 from graphscope.request.sources import Request
 from graphscope.run.page import explain_run, format_array_type
-from graphscope.run.profile import profile_islands
+from graphscope.run.profile import profile_run
+from graphscope.run.profile_page import explain_profile, profile_report
 from graphscope.text.page import Page
 
 
@@ -34,15 +36,18 @@ def run(
     ] = None,
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     profiled: Annotated[
-        bool, typer.Option("--profile", help="Show the time and the bytes of each island.")
+        bool, typer.Option("--profile", help="Show the time of each module, op and island.")
     ] = False,
+    json: shared.Json = False,
 ) -> None:
     """Compile a model and run it."""
     file_format = format_by_suffix(output, ("npz", "npy")) or "npz"
     if output == STDOUT and sys.stdout.isatty():
         raise GraphscopeError("-o - writes an .npz, so redirect it to a file or a pipe.")
+    if output == STDOUT and json:
+        raise GraphscopeError("-o - and --json would both write to stdout, so name a file with -o.")
     with spinner_while(f"Compiling {request.source}"):
-        program = request.program(at)
+        program, trace = request.program_and_trace(at) if profiled else (request.program(at), None)
     graph = program.graph
     if output is not None and output != STDOUT:
         refuse_overwrite(output, [*graph.source.files, *possible_input_files(inputs or ())])
@@ -52,8 +57,8 @@ def run(
         note(f"no --inputs were given, so these are seeded: {described}.")
     with spinner_while(f"Running {request.source}"):
         try:
-            results, costs = (
-                profile_islands(program, feeds) if profiled else (program.run(feeds), [])
+            results, profile = (
+                profile_run(program, feeds, trace, graph) if trace else (program.run(feeds), None)
             )
         except RunError as error:
             if inputs or not feeds or request.options.shapes:
@@ -63,8 +68,14 @@ def run(
     if output is not None:
         _save(flat, output, file_format)
     page = Page()
-    explain_run(page, graph, flat, costs)
-    if output == STDOUT:
+    explain_run(page, graph, flat)
+    if profile is not None:
+        explain_profile(page, profile)
+    if json:
+        types = [{"name": k, "dtype": dtype_name(y), "shape": y.shape} for k, y in flat.items()]
+        costs = profile_report(profile) if profile else {}
+        write_output(json_bytes({"schema": SCHEMA, "outputs": types} | costs))
+    elif output == STDOUT:
         sys.stderr.buffer.write(page_bytes(page, output))
     else:
         write_output(page_bytes(page))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -16,8 +17,10 @@ from graphscope.cli.output import spinner_while
 from graphscope.lessons.lesson import Lesson, load_lesson
 from graphscope.request.inputs.matching import match_inputs, read_feeds
 from graphscope.request.sources import Request
+from graphscope.session.cursor import Cursor
 from graphscope.session.recording import Recording
 from graphscope.session.session import Session
+from graphscope.trace.query import find_stand_in
 
 _Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 _Theme = Annotated[
@@ -29,18 +32,38 @@ _Theme = Annotated[
 @shared.with_compile_options(default_source=True)
 def tui(
     request: Request,
+    other: Annotated[
+        str | None,
+        typer.Argument(metavar="[B]", help="A second model, to step through how it differs."),
+    ] = None,
     at: Annotated[
         str | None,
         typer.Option(
             metavar="STEP", help=f"{shared.STEP_HELP} By default start, or a failed step."
         ),
     ] = None,
+    view: Annotated[
+        Literal["modules", "ops", "islands", "lanes", "dot"] | None,
+        typer.Option(help="The view to start in. By default modules, or ops for a small model."),
+    ] = None,
+    module: shared.ModulePath = None,
+    around: Annotated[str | None, typer.Option(metavar="OP", help="Select this op.")] = None,
     inputs: shared.Inputs = None,
     ascii: _Ascii = False,
     theme: _Theme = None,
 ) -> None:
-    """Step through the compilation."""
-    _open_tui(request, at, inputs or (), ascii, theme)
+    """Step through the compilation, or through the differences of two models."""
+
+    def aim(cursor: Cursor) -> None:
+        """Set the view, the open module and the selection."""
+        cursor.view = "DOT" if view == "dot" else view or cursor.view
+        if module is not None:
+            cursor.open(cursor.frame.modules.find(module))
+        if around is not None:
+            (op,) = find_stand_in(cursor.trace, cursor.trace.at(cursor.position), around)
+            cursor.select(op.id) if view or module else cursor.show(op.id)
+
+    _open_tui(replace(request, other=other), at, inputs or (), ascii, theme, aim=aim)
 
 
 def learn(
@@ -63,6 +86,7 @@ def _open_tui(
     ascii: bool,
     theme: str | None,
     lesson: Lesson | None = None,
+    aim: Callable[[Cursor], object] = id,
 ) -> None:
     """Start recording a request, and run the TUI on it until the user quits."""
     # Each key makes and drops a scene. Collect a few at a time, and seldom scan the whole trace.
@@ -79,14 +103,15 @@ def _open_tui(
             retyped = request.options.shapes or request.options.uint8
             (match_inputs if retyped else read_feeds)(recording.index.graph_at(0), inputs)
         position = trace.position(at) if at else recording.index.length * bool(trace.error)
-        # Only now, so that a bad source is reported as such wherever we are run.
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            other = "" if lesson else "; or use dump --text"
-            raise GraphscopeError(
-                f"{'learn' if lesson else 'tui'} needs a terminal (with ssh, add -t){other}."
-            )
-        ascii = ascii or not sys.stdout.encoding.lower().startswith("utf")
         with closing(Session(recording, position, inputs)) as session:
+            aim(session.cursor)
+            # Only now, so that a bad source is reported as such wherever we are run.
+            if not (sys.stdin.isatty() and sys.stdout.isatty()):
+                other = "" if lesson else "; or use dump --text"
+                raise GraphscopeError(
+                    f"{'learn' if lesson else 'tui'} needs a terminal (with ssh, add -t){other}."
+                )
+            ascii = ascii or not sys.stdout.encoding.lower().startswith("utf")
             app = GraphscopeApp(
                 session, lesson, ascii=ascii, light=theme == "light" if theme else None
             )

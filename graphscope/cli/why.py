@@ -9,6 +9,7 @@ import typer
 from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.output import json_bytes, page_bytes, request_trace, spinner_while, write_output
+from graphscope.request.inputs.matching import binding_for
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.why.questions import why_apart, why_model, why_op
@@ -24,6 +25,7 @@ def why(
     rule: Annotated[
         str | None, typer.Option(metavar="NAME", help="Say why this rule did or did not match OP.")
     ] = None,
+    inputs: shared.Inputs = None,
     json: shared.Json = False,
 ) -> None:
     """Explain why the model is cut into islands, and what would make fewer.
@@ -37,7 +39,7 @@ def why(
         page = Page(list_limit=20)
         with spinner_while(f"Looking into {request.source}"):
             if op is None:
-                report = why_model(page, request, trace)
+                report = why_model(page, request, trace, binding=binding_for(trace, inputs or ()))
             elif other is None:
                 report = why_op(page, request, trace, op, rule)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from graphscope.base.wording import plural
@@ -10,8 +11,11 @@ from graphscope.describe.json_reports import SCHEMA, name_and_kind
 from graphscope.describe.ops import format_attr, list_ops, value_label
 from graphscope.ir.records import Op
 from graphscope.ir.types import format_type
+from graphscope.modules.origins import path_pattern, read_origins
 from graphscope.text.page import Page
-from graphscope.text.spans import Span
+from graphscope.text.spans import Span, join_first
+
+_MAX_MODULES = 4
 
 
 def explain_comparison(page: Page, found: Comparison) -> None:
@@ -29,6 +33,17 @@ def explain_comparison(page: Page, found: Comparison) -> None:
         page.paragraph(text, lead=Span("! ", "changed"))
     for domain, was, now in found.opsets:
         page.field(f"opset {domain}".strip(), f"{was} → {now}")
+    old, new = read_origins(found.matching.old), read_origins(found.matching.new)
+    edited = [*found.added, *(op for op, _ in changed), *(edit.op for edit in found.weights)]
+    origins = [*(old.get(op.id) for op in found.removed), *(new.get(op.id) for op in edited)]
+    modules = Counter(each.module for each in origins if each and each.module)
+    if len(modules) > _MAX_MODULES:
+        modules = Counter(map(path_pattern, modules.elements()))
+    if modules:
+        texts = [f"{path} ({count:,})" for path, count in modules.most_common()]
+        page.field("modules", join_first(texts, _MAX_MODULES))
+    if lines := Counter(str(each.source) for each in origins if each and each.source):
+        page.field("source", join_first([line for line, _ in lines.most_common()], _MAX_MODULES))
     list_ops(page, found.removed, "- ", "bad")
     list_ops(page, found.added, "+ ", "good")
     for op, edits in changed:

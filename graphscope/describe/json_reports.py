@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from graphscope.describe.modules import module_of_ops, origin_report
 from graphscope.describe.ops import op_edits
 from graphscope.draw.scene.frame import Frame
 from graphscope.formats.dot.build import FAR_END, DotNode
@@ -33,17 +34,19 @@ def graph_report(trace: Trace, frame: Frame, only: set[int] | None = None) -> di
     islands = model.in_execution_order()
     if only is not None:
         islands = [island for island in islands if any(op.id in only for op in island.ops)]
-    listed = [_op_report(graph, op, model.island_of.get(graph.outermost(op).id)) for op in ops]
+    listed = [
+        _op_report(trace, graph, op, model.island_of.get(graph.outermost(op).id)) for op in ops
+    ]
     for op, entry in zip(ops, listed, strict=True):
         if layers := source_layers(trace, op):
             entry["layers"] = [{"name": layer.name, "type": layer.type} for layer in layers]
     if is_drawing(graph) and not trace.header.options.get("compiler"):
-        listed = _dot_node_reports(graph, ops, listed, only)
+        listed = _dot_node_reports(trace, graph, ops, listed, only)
     return {"schema": SCHEMA, "ops": listed, "islands": [_island_report(each) for each in islands]}
 
 
 def _dot_node_reports(
-    graph: Graph, ops: list[Op], listed: list[dict[str, Any]], only: set[int] | None
+    trace: Trace, graph: Graph, ops: list[Op], listed: list[dict[str, Any]], only: set[int] | None
 ) -> list[dict[str, Any]]:
     """Extend the ops' entries to one entry for each node of a DOT file.
 
@@ -51,7 +54,7 @@ def _dot_node_reports(
     """
     io_ops = [op for op in graph.nodes() if not op.computes and FAR_END not in op.attrs]
     io_ops = [op for op in io_ops if only is None or op.id in only]
-    entries, merged = [*listed, *(_op_report(graph, op, None) for op in io_ops)], []
+    entries, merged = [*listed, *(_op_report(trace, graph, op, None) for op in io_ops)], []
     for op, entry in zip([*ops, *io_ops], entries, strict=True):
         entry["role"] = "op" if op.computes else op.kind.lower()
         if loops := [end.attrs[FAR_END] for end in graph.consumers(op) if FAR_END in end.attrs]:
@@ -59,7 +62,7 @@ def _dot_node_reports(
         if node := graph.fact(op, DotNode):
             entry |= {"node": node.id, "label": "\n".join(node.label), "cluster": node.cluster}
             for key, role in node.merged:
-                report = _op_report(graph, Op(0, key, role), None)
+                report = _op_report(trace, graph, Op(0, key, role), None)
                 merged.append(report | {"role": role, "node": key, "of": op.name})
     return [*entries, *merged]
 
@@ -81,6 +84,9 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
     """Build the JSON of `diff`: what changed between steps `start` and `stop`."""
     diff = frame.diff
 
+    def brief(op: Op) -> dict[str, Any]:
+        return name_and_kind(op) | origin_report(trace, op)
+
     def edits(old: Op, new: Op) -> list[dict[str, str]]:
         found = op_edits(diff.before, old, diff.after, new)
         return [{"what": what, "before": was, "after": now} for what, was, now in found]
@@ -90,9 +96,9 @@ def diff_report(trace: Trace, frame: Frame, start: int, stop: int) -> dict[str, 
         "from": start,
         "to": stop,
         "step": frame.step and step_report(trace, frame.step),
-        "removed": [name_and_kind(op) for op in diff.removed if op.computes],
-        "added": [name_and_kind(op) for op in diff.added if op.computes],
-        "changed": [name_and_kind(new) | {"edits": edits(old, new)} for old, new in diff.changed],
+        "removed": [brief(op) for op in diff.removed if op.computes],
+        "added": [brief(op) for op in diff.added if op.computes],
+        "changed": [brief(new) | {"edits": edits(old, new)} for old, new in diff.changed],
         "merged": [_island_report(island) for island in frame.merged_islands()],
     }
 
@@ -108,16 +114,16 @@ def placed_op_report(op: Op, island: LiveIsland | None) -> dict[str, Any]:
     return name_and_kind(op) | place
 
 
-def _op_report(graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
+def _op_report(trace: Trace, graph: Graph, op: Op, island: LiveIsland | None) -> dict[str, Any]:
     """An op as JSON, with the ops of its bodies."""
 
     def names(values: Sequence[int | None]) -> list[str]:
         return ["" if value is None else graph.value(value).name for value in values]
 
-    report = placed_op_report(op, island)
+    report = placed_op_report(op, island) | origin_report(trace, op)
     report |= {"inputs": names(op.inputs), "outputs": names(op.outputs)}
     for name, body in op.bodies:
-        inner = [_op_report(graph, each, island) for each in graph.ops(body)]
+        inner = [_op_report(trace, graph, each, island) for each in graph.ops(body)]
         report.setdefault("bodies", {})[name] = inner
     stage = graph.fact(op, DeviceStage)
     return report | ({"stage": stage.unit} if stage else {})
@@ -132,11 +138,13 @@ def _island_report(island: LiveIsland) -> dict[str, Any]:
 
 def step_report(trace: Trace, step: Step) -> dict[str, Any]:
     """A step as JSON."""
+    ops = ops_in_step(trace, step)
     return {
         "number": step.number,
         "name": step.name,
         "outcome": step.outcome,
-        "ops": [op.name for op in ops_in_step(trace, step)],
+        "ops": [op.name for op in ops],
+        "module": module_of_ops(trace, ops) or None,
         "reason": reason_report(step.reason),
         "veto": step.veto,
         "source": place_report(step.source),

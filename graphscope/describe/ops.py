@@ -9,9 +9,12 @@ from typing import Any
 
 from graphscope.base.errors import WeightsError
 from graphscope.base.wording import plural
+from graphscope.describe.modules import explain_origin
+from graphscope.draw.render import MAX_SMALL_MODEL
 from graphscope.draw.scene.frame import Frame
 from graphscope.formats.dot.build import FAR_END, DotNode
 from graphscope.formats.dot.sketch import LABEL_TEXT
+from graphscope.ir.binding import SizeBinding
 from graphscope.ir.facts import DeviceStage, PerItem, to_plain_data
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland, declined_reasons
@@ -19,6 +22,8 @@ from graphscope.ir.names import short_kind
 from graphscope.ir.records import CONSTANT, ROOT, Op, RawAttr
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type, byte_size, format_type
+from graphscope.modules.module_map import module_map
+from graphscope.modules.origins import path_pattern
 from graphscope.ops.dialects import LOOPS_TO, dialect_of, is_drawing
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, join_first, pad
@@ -47,6 +52,29 @@ def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -
     width = _kind_width(ops)
     for op in page.limited(ops):
         _write_op_row(page, op, sign, ink, width)
+
+
+def list_changes_by_module(page: Page, trace: Trace, diff: GraphDiff) -> None:
+    """Write how many ops a diff removed, added and changed in each module, if it spans several."""
+    counts: dict[str, list[int]] = {}
+    for column, ops in enumerate((diff.removed, diff.added, [new for _, new in diff.changed])):
+        for path in (module_map(trace).origin(op.id).module for op in ops if op.computes):
+            counts.setdefault(path_pattern(path or "") or "(top)", [0, 0, 0])[column] += 1
+    if len(counts) > 1:
+        signs = (("-", "bad"), ("+", "good"), ("~", "changed"))
+        rows = [
+            [
+                *(
+                    Span(f"{s}{n:,}" * bool(n), ink)
+                    for n, (s, ink) in zip(each, signs, strict=True)
+                ),
+                Span(path),
+            ]
+            for path, each in sorted(counts.items(), key=lambda item: -sum(item[1]))
+        ]
+        page.heading("by module")
+        page.table(rows[:_MAX_ITEMS], range(3), elastic=3)
+        page.heading("ops")
 
 
 def list_changes(page: Page, diff: GraphDiff) -> None:
@@ -100,19 +128,24 @@ def _body_name(graph: Graph, op: Op) -> str:
     return "the model" if op.body == ROOT else graph.owner(op.body).name
 
 
-def format_value(graph: Graph, value: int) -> str:
-    """Format a value's type, followed by its data if it is a small constant."""
+def format_value(graph: Graph, value: int, page: Page | None = None) -> str:
+    """Format a value's type, as `page` abbreviates it, and its data if it is a small constant."""
     tensor = graph.constant(value) if graph.value(value).dtype else None
-    return format_type(graph.value(value).type) if tensor is None else format_attr(tensor)
+    dtype, shape = graph.value(value).type
+    return (
+        format_type(Type(dtype, page.short_shape(shape) if page else shape))
+        if tensor is None
+        else format_attr(tensor)
+    )
 
 
 def format_attr(value: Any) -> str:
     """Format an attribute's value for one line, abbreviating tensors and long lists."""
     if isinstance(value, Tensor):
-        if len(value.shape) < 2 and value.size <= 8 and (byte_size(value.type) or 0) <= 64:
+        if len(value.shape) < 2 and 0 < value.size <= 8 and (byte_size(value.type) or 0) <= 64:
             with suppress(WeightsError):
-                data = format_attr(to_plain_data(value.array()))
-                return f"{format_type(Type(value.dtype))} {data}"
+                data = map(format_attr, to_plain_data(value.array().ravel()))
+                return f"{format_type(Type(value.dtype, value.shape or None))} = {', '.join(data)}"
         return format_type(value.type)
     if isinstance(value, tuple):
         items = [format_attr(item) for item in value[: _MAX_ITEMS + 1]]
@@ -140,6 +173,7 @@ def explain_op(page: Page, trace: Trace, frame: Frame, graph: Graph, op: Op) -> 
     readers = graph.consumers(op) if LOOPS_TO in op.attrs else []
     for end in (reader for reader in readers if FAR_END in reader.attrs):
         page.field("back to", end.attrs[FAR_END])
+    explain_origin(page, trace, [op])
     explain_layers(page, trace, op)
     if island := frame.model.island_of.get(op.id):
         page.field("island", f"{island.label}, {plural(len(island.ops), 'op')}")
@@ -177,7 +211,7 @@ def _list_values(
         text = "omitted"
         if value is not None:
             name = _operand_name(graph, value) if are_operands else graph.value(value).name
-            text = f"{name}  {format_value(graph, value)}"
+            text = f"{name}  {format_value(graph, value, page)}"
             if is_drawing(graph):  # most dumps state no types
                 text = text.removesuffix("  ?")
                 text += f"  {labels[index]}" if index < len(labels) else ""
@@ -231,7 +265,7 @@ def backend_phrase(trace: Trace, backend: str) -> str:
     return f"{backend} (a profile, computed by {host})" if host else backend
 
 
-def explain_loaded_model(page: Page, trace: Trace, graph: Graph) -> None:
+def explain_loaded_model(page: Page, trace: Trace, graph: Graph, binding: SizeBinding) -> None:
     """Write the page for step 0: the model as loaded, the first keys to press and the backends."""
     page.title("As loaded", "text")
     nested = len(graph.ops()) - len(graph.ops(ROOT))
@@ -244,13 +278,21 @@ def explain_loaded_model(page: Page, trace: Trace, graph: Graph) -> None:
     for label, ops in (("input", graph.required_inputs()), ("output", graph.outputs())):
         for op in page.limited([op for op in ops if FAR_END not in op.attrs]):
             value = graph.value((op.outputs or op.inputs)[0])
-            page.field(label, f"{op.name}  {format_type(value.type)}")
+            type_ = Type(value.dtype, binding.short_shape(value.shape))
+            page.field(label, f"{op.name}  {format_type(type_)}")
+    for name, size in page.limited(list(binding.sizes.items())):
+        page.field(binding.letters[name], f"{name}, taken as {size}")
     page.gap()
+    if binding.sizes and trace.header.backends:
+        page.paragraph("sets a size", lead=Span("S ", "accent!"))
     if is_drawing(graph) and not trace.steps:
         page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
     else:
         page.paragraph("takes the first step", lead=Span("j ", "accent!"))
+    if trace.header.rules:  # only our own compiler says what it did not do
         page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
+    if len(graph.ops(ROOT)) > MAX_SMALL_MODEL:
+        page.paragraph("selects a module, and enter opens it", lead=Span("↓ ", "accent!"))
     if compiler := trace.header.options.get("compiler"):
         page.heading(f"{compiler} {trace.header.options.get('compiler_version', '')}")
         page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")

@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 
 from graphscope.base.wording import plural
+from graphscope.describe.modules import explain_origin
 from graphscope.describe.ops import (
     backend_phrase,
     explain_island,
@@ -33,7 +34,7 @@ from graphscope.ir.island_paths import Hop
 from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.records import CONSTANT
 from graphscope.ir.steps import Step
-from graphscope.ir.types import format_type
+from graphscope.ir.types import Type, format_type
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.trace.model import Trace
@@ -56,6 +57,7 @@ def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         page.paragraph(_as_sentence(step.reason.text))
         page.heading("where")
         list_ops(page, ops_in_step(trace, step))
+        explain_origin(page, trace, ops_in_step(trace, step))
         _explain_purpose(page, trace, step)
     elif is_device_staging(step):
         _explain_staging(page, trace, frame, step)
@@ -88,7 +90,9 @@ def explain_other_changes(page: Page, trace: Trace, frame: Frame) -> None:
         page.paragraph(f"New types for {plural(len(diff.retyped), 'value')}:")
     for _, value in page.limited(diff.retyped):
         name = Span(f"{value_label(frame.graph, value.id):<9} ", "soft")
-        page.row(name, Span(format_type(value.type)), elastic=0)
+        page.row(
+            name, Span(format_type(Type(value.dtype, page.short_shape(value.shape)))), elastic=0
+        )
 
 
 def _as_sentence(text: str) -> str:
@@ -133,6 +137,9 @@ def _explain_rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None
         explain_other_changes(page, trace, frame)
     else:
         list_changes(page, frame.diff)
+    explain_origin(
+        page, trace, [op for op in frame.diff.added if op.computes] or ops_in_step(trace, step)
+    )
     matched = [before.op(key) for key in step.about if key in before]
     if is_rule_step(trace, step) and len(matched) > 1:
         page.heading("why it matched")
@@ -143,13 +150,16 @@ def _explain_rewrite(page: Page, trace: Trace, frame: Frame, step: Step) -> None
             if count := sum(before.constant(value) is not None for value in op.inputs):
                 page.check(f"{op.name} has {plural(count, 'constant')}")
     made = frame.diff.added
+    old = (before.origin(v) for op in frame.diff.removed for v in op.inputs if v is not None)
+    dropped = {(op.name, op.attrs["value"].type) for op in old if op.is_a(CONSTANT)}
     for op in ([op for op in made if op.computes] or made)[:3]:
         page.heading(op.name)
         for value in (value for value in op.outputs if value is not None):
-            page.field("value" if op.is_a(CONSTANT) else "output", format_value(graph, value))
+            page.field("value" if op.is_a(CONSTANT) else "output", format_value(graph, value, page))
         for value in (value for value in op.inputs if value is not None):
             if (source := graph.producer(value)).is_a(CONSTANT) and source in made:
-                page.field("◇ new", format_value(graph, value))
+                is_new = (source.name, source.attrs["value"].type) not in dropped
+                page.field("◇ new" if is_new else "◇ kept", format_value(graph, value, page))
         for name, attribute in op.attrs.items() if op.computes else ():
             if all(each.attr(name) != attribute for each in matched):
                 page.field(name, format_op_attr(graph, op, name))
@@ -242,7 +252,7 @@ def _explain_cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
     rows = [
         [
             Span(f"{'╰─' if hop is frame.hops[-1] else '│ '}{number}", "bad!"),
-            Span(f"{hop.link.source.name} → {hop.link.target.name}"),
+            Span(_hop_text(hop)),
             Span(hop.island.label, "text!"),
             Span(short_backend(hop.island.backend)[:8], frame.hue(hop.island.backend)),
         ]
@@ -255,6 +265,12 @@ def _explain_cycle(page: Page, frame: Frame, merge: MergeAttempt) -> None:
         _explain_blocker(page, frame, blocker, home)
     else:
         page.paragraph(f"{frame.hops[0].island.label} was refused a merge with its neighbours.")
+
+
+def _hop_text(hop: Hop) -> str:
+    """The two ends of a hop; if their names are paths, only the op that it leads to."""
+    source, target = hop.link.source.name, hop.link.target.name
+    return target if "/" in target else f"{source} → {target}"
 
 
 def _explain_blocker(page: Page, frame: Frame, blocker: Hop, home: LiveIsland) -> None:

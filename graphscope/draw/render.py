@@ -6,6 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.wording import printable
+from graphscope.draw.islands.census import IslandCensus
+from graphscope.draw.islands.island_list import IslandList, partition_summary
+from graphscope.draw.modules.card_picture import CardPicture, module_heading
+from graphscope.draw.modules.visibility import enclosing_picture
+from graphscope.draw.scene.annotations import Annotations
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.island_scene import island_scene
 from graphscope.draw.scene.ops_scene import ops_scene
@@ -13,11 +18,16 @@ from graphscope.draw.scene.scene import Scene
 from graphscope.draw.scene.stubs import cut_crowded_wires
 from graphscope.draw.terminal.lanes import Lanes
 from graphscope.draw.terminal.picture import Picture
+from graphscope.ir.binding import SizeBinding
 from graphscope.ir.graph import Graph, require_graph
 from graphscope.ir.records import ROOT, Op
+from graphscope.modules.tree import Module
 from graphscope.text.spans import Line, Span
+from graphscope.trace.query import size_binding
 
-VIEWS = ("ops", "islands", "lanes")
+VIEWS = ("modules", "ops", "islands", "lanes")
+MAX_SMALL_MODEL = 48  # ops; a larger one opens on its modules, and its islands are a list
+_TEXT_WIDTH = 100
 _ROWS_AROUND = 3
 _MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
 
@@ -25,39 +35,83 @@ _MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area gr
 def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str:
     """Return the graph as Graphviz text.
 
-    `view` is `ops` or `islands`. `around` names an op, to keep only the rows near it.
+    `view` is `ops`, `islands` or `modules`. `around` names an op, to keep only the rows near it, or
+    to open its module.
     """
     require_graph(graph, "to_dot")
     return frame_to_dot(Frame.of_graph(graph), view, [graph.op(around)] if around else [])
 
 
-def frame_to_dot(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> str:
-    """Render a frame as Graphviz text, or only the rows near the ops in `around`."""
+def frame_to_dot(
+    frame: Frame, view: str = "ops", around: Sequence[Op] = (), module: str | None = None
+) -> str:
+    """Render a frame as Graphviz text: only the rows near `around`, or one module, if given."""
     from graphscope.draw.graphviz.dot import scenes_to_dot
+    from graphscope.draw.modules.card_dot import cards_to_dot
 
     if view == "lanes":
         raise GraphscopeError("the lanes view is text only; for a picture, choose ops or islands.")
+    if view == "modules":
+        opened, annotations = _module_to_open(frame, around, module), _annotations(frame)
+        title = ", ".join(
+            filter(None, (opened.path or frame.graph.source.name, annotations.binding.short_text()))
+        )
+        return cards_to_dot(CardPicture(frame, opened, annotations, 10 * _TEXT_WIDTH).scene, title)
     reason = frame.step and frame.step.reason
     caption = f"Refused: {printable(reason.text)}" if reason else ""
     return scenes_to_dot(_build_scenes(frame, view, around), caption)
 
 
-def frame_to_lines(frame: Frame, view: str = "ops", around: Sequence[Op] = ()) -> Iterator[Line]:
-    """Render a frame as lines for a terminal, or only the rows near the ops in `around`."""
+def frame_to_lines(
+    frame: Frame,
+    view: str = "ops",
+    around: Sequence[Op] = (),
+    module: str | None = None,
+    width: int = _TEXT_WIDTH,
+) -> Iterator[Line]:
+    """Render a frame as lines for a terminal: only the rows near `around`, or one module, if given.
+
+    The modules view, and the islands view of a large model, keep within `width` if they can.
+    """
+    if view == "modules":
+        opened, annotations = _module_to_open(frame, around, module), _annotations(frame)
+        picture = CardPicture(frame, opened, annotations, width)
+        yield module_heading(frame, picture.scene, annotations.binding, max(picture.width, 60))
+        yield from picture.lines()
+        return
+    if view == "islands" and not around and frame.model.islands:
+        if len(frame.graph.ops(ROOT)) > MAX_SMALL_MODEL:
+            yield from IslandList(frame, _annotations(frame), width).lines()
+            return
+        yield from partition_summary(IslandCensus(frame), _annotations(frame).binding, width)
+    annotations = Annotations(SizeBinding.default(frame.graph))
     for scene, _ in _build_scenes(frame, view, around):
+        annotations.apply(frame, scene)
         if scene.title:
             yield from ([], [Span(scene.title, "text!")])
         boxes = None if view == "lanes" else cut_crowded_wires(scene)
         if boxes is not None and (breadth := boxes.breadth()) > _MAX_BREADTH:
             boxes = None
             yield [Span(f"{breadth:,} boxes would stand side by side, so these are lanes.", "soft")]
-        yield from (Lanes(scene, spare=22) if boxes is None else Picture(boxes)).lines()
+        yield from (Lanes(scene, width=width + 60) if boxes is None else Picture(boxes)).lines()
 
 
 def op_ids_around(frame: Frame, around: Sequence[Op]) -> set[int]:
     """The ids of the ops that a picture of the rows near these ops would show."""
     boxes = _build_scenes(frame, "ops", around)[0][0].boxes
     return {key for key, box in boxes.items() if box.role != "stub"}
+
+
+def _annotations(frame: Frame) -> Annotations:
+    return Annotations(size_binding(frame.index.trace))
+
+
+def _module_to_open(frame: Frame, around: Sequence[Op], path: str | None) -> Module:
+    """The module with a path, or else the one that shows an op, or else the whole model."""
+    if path is not None:
+        return frame.modules.find(path)
+    homes = (enclosing_picture(frame.table, frame.modules.home(op.id)) for op in around)
+    return next(homes, frame.modules.root)
 
 
 def _build_scenes(frame: Frame, view: str, around: Sequence[Op]) -> list[tuple[Scene, int | None]]:

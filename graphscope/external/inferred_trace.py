@@ -110,3 +110,10 @@ def with_types(graph: Graph) -> Graph:
             if type_.dtype is not None:
                 typed.store.write("value", key, graph.value(key).with_type(*type_))
     return typed
+
+
+def trace_differences(a: Graph, b: Graph, name: str) -> Trace:
+    """Make a trace with one pass, named after `b`, whose steps turn `a` into it."""
+    builder = TraceBuilder(a)
+    builder.add_snapshot(name, b, f"Each step is one place where {name} differs.", keep=True)
+    return builder.finish()

@@ -14,6 +14,7 @@ from graphscope.external.compiler_process import CompilerProcess, ExternalCompil
 from graphscope.external.events import CompilerEvent, DecisionEvent, Snapshot
 from graphscope.external.inferred_trace import TraceBuilder
 from graphscope.formats.dot import read_dot
+from graphscope.ir.facts import SourceModule
 from graphscope.ir.graph import Graph, Source
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import TraceHeader
@@ -72,7 +73,9 @@ def trace_process(
             name = event.pass_name
             if isinstance(event, Snapshot):
                 snapshot = _read_snapshot(process, event, graph.source)
-                builder = builder_from(snapshot if snapshot and not name else graph)
+                builder = builder_from(
+                    _with_modules_of(graph, snapshot) if snapshot and not name else graph
+                )
                 if name:
                     builder.add_snapshot(
                         name, snapshot, event.note, keep=all_passes and name != "remaining"
@@ -92,6 +95,16 @@ def trace_process(
         builder = builder_from(graph)
         builder.fail(failure.pass_name or process.name, str(failure))
     return builder_from(graph).finish()
+
+
+def _with_modules_of(source: Graph, snapshot: Graph) -> Graph:
+    """Give a compiler's first snapshot the modules and lines of the source's ops, by name."""
+    kind, facts = SourceModule.__name__, source.store.facts
+    noted = {op.name: facts[op.id, kind] for op in source.ops() if (op.id, kind) in facts}
+    for op in snapshot.ops() if noted else ():
+        if op.name in noted:
+            snapshot.store.write("fact", (op.id, kind), noted[op.name])
+    return snapshot
 
 
 def _pass_key(event: CompilerEvent) -> object:

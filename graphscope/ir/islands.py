@@ -6,11 +6,13 @@ ops of the root body form islands; a body runs wherever its owner does.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from graphscope.base.errors import InvariantError
+from graphscope.base.wording import printable
 from graphscope.ir.facts import Affinity
 from graphscope.ir.graph import Graph
 from graphscope.ir.order import CycleError, topological_sort
@@ -64,6 +66,13 @@ def declined_reasons(graph: Graph, op: Op) -> tuple[tuple[str, str, str], ...]:
     """Why each preferred backend said no: backend, code and sentence."""
     affinity = graph.fact(op, Affinity)
     return affinity.declined if affinity else ()
+
+
+def brief_reason(text: str) -> str:
+    """Shorten a backend's reason for a picture: `npu has no Div kernel` is `no Div`."""
+    return printable(
+        match[1] if (match := re.fullmatch(r"\S+ has (no \S+) kernel", text)) else text
+    )
 
 
 class IslandModel:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from graphscope.base.wording import printable
+
 _SHORT_KINDS = {
     "AveragePool": "AvgPool",
     "BatchNormalization": "BatchNorm",
@@ -50,3 +52,12 @@ class Namer:
 def short_kind(kind: str) -> str:
     """An op kind abbreviated for display, such as `BatchNorm`."""
     return _SHORT_KINDS.get(kind, kind)
+
+
+def count_kinds(kinds: list[tuple[str, int]], limit: int) -> str:
+    """List the first kinds of op with their counts, and count the other ops: `4 Reshape, +7`."""
+    words = [
+        f"{count} " * (count > 1) + printable(short_kind(kind)) for kind, count in kinds[:limit]
+    ]
+    rest = sum(count for _, count in kinds[limit:])
+    return ", ".join(words + [f"+{rest:,}"] * bool(rest))

@@ -8,6 +8,7 @@ tensors inside it.
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,14 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
 Shape: TypeAlias = tuple[Dim, ...]
+_IS_SUM = re.compile(r"\w\)* ?[-+][^)]*$")
 _PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
+
+
+class DerivedDim(str):
+    """The name of a dynamic dimension that we worked out for display, which no export states."""
+
+    __slots__ = ()
 
 
 class Type(NamedTuple):
@@ -91,10 +99,13 @@ def element_bits(dtype: str) -> int:
 
 
 def format_shape(shape: Shape | None) -> str:
-    """A shape for display: `1×n×?`, `scalar`, or nothing if the rank is unknown."""
+    """A shape for display: `1×n×?`, `[36]`, `scalar`, or nothing if the rank is unknown."""
     if shape is None:
         return ""
-    return "×".join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+    dims = ["?" if dim is None else str(dim) for dim in shape]
+    if len(dims) == 1:
+        return f"[{dims[0]}]"
+    return "×".join(f"({dim})" if _IS_SUM.search(dim) else dim for dim in dims) or "scalar"
 
 
 def format_type(type_: Type) -> str:

@@ -24,7 +24,7 @@ class Exercise:
         self.page, self._session, cursor = page, session, session.cursor
         self.solved = not page.is_task
         self.feedback = ""
-        cursor.step_limit = None
+        cursor.step_limit = cursor.overlay = None
         if page.at is not None:
             cursor.go(matching_positions(cursor.index, page.at)[0])
         cursor.view, cursor.side = cast(View, page.view), "diff"

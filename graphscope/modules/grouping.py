@@ -12,12 +12,12 @@ from graphscope.ir.names import Namer
 from graphscope.ir.records import INPUT, ROOT, Op
 from graphscope.modules.origins import Origin, Scopes, path_pattern
 from graphscope.modules.repeats import find_repeats
+from graphscope.modules.size_ops import SizeOps
 from graphscope.modules.tree import Kind, Module, common_module
 
 SMALL_MODULE = 3  # ops; a module with no more is drawn as its ops, on one row
 _MANY_ITEMS = 24  # in one module, past which repeats are looked for
 _MIN_REPEATED = 12  # ops in a run of blocks; fewer read better as they are
-_MAX_LOOSE = 6  # ops in a row that stay open beside closed modules
 _MAX_OPEN = 100  # ops and modules in one picture
 _MAX_PARTS = 10
 _BLOCK_STARTS = frozenset(("Conv", "ConvTranspose", "Gemm", "MatMul"))
@@ -34,18 +34,26 @@ class TreeBuilder:
 
     def __init__(self, graph: Graph, origins: Mapping[int, Origin]) -> None:
         self._graph, self._ops = graph, graph.ops(ROOT)
+        self._inputs = graph.required_inputs()
         self.root = Module("", "")
         self.homes: dict[int, Module] = {}
         self._named: dict[Scopes, Module] = {}
         self._by_path = {"": self.root}
         self._positions = {op.id: n for n, op in enumerate(self._ops)}
         self._sources = self._runtime_sources()
+        sizes = SizeOps()
+        running = (
+            op for op in (*self._inputs, *self._ops) if not op.computes or op.id in self._sources
+        )
+        self._size_ops = {op.id for op in running if sizes.add(op)}
         self._own: dict[Module, list[Op]] = {}
         self._place_by_name(origins)
         self._paths = Namer(self._by_path)
         self._cut_costs = self._count_live_results()
         for module in list(self.root.walk()):
-            self._arrange(module)
+            self._stack_repeats(module)
+        for module in [module for module in self.root.walk() if module.kind != "stack"]:
+            self._close_loose_items(module)
         for op in reversed(self._ops):  # an op that prepares a weight goes with its reader
             if op.id not in self.homes:
                 readers = (self.homes.get(reader.id) for reader in graph.consumers(op))
@@ -54,7 +62,7 @@ class TreeBuilder:
     def _runtime_sources(self) -> dict[int, list[int]]:
         """For each op that depends on an input of the model, the ids of its like producers."""
         graph, producer = self._graph, self._graph.store.links.producer
-        sources: dict[int, list[int]] = {op.id: [] for op in graph.required_inputs()}
+        sources: dict[int, list[int]] = {op.id: [] for op in self._inputs}
         for op in self._ops:
             found = [p for v in op.inputs if v is not None and (p := producer[v]) in sources]
             if found or op.bodies:
@@ -113,14 +121,17 @@ class TreeBuilder:
             changes[position + 1] -= 1
         return list(accumulate(changes))
 
-    def _arrange(self, module: Module) -> None:
-        """Gather a module's repeats in stacks, and close what else would crowd its picture."""
+    def _stack_repeats(self, module: Module) -> None:
+        """Gather a module's repeats in stacks. One that the file names is a unit already."""
         if len(module.children) + len(self._own.get(module, ())) < 2:
             return
         self._stack_numbered_children(module)
-        if len(items := self._items(module)) > _MANY_ITEMS:
+        items = self._items(module)
+        is_flat_model = (
+            module.size >= 0.9 * self.root.size and 2 * max(map(_size, items)) < module.size
+        )
+        if len(items) > (_MANY_ITEMS if is_flat_model else _MAX_OPEN):
             self._stack_repeated_items(module, items)
-        self._close_loose_items(module)
 
     def _items(self, module: Module) -> list[_Item]:
         """A module's children and own ops, in the order that they run. It sorts the children."""
@@ -162,8 +173,7 @@ class TreeBuilder:
         if (extra := first.size - layers[1].size) <= 0:
             return
         shared: dict[int, Op] = {}
-        ops = [op for each in first.walk() for op in self._own.get(each, ())]
-        for op in sorted(ops, key=self._position, reverse=True):
+        for op in sorted(self._ops_of(first), key=self._position, reverse=True):
             readers = self._graph.consumers(op)
             homes = (self.homes.get(r.id, self.root) for r in readers if r.id not in shared)
             users = {m for home in homes for m in home.lineage() if m.parent is stack}
@@ -185,10 +195,6 @@ class TreeBuilder:
         ]
         runs = find_repeats(tokens, costs)
         runs = [r for r in runs if sum(map(_size, items[r[0].start : r[-1].stop])) >= _MIN_REPEATED]
-        # A module that the file names is already a unit, unless it is very long.
-        covered = sum(run[-1].stop - run[0].start for run in runs)
-        if module is not self.root and len(items) <= _MAX_OPEN and 2 * covered < len(items):
-            return
         for number, run in enumerate(runs, start=1):
             stem = f"block{number}." if len(runs) > 1 else "block."
             blocks = [
@@ -196,24 +202,56 @@ class TreeBuilder:
                 for index, span in enumerate(run)
             ]
             self._group(module, blocks, f"{stem}*", "stack")
-            for block in blocks:
-                self._close_loose_items(block)
 
     def _close_loose_items(self, module: Module) -> None:
-        """Close the long runs of ops between closed modules, and cut a crowded module in parts."""
+        """Close the connected ops around a stack, and cut a crowded module in parts."""
         items = self._items(module)
-        runs = [(is_small, list(run)) for is_small, run in groupby(items, _is_small)]
-        closed = sum(_size(item) for item in items if not _is_small(item))
-        for index, (is_small, run) in enumerate(runs if 2 * closed > module.size else ()):
-            if is_small and len(run) > _MAX_LOOSE:
-                name = "start" if not index else "end" if index == len(runs) - 1 else "middle"
-                self._close_loose_items(self._group(module, run, name, "part"))
+        runs = [list(run) for _, run in groupby(items, _has_stack)]
+        is_overview = 2 * sum(_size(item) for item in items if _has_stack(item)) >= module.size
+        for index, run in enumerate(runs if is_overview else ()):
+            name = "start" if not index else "end" if index == len(runs) - 1 else "middle"
+            minor = [
+                i
+                for i in run
+                if _is_small(i) or (20 * _size(i) < module.size and not _has_stack(i))
+            ]
+            for group in (group for group in self._connected(minor) if len(group) > SMALL_MODULE):
+                side_input = all(map(_is_small, group)) and self._side_input(group)
+                self._close_loose_items(self._group(module, group, side_input or name, "part"))
         if len(items := self._items(module)) > _MAX_OPEN:
             length = max(_MAX_OPEN // 2, -(-len(items) // _MAX_PARTS))
             for number, first in enumerate(range(0, len(items), length), start=1):
                 part = self._group(module, items[first : first + length], f"part{number}", "part")
                 self._close_loose_items(part)
             self._items(module)
+
+    def _connected(self, items: Sequence[_Item]) -> list[list[_Item]]:
+        """Sort items into groups that edges join, leaving out the ops that compute sizes."""
+        ops = {op.id: n for n, item in enumerate(items) for op in self._ops_of(item)}
+        ops = {key: n for key, n in ops.items() if key not in self._size_ops}
+        groups = {n: [n] for n in ops.values()}
+        for key, n in ops.items():
+            for other in (ops[source] for source in self._sources[key] if source in ops):
+                smaller, larger = sorted((groups[n], groups[other]), key=len)
+                if smaller is not larger:
+                    larger += smaller
+                    groups |= dict.fromkeys(smaller, larger)
+        distinct = {id(group): group for group in groups.values()}.values()
+        return [[items[n] for n in sorted(group)] for group in distinct]
+
+    def _ops_of(self, item: _Item) -> list[Op]:
+        if isinstance(item, Op):
+            return [item]
+        return [op for each in item.walk() for op in self._own.get(each, ())]
+
+    def _side_input(self, items: Sequence[_Item]) -> str | None:
+        """The name of an input that only these ops read, such as a mask, if there are others."""
+        ops = {op.id for item in items for op in self._ops_of(item)}
+        for op in self._inputs if self._inputs[1:] else ():
+            readers = {reader.id for reader in self._graph.consumers(op)} - self._size_ops
+            if readers and readers <= ops:
+                return op.name
+        return None
 
     def _group(self, module: Module, items: Sequence[_Item], name: str, kind: Kind) -> Module:
         """Move some of a module's items into a new child of it."""
@@ -235,6 +273,10 @@ class TreeBuilder:
 
 def _size(item: _Item) -> int:
     return item.size if isinstance(item, Module) else 1
+
+
+def _has_stack(item: _Item) -> bool:
+    return isinstance(item, Module) and any(each.kind == "stack" for each in item.walk())
 
 
 def _is_small(item: _Item) -> bool:

@@ -68,6 +68,10 @@ class ModuleMap:
         """The module in which the op with this id is drawn."""
         return self._place(op).home
 
+    def __contains__(self, op: int) -> bool:
+        """Whether the trace has had an op with this id so far."""
+        return op in self._trace.known_ops
+
     @cached_property
     def by_path(self) -> dict[str, Module]:
         """Every module, by its path."""
@@ -104,8 +108,10 @@ class ModuleMap:
 
     def _inherit(self, key: int, parents: Sequence[Op]) -> _Place:
         """Choose the place of an op that a step made from these parents."""
-        if not parents:
-            return self._nowhere
+        if not parents:  # another compiler added it, so its name is all that there is to go by
+            origin = Origin(scopes_in_name(self._trace.known_ops[key].name))
+            home = self.by_path.get(origin.module or "", self.root)
+            return _Place(origin, home) if origin.module else self._nowhere
         op, step = self._trace.known_ops[key], self._trace.lineage.creations[key].step
         if step not in self._replaced:
             self._replaced[step] = self._index_replaced(step, parents)

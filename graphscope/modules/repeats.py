@@ -6,9 +6,11 @@ between its occurrences resemble each other, they are repeats.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 from os.path import commonprefix
+from statistics import median_low
 
 _ANCHOR_LENGTHS = (1, 2, 3, 6)
 _MIN_REPEATS = 3
@@ -68,24 +70,27 @@ def _are_alike(a: str, b: str) -> bool:
 def _block_bounds(
     text: str, anchors: Sequence[int], costs: Sequence[int], taken: bytearray
 ) -> list[int]:
-    """Turn a run of anchors into the bounds of blocks: as many as can be, cut most cheaply."""
+    """Turn a run of anchors into the bounds of blocks: cut most cheaply, then as many as can be."""
     period = min(b - a for a, b in pairwise(anchors))
-    first = anchors[0]
-    free = first - taken.rfind(1, 0, first) - 1
+    free = taken.rfind(1, 0, anchors[0]) + 1
     choices = []
-    for shift in range(min(period - 1, free) + 1):
-        starts = [anchor - shift for anchor in anchors]
-        if shift and 2 * sum(text[start] == text[starts[0]] for start in starts) <= len(starts):
-            break
+    for shift in range(period):
+        starts = [anchor - shift for anchor in anchors if anchor - shift >= free]
+        if len(starts) < 2 or 2 * max(Counter(text[n] for n in starts).values()) <= len(starts):
+            continue
         # The last anchor begins one more block, if enough of it is there.
         last = text[starts[-2] : starts[-1]]
-        tail = text[starts[-1] : starts[-1] + len(last)]
-        matched = len(commonprefix([last, tail]))
-        is_whole = matched >= _MIN_LIKENESS * len(last)
-        bounds = [*starts, starts[-1] + matched] if is_whole else starts
-        cost = sum(costs[start] for start in starts)
-        choices.append((not is_whole, cost, -matched, bounds))
-    return min(choices)[-1]
+        matched = len(commonprefix([last, text[starts[-1] : starts[-1] + len(last)]]))
+        bounds = [*starts, starts[-1] + matched] if matched >= _MIN_LIKENESS * len(last) else starts
+        cost = median_low(costs[start] for start in starts)
+        choices.append((len(bounds) <= _MIN_REPEATS, cost, -len(bounds), -matched, bounds))
+    return [_cheapest_near(bound, period // 4, costs) for bound in min(choices)[-1]]
+
+
+def _cheapest_near(index: int, reach: int, costs: Sequence[int]) -> int:
+    """The cheapest cut within reach of an index, where blocks differ by an op or two."""
+    near = range(max(0, index - reach), min(len(costs), index + reach + 1))
+    return min(near, key=lambda n: (costs[n], abs(n - index))) if index < len(costs) else index
 
 
 def _untaken_runs(bounds: Sequence[int], taken: bytearray) -> Iterator[list[range]]:

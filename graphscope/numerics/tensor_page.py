@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -24,17 +26,56 @@ def slice_count(array: Any) -> int:
     return max(1, math.prod(shape[:-2]))
 
 
-def explain_tensor(
-    page: Page, array: Any, expected: Any, tolerance: Tolerance, plane: int, plot_errors: bool
+def slice_holding(array: Array, index: tuple[int, ...]) -> int:
+    """The number of the heat map's slice that holds an element."""
+    return (
+        int(np.ravel_multi_index(index, array.shape)) * slice_count(array) // array.size
+        if index
+        else 0
+    )
+
+
+def explain_operands(
+    page: Page,
+    result: Array,
+    index: tuple[int, ...],
+    operands: Sequence[tuple[str, Any, Any]],
+    tolerance: Tolerance,
+    *,
+    is_elementwise: bool,
 ) -> None:
+    """Write whether each (name, data, expected data) operand of a wrong result is wrong too.
+
+    For an elementwise op, add the operand's element that went into the result's at `index`.
+    """
+    rows = []
+    for name, data, expected in operands:
+        element = ""
+        if is_elementwise and isinstance(data, np.ndarray):
+            with suppress(ValueError):
+                element = _format(float(np.broadcast_to(data, result.shape)[index]))
+        differs = isinstance(expected, np.ndarray) and compare(name, data, expected, tolerance)
+        verdict = Span("≠ wrong already", "bad") if differs else Span("= right", "good")
+        rows.append(
+            [
+                Span(name),
+                Span(element, "text!"),
+                verdict if isinstance(expected, np.ndarray) else Span(""),
+            ]
+        )
+    page.heading(f"operands at {list(index)}" if is_elementwise else "operands")
+    page.table(rows, right=(1,), elastic=0)
+
+
+def explain_tensor(page: Page, array: Any, expected: Any, tolerance: Tolerance) -> Array | None:
     """Describe a tensor on `page`, and compare it with the untouched model's.
 
-    `expected` is that model's tensor, or a sentence on why there is none. `plane` picks the heat
-    map's slice.
+    `expected` is that model's tensor, or a sentence on why there is none. Returns the signed
+    errors, if they can be had.
     """
     if not isinstance(array, np.ndarray):
         page.paragraph("It is empty." if not array else f"It is a collection of {len(array)}.")
-        return
+        return None
     page.field("type", format_type(Type(dtype_name(array), array.shape)))
     numeric = array.size > 0 and array.dtype.kind not in "OUc"
     if array.size <= 16 or not numeric:
@@ -43,14 +84,22 @@ def explain_tensor(
     numbers = array.astype(np.float64) if numeric else np.zeros(0)
     if numeric:
         _add_statistics(page, numbers)
-    errors = _add_comparison(page, array, expected, tolerance)
-    if numbers.size > 1:
-        shown = errors if plot_errors and errors is not None else numbers
-        noun = "value" if shown is numbers else "error"
-        page.gap()
-        halves = _histogram(shown, noun), _heat_map(shown, plane, noun)
-        rows = zip_longest(*halves, fillvalue=list[Span]())
-        page.figure([[*crop(left, 0, HISTOGRAM_CELLS + 3), *right] for left, right in rows])
+    return _add_comparison(page, array, expected, tolerance)
+
+
+def plot_tensor(page: Page, array: Any, plane: int, noun: str, width: int) -> None:
+    """Draw a histogram, and a heat map of one slice: side by side if `width` allows."""
+    if not isinstance(array, np.ndarray) or array.size < 2 or array.dtype.kind in "OUc":
+        return
+    page.gap()
+    halves = (
+        _histogram(array.astype(np.float64), noun),
+        _heat_map(array.astype(np.float64), plane, noun),
+    )
+    if width < HISTOGRAM_CELLS + 3 + MAP_CELLS:
+        return page.figure([*halves[1], [], *halves[0]])
+    rows = zip_longest(*halves, fillvalue=list[Span]())
+    page.figure([[*crop(left, 0, HISTOGRAM_CELLS + 3), *right] for left, right in rows])
 
 
 def _add_statistics(page: Page, numbers: Array) -> None:

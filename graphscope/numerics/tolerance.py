@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -187,3 +188,24 @@ def is_finite(data: Any) -> bool:
     """Tell whether data is free of NaN and Inf; anything but a float array is."""
     floats = isinstance(data, np.ndarray) and is_float(data)
     return not floats or bool(np.isfinite(_widen(data)).all())
+
+
+def relative_error(actual: Any, expected: Any) -> float:
+    """The L2 norm of the difference over that of `expected`; infinite if they cannot be compared.
+
+    Elements that are the same infinity, or both NaN, count as equal.
+    """
+    if not all(isinstance(x, np.ndarray) and x.dtype.kind not in "OUS" for x in (actual, expected)):
+        return math.inf if compare("", actual, expected, Tolerance(0, 0)) else 0.0
+    if actual.shape != expected.shape:
+        return math.inf
+    errors = _elementwise_errors(actual, expected, Tolerance(0, 0))[1]
+    with np.errstate(all="ignore"):
+        size = np.linalg.norm(np.nan_to_num(_widen(expected), posinf=0, neginf=0).ravel())
+        return float(np.linalg.norm(errors.ravel()) / (size or 1))
+
+
+def worst_index(actual: Array, expected: Array) -> tuple[int, ...]:
+    """The index of the element that differs most in two numeric arrays of one shape."""
+    errors = _elementwise_errors(actual, expected, Tolerance(0, 0))[1]
+    return tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape)))

@@ -14,29 +14,22 @@ def untouched_position(trace: Trace) -> int:
     return max((run.end for run in trace.passes if run.name in IO_PASSES), default=0)
 
 
-def untouched_value(trace: Trace, value: int, position: int) -> int | None:
-    """Return the untouched model's value that `value` has replaced by `position`, if any.
+def untouched_values(trace: Trace, position: int) -> dict[int, int]:
+    """Map each value up to `position` to the untouched model's value that it replaces, if any.
 
     One value replaces another by taking over its readers. A value of that model is its own answer.
     """
     start = untouched_position(trace)
-    first = trace.at(start).store.values
-    for step in reversed(trace.steps[start:position]):
-        if value in first:
-            break
-        if not any(c.key == value and c.table == "value" and not c.before for c in step.changes):
-            continue
-        ops = [(c.before, c.after) for c in step.changes if c.table == "op"]
-        rewired = (
-            was
-            for old, new in ops
-            if isinstance(old, Op)
-            and isinstance(new, Op)
-            and replace(old, inputs=new.inputs) == new
-            for was, now in zip(old.inputs, new.inputs, strict=False)
-            if now == value
-        )
-        if (older := next(rewired, None)) is None:
-            return None
-        value = older
-    return value if value in first else None
+    originals = {value: value for value in trace.at(start).store.values}
+    for step in trace.steps[start:position]:
+        made = {c.key for c in step.changes if c.table == "value" and not c.before}
+        for old, new in ((c.before, c.after) for c in step.changes if made and c.table == "op"):
+            if (
+                isinstance(old, Op)
+                and isinstance(new, Op)
+                and replace(old, inputs=new.inputs) == new
+            ):
+                for was, now in zip(old.inputs, new.inputs, strict=False):
+                    if now in made and was in originals:
+                        originals.setdefault(now, originals[was])
+    return originals

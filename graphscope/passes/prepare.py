@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from graphscope.ir.binding import declared_input_shapes, resolve_shapes
 from graphscope.ir.decisions import INFER
-from graphscope.ir.graph import Graph
-from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT, Op
+from graphscope.ir.records import CONSTANT, NO_ATTRS, OUTPUT, ROOT
 from graphscope.ir.steps import Refusal
-from graphscope.ir.types import Dim, Shape, rank_only, shapes_agree
+from graphscope.ir.types import Shape, rank_only, shapes_agree
 from graphscope.ops.inference.whole_graph import InferredTypes, infer_graph
 from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.passes import GraphPass, graph_pass
@@ -52,14 +52,14 @@ def update_types(ed: Editor) -> InferredTypes:
 
 
 def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
-    """Make the pass that gives the named inputs these shapes."""
+    """Make the pass that gives the named inputs, or dynamic dimensions, these sizes."""
 
     @graph_pass(SET_SHAPES, stage="prepare")
     def apply(ed: Editor) -> None:
         """Set the requested input shapes, and clear the sizes derived from the old ones."""
         graph = ed.graph
         inputs = {op.name: op for op in graph.inputs()}
-        wanted = _propagate_symbols(graph, inputs, shapes)
+        wanted = resolve_shapes(declared_input_shapes(graph), shapes)
         with ed.step(SET_SHAPES, *(inputs[name] for name in wanted)):
             stale: set[int | None] = set()
             for name, shape in wanted.items():
@@ -72,28 +72,6 @@ def set_shapes(shapes: Mapping[str, Shape]) -> GraphPass:
             _forget_sizes(ed, stale)
 
     return apply
-
-
-def _propagate_symbols(
-    graph: Graph, inputs: Mapping[str, Op], shapes: Mapping[str, Shape]
-) -> dict[str, Shape]:
-    """Extend `shapes` to the other inputs that share a symbolic dimension with those given.
-
-    Fixing `batch` in one input fixes it in the others, if it is given only one size.
-    """
-    declared = {name: graph.value(op.outputs[0]).shape or () for name, op in inputs.items()}
-    sizes: dict[Dim, set[Dim]] = {}
-    for name, shape in shapes.items():
-        for old, new in zip(declared[name], shape, strict=False):
-            if isinstance(old, str) and len(declared[name]) == len(shape):
-                sizes.setdefault(old, set()).add(new)
-    bound = {old: new.pop() for old, new in sizes.items() if len(new) == 1}
-    implied = {
-        name: tuple(bound.get(dim, dim) for dim in shape)
-        for name, shape in declared.items()
-        if any(dim in bound for dim in shape)
-    }
-    return implied | dict(shapes)
 
 
 def _forget_sizes(ed: Editor, stale: set[int | None]) -> None:

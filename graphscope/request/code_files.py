@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,6 +36,13 @@ def find_source_file(request: Request, place: CodeLocation) -> Path | None:
     plugins = [path for path in plugin_and_profile_files(request) if path.suffix == ".py"]
     near = [*plugins, *(path.parent / Path(place.file).name for path in plugins)]
     return next((path for path in near if path.name == place.file and path.is_file()), None)
+
+
+def find_model_source(request: Request, file: str) -> Path | None:
+    """Find one of a model's Python files: here, beside the model, or in an installed package."""
+    folders = (".", os.path.dirname(request.source), *sys.path)
+    paths = (Path(folder, file) for folder in folders if file.endswith(".py"))
+    return next((path for path in paths if os.path.isfile(path)), None)
 
 
 def editor_command(path: Path, line: int) -> list[str]:

@@ -12,10 +12,11 @@ from graphscope.request.sources import Request
 def command_for(request: Request, verb: str, *words: str) -> str:
     """Spell a request as a shell command, with `words` last."""
     source = f"./{request.source}" if request.source.startswith("-") else request.source
-    return shlex.join(["graphscope", verb, source, *_options(request), *words])
+    sources = [source, *[request.other] * (request.other is not None)]
+    return shlex.join(["graphscope", verb, *map(str, sources), *option_words(request), *words])
 
 
-def _options(request: Request) -> Iterator[str]:
+def option_words(request: Request) -> Iterator[str]:
     """The command-line words for a request's options."""
     options = request.options
     shapes = {

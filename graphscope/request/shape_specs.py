@@ -38,7 +38,7 @@ def parse_shapes(specs: Iterable[str], load: Callable[[], Graph]) -> dict[str, S
         else:
             raise GraphscopeError(
                 f"--shape takes INPUT=1x3x300x300, INPUT:1x3x300x300 or INPUT[1,3,300,300], "
-                f"not {spec!r}."
+                f"or DIMENSION=128, not {spec!r}."
             )
     return shapes
 
@@ -73,9 +73,9 @@ def _only_input(graph: Graph, shape: Shape) -> str:
     inputs, where = graph.required_inputs(), graph.source.name
     if len(inputs) != 1:
         names = ", ".join(op.name for op in inputs) or "none"
+        sizes = format_shape(shape).strip("[]").replace("×", "x")
         raise GraphscopeError(
-            f"{where}: write --shape INPUT={format_shape(shape).replace('×', 'x')} to say which "
-            f"input it is (of {names})."
+            f"{where}: write --shape INPUT={sizes} to say which input it is (of {names})."
         )
     name, declared = inputs[0].name, graph.value(inputs[0].outputs[0]).shape
     if declared is not None and len(declared) != len(shape):

@@ -17,7 +17,7 @@ from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, known_backends, plan
 from graphscope.compiler.plugin_files import PluginSpec, load_plugin
 from graphscope.compiler.program import Program
-from graphscope.external.inferred_trace import TraceBuilder
+from graphscope.external.inferred_trace import TraceBuilder, trace_differences
 from graphscope.external.snapshot_folders import trace_folder
 from graphscope.external.tracing import trace_compiler
 from graphscope.formats import is_dot, read_model
@@ -25,7 +25,7 @@ from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.plugin import Backend
 from graphscope.trace.file.reader import is_trace, open_trace
 from graphscope.trace.model import Trace
-from graphscope.trace.recorder import record_pipeline
+from graphscope.trace.recorder import Recorder, record_pipeline
 from graphscope_samples import DEFAULT, SAMPLES, Sample
 
 if TYPE_CHECKING:
@@ -76,13 +76,14 @@ class Request:
     weights: Path | None = None
     compiler: str | None = None  # in place of ours
     all_passes: bool = False  # of an inferred trace, also those that changed nothing
+    other: str | None = None  # a second model; the trace's steps then lead from the source to it
 
     @cached_property
     def is_trace(self) -> bool:
-        """Whether the source is compiled already: a trace, a folder of snapshots, or DOT."""
+        """Whether the source is compiled already: a trace, a folder of snapshots, DOT or a pair."""
         path = Path(self.source)
-        return _sample(self.source) is None and (
-            os.path.isdir(path) or is_trace(path) or is_dot(path)
+        return self.other is not None or (
+            _sample(self.source) is None and (os.path.isdir(path) or is_trace(path) or is_dot(path))
         )
 
     @property
@@ -104,6 +105,8 @@ class Request:
 
     def trace(self) -> Trace:
         """Compile the model and record it, or open a source that is compiled already."""
+        if self.other is not None:
+            return trace_differences(*self.graphs_to_compare(), Path(self.other).name)
         if self.uses_our_compiler:
             return record_pipeline(self.graph(), self.pipeline)
         if self.compiler is not None and not self.is_trace:
@@ -120,16 +123,35 @@ class Request:
             return TraceBuilder(self.graph()).finish()
         return open_trace(self.source, weights=self.weights)
 
+    def graphs_to_compare(self) -> tuple[Graph, Graph]:
+        """The source and the `other` as they are; of a trace, its last graph."""
+        if self.options.changed_names() or self.compiler or self.weights:
+            raise GraphscopeError(
+                "A and B are compared as they are, so they take no compile options or --weights."
+            )
+        sides = map(Request, (self.source, self.other or self.source))
+        a, b = (side.trace().at("end") if side.is_trace else side.graph() for side in sides)
+        return a, b
+
     def program(self, at: str = "end") -> Program:
         """The graph at a step, ready to run. Ops that have no backend yet run on the hosts."""
         if at == "end" and self.uses_our_compiler:
-            program = compile_pipeline(self.graph(), self.pipeline)
-            nchwc.check_layout(program.graph)
-            return program
+            return self._compile()
+        return self.program_and_trace(at)[0]
+
+    def program_and_trace(self, at: str = "end") -> tuple[Program, Trace]:
+        """The `program`, and the trace that its graph is from."""
+        if at == "end" and self.uses_our_compiler:
+            return self._compile(recorder := Recorder()), recorder.trace
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)
-        return Program(runnable_graph(trace, at), self.backends_for(trace))
+        return Program(runnable_graph(trace, at), self.backends_for(trace)), trace
+
+    def _compile(self, *observers: Recorder) -> Program:
+        program = compile_pipeline(self.graph(), self.pipeline, observers)
+        nchwc.check_layout(program.graph)
+        return program
 
     def backends_for(self, trace: Trace) -> Sequence[Backend]:
         """The backends with which to run the graphs of this request's trace."""

@@ -1,27 +1,24 @@
-"""The page of a run: its outputs, and what each island cost."""
+"""The page of a run: its outputs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from graphscope.base.wording import format_bytes, plural
+from graphscope.base.wording import plural
 from graphscope.ir.graph import Graph
 from graphscope.ir.types import Array, Type, dtype_name, format_type
 from graphscope.ops.runtime.batches import find_detection_output, valid_detections
-from graphscope.run.profile import IslandCost
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 
 _MAX_DETECTIONS = 20
 
 
-def explain_run(
-    page: Page, graph: Graph, arrays: Mapping[str, Any], costs: Sequence[IslandCost]
-) -> None:
-    """Write a summary of each output on `page`, then any detections and island costs."""
+def explain_run(page: Page, graph: Graph, arrays: Mapping[str, Any]) -> None:
+    """Write a summary of each output on `page`, and then any detections."""
     rows = [
         [Span(k, "text!"), Span(format_array_type(y)), Span(_summarise(y))]
         for k, y in arrays.items()
@@ -29,8 +26,6 @@ def explain_run(
     page.table(rows)
     for op in (op for op in graph.outputs() if find_detection_output(graph, op)):
         _list_detections(page, op.name, arrays[op.name])
-    if costs:
-        _explain_costs(page, costs)
 
 
 def _list_detections(page: Page, name: str, result: Array) -> None:
@@ -49,22 +44,6 @@ def _list_detections(page: Page, name: str, result: Array) -> None:
         page.table(rows, range(7), header=("image", "label", "score", "x0", "y0", "x1", "y1"))
     if len(found) > len(rows):
         page.paragraph(f"… and {len(found) - len(rows):,} with lower scores; -o saves all.", "wire")
-
-
-def _explain_costs(page: Page, costs: Sequence[IslandCost]) -> None:
-    """Write a table of each island's time and bytes, and their totals."""
-    total, rows = sum(cost.seconds for cost in costs), []
-    for cost in costs:
-        island, times = cost.island, (cost.first_seconds, cost.seconds)
-        rows.append([island.label, island.backend, f"{len(island.ops):,}"])
-        rows[-1] += [*(f"{1000 * each:,.2f} ms" for each in times), f"{cost.seconds / total:.0%}"]
-        rows[-1] += [format_bytes(cost.bytes_in), format_bytes(cost.bytes_out)]
-    page.gap()
-    header = ("island", "backend", "ops", "first run", "next run", "share", "in", "out")
-    page.table(rows, right=range(2, 8), header=header)
-    held = format_bytes(max(cost.bytes_held for cost in costs))
-    totals = f"{1000 * total:,.2f} ms in all; at most {held} is held between islands."
-    page.paragraph(totals, "soft")
 
 
 def format_array_type(array: Any) -> str:

@@ -5,49 +5,43 @@ It compiles the request for itself, since a recording carries no weights.
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.wording import plural, printable
 from graphscope.compiler.program import Program
-from graphscope.describe.ops import list_changes
+from graphscope.describe.ops import list_changes, list_changes_by_module
 from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
+from graphscope.draw.scene.overlay import Overlay
+from graphscope.formats.onnx.torch_metadata import exported_path
+from graphscope.ir.facts import SourceModule
 from graphscope.ir.records import Op
-from graphscope.numerics.feeds import read_feeds_widening_uint8
-from graphscope.numerics.probe import Feeds, build_as_placed, probe
-from graphscope.numerics.tensor_page import explain_tensor, slice_count
-from graphscope.numerics.tolerance import DEFAULT_RTOL, Tolerance
-from graphscope.numerics.untouched import untouched_position, untouched_value
-from graphscope.ops.dialects import require_model
-from graphscope.request.inputs.matching import possible_input_files
-from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.inputs.matching import binding_for, possible_input_files
 from graphscope.request.output_files import flatten_outputs
-from graphscope.request.sources import Request, converts_precision, runnable_graph
+from graphscope.request.sources import Request, runnable_graph
 from graphscope.rewrite.failures import describe_error
 from graphscope.run.page import explain_run
-from graphscope.run.profile import profile_islands
+from graphscope.run.profile import profile_run
+from graphscope.run.profile_page import explain_profile
 from graphscope.session.bookmarks import Bookmark
 from graphscope.session.children import receive_request
 from graphscope.session.exports import export_step
+from graphscope.session.overlays import overlay_to_data
 from graphscope.session.questions import Reply
+from graphscope.session.values import TraceValues
 from graphscope.text.page import Page
-from graphscope.text.terminal import TerminalText
 from graphscope.trace.model import Trace
 from graphscope.verify.bug_report import check_report_folder, write_bug_report
-from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
-from graphscope.verify.verification import Verification, run_on_seeded_inputs, settings_for
+from graphscope.verify.reference import VerifySettings
+from graphscope.verify.verification import Verification
 from graphscope.why import questions as why
 from graphscope.why.outcome import CompileSummary
 from graphscope.why.pages.outcomes import compare_compilations
-
-WIDTH = 74  # what an 80-column terminal has room for
 
 
 class QuestionHandler:
@@ -59,7 +53,6 @@ class QuestionHandler:
 
     def __init__(self, request: Request, inputs: Sequence[str]) -> None:
         self._request, self._inputs = request, inputs
-        self._tensor = lru_cache(maxsize=8)(self._probe_value)
 
     def answer(self, method: str, arguments: Mapping[str, Any]) -> Iterator[Reply]:
         """Call the method for a question; yield a reply at each stage, and then the answer."""
@@ -67,7 +60,7 @@ class QuestionHandler:
         work: Callable[..., Iterator[str]] = getattr(self, method)
         error = ""
         try:
-            if "_trace" not in vars(self) and method not in ("verify", "reduce"):
+            if "_trace" not in vars(self) and method not in ("verify", "reduce", "find_source"):
                 yield Reply(doing="Compiling")
                 self._trace  # noqa: B018
             for doing in work(**arguments):
@@ -79,14 +72,14 @@ class QuestionHandler:
         yield self._reply(error=error)
 
     def _reply(self, doing: str = "", error: str = "") -> Reply:
-        """Render the page so far as a reply."""
-        text = TerminalText(WIDTH, self.page)
-        return Reply(text.lines, text.choices, self.facts, doing, error)
+        """The page so far as a reply."""
+        return Reply(self.page.blocks, self.facts, doing, error)
 
     def why_model(self) -> Iterator[str]:
         """Explain why the model has the islands that it has, with fixes."""
         yield "Trying fixes"
-        why.why_model(self.page, self._request, self._trace, fixes_first=True)
+        binding = binding_for(self._trace, self._inputs)
+        why.why_model(self.page, self._request, self._trace, fixes_first=True, binding=binding)
 
     def why_op(self, op: int, rule: str | None) -> Iterator[str]:
         """Explain what happened to an op, or why `rule` did not apply to it."""
@@ -102,43 +95,51 @@ class QuestionHandler:
         """List what changed between two positions of the trace."""
         yield "Comparing"
         frame = Frame(self._trace.at(last), self._trace.at(first))
+        list_changes_by_module(self.page, self._trace, frame.diff)
         list_changes(self.page, frame.diff)
         explain_other_changes(self.page, self._trace, frame)
         if not self.page.blocks:
             self.page.paragraph("Nothing changed.")
 
-    def values(self, position: int, op: int, port: int, plane: int, errors: bool) -> Iterator[str]:
-        """Show one of an op's tensors at a position, compared with the untouched model's.
-
-        `port` counts through the op's results, and then its operands.
-        """
+    def values(
+        self, position: int, op: int, port: int, plane: int | None, errors: bool, width: int
+    ) -> Iterator[str]:
+        """Show one of an op's tensors at a position, compared with the untouched model's."""
         yield "Running"
         subject = self._trace.at(position).op(self._op(op).id)
-        value = [each for each in (*subject.outputs, *subject.inputs) if each is not None][port]
-        array, start = self._tensor(position, value), untouched_position(self._trace)
-        expected: Any = "the untouched model has no matching value"
-        if position <= start:
-            expected = "this is the untouched model"
-        elif (original := untouched_value(self._trace, value, position)) is not None:
-            expected = self._tensor(start, original)
-        rtol = DEFAULT_RTOL["float16" if converts_precision(self._trace) else "float32"]
-        explain_tensor(self.page, array, expected, Tolerance(rtol), plane, errors)
-        self.facts["planes"] = slice_count(array)
+        self.facts |= self._values.explain(self.page, position, subject, port, plane, errors, width)
+
+    def errors(self, position: int) -> Iterator[str]:
+        """Measure how far each op's results are from the untouched model's."""
+        yield "Running both"
+        self.facts["overlay"] = overlay_to_data(self._values.error_overlay(position))
 
     def run(self, position: int) -> Iterator[str]:
-        """Run the graph at a position, and show its outputs and the cost of each island."""
+        """Run the graph at a position, and show its outputs and the costs of its parts."""
         yield "Running"
-        graph = runnable_graph(self._trace, position)
+        graph, feeds = runnable_graph(self._trace, position), self._values.feeds_at(position)
         program = Program(graph, self._request.backends_for(self._trace))
-        results, costs = profile_islands(program, self._feeds_at(position))
-        explain_run(self.page, graph, dict(flatten_outputs(results)), costs)
+        results, profile = profile_run(program, feeds, self._trace, graph)
+        explain_run(self.page, graph, dict(flatten_outputs(results)))
+        explain_profile(self.page, profile)
+        seconds = {cost.op.id: cost.seconds for cost in profile.ops}
+        self.facts["overlay"] = overlay_to_data(Overlay("CPU time", "seconds", seconds))
+
+    def find_source(self, file: str) -> Iterator[str]:
+        """Find the path that one of the model's source files had when it was exported."""
+        yield "Looking"
+        graph = self._request.graph()
+        noted = (
+            op for op in graph.ops() if (note := graph.fact(op, SourceModule)) and note.file == file
+        )
+        self.facts["path"] = next((exported_path(op.source_metadata) for op in noted), "")
 
     def try_options(self, changes: Mapping[str, Any]) -> Iterator[str]:
         """Compile again with changed options, and compare the two outcomes."""
         yield "Compiling with the change"
         requests = self._request, self._request.with_options(**changes)
         traces = self._trace, requests[1].trace()
-        outcomes = [CompileSummary.of(trace) for trace in traces]
+        outcomes = [CompileSummary.of(each, binding_for(each, self._inputs)) for each in traces]
         compare_compilations(self.page, *outcomes)
         yield "Running both"
         for request, trace, outcome in zip(requests, traces, outcomes, strict=True):
@@ -153,6 +154,7 @@ class QuestionHandler:
             job.run()
             job.explain(self.page)
         self.facts["right"] = job.finding is None
+        self.facts["workaround"] = list(job.finding.workaround) if job.finding else []
         self.facts["text"] = job.finding and f"{job.finding.difference.text}."
         if job.finding is not None and (step := job.finding.step) is not None:
             self.facts["culprit"] = Bookmark.at(job.suspect.trace, step.number)
@@ -174,10 +176,12 @@ class QuestionHandler:
         size = plural(len(job.finding.smallest_case.nodes), "op")
         self.page.paragraph(f"Wrote a model of {size} to {folder}, with a test and report.md.")
 
-    def export(self, path: str, position: int, view: str, around: int | None) -> Iterator[str]:
+    def export(
+        self, path: str, position: int, view: str, around: int | None, module: str | None
+    ) -> Iterator[str]:
         """Write the graph at a position to a file."""
         yield "Exporting"
-        export_step(self._trace, position, Path(path), view, around)
+        export_step(self._trace, position, Path(path), view, around, module)
         self.page.paragraph(f"Wrote {path}")
 
     @cached_property
@@ -191,40 +195,8 @@ class QuestionHandler:
         return self._trace.known_ops[key]
 
     @cached_property
-    def _baseline(self) -> ReferenceRun:
-        """The untouched model's run on the user's inputs, or else on seeded ones."""
-        graph = self._trace.at(untouched_position(self._trace))
-        reference = Reference(graph, settings_for(self._request))
-        return reference.run(self._feeds) if self._inputs else run_on_seeded_inputs(reference)[0]
-
-    @cached_property
-    def _feeds(self) -> Feeds:
-        """The inputs for the untouched model and every later step."""
-        if not self._inputs:
-            with suppress(GraphscopeError):  # what comes before a failing op can still be shown
-                return self._baseline.feeds
-        return self._make_feeds(untouched_position(self._trace))
-
-    def _feeds_at(self, position: int) -> Feeds:
-        """Return the input arrays that the graph at a step of the trace can be run on.
-
-        Before --shape and --uint8 have been applied, the graph takes other inputs.
-        """
-        is_early = position < untouched_position(self._trace)
-        return self._make_feeds(position) if is_early else self._feeds
-
-    def _make_feeds(self, position: int) -> Feeds:
-        """Read the user's inputs for the graph at a position, or else seed some."""
-        graph, files = self._trace.at(position), self._inputs
-        return read_feeds_widening_uint8(graph, files) if files else seeded_feeds(graph)
-
-    def _probe_value(self, position: int, value: int) -> Any:
-        """Compute a value at a position, on the backends that its ops have by then."""
-        graph = runnable_graph(self._trace, position)
-        require_model(graph)
-        feeds = self._feeds_at(position) if graph.constant(value) is None else {}
-        build = partial(build_as_placed, graph, self._request.backends_for(self._trace))
-        return probe(graph, [value], feeds, build)[value]
+    def _values(self) -> TraceValues:
+        return TraceValues(self._request, self._trace, self._inputs)
 
     def _judge(self, request: Request, trace: Trace, outcome: CompileSummary) -> None:
         """Run the compiled graph, and record in `outcome` whether its outputs are right."""
@@ -232,7 +204,7 @@ class QuestionHandler:
         if trace.error is None:
             try:
                 program = Program(trace.at("end"), request.backends_for(trace))
-                found = self._baseline.judge(lambda: program.run(self._feeds))
+                found = self._values.baseline.judge(lambda: program.run(self._values.feeds))
             except GraphscopeError as error:
                 outcome.outputs, outcome.detail = "not run", printable(str(error))
             else:
@@ -246,5 +218,5 @@ def main() -> None:
     handler = QuestionHandler(request, channel.get())
     while True:
         for reply in handler.answer(*channel.get()):
-            channel.outgoing.write(json.dumps(vars(reply), default=str).encode() + b"\n")
+            channel.outgoing.write(reply.encode())
             channel.outgoing.flush()

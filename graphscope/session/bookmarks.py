@@ -44,9 +44,6 @@ class Bookmark(NamedTuple):
         return guess
 
 
-def step_label(trace: Trace, position: int) -> str:
-    """Name a position as `--at` takes it: `PASS:N`, or `start`."""
-    if not position:
-        return "start"
-    run = trace.pass_of(position)
-    return f"{run.name}:{position - run.offset}"
+def step_label(position: int) -> str:
+    """Name a position as `--at` takes it: by the step's number, or `start`."""
+    return str(position or "start")

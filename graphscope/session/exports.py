@@ -13,6 +13,7 @@ from graphscope.draw.render import frame_to_dot, frame_to_lines
 from graphscope.draw.scene.frame import Frame
 from graphscope.request.sources import save
 from graphscope.text.spans import plain_text
+from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.model import Trace
 
 FORMATS = {
@@ -26,11 +27,18 @@ FORMATS = {
 }
 
 
-def export_step(trace: Trace, position: int, path: Path, view: str, around: int | None) -> None:
+def export_step(
+    trace: Trace,
+    position: int,
+    path: Path,
+    view: str,
+    around: int | None,
+    module: str | None = None,
+) -> None:
     """Write the graph at a position, or the whole trace, in the format of the path's suffix.
 
     Pictures mark what the step changed, as the screen does. With `around`, they show only the
-    neighbourhood of that op.
+    neighbourhood of that op. The modules view shows the one whose path is `module`.
     """
     if path.suffix not in FORMATS:
         raise GraphscopeError(f"{path}: choose a suffix from {', '.join(FORMATS)}.")
@@ -41,11 +49,13 @@ def export_step(trace: Trace, position: int, path: Path, view: str, around: int 
         return save(graph, path)
     step = trace.steps[position - 1] if position else None
     frame = Frame(graph, trace.at(max(0, position - 1)), step)
+    if view in ("modules", "islands"):
+        frame.placed_in(TraceIndex(trace), position)
     near = [graph.op(around)] if around is not None and around in graph else []
     if path.suffix == ".txt":
-        data = plain_text(frame_to_lines(frame, view, near)).encode()
+        data = plain_text(frame_to_lines(frame, view, near, module)).encode()
     else:
-        dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near)
+        dot = frame_to_dot(frame, "ops" if view == "lanes" else view, near, module)
         data = render_image(dot, path.suffix[1:].replace("gv", "dot"), trace.source.name)
     write_bytes(path, data, graph.source.files)
 

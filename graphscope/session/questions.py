@@ -11,27 +11,27 @@ from typing import Any
 from graphscope.process.child import ChildProcess
 from graphscope.request.sources import Request
 from graphscope.session.children import start_child
-from graphscope.text.spans import Line, Span
-from graphscope.text.terminal import Choice
+from graphscope.text.page import Block
+from graphscope.text.page_data import from_data, to_data
 
 
 @dataclass
 class Reply:
     """The answer to a question so far. `doing` says what is still being worked out."""
 
-    lines: list[Line] = field(default_factory=list)
-    choices: list[Choice] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     doing: str = ""
     error: str = ""
 
+    def encode(self) -> bytes:
+        """The reply as a line of JSON."""
+        fields = vars(self) | {"blocks": to_data(self.blocks)}
+        return json.dumps(fields, default=str).encode() + b"\n"
+
     @classmethod
     def decode(cls, line: bytes) -> Reply:
-        """Rebuild a reply from the line of JSON that the child wrote."""
-        reply = cls(**json.loads(line))
-        reply.lines = [[Span(*span) for span in row] for row in reply.lines]
-        reply.choices = [Choice(*choice) for choice in reply.choices]
-        return reply
+        return cls(**json.loads(line, object_hook=from_data))
 
 
 class AnswerPool:

@@ -14,6 +14,8 @@ from graphscope.trace.file.reader import TraceReader
 from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.model import Trace
 
+_MAX_PRINTED = 10_000  # lines
+
 
 class Recording:
     """The trace of a request, with its index and summaries, built in the background.
@@ -29,6 +31,7 @@ class Recording:
     def __init__(self, request: Request, trace: Trace | None = None) -> None:
         self.request, self.running = request, True
         self.warnings: list[str] = []
+        self.printed: list[tuple[int, str]] = []  # by a plugin, with the number of the next step
         self._failure: BaseException | None = None
         self._open, self._closed = threading.Event(), False
         ready = trace is not None or request.is_trace
@@ -85,7 +88,10 @@ class Recording:
                 kind, text = json.loads(line)
                 if kind == "error":
                     raise GraphscopeError(text)
-                self.warnings.append(text)
+                if kind == "warning":
+                    self.warnings.append(text)
+                elif len(self.printed) < _MAX_PRINTED:
+                    self.printed.append((len(reader.trace.steps) + 1 if reader.trace else 0, text))
                 continue
             reader.feed(line)
             if reader.trace is None:

@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
+import io
 import os
+import sys
 import warnings
 from functools import partial
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.compiler.driver import run_passes
 from graphscope.external.tracing import trace_compiler
+from graphscope.process.channel import Channel
 from graphscope.session.children import receive_request
 from graphscope.trace.file.writer import IncrementalTraceWriter, TraceWriter
 from graphscope.trace.model import Trace
+
+_MAX_LINE = 1000  # characters
+
+
+class _Printed(io.StringIO):
+    """A text stream that sends each line to the parent, between the trace's own."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel, self._unfinished = channel, ""
+
+    def write(self, text: str) -> int:
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        for line in lines:
+            self._channel.put(["printed", line[:_MAX_LINE]])
+        os.write(2, text.encode(errors="replace"))  # where the parent looks if this process dies
+        return len(text)
 
 
 def main() -> None:
@@ -23,6 +43,7 @@ def main() -> None:
             channel.put(["warning", str(message)])
 
     warnings.showwarning = send_warning
+    sys.stdout = sys.stderr = _Printed(channel)
     writer = TraceWriter(channel.outgoing)
     try:
         if request.compiler is None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.request.inputs.matching import binding_for
 from graphscope.request.sources import Request
 from graphscope.session.bookmarks import Bookmark
 from graphscope.session.breakpoints import Breakpoints, Target
@@ -39,7 +41,9 @@ class Session:
     def __init__(self, recording: Recording, position: int = 0, inputs: Sequence[str] = ()) -> None:
         self.recording, self.inputs = recording, inputs
         self.cursor = Cursor(recording.index, position)
+        self.cursor.binding = binding_for(recording.trace, inputs)
         self.answerers = AnswerPool(recording.request, inputs)
+        self.first_request = recording.request
         self.verdict: RecordingVerdict | None = None
         self.pending: Recording | None = None
         self.undo_stack: list[Request] = []  # the requests that were shown before this one
@@ -48,6 +52,14 @@ class Session:
     def request(self) -> Request:
         """The source and options of the recording that is shown."""
         return self.recording.request
+
+    def set_inputs(self, inputs: Sequence[str]) -> None:
+        """Run the model on other input files from now on. Raises if they do not suit it."""
+        self.cursor.binding = binding_for(self.recording.trace, inputs)
+        self.answerers.close()
+        self.inputs, self.verdict, self.cursor.overlay = inputs, None, None
+        self.cursor.wrong_ops = ()
+        self.answerers = AnswerPool(self.request, inputs)
 
     def start_recording(self, request: Request) -> None:
         """Start a pending recording. The current one is shown until `switch_to_pending`."""
@@ -77,11 +89,18 @@ class Session:
         elif new.request != self.request:
             self.undo_stack.append(self.request)
         self.close()
-        self.recording, self.verdict = new, None
+        old_source, self.recording, self.verdict = self.request.source, new, None
         self.answerers = AnswerPool(new.request, self.inputs)
         place = Bookmark.at(old.trace, old.position).position_in(new.trace)
         cursor = self.cursor = Cursor(new.index, len(new.trace.steps) if new.trace.error else place)
         cursor.view, cursor.breakpoints = old.view, old.breakpoints.transferred_to(new.index)
+        if new.request.source != old_source:
+            cursor.view = "modules" if cursor.is_large else "ops"
+        with suppress(GraphscopeError):  # it may be another model, or have been cut short
+            cursor.binding = binding_for(new.trace, self.inputs)
+        with suppress(GraphscopeError):
+            if cursor.view == "modules":
+                cursor.open(cursor.frame.modules.find(old.open_module.path))
         if selection := old.selection:
             chosen = Breakpoints(old.index, [Target("op", selection[1].name, selection[1].id)])
             for target in chosen.transferred_to(new.index).targets:

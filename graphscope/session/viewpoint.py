@@ -10,12 +10,12 @@ from graphscope.draw.scene.island_scene import island_scene
 from graphscope.draw.scene.ops_scene import OpSubset, ops_scene
 from graphscope.draw.scene.scene import Scene
 from graphscope.draw.scene.stubs import cut_crowded_wires
-from graphscope.ir.records import ROOT, Op
+from graphscope.ir.records import Op
 from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.lineage.descent import follow_op
 
 # The most ops that each view draws whole. With more, a key press would lag noticeably.
-MAX_WHOLE_OPS = {"ops": window.MAX_DRAWN_OPS, "islands": 1000, "lanes": 400, "DOT": 300}
+MAX_WHOLE_OPS = {"ops": window.MAX_DRAWN_OPS, "lanes": 400, "DOT": 300}
 LANE_REACH = 120  # how far the lanes view's window extends from its anchor
 
 
@@ -44,7 +44,7 @@ class Viewpoint:
     def scene(self, frame: Frame, position: int, body: int, view: str, wanted: int | None) -> Scene:
         """Build the scene of a body in a view. If it is a window, op `wanted` is well inside it."""
         if view == "islands":
-            return self._island_scene(frame, position, wanted)
+            return cut_crowded_wires(island_scene(frame).hide_constant_ops([wanted or 0]))
         whole = self._is_drawn_whole(position, body, view)
         part = None if whole else self.part(frame, position, body, view, wanted)
         scene = ops_scene(frame, body, part)
@@ -70,24 +70,12 @@ class Viewpoint:
         ops = window.ops_to_draw(frame, body, self._window(epoch, anchor, view), index.locations)
         return OpSubset(ops, index.locations.rows)
 
-    def _island_scene(self, frame: Frame, position: int, wanted: int | None) -> Scene:
-        """Build the islands view: whole if it is small enough, or else a window around `wanted`."""
-        few = 0 < len(frame.model.islands) <= window.MAX_DRAWN_OPS
-        size = self._index.op_count(position, ROOT)
-        if size <= (MAX_WHOLE_OPS["islands"] if few else MAX_WHOLE_OPS["ops"]):
-            scene = island_scene(frame).hide_constant_ops([wanted or 0])
-            if len(scene.boxes) <= window.MAX_DRAWN_OPS and scene.breadth() <= window.MAX_WIDTH:
-                return cut_crowded_wires(scene)
-        scene = island_scene(frame, self.part(frame, position, ROOT, "islands", wanted))
-        return cut_crowded_wires(scene.hide_constant_ops([wanted or 0]))
-
     def _grow_window(self, epoch: int, anchor: int, view: str) -> window.OpWindow:
         """Compute the window around an anchor op, in one version of the graph."""
         graph, places = self._index.graph_at(epoch), self._index.locations
         if view == "lanes":
             return window.lane_window(graph, graph.op(anchor), places, LANE_REACH)
-        levels = window.MAX_DRAWN_OPS if view == "islands" else window.MAX_LEVELS
-        return window.window_around(graph, graph.op(anchor), places, levels)
+        return window.window_around(graph, graph.op(anchor), places)
 
     def _first_op(self, frame: Frame, body: int) -> int:
         """The id of a body's topmost op, which is the default anchor."""

@@ -6,10 +6,11 @@ name for what the text means, such as "good", "bad" or "soft"; palette.py lists 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+from graphscope.ir.types import Shape
 from graphscope.text.spans import Line, Span
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class Table(NamedTuple):
     right: Sequence[int]  # the columns that are aligned to the right
     has_header: bool
     elastic: int | None  # the column to shorten if the table does not fit
+    links: Sequence[tuple[str, Any] | None] = ()  # the action and subject of each row, header aside
 
 
 class Figure(NamedTuple):
@@ -74,12 +76,14 @@ class Page:
     """A list of blocks, with a method to append each kind.
 
     `list_limit` is the most items that `limited` lets through. `compact` asks a feature to save
-    height, and put what matters first.
+    height, and put what matters first. `short_shape` abbreviates the names in a shape, for a page
+    that is shown beside their key.
     """
 
     def __init__(self, list_limit: int | None = None, *, compact: bool = False) -> None:
         self.blocks: list[Block] = []
         self.compact, self._list_limit = compact, list_limit
+        self.short_shape: Callable[[Shape | None], Shape | None] = lambda shape: shape
 
     @contextmanager
     def link(self, action: str, subject: Any = None) -> Iterator[None]:
@@ -124,11 +128,15 @@ class Page:
         *,
         header: Sequence[str] = (),
         elastic: int | None = None,
+        links: Sequence[tuple[str, Any] | None] = (),
     ) -> None:
-        """Write a table, with the columns in `right` aligned right and `elastic` cut to fit."""
+        """Write a table, with the columns in `right` aligned right and `elastic` cut to fit.
+
+        `links` has, for each row, an action of the TUI and its subject.
+        """
         cells = [[Span(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
         top = [[Span(name, "soft") for name in header]] if header else []
-        self.blocks.append(Table([*top, *cells], right, bool(header), elastic))
+        self.blocks.append(Table([*top, *cells], right, bool(header), elastic, links))
 
     def figure(self, lines: Sequence[Line]) -> None:
         """Write lines that are laid out already."""

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len, chop_cells
 
 from graphscope.base.wording import printable
+from graphscope.text.op_names import telling_name
 from graphscope.text.page import Block, Field, Figure, Heading, Linked, Page, Paragraph, Row, Table
-from graphscope.text.spans import Line, Span, clip, line_width, pad, shorten
+from graphscope.text.spans import Line, Span, clip, line_width, pad
 
 COMPACT_BELOW = 34  # columns; in a pane this narrow there is no height to spare either
 _RULE_WIDTH = 60
@@ -46,6 +47,9 @@ class TerminalText:
                 self.add(block.blocks)
                 self.choices.append(Choice(first, len(self.lines), block.action, block.subject))
             else:
+                if isinstance(block, Table):
+                    rows = enumerate(block.links, len(self.lines) + block.has_header)
+                    self.choices += [Choice(y, y + 1, *link) for y, link in rows if link]
                 self.lines += self._lay_out(block)
 
     def _lay_out(self, block: Block) -> Iterable[Line]:
@@ -85,7 +89,9 @@ class TerminalText:
         """Cut a line to the width, shortening the span at index `elastic` first."""
         if elastic is not None and (excess := line_width(line) - self.width) > 0:
             name = line[elastic].text
-            line[elastic] = line[elastic].with_text(shorten(name, cell_len(name) - excess))
+            line[elastic] = line[elastic].with_text(
+                telling_name(name, None, cell_len(name) - excess)
+            )
         return clip(line, self.width)
 
     def _lay_out_table(self, table: Table) -> Iterator[Line]:
@@ -98,7 +104,7 @@ class TerminalText:
         for row in rows:
             line = []
             for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
-                text = shorten(cell.text, width)
+                text = telling_name(cell.text, None, width)
                 fill, gutter = " " * (width - cell_len(text)), "  " * (column > 0)
                 text = fill + text if column in table.right else text + fill
                 line.append(cell.with_text(gutter + text))

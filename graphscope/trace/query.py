@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.compiler.options import Options
+from graphscope.ir.binding import Shapes, SizeBinding, declared_input_shapes, resolve_shapes
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Change, Island, Op
 from graphscope.ir.steps import Step
+from graphscope.ir.types import Shape
 from graphscope.trace.dataflow import Dataflow
 from graphscope.trace.model import StepGraph, Trace
 
@@ -94,12 +98,14 @@ def _added_and_removed(step: Step) -> Iterator[tuple[Op, bool]]:
             yield op, change.before is None
 
 
-def step_noun(step: Step) -> str:
-    """The word for a step in the UI: "attempt" for a merge, "rewrite" or "step"."""
-    return (
-        "attempt"
-        if as_merge(step)
-        else "rewrite"
-        if any(count_removed_and_added([step]))
-        else "step"
-    )
+def size_binding(trace: Trace, fed: Shapes | None = None) -> SizeBinding:
+    """Bind a trace's dynamic dimensions: as `fed` inputs or its --shape do, or by default."""
+    declared, given = declared_input_shapes(trace.first), dict[str, Shape]()
+    with suppress(GraphscopeError):  # a trace file's header may hold anything
+        asked = Options(shapes=trace.header.options.get("shapes")).input_shapes()
+        given = resolve_shapes(declared, asked)
+    for name, shape in given.items():
+        old = declared.get(name, ())
+        pairs = zip(old if len(old) == len(shape) else shape, shape, strict=True)
+        declared[name] = tuple(was if isinstance(now, int) else now for was, now in pairs)
+    return SizeBinding.of(declared, given, fed or {})

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
+from graphscope.modules.origins import Origin
 from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_ids
@@ -29,6 +30,7 @@ class Finding:
     pass_name: str | None = None
     step: Step | None = None
     ops: Sequence[Op] = ()  # of the source model
+    origins: Sequence[Origin] = ()  # their modules and source lines
     workaround: Sequence[str] = ()
     intended: str | None = None  # why the difference is probably intended
     smallest_case: ReproCase | None = None  # the smallest so far that reproduces it

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from graphscope.base.wording import plural
-from graphscope.describe.json_reports import SCHEMA
+from graphscope.describe.json_reports import SCHEMA, place_report
 from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
-from graphscope.text.spans import Span, join_names
+from graphscope.text.spans import Span, join_first, join_names
 from graphscope.verify.finding import Finding
 from graphscope.verify.reference import ReferenceRun
 
@@ -55,6 +55,9 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
     if finding.ops:
         names = [f"{op.name} ({op.kind})" for op in finding.ops]
         field("region" if finding.culprit_kind == "model" else "ops", join_names(names))
+    for label, texts in zip(("module", "source"), _modules_and_lines(finding), strict=True):
+        if texts:
+            field(label, join_first(texts, 3))
     if difference.max_abs_error is not None:
         field("error", f"up to {difference.max_abs_error:.4g}")
     if finding.intended:
@@ -64,6 +67,12 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
     if finding.step is not None and command:
         at = "" if finding.culprit_kind == "model" else f" --at {finding.step.number}"
         page.command(command + at, "to look", label_width=_LABEL_WIDTH)
+
+
+def _modules_and_lines(finding: Finding) -> tuple[list[str], list[str]]:
+    """The modules of a finding's ops, and their source lines, each once."""
+    modules = dict.fromkeys(each.module for each in finding.origins if each.module)
+    return list(modules), list(dict.fromkeys(str(e.source) for e in finding.origins if e.source))
 
 
 def explain_no_difference(page: Page, title: str, baseline: ReferenceRun, trials: int) -> None:
@@ -118,6 +127,10 @@ def finding_json(finding: Finding | None) -> dict[str, Any]:
         "probably_intended": finding.intended is not None,
         "step": finding.step and finding.step.number,
         "ops": [op.name for op in finding.ops],
+        "modules": _modules_and_lines(finding)[0],
+        "source": place_report(
+            next((each.source for each in finding.origins if each.source), None)
+        ),
         # JSON has no infinity.
         "max_abs_error": error and min(error, sys.float_info.max),
         "workaround": list(finding.workaround),

@@ -86,6 +86,7 @@ class _FixTrials:
         late = (run.offset for run in trace.passes if run.stage not in _EARLY_STAGES)
         start = next(late, len(trace.steps))
         self._first, self._simplified = trace.at(0), trace.at(start)
+        self._binding = partition.binding
         self._provenance = provenance_at(trace, start)
         backends = choose_backends(pipeline.options.backends, known_backends(pipeline.plugins))
         self._options = replace(pipeline.options, backends=backends, plugins=pipeline.plugins)
@@ -119,7 +120,7 @@ class _FixTrials:
                 graph = run_passes(graph, replace(pipeline, passes=tuple(passes)), (), provenance)
         except (CompileError, OptionError):
             return None  # it clashes with another option
-        result = Partition(graph)
+        result = Partition(graph, self._binding)
         return Fix(candidate, result.count, result.crossing_bytes())
 
     def _with_cached_check(self, backend: Backend, assigned: Graph) -> Backend:

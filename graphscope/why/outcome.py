@@ -17,12 +17,20 @@ class CompileSummary:
     islands: int
     by_backend: dict[str, tuple[int, int]]
     crossing_bytes: int
+    sizes: str  # at which those bytes are counted
     error: str | None
     outputs: str = "…"  # a verdict, once the model has been run
     detail: str = ""
 
     @classmethod
-    def of(cls, trace: Trace, binding: SizeBinding | None = None) -> CompileSummary:
+    def of(cls, trace: Trace, binding: SizeBinding) -> CompileSummary:
         end = Partition(trace.at("end"), binding)
         ops = len(end.graph.ops())
-        return cls(ops, end.count, end.by_backend(), end.crossing_bytes(), trace.error)
+        return cls(
+            ops,
+            end.count,
+            end.by_backend(),
+            end.crossing_bytes(),
+            binding.short_text(),
+            trace.error,
+        )

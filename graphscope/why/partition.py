@@ -10,18 +10,19 @@ from graphscope.ir.binding import SizeBinding
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.records import ROOT, Op
-from graphscope.ir.types import Type, byte_size
+from graphscope.ir.types import byte_size
 
 
 @dataclass
 class BackendTraffic:
-    """The values that are copied from one backend to another. Dynamic dimensions are taken as 1."""
+    """The values that are copied from one backend to another."""
 
     source: str
     target: str
     values: int = 0
     bytes: int = 0
     unsized: int = 0  # how many of them have a size that is not fixed
+    uncounted: int = 0  # of those, how many have one that the inputs' sizes do not decide
 
 
 @dataclass
@@ -37,8 +38,8 @@ class Blocker:
 class Partition:
     """A graph's islands, with the copies between their backends and the ops that split them."""
 
-    def __init__(self, graph: Graph, binding: SizeBinding | None = None) -> None:
-        self.binding = binding or SizeBinding.default(graph)
+    def __init__(self, graph: Graph, binding: SizeBinding) -> None:
+        self.binding = binding
         self.graph, self.model = graph, IslandModel(graph)
         self.count = len(self.model.islands)
 
@@ -62,9 +63,10 @@ class Partition:
             for target in dict.fromkeys(islands[key].backend for key in slot.readers):
                 if target != source:
                     crossing = found.setdefault((source, target), BackendTraffic(source, target))
-                    least = tuple(d if isinstance(d, int) else 1 for d in value.shape or ())
+                    size = self.binding.bytes_of(value.type)
                     crossing.values += 1
-                    crossing.bytes += byte_size(Type(value.dtype, least)) or 0
+                    crossing.bytes += size or 0
+                    crossing.uncounted += size is None
                     crossing.unsized += byte_size(value.type) is None
         return sorted(found.values(), key=lambda each: -each.bytes)
 

@@ -12,6 +12,7 @@ from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.lineage.history import final_op, find_op, history_of
 from graphscope.trace.model import Trace
+from graphscope.trace.query import size_binding
 from graphscope.why.fixes import find_fixes
 from graphscope.why.pages import partition as partition_page
 from graphscope.why.pages.history import explain_history, history_report
@@ -32,7 +33,7 @@ def why_model(
     binding: SizeBinding | None = None,
 ) -> Report:
     """Explain a model's islands and the fixes that give fewer; return a maker of the JSON."""
-    partition = Partition(trace.at("end"), binding)
+    partition = Partition(trace.at("end"), binding or size_binding(trace))
     if not partition.count and not trace.header.backends:
         raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
     if trace.status == "ok" and not partition.count and partition.graph.ops():

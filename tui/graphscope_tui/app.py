@@ -8,16 +8,22 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
+from graphscope.base.wording import plural
 from graphscope.lessons.lesson import Lesson
 from graphscope.session.session import Session
 from graphscope_tui.actions.lessons import LessonPlayer
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.actions.stepping import Stepper
 from graphscope_tui.actions.verify import BackgroundVerifier
-from graphscope_tui.keys import KEYS_THAT_KEEP_PLAYING, listed_keys, pane_keys
+from graphscope_tui.keys import (
+    KEYS_BESIDE_AN_ANSWER,
+    KEYS_THAT_KEEP_PLAYING,
+    listed_keys,
+    pane_keys,
+)
 from graphscope_tui.ui import PANES, UI
 from graphscope_tui.widgets.bars import WIDE_FROM, FooterBar, HeaderBar
-from graphscope_tui.widgets.dialog_box import DialogBox
+from graphscope_tui.widgets.dialog_box import AnswerPane, DialogBox
 from graphscope_tui.widgets.graph import GraphPane
 from graphscope_tui.widgets.inspector import InspectorPane
 from graphscope_tui.widgets.lesson import LessonPane
@@ -52,6 +58,7 @@ class GraphscopeApp(UI):
         self.header, self.footer = HeaderBar("header"), FooterBar("footer", self.stepper)
         self.steps, self.graph = StepsPane("steps"), GraphPane("graph", self.lessons)
         self.inspector, self.dialog_box = InspectorPane("inspector"), DialogBox("dialog")
+        self.answer_pane = AnswerPane("answer")
         self.lesson_pane = LessonPane("lesson", self.lessons)
         self.keys = listed_keys(self, self.stepper, self.recompiler, self.verifier, self.lessons)
         self.keys |= pane_keys(self, self.stepper, self.steps, self.graph, self.inspector)
@@ -60,7 +67,8 @@ class GraphscopeApp(UI):
     def compose(self) -> ComposeResult:
         """Lay out the widgets, from the top of the screen down."""
         yield self.header
-        yield Horizontal(Vertical(self.steps, self.inspector, id="left"), self.graph, id="panes")
+        left = Vertical(self.steps, self.inspector, id="left")
+        yield Horizontal(left, self.answer_pane, self.graph, id="panes")
         yield from (self.lesson_pane, self.footer, self.dialog_box)
 
     def on_mount(self) -> None:
@@ -104,6 +112,10 @@ class GraphscopeApp(UI):
             self.keys[key]()
         self.state_changed()
 
+    def press_beside_dialog(self, key: str) -> None:
+        if key in KEYS_BESIDE_AN_ANSWER:
+            self.keys[key]()
+
     def state_changed(self) -> None:
         """Check the lesson's goal, and redraw."""
         self.lessons.check_goal()
@@ -122,11 +134,12 @@ class GraphscopeApp(UI):
         """Choose which panes are visible, and repaint every widget."""
         if not self.screen_stack:
             return
-        alone = self.zoomed or self.size.width < TWO_COLUMNS_FROM
+        alone = (self.zoomed or self.size.width < TWO_COLUMNS_FROM) and self.answer is None
+        self.screen.set_class(self.answer is not None, "answering")
         for name in PANES:
             self.screen.set_class(alone and name == self.active_pane, f"zoom-{name}")
         self.header.display = not self.lessons.lesson or self.size.height >= HEADER_WITH_LESSON_FROM
-        panes = self.graph, self.steps, self.inspector
+        panes = self.graph, self.steps, self.inspector, self.answer_pane
         for widget in (*panes, self.header, self.lesson_pane, self.dialog_box, self.footer):
             widget.repaint()
 
@@ -137,11 +150,15 @@ class GraphscopeApp(UI):
         if len(recording.warnings) > self._warnings_shown:
             self._warnings_shown = len(recording.warnings)
             self.show_status(f"Warning: {recording.warnings[-1]}")
+        if self._was_compiling and not running and recording.printed:
+            self.show_status(
+                f"A plugin printed {plural(len(recording.printed), 'line')}; P shows them."
+            )
         if self._was_compiling and not running and (error := recording.trace.error):
             if not self.cursor.position:
                 self.cursor.go(self.cursor.last)
             self.show_status(error)
-        if self._was_compiling or self.activity or (self.dialog and self.dialog.busy):
+        if self._was_compiling or self.activity or any(each.busy for each in self.dialogs):
             self.redraw()
         if self._was_compiling or session.pending:
             gc.freeze()  # a trace is long-lived, and scanning it for garbage would stall a key

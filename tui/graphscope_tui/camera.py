@@ -34,8 +34,8 @@ class Camera:
         """Bring the first rectangle into view, and as many of the others as fit with it."""
         if not rects:
             return
-        left, right = _widest_fit([(r.x, r.x + r.width) for r in rects], self.width)
-        top, bottom = _widest_fit([(r.y, r.y + r.height) for r in rects], self.height)
+        left, right = widest_fit([(r.x, r.x + r.width) for r in rects], self.width)
+        top, bottom = widest_fit([(r.y, r.y + r.height) for r in rects], self.height)
         if right - left > self.width:
             self.x = (left + right - self.width) // 2
         else:
@@ -55,7 +55,7 @@ class Camera:
         self.y = max(0, min(self.y, height - self.height))
 
 
-def _widest_fit(intervals: Sequence[tuple[int, int]], room: int) -> tuple[int, int]:
+def widest_fit(intervals: Sequence[tuple[int, int]], room: int) -> tuple[int, int]:
     """The first interval, widened to cover each later one that still fits in `room` cells."""
     start, end = intervals[0]
     for a, b in intervals[1:]:

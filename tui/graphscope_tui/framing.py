@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from graphscope.draw.layout.layout import Rect
 from graphscope.draw.terminal.drawing import Drawing
 from graphscope.draw.terminal.picture import Picture
-from graphscope_tui.camera import Camera
+from graphscope_tui.camera import Camera, widest_fit
 
 
 def hold_steady(camera: Camera, old: Drawing, new: Drawing, focus: Sequence[int]) -> bool:
@@ -17,10 +18,7 @@ def hold_steady(camera: Camera, old: Drawing, new: Drawing, focus: Sequence[int]
     """
     middle = Rect(camera.x, camera.y + camera.height // 2, camera.width, 0)
     target = new.rect(focus[0]) if focus else None
-    old_keys = (
-        key for key, box in old.scene.boxes.items() if not box.is_constant and box.role != "stub"
-    )
-    pairs = [(was, now) for key in old_keys if (was := old.rect(key)) and (now := new.rect(key))]
+    pairs = [(was, now) for key in old.keys() if (was := old.rect(key)) and (now := new.rect(key))]
 
     def distance(pair: tuple[Rect, Rect]) -> tuple[bool, bool, int, int]:
         was, now = pair
@@ -34,7 +32,7 @@ def hold_steady(camera: Camera, old: Drawing, new: Drawing, focus: Sequence[int]
 
 
 def scroll_to_boxes(
-    camera: Camera, drawing: Drawing, keys: Sequence[int], *, jumped: bool, minimal: bool
+    camera: Camera, drawing: Drawing, keys: Sequence[Any], *, jumped: bool, minimal: bool
 ) -> None:
     """Bring some boxes into view, the first before the others.
 
@@ -67,7 +65,9 @@ def _centre(camera: Camera, picture: Picture, rects: Sequence[Rect], always: boo
     """Centre the visible rows horizontally: `always`, or only if they are cut off at a side."""
     left, right = picture.extent(camera.y, camera.y + camera.height)
     if right - left > camera.width and rects:  # its middle may be far from anything of interest
-        left, right = rects[0].x, rects[0].x + rects[0].width
+        level = [r for r in rects if camera.y <= r.y < camera.y + camera.height] or rects
+        left, right = widest_fit([(r.x, r.x + r.width) for r in level], camera.width)
+        rects = level
     if always or left < camera.x or right > camera.x + camera.width:
         camera.x = (left + right - camera.width) // 2
         camera.reveal(rects, vertically=False)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from graphscope_tui.actions import export, questions, search
+from graphscope_tui.actions import colours, export, questions, search, settings
 from graphscope_tui.actions.lessons import LessonPlayer
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.actions.stepping import Stepper
 from graphscope_tui.actions.verify import BackgroundVerifier
 from graphscope_tui.dialogs.help import KeyGroups, open_help, open_palette
+from graphscope_tui.dialogs.op_table import OpTableDialog
 from graphscope_tui.dialogs.values import ValuesDialog
 from graphscope_tui.ui import PANES, UI
 from graphscope_tui.widgets.base import Pane
@@ -19,7 +20,8 @@ from graphscope_tui.widgets.inspector import InspectorPane
 Keymap = dict[str, Callable[[], object]]
 
 KEYS_THAT_KEEP_PLAYING = ("space", "+", "=", "-", "v", "z", "t", "escape")
-_ALIASES = {"home": "g", "end": "G", "=": "+"}
+KEYS_BESIDE_AN_ANSWER = (*"vz<>aftF", *(f"shift+{way}" for way in ("up", "down", "left", "right")))
+_ALIASES = {"home": "g", "end": "G", "=": "+", "l": "J", "h": "K"}
 _ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
 
@@ -31,16 +33,20 @@ def listed_keys(
     lessons: LessonPlayer,
 ) -> Keymap:
     """Bind the keys that the help and the palette list, and their aliases."""
-    finder = search.Finder(ui)
+    finder, highlight = search.Finder(ui), partial(colours.highlight_dataflow, ui)
     why, why_menu = (partial(each, ui, recompiler) for each in (questions.why, questions.why_menu))
     groups: KeyGroups = {
         "move": [
             ("j", "Next step", lambda: stepper.step(1)),
             ("k", "Previous step", lambda: stepper.step(-1)),
-            ("J", "Next pass", lambda: stepper.go_to_pass(1)),
-            ("K", "Previous pass", lambda: stepper.go_to_pass(-1)),
+            ("J", "Next pass; also l", lambda: stepper.go_to_pass(1)),
+            ("K", "Previous pass; also h", lambda: stepper.go_to_pass(-1)),
             ("x", "Next refusal", lambda: stepper.go_to_refusal(1)),
             ("X", "Previous refusal", lambda: stepper.go_to_refusal(-1)),
+            (".", "Next repeat of this step", lambda: stepper.go_to_like_step(1)),
+            (",", "Previous repeat", lambda: stepper.go_to_like_step(-1)),
+            (">", "Same place, next layer", lambda: stepper.go_to_layer(1)),
+            ("<", "Same place, previous layer", lambda: stepper.go_to_layer(-1)),
             ("g", "Start: the model as loaded", lambda: ui.cursor.go(0)),
             ("G", "Last step", lambda: ui.cursor.go(ui.cursor.last)),
             ("space", "Play or pause", stepper.toggle_playing),
@@ -48,7 +54,11 @@ def listed_keys(
             ("-", "Play slower", lambda: stepper.change_speed(0.5)),
         ],
         "search and breakpoints": [
-            ("/", "Find an op, a pass, a rule or a step", finder.open_picker),
+            (
+                "/",
+                "Find an op, module, tensor, island, line, pass, rule or step",
+                finder.open_picker,
+            ),
             ("n", "Next match", lambda: finder.repeat(1)),
             ("N", "Previous match", lambda: finder.repeat(-1)),
             ("m", "Breakpoint on this op, rule, refusal or pass", lambda: search.break_here(ui)),
@@ -61,18 +71,34 @@ def listed_keys(
             ("W", "Explain a missed rule, or why two ops are in different islands", why_menu),
             ("i", "Inspect tensor values at this step", lambda: ValuesDialog(ui).open()),
             ("V", "Verify the outputs, and go to the first wrong step", verifier.start),
-            ("r", "Run at this step, and profile the islands", lambda: questions.show_profile(ui)),
+            (
+                "r",
+                "Run at this step, and time each module, op and island",
+                lambda: questions.show_profile(ui),
+            ),
             ("d", "Diff of this whole pass", lambda: questions.show_pass_diff(ui)),
+            ("T", "Table of ops, to sort and filter", lambda: OpTableDialog(ui).open()),
+            ("P", "What plugins printed", lambda: questions.show_printed(ui)),
         ],
         "change": [
+            ("S", "Change shapes", lambda: settings.choose_shapes(ui, recompiler)),
+            ("B", "Change backends", lambda: settings.choose_backends(ui, recompiler)),
+            ("I", "Change inputs", lambda: settings.choose_inputs(ui, verifier.stop)),
             ("!", "Veto this decision, and compare", recompiler.toggle_veto),
-            ("u", "Undo the last veto or fix", recompiler.undo),
-            ("o", "Open this rule in $EDITOR", recompiler.open_in_editor),
+            ("u", "Undo the last veto, fix or change", recompiler.undo),
+            (
+                "o",
+                "Open the selection's source line, or this rule, in $EDITOR",
+                recompiler.open_in_editor,
+            ),
             ("R", "Record again", recompiler.record_again),
             ("s", "Stop compiling or verifying", lambda: _stop_background_work(ui, verifier)),
         ],
         "view": [
-            ("v", "View: ops, islands, lanes, DOT", lambda: ui.cursor.cycle_view()),
+            ("v", "View: modules, ops, islands, lanes, DOT", lambda: ui.cursor.cycle_view()),
+            ("a", "Colour by time, bytes, error or cause", lambda: colours.choose_colours(ui)),
+            ("f", "Highlight all that feeds the selection", lambda: highlight(upstream=True)),
+            ("F", "Highlight all that follows the selection", lambda: highlight(upstream=False)),
             ("b", "Before, after or diff of a rewrite", lambda: _cycle_side(ui)),
             ("tab", "Next pane; also 1, 2 and 3", lambda: _cycle_pane(ui, 1)),
             ("z", "Zoom the pane", ui.toggle_zoom),
@@ -100,7 +126,7 @@ def pane_keys(
 
     def enter() -> None:
         if not (ui.active_pane == "inspector" and inspector.follow_link()):
-            if not ui.cursor.enter() and not ui.cursor.selection:
+            if not ui.cursor.enter() and ui.cursor.chosen is None:
                 graph.press_arrow(0, 0)  # selects a visible op
 
     def escape() -> None:

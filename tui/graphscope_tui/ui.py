@@ -19,6 +19,7 @@ from graphscope_tui.appearance import Appearance, terminal_is_light
 
 PANES = ("steps", "graph", "inspector")
 DIALOG_WIDTH = 78
+SIDE_BY_SIDE_FROM = 110  # columns; in a narrower terminal, an answer goes below the graph
 
 Hints = list[tuple[str, str]]  # keys, each with a word or two on what it does
 
@@ -47,6 +48,10 @@ class UI(App[None]):
         """Handle a key as if the user had pressed it."""
 
     @abstractmethod
+    def press_beside_dialog(self, key: str) -> None:
+        """Handle a key that a docked dialog has no use for, if it only changes the picture."""
+
+    @abstractmethod
     def state_changed(self) -> None:
         """Check the lesson's goal and redraw, after anything that may have changed the session."""
 
@@ -63,6 +68,22 @@ class UI(App[None]):
     def dialog(self) -> Dialog | None:
         """The topmost open dialog, which receives the keys."""
         return self.dialogs[-1] if self.dialogs else None
+
+    @property
+    def answer(self) -> Dialog | None:
+        """The topmost dialog that is docked beside the graph."""
+        return next((dialog for dialog in reversed(self.dialogs) if dialog.is_docked), None)
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether a dialog lies over the panes."""
+        return self.dialog is not None and not self.dialog.is_docked
+
+    @property
+    def answer_width(self) -> int:
+        """The columns of a docked dialog: about half of a wide terminal, or all of a narrow one."""
+        width = self.size.width
+        return width if width < SIDE_BY_SIDE_FROM or self.zoomed else min(DIALOG_WIDTH, width // 2)
 
     def redraw(self) -> None:
         """Schedule a `draw` for after the queued keys, so that a held key never lags."""
@@ -89,7 +110,9 @@ class UI(App[None]):
 
     def close_dialog(self) -> None:
         """Close the topmost dialog, and cancel its work."""
-        self.dialogs.pop().cancel()
+        dialog = self.dialogs.pop()
+        self.zoomed &= not dialog.is_docked
+        dialog.cancel()
 
     def close_all_dialogs(self) -> None:
         while self.dialogs:
@@ -133,12 +156,13 @@ class UI(App[None]):
 
 
 class Dialog(ABC):
-    """A modal box over the panes.
+    """A box that takes the keys: over the panes, or docked beside the graph.
 
-    It is plain state and not a widget, so that keys typed ahead reach it in order. One widget,
-    `DialogBox`, draws whichever is on top.
+    It is plain state and not a widget, so that keys typed ahead reach it in order. A `DialogBox`
+    draws the topmost of each sort.
     """
 
+    is_docked = False
     busy = False  # waiting for a child process
 
     def __init__(self, ui: UI, title: str) -> None:
@@ -146,6 +170,7 @@ class Dialog(ABC):
 
     def open(self) -> None:
         """Show this dialog on top of any that are open."""
+        self.ui.zoomed &= not self.is_docked
         self.ui.dialogs.append(self)
         self.ui.redraw()
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from graphscope.backends import onnx_models
 from graphscope.backends.built_in import BuiltInBackend
+from graphscope.backends.onnxruntime.profiler import node_seconds
 from graphscope.backends.onnxruntime.session import (
     error_text,
     open_session,
@@ -28,6 +29,7 @@ from graphscope.ir.steps import Refusal
 from graphscope.ir.types import Type, dtype_name, is_tensor, rank_only
 from graphscope.ops.own import standard_kind
 from graphscope.ops.runtime.interpret import Runner
+from graphscope.ops.runtime.op_timing import wanted_op_times
 from graphscope.ops.schema import is_random, standard_kinds
 
 __all__ = ["ONNXRUNTIME", "error_text", "open_session", "run_session", "runtime"]
@@ -113,7 +115,12 @@ def build(island: Graph) -> Runner:
         signature = tuple(types.values())
         with onnx_models.wrap_errors("onnxruntime", error_text):
             if signature not in sessions:
-                sessions[signature] = _open_island(island, types, threads)
+                with onnx_models.exported(_for_session(island, types)) as model:
+                    source = model if isinstance(model, Path) else model.SerializeToString()
+                    sessions[signature] = open_session(source, threads=threads)
+            if (seconds := wanted_op_times()) is not None:
+                with onnx_models.exported(_for_session(island, types)) as model:
+                    seconds |= node_seconds(model, threads, feeds)
             return dict(zip(names, call(sessions[signature], names, feeds), strict=True))
 
     return run
@@ -126,8 +133,8 @@ def _session_type(declared: Type, data: Any) -> Type:
     return Type(declared.dtype)
 
 
-def _open_island(island: Graph, input_types: Mapping[int, Type], threads: int) -> Any:
-    """Export an island with these input types, and open a session on it."""
+def _for_session(island: Graph, input_types: Mapping[int, Type]) -> Graph:
+    """Copy an island with these input types, as a session is to be given it."""
     formals = (op for body in island.store.bodies for op in island.inputs(body))
     ranks = {v.id: rank_only(v.type) for v in (island.value(op.outputs[0]) for op in formals)}
     graph = onnx_models.with_types(island, {**ranks, **input_types})
@@ -138,9 +145,7 @@ def _open_island(island: Graph, input_types: Mapping[int, Type], threads: int) -
         if is_random(graph, op) and "seed" not in op.attrs:
             seeded = replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)})
             graph.store.write("op", op.id, seeded)
-    with onnx_models.exported(graph) as model:
-        source = model if isinstance(model, Path) else model.SerializeToString()
-        return open_session(source, threads=threads)
+    return graph
 
 
 ONNXRUNTIME = BuiltInBackend(

@@ -29,13 +29,17 @@ def runtime() -> Any:
     return onnxruntime
 
 
-def open_session(model: bytes | Path, *, threads: int = 0) -> Any:
+def open_session(
+    model: bytes | Path, *, threads: int = 0, profile_prefix: Path | None = None
+) -> Any:
     """Open an unoptimised CPU session. `threads` of 0 means one for each core."""
     ort = runtime()
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # errors reach us as exceptions
     options.intra_op_num_threads = threads
+    if profile_prefix is not None:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
     # Idle islands would otherwise spin, and take the cores from the one that is running.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)

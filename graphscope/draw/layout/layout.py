@@ -42,7 +42,13 @@ class Layout:
     """The positions of a scene's boxes and wires, given the width of each box."""
 
     def __init__(self, scene: Scene, widths: Mapping[int, int]) -> None:
-        layers = build_layers(scene, widths)
+        ranks = scene.ranks()
+        top = min(ranks.values(), default=0)
+        items = {
+            key: RowItem(key, ranks[key] - top, (b.mark != Mark.REMOVED, b.order), widths[key] // 2)
+            for key, b in scene.boxes.items()
+        }
+        layers = build_layers(scene, items)
         assign_columns(layers)
         self.geometry_key = geometry_key(scene, widths)
         self.bands: list[Band] = []

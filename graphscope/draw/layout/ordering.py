@@ -36,6 +36,8 @@ class RowItem:
     rank: int
     preference: tuple[int, int]  # among siblings, the lowest goes on the left
     half: int = 0  # cells on either side of its centre
+    overhang: int = 0  # further cells on its right
+    has_ports: bool = True  # or else all its wires meet it at its centre
     position: int = 0  # its index in its row
     x: int = 0  # the column of its centre
     ups: list[Leg] = field(default_factory=list)  # from the row above
@@ -56,14 +58,10 @@ class Leg:
     bottom: int = 0
 
 
-def build_layers(scene: Scene, widths: Mapping[int, int]) -> list[list[RowItem]]:
-    """Put a scene's boxes in ordered rows, with a trunk in each row that a wire passes."""
-    ranks = scene.ranks()
-    top = min(ranks.values(), default=0)
-    items = {
-        key: RowItem(key, ranks[key] - top, (box.mark != Mark.REMOVED, box.order), widths[key] // 2)
-        for key, box in scene.boxes.items()
-    }
+def build_layers(
+    scene: Scene, items: Mapping[int, RowItem], *, trunks_left: bool = False
+) -> list[list[RowItem]]:
+    """Put the items of a scene's boxes in ordered rows, with a trunk in each that a wire passes."""
     nets: dict[tuple[int, int], ValueNet] = {}
     for index, wire in enumerate(scene.wires):
         net = nets.setdefault((wire.source, wire.value), ValueNet())
@@ -74,7 +72,7 @@ def build_layers(scene: Scene, widths: Mapping[int, int]) -> list[list[RowItem]]
         remaining = (rank for rank, wire in net.wires if scene.wires[wire].mark != Mark.REMOVED)
         last_remaining = max(remaining, default=0)
         for rank in range(trunk[0].rank + 1, max(net.wires)[0]):
-            trunk.append(RowItem(None, rank, (2, 0)))
+            trunk.append(RowItem(None, rank, (-1 if trunks_left else 2, 0), has_ports=False))
             _connect(Leg(trunk[-2], trunk[-1], net, None, removed=rank >= last_remaining))
         for rank, index in net.wires:
             wire, upper = scene.wires[index], trunk[rank - 1 - trunk[0].rank]

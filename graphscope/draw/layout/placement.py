@@ -89,7 +89,7 @@ def _place_columns(layers: Sequence[Sequence[RowItem]], column_of: dict[RowItem,
     for layer in layers:
         for a, b in pairwise(layer):
             left, right = column_of[a], column_of[b]
-            room = max(a.half + b.half + 2, left.rights.get(right, 0))
+            room = max(a.half + a.overhang + b.half + 2, left.rights.get(right, 0))
             left.rights[right] = right.lefts[left] = room
     columns = list(dict.fromkeys(column_of.values()))
     index = {column: n for n, column in enumerate(columns)}
@@ -144,7 +144,7 @@ def _nets_in_order(item: RowItem) -> tuple[list[ValueNet], int]:
 
 def _widen_for_ports(item: RowItem) -> None:
     """Sort a box's incoming legs from left to right, and widen it until all its ports fit."""
-    if item.key is None:
+    if not item.has_ports:
         return
     if len(item.ups) > 1:
         item.ups.sort(
@@ -178,10 +178,9 @@ def _place_in_ports(item: RowItem) -> None:
 
     It is under the leg's source where that fits, and otherwise next to the middle.
     """
-    if not item.ups:
-        return
-    if len(item.ups) == 1 and item.ups[0].straight:
-        item.ups[0].bottom = item.x
+    if not item.ups or not item.has_ports or (len(item.ups) == 1 and item.ups[0].straight):
+        for leg in item.ups:
+            leg.bottom = item.x
         return
     anchor, edge = _central_in_port(item), max(0, item.half - 2)
     middle = item.ups[anchor]

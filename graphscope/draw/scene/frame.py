@@ -10,10 +10,15 @@ from graphscope.ir.island_paths import Hop, Link, hops_along
 from graphscope.ir.islands import IslandModel, LiveIsland
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
+from graphscope.ir.types import Type
+from graphscope.modules.module_map import ModuleMap, module_map
+from graphscope.modules.op_history import op_table
+from graphscope.modules.op_table import OpTable
 from graphscope.text.palette import backend_hue
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.index.trace_index import TraceIndex
-from graphscope.trace.model import StepGraph
+from graphscope.trace.model import StepGraph, Trace
+from graphscope.trace.sections import TraceHeader
 
 _MAX_IN_FOCUS = 200
 
@@ -26,6 +31,8 @@ class Frame:
 
     def __init__(self, graph: Graph, before: Graph | None = None, step: Step | None = None) -> None:
         self.graph, self.before, self.step = graph, before, step
+        self.position = 0
+        self._index: TraceIndex | None = None
 
     @classmethod
     def at(cls, index: TraceIndex, position: int) -> Frame:
@@ -35,13 +42,18 @@ class Frame:
         frame = cls(graph, before, step)
         frame.diff = GraphDiff(before, graph, step.changes if step else ())
         frame.model = index.islands_at(position)
-        return frame
+        return frame.placed_in(index, position)
+
+    def placed_in(self, index: TraceIndex, position: int) -> Frame:
+        """Say which position of which trace this is, so that its ops keep their modules."""
+        self._index, self.position = index, position
+        return self
 
     def without_diff(self, step: Step | None) -> Frame:
         """Make a frame of the same graph with no diff, which shows only this step's decision."""
         frame = Frame(self.graph, step=step)
         frame.model = self.model
-        return frame
+        return frame.placed_in(self._index, self.position) if self._index else frame
 
     @classmethod
     def of_graph(cls, graph: Graph) -> Frame:
@@ -62,6 +74,30 @@ class Frame:
     def model(self) -> IslandModel:
         """The graph's islands."""
         return IslandModel(self.graph)
+
+    @property
+    def index(self) -> TraceIndex:
+        """The index of the trace that the graph is from; by default, of one with no steps."""
+        self._index = self._index or TraceIndex(Trace(self.graph, TraceHeader({}, {}, {})))
+        return self._index
+
+    @property
+    def modules(self) -> ModuleMap:
+        """The module of each op."""
+        return module_map(self.index.trace)
+
+    @property
+    def table(self) -> OpTable:
+        """The root body's ops, as arrays."""
+        return op_table(self.index, self.position)
+
+    def type_of(self, value: int) -> Type:
+        """A value's type; before shapes are inferred, the one that it is about to get."""
+        if self._index and self.position < self._index.typed_from:
+            typed = self._index.graph_at(self._index.typed_from)
+            if value in typed.store.values:
+                return typed.value(value).type
+        return self.graph.value(value).type
 
     def hue(self, backend: str) -> str:
         """The name of the ink in which a backend is drawn."""

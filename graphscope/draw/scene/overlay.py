@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from graphscope.base.wording import format_bytes, format_seconds, plural
+from graphscope.base.wording import format_bytes, format_seconds
+from graphscope.modules.module_map import ModuleMap
+from graphscope.modules.tree import Module
 
 _INKS = ((0.5, "bad"), (0.15, "changed"))  # by share of the largest amount
 
@@ -24,24 +26,46 @@ class Overlay:
     unit: Literal["seconds", "bytes", "error", "ops", "marks"]
     amounts: Mapping[int, float]
     notes: Mapping[int, str] = field(default_factory=dict)
+    first_wrong: Collection[int] = ()  # the ops whose results are the first to be wrong
 
     @cached_property
     def peak(self) -> float:
         """The largest amount of any one op."""
         return max(self.amounts.values(), default=0)
 
+    @property
+    def column(self) -> str:
+        """The header for a column of its amounts; empty if it has none to show."""
+        return {"seconds": "time", "ops": "cuts", "marks": ""}.get(self.unit, self.unit)
+
     def total(self, amounts: Iterable[float]) -> float:
         """The amount of a group whose members have these."""
         return max(amounts, default=0) if self.unit == "error" else sum(amounts)
+
+    def of_module(self, modules: ModuleMap, module: Module) -> float:
+        """The amount of a module and all inside it."""
+        if not self._by_module:
+            own: dict[Module, list[float]] = {}
+            for op, amount in self.amounts.items():
+                if op in modules:
+                    own.setdefault(modules.home(op), []).append(amount)
+            for each in reversed(list(modules.root.walk())):
+                inner = map(self._by_module.__getitem__, each.children)
+                self._by_module[each] = self.total([*own.get(each, ()), *inner])
+        return self._by_module[module]
+
+    @cached_property
+    def _by_module(self) -> dict[Module, float]:
+        return {}
 
     def label(self, amount: float) -> str:
         """An amount in words; empty if there is nothing to say."""
         if not amount or self.unit == "marks":
             return ""
         if self.unit == "ops":
-            return plural(round(amount), "op")
+            return f"✗ {round(amount):,}"
         if self.unit == "error":
-            return f"error {amount:.1e}"
+            return f"{amount:.1e}"
         return format_seconds(amount) if self.unit == "seconds" else format_bytes(round(amount))
 
     def ink(self, amount: float, peak: float | None = None) -> str:

@@ -14,6 +14,7 @@ from math import inf
 from typing import Literal, TypeVar
 
 from graphscope.ir.order import CycleError, topological_sort
+from graphscope.text.spans import Span
 
 K = TypeVar("K")
 _MAX_CONSTANT_OPS = 8  # more are hidden
@@ -56,6 +57,9 @@ class Box:
     is_constant: bool = False  # computed from constants alone
     hidden_inputs: int = 0  # how many operands come from hidden constant ops
     result: str = ""  # the type of its first result; for a group, the kinds of op in it
+    short_result: str = ""  # the same, with short names for dynamic dimensions
+    note: Span | None = None  # beside it: its shape, or an overlay's label
+    ink: str = ""  # of its label, if an overlay colours it
     backend: str = ""
     hue: str = ""  # the backend's ink
     island: int | None = None  # its number

@@ -34,7 +34,7 @@ def is_wide(graph: Graph, body: int, places: OpLocations) -> bool:
     return any(count > MAX_WIDTH for depth, count in depths.items() if depth is not None)
 
 
-def window_around(graph: Graph, anchor: Op, places: OpLocations, max_levels: int) -> OpWindow:
+def window_around(graph: Graph, anchor: Op, places: OpLocations) -> OpWindow:
     """Choose the ops to draw around `anchor`, by following wires in both directions.
 
     The nearest levels come first, so that a long skip connection does not pull its far end in.
@@ -49,7 +49,7 @@ def window_around(graph: Graph, anchor: Op, places: OpLocations, max_levels: int
 
     taken: dict[int, int] = {}  # each op, with how many levels had been reached when it was taken
     levels, frontier = Counter[int](), [distance(origin.id)]
-    while frontier and len(levels) < max_levels and levels.total() < MAX_DRAWN_OPS:
+    while frontier and len(levels) < MAX_LEVELS and levels.total() < MAX_DRAWN_OPS:
         key = heapq.heappop(frontier)[2]
         if key in taken or levels[depths.get(key, depth)] >= MAX_WIDTH:
             continue

@@ -12,37 +12,54 @@ from graphscope.draw.scene.scene import Box, Scene, Wire
 from graphscope.draw.scene.stubs import nets_to_cut
 from graphscope.draw.terminal.glyphs import LIGHT, glyph
 from graphscope.draw.terminal.picture import MARK_INKS, SIGNS, short_backend
+from graphscope.text.op_names import telling_name
 from graphscope.text.spans import Line, Span, pad, shorten
 
 _Net = tuple[int, int]  # a source's key and a value
 _MAX_LANES = 10
 _NOTE_CELLS = 40
+_DETAILED_FROM = 57  # cells
 
 
 class Lanes:
-    """A scene drawn in the lanes view.
+    """A scene drawn in the lanes view, in columns that share `width` cells.
 
-    Without `names` the columns are narrow, and types are left out. Long names may take up `spare`
-    more cells.
+    If they are few, names are shortened first, then the names of dimensions, and then types go.
     """
 
-    def __init__(
-        self, scene: Scene, *, names: bool = True, selected: int | None = None, spare: int = 0
-    ) -> None:
-        self.scene, self._selected, self._is_detailed = scene, selected, names
+    def __init__(self, scene: Scene, *, width: int, selected: int | None = None) -> None:
+        self.scene, self._selected, self._is_detailed = scene, selected, width >= _DETAILED_FROM
+        self.is_whole = scene.is_whole
         self._boxes = [box for box in scene.boxes.values() if box.role != "stub"]
         self._rows = {box.key: row for row, box in enumerate(self._boxes)}
         self._hops = {wire.target: wire.hop for wire in scene.wires if wire.hop}
         drawn, self._notes = self._assign_lanes()
         self._lane_rows = list(_draw_lanes(list(self._rows), drawn))
         self._lane_cells = max(map(len, self._lane_rows), default=0)
-        self._kind_cells = _column_width([b.kind for b in self._boxes], 16 if names else 9)
-        self._name_cells = _column_width([b.name for b in self._boxes], 18 + spare if names else 9)
-        self._type_cells = _column_width([b.result for b in self._boxes], 20)
+        self._kind_cells = _column_width(
+            [b.kind for b in self._boxes], 16 if self._is_detailed else 9
+        )
         self._has_islands = any(box.island is not None for box in self._boxes)
+        self._choose_widths(
+            width - self._lane_cells - self._kind_cells - 6 - 13 * self._has_islands
+        )
         self.height = len(self._boxes)
-        self.width = self._lane_cells + self._kind_cells + self._name_cells + 18
-        self.width += (self._type_cells + 1) * names + _NOTE_CELLS * bool(self._notes)
+        self.width = self._lane_cells + self._kind_cells + self._name_cells + self._type_cells + 19
+        self.width += _NOTE_CELLS * bool(self._notes)
+
+    def _choose_widths(self, room: int) -> None:
+        """Share what the other columns leave between the names and the types."""
+        names = [box.name for box in self._boxes]
+        least = _column_width(names, 18 if self._is_detailed else 12)
+        notes = (box.note.text if box.note and box.ink else "" for box in self._boxes)
+        full = [box.result or box.short_result for box in self._boxes]
+        short = [box.short_result or box.result for box in self._boxes]
+        self._types = full if _column_width(full, room) + least <= room else short
+        if any(box.ink for box in self._boxes):
+            self._types = list(notes)
+        self._type_cells = _column_width(self._types, max(0, room - least))
+        self._type_cells *= self._type_cells >= min(10, _column_width(self._types, 10))
+        self._name_cells = _column_width(names, max(least, room - self._type_cells))
 
     def line(self, y: int) -> Line:
         """Draw row `y`: a sign, the lanes, the op, its island, and any wires that have no lane."""
@@ -55,11 +72,19 @@ class Lanes:
             Span(lanes, "wire"),
             Span(dot, ink or box.hue or "soft"),
             Span(f"{rest} ", "wire"),
-            Span(pad(box.kind, self._kind_cells) + " ", f"{ink or 'text'}!", selected=selected),
-            Span(pad(box.name, self._name_cells), ink or "soft", selected=selected),
+            Span(
+                pad(box.kind, self._kind_cells) + " ",
+                f"{ink or box.ink or 'text'}!",
+                selected=selected,
+            ),
+            Span(
+                pad(telling_name(box.name, box.kind, self._name_cells), self._name_cells),
+                ink or "soft",
+                selected=selected,
+            ),
         ]
-        if self._is_detailed:
-            line.append(Span(" " + pad(box.result, self._type_cells), "wire"))
+        if self._type_cells:
+            line.append(Span(" " + pad(self._types[y], self._type_cells), box.ink or "wire"))
         note = self._notes.get(box.key)
         bracket = self._island_bracket(y, box).ljust(14 if note and self._has_islands else 0)
         line.append(Span(bracket, box.hue or "wire"))
@@ -67,6 +92,13 @@ class Lanes:
 
     def lines(self) -> Iterator[Line]:
         return map(self.line, range(self.height))
+
+    def keys(self) -> list[int]:
+        return list(self._rows)
+
+    def key_for(self, subject: object) -> int | None:
+        """An op's own id, if it has a row."""
+        return subject if isinstance(subject, int) and subject in self._rows else None
 
     def rect(self, key: int) -> Rect | None:
         """Where a box's row starts; None if it has no row."""

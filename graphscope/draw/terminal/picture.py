@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Literal
 
 from rich.cells import cell_len
@@ -16,10 +17,11 @@ from graphscope.draw.scene.scene import Box, Mark, Scene
 from graphscope.draw.terminal.cells import MARGIN, CellCanvas
 from graphscope.draw.terminal.glyphs import DOWN, HEAVY, LEFT, LIGHT, NONE, RIGHT, UP, glyph
 from graphscope.draw.terminal.tints import IslandTints
+from graphscope.text.op_names import telling_name
 from graphscope.text.spans import Line, Span, line_width, shorten
 
 Side = Literal["before", "diff", "after"]
-_NAME_CELLS = 18
+NAME_CELLS, SHORT_NAME_CELLS = 18, 12
 
 MARK_INKS = {
     Mark.REMOVED: "bad",
@@ -50,21 +52,21 @@ def short_backend(name: str) -> str:
 class Picture:
     """A scene drawn as boxes and wires, with each band painted when it is first needed.
 
-    Without `names`, ops show only their kind. `side` hides what a step added ("before") or removed
-    ("after"). The layout `previous` is reused if the scene has the same geometry.
+    Names get `name_cells`; with none, ops show only their kind. `side` hides what a step added
+    ("before") or removed ("after"). The layout `previous` is reused if its geometry is the same.
     """
 
     def __init__(
         self,
         scene: Scene,
         *,
-        names: bool = True,
+        name_cells: int = NAME_CELLS,
         side: Side = "diff",
         selected: int | None = None,
         previous: Layout | None = None,
     ) -> None:
         self.scene, self._selected = scene, selected
-        self.names = names
+        self.name_cells, self.is_whole = name_cells, scene.is_whole
         self._hidden_mark = {"before": Mark.ADDED, "after": Mark.REMOVED}.get(side)
         # Widths are odd, so that a box has a central column.
         widths = {k: max(9, (line_width(self._label(b)) + 4) | 1) for k, b in scene.boxes.items()}
@@ -85,6 +87,17 @@ class Picture:
     def lines(self) -> Iterator[Line]:
         """Paint every line, from the top."""
         return (line for n in range(len(self.layout.bands)) for line in self._paint_band(n))
+
+    def keys(self) -> list[int]:
+        """The keys of the boxes, stubs and constants aside."""
+        return [
+            k for k, box in self.scene.boxes.items() if box.role != "stub" and not box.is_constant
+        ]
+
+    def key_for(self, subject: object) -> int | None:
+        """The key of an op's box, or of its group's."""
+        key = self.scene.box_of.get(subject, subject) if isinstance(subject, int) else None
+        return key if key in self.scene.boxes else None
 
     def rect(self, key: int) -> Rect | None:
         """The cells that a box covers; None if it is not in the scene."""
@@ -124,16 +137,19 @@ class Picture:
     def _label(self, box: Box) -> Line:
         """The text inside a box."""
         ink = MARK_INKS[box.mark] if box.mark in (Mark.ADDED, Mark.REMOVED) else None
-        kind = Span(shorten(box.kind, 24), "soft" if box.role == "stub" else f"{ink or 'text'}!")
+        own_ink = "soft" if box.role == "stub" else "wire" if box.ink == "faint" else None
+        kind = Span(shorten(box.kind, 24), own_ink or f"{ink or box.ink or 'text'}!")
         if box.role == "group":
             backend = Span(f" {shorten(short_backend(box.backend), 12)}", box.hue)
-            return [kind, backend, Span(f" {shorten(box.name, _NAME_CELLS)}", "soft")]
-        if not self.names and box.role in ("input", "output"):
-            return [kind, Span(f" {shorten(box.name, _NAME_CELLS // 2)}", ink or "soft")]
-        if box.role != "stub" and (not self.names or box.caption == ""):
+            return [kind, backend, Span(f" {shorten(box.name, self.name_cells or 9)}", "soft")]
+        cells = self.name_cells or {"stub": SHORT_NAME_CELLS, "input": 9, "output": 9}.get(box.role)
+        if not cells or (box.caption == "" and box.role != "stub"):
             return [kind]
-        cells = _NAME_CELLS * 2 // 3 if box.role == "constant" else _NAME_CELLS
-        return [kind, Span(f" {shorten(box.caption or box.name, cells)}", ink or "soft")]
+        cells = min(cells, SHORT_NAME_CELLS) if box.role == "constant" else cells
+        name = (
+            shorten(box.caption, cells) if box.caption else telling_name(box.name, box.kind, cells)
+        )
+        return [kind, Span(f" {name}", ink or "soft")]
 
     def _paint_band(self, index: int) -> list[Line]:
         """Paint one row of boxes and the gap below it."""
@@ -145,9 +161,13 @@ class Picture:
             for left, right, island in self._tints.gap_runs(index) if band.tracks else ():
                 rows = range(BOX_ROWS, BOX_ROWS + band.tracks)
                 canvas.tint(left, right, rows, self._tints.of_island[island])
-        for item in band.items:
+        for item, beside in zip_longest(band.items, band.items[1:]):
             if item.key is not None:
-                self._paint_box(canvas, item, self.scene.boxes[item.key])
+                self._paint_box(canvas, item, box := self.scene.boxes[item.key])
+                x = item.x + item.half + 2
+                room = beside.x - beside.half - x if beside else math.inf
+                if box.note and cell_len(box.note.text) < room and box.mark != self._hidden_mark:
+                    canvas.put(x, BOX_ROWS - 1, box.note.text, box.note.ink)
             elif (mark := self._leg_mark(item.ups[0])) is not None:
                 for y in range(BOX_ROWS):
                     canvas.put(item.x, y, *_wire_cell({UP: mark, DOWN: mark}))
@@ -211,9 +231,17 @@ class Picture:
     def _paint_in_ports(self, canvas: CellCanvas, item: RowItem) -> None:
         """Paint the arrowheads in a box's top border, and their numbers on a cycle."""
         wires = [(up.bottom, self.scene.wires[up.wire]) for up in item.ups if up.wire is not None]
-        for x, wire in wires:
-            if wire.hop:  # first, so that a long number cannot cover the next port
-                canvas.put(x + 1, 0, str(wire.hop)[-3:], "bad!")
+        free = set(range(item.x - item.half + 1, item.x + item.half)) - {x for x, _ in wires}
+        for x, number in ((x, str(wire.hop)) for x, wire in wires if wire.hop):
+            places = (n for n in free if free.issuperset(range(n, n + len(number))))
+            left = min(
+                places,
+                key=lambda n: n - x - 0.5 if n > x else x - n - len(number) + 1,
+                default=None,
+            )
+            if left is not None:
+                canvas.put(left, 0, number, "bad!")
+                free -= set(range(left - 1, left + len(number) + 1))
         for x, wire in wires:
             if wire.mark != self._hidden_mark:
                 port = {Mark.REMOVED: "▽", Mark.REFUSED: "✗"}.get(wire.mark, "▼")
@@ -228,7 +256,9 @@ class Picture:
             fitting = (t for t in (f"I{box.island}", str(box.island)) if len(t) < min(ports) - left)
             canvas.put(left + 1, 2, next(fitting, ""), box.hue)
         room = right - max(ports) - 1
-        constants = f"◇{len(box.constants)}" if box.constants and self.names else ""
+        constants = (
+            f"◇{len(box.constants)}" if box.constants and self.name_cells == NAME_CELLS else ""
+        )
         hidden = f"◆{box.hidden_inputs}" if box.hidden_inputs else ""
         choices, ink = (constants + hidden, hidden), "wire"
         if on_other_backend:

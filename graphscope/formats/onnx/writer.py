@@ -27,7 +27,7 @@ from graphscope.ir.metadata import Metadata, merge_metadata
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, ROOT, Op, Value
 from graphscope.ir.tensor import Tensor
-from graphscope.ir.types import Type, byte_size
+from graphscope.ir.types import DerivedDim, Shape, Type, byte_size
 from graphscope.ops.dialects import require_model
 from graphscope.ops.expansions import FunctionLibrary
 from graphscope.ops.own import is_graphscope_op
@@ -140,7 +140,7 @@ class _OnnxWriter:
         """Declare a value, with the metadata of the first of the records that has any."""
         info = ValueInfoProto(name=name)
         if type_.dtype is not None:
-            info.type.CopyFrom(type_to_proto(*type_))
+            info.type.CopyFrom(type_to_proto(type_.dtype, _without_derived_dims(type_.shape)))
         metadata = next(filter(None, (each.source_metadata for each in records)), None)
         self.attach_metadata(info, metadata)
         return info
@@ -238,9 +238,14 @@ class _OnnxWriter:
         proto.initializer.append(message)
 
 
+def _without_derived_dims(shape: Shape | None) -> Shape | None:
+    """Make unknown the dimensions that we named: a runtime would trust the names to plan memory."""
+    return shape and tuple(None if isinstance(dim, DerivedDim) else dim for dim in shape)
+
+
 def _output_type(node: Op, known: Type) -> Type:
     """Return an output's inferred type, with the gaps filled from what the model declared."""
-    shape, declared = known.shape, node.attr("shape")
+    shape, declared = _without_derived_dims(known.shape), node.attr("shape")
     if shape is None:
         shape = declared
     elif declared is not None and len(declared) == len(shape):

@@ -20,7 +20,7 @@ from graphscope.ops.runtime.interpret import run_op
 
 _SIZE_DTYPES = ("int32", "int64")
 # Ops that only move elements, with the operands that they move them from.
-_DATA_MOVEMENT = {
+DATA_MOVEMENT = {
     "Concat": slice(None),
     "Where": slice(1, 3),
     **dict.fromkeys(("Gather", "Identity", "Reshape", "Slice", "Split"), slice(1)),
@@ -29,7 +29,7 @@ _DATA_MOVEMENT = {
 _ELEMENTWISE = frozenset({"Abs", "Add", "Div", "Max", "Min", "Mod", "Mul", "Neg", "Sub"})
 _SHAPE_ARITHMETIC = frozenset(
     {"And", "Cast", "Ceil", "ConstantOfShape", "Equal", "Floor", "Greater", "GreaterOrEqual"}
-    | {"Less", "LessOrEqual", "Not", "Or", "Range", "ReduceProd", *_DATA_MOVEMENT, *_ELEMENTWISE}
+    | {"Less", "LessOrEqual", "Not", "Or", "Range", "ReduceProd", *DATA_MOVEMENT, *_ELEMENTWISE}
 )
 
 
@@ -58,7 +58,7 @@ def evaluate_shape_op(
         if sizes is None or math.prod(sizes) >= 1 << 63:
             return None
         return [np.array(math.prod(sizes), np.int64)]
-    if op.kind not in _SHAPE_ARITHMETIC or not data or not all(map(_is_small, results)):
+    if op.kind not in _SHAPE_ARITHMETIC or not data or not all(map(is_small, results)):
         return None
     if "string" in (type_.dtype for type_ in (*types, *results)):
         return None
@@ -66,7 +66,7 @@ def evaluate_shape_op(
     for n, value in enumerate(op.inputs):
         if value is None or n in data:
             operands.append(data.get(n))
-        elif op.kind == "Concat" and types[n].dtype in _SIZE_DTYPES and _is_small(types[n]):
+        elif op.kind == "Concat" and types[n].dtype in _SIZE_DTYPES and is_small(types[n]):
             operands.append(np.full(static_shape(types[n].shape) or (), None, object))
         else:
             return None
@@ -91,8 +91,8 @@ def _evaluate_symbolic(
         return None
     if op.kind == "Cast":
         return given
-    if op.kind in _DATA_MOVEMENT:
-        return _evaluate_moves(graph, op, operands)
+    if op.kind in DATA_MOVEMENT:
+        return evaluate_moves(graph, op, operands)
     if op.kind not in _ELEMENTWISE or any(v.dtype.kind not in "Oi" for v in given):
         return None
     columns = np.broadcast_arrays(*(operand.astype(object) for operand in given))
@@ -102,13 +102,13 @@ def _evaluate_symbolic(
     return [np.where(np.all(known, axis=0), result.astype(object), np.array(None))]
 
 
-def _evaluate_moves(graph: Graph, op: Op, operands: list[Array | None]) -> list[Array] | None:
+def evaluate_moves(graph: Graph, op: Op, operands: list[Array | None]) -> list[Array] | None:
     """Evaluate an op that only moves elements, such as Gather, on symbolic operands.
 
     It runs the kernel on the elements' positions, and sees where each one lands.
     """
     pool: list[Dim] = []
-    for n in range(len(operands))[_DATA_MOVEMENT[op.kind]]:
+    for n in range(len(operands))[DATA_MOVEMENT[op.kind]]:
         if (operand := operands[n]) is not None:
             operands[n] = len(pool) + np.arange(operand.size).reshape(operand.shape)
             pool += operand.ravel().tolist()
@@ -135,7 +135,7 @@ def _as_concrete(array: Array, dtype: str) -> Array:
     return array
 
 
-def _is_small(type_: Type) -> bool:
+def is_small(type_: Type) -> bool:
     """Whether the type has a static shape with few enough elements to evaluate."""
     shape = static_shape(type_.shape)
     return shape is not None and math.prod(filter(None, shape)) <= SMALL_SIZE

@@ -12,7 +12,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from graphscope.ir.types import Dim, Shape, Type, is_tensor, rank_only
+from graphscope.ir.types import DerivedDim, Dim, Shape, Type, is_tensor, rank_only
+
+BROADCASTING = frozenset(
+    {"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"}
+    | {"Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor"}
+)
 
 
 def is_symbol(dim: Dim) -> bool:
@@ -22,10 +27,10 @@ def is_symbol(dim: Dim) -> bool:
 
 def with_labels(type_: Type) -> Type:
     """The type with each symbol replaced by its label, as the graph stores it."""
-    return type_ if type_.shape is None else Type(type_.dtype, tuple(map(_label, type_.shape)))
+    return type_ if type_.shape is None else Type(type_.dtype, tuple(map(label_of, type_.shape)))
 
 
-def _label(dim: Dim) -> Dim:
+def label_of(dim: Dim) -> Dim:
     """A symbol's label, or None if it has none. Any other dimension is returned as it is."""
     return (str(dim).partition(":")[2] or None) if is_symbol(dim) else dim
 
@@ -72,7 +77,7 @@ class DimSymbols:
         if len(parts) == 1:
             return symbols[0]
         if parts not in self._unions:
-            labels = set(map(_label, parts))
+            labels = set(map(label_of, parts))
             union = self._unions[parts] = self._fresh(labels.pop() if len(labels) == 1 else None)
             if len(parts) <= 8:  # or a deep model's sets would grow without end
                 self._parts[union] = parts
@@ -80,7 +85,7 @@ class DimSymbols:
 
     def _fresh(self, label: Dim) -> str:
         """Create a symbol that equals no other."""
-        return f"#{next(self._serials)}:{label or ''}"
+        return f"#{next(self._serials)}:{'' if isinstance(label, DerivedDim) else label or ''}"
 
 
 def infer_reshape(source: Shape | None, target: Sequence[Dim], allow_zero: bool) -> Shape:
@@ -101,8 +106,8 @@ def infer_reshape(source: Shape | None, target: Sequence[Dim], allow_zero: bool)
         left = [(symbol, count) for symbol, count in spare.items() if count]
         if not left and want:
             if have % want or (len(rest) == len(dims) and have != want):
-                sizes = "×".join(str(_label(dim) or "?") for dim in source) or "a scalar"
-                raise ValueError(f"{sizes} cannot take the shape {[*map(_label, target)]}")
+                sizes = "×".join(str(label_of(dim) or "?") for dim in source) or "a scalar"
+                raise ValueError(f"{sizes} cannot take the shape {[*map(label_of, target)]}")
             inferred = have // want
         elif len(left) == 1 and left[0][1] == 1 and have == want:
             inferred = left[0][0]

@@ -18,14 +18,17 @@ from graphscope.ops.inference.single_op import (
     infer_op,
     small_constants,
 )
-from graphscope.ops.inference.symbols import DimSymbols, infer_reshape, with_labels
+from graphscope.ops.inference.size_names import name_symbols
+from graphscope.ops.inference.symbols import (
+    BROADCASTING,
+    DimSymbols,
+    infer_reshape,
+    label_of,
+    with_labels,
+)
 from graphscope.ops.runtime.control_flow import branch_taken
 
 _MAX_LOOP_TRIALS = 16  # for one Loop; nested loops would otherwise take exponential time
-_BROADCASTING = frozenset(
-    {"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max"}
-    | {"Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor"}
-)
 
 
 class InferredTypes(NamedTuple):
@@ -34,14 +37,22 @@ class InferredTypes(NamedTuple):
     Dynamic dimensions in these types and tensors are the symbols of `symbols.py`.
     """
 
+    graph: Graph
     symbolic_types: Mapping[int, Type]
     data: Mapping[int, Array]
     problems: list[tuple[Op, str]]
 
     @property
     def types(self) -> dict[int, Type]:
-        """The types as the graph stores them, with labels in place of symbols."""
-        return {value: with_labels(type_) for value, type_ in self.symbolic_types.items()}
+        """The types as the graph stores them, with names in place of symbols."""
+        names = name_symbols(self.graph, self.symbolic_types, self.data)
+        inputs = {op.outputs[0] for op in self.graph.inputs()}  # these stay as they are declared
+        return {
+            value: with_labels(type_)
+            if value in inputs or not type_.shape
+            else Type(type_.dtype, tuple(names.get(d) or label_of(d) for d in type_.shape))
+            for value, type_ in self.symbolic_types.items()
+        }
 
 
 def infer_graph(graph: Graph) -> InferredTypes:
@@ -54,7 +65,8 @@ def infer_graph(graph: Graph) -> InferredTypes:
     for value in (graph.value(op.outputs[0]) for op in graph.inputs()):
         if not is_tensor(value.dtype):
             inference.types.pop(value.id, None)  # it keeps its declared sizes, which went unused
-    return InferredTypes(inference.types.maps[0], inference.data.maps[0], inference.problems)
+    types, data = inference.types.maps[0], inference.data.maps[0]
+    return InferredTypes(graph, types, data, inference.problems)
 
 
 class TypeInference:
@@ -143,7 +155,7 @@ class TypeInference:
         That is where symbols broadcast together, or arrive as an operand's data.
         """
         known = [shape for shape in shapes if shape is not None]
-        if op.kind in _BROADCASTING and len(known) == len(shapes):
+        if op.kind in BROADCASTING and len(known) == len(shapes):
             return self.symbols.broadcast(known)
         if op.kind == "MatMul" and len(known) == 2 and min(map(len, known)) > 1:
             a, b = known

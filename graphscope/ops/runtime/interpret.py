@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ from graphscope.ops.dialects import dialect_of
 from graphscope.ops.kernels.table import bind_kernel
 from graphscope.ops.runtime import control_flow
 from graphscope.ops.runtime.batches import join_item_outputs, split_into_items
+from graphscope.ops.runtime.op_timing import wanted_op_times
 from graphscope.ops.schema import schema_of
 
 # Arrays, but for the few ops on sequences (lists), maps (dicts) and optionals (None when empty).
@@ -48,7 +50,7 @@ def interpret_with(graph: Graph, custom: _Binder) -> Runner:
                 operands.append(None)
             else:
                 raise GraphscopeError(f"{graph.source.name}: input {node.name!r} was not given.")
-        results = body.run({}, operands)
+        results = body.run({}, operands, wanted_op_times())
         return {node.name: result for node, result in zip(body.outputs, results, strict=True)}
 
     return lambda inputs: join_item_outputs(
@@ -148,8 +150,16 @@ class _BodyRunner:
         """The constants' arrays by value id, kept so that external data is read only once."""
         return {op.outputs[0]: op.attrs["value"].array() for op in self._constants}
 
-    def run(self, captured: Mapping[int, Any], operands: Sequence[Any]) -> list[Any]:
-        """Compute the body's outputs, freeing each intermediate value after its last use."""
+    def run(
+        self,
+        captured: Mapping[int, Any],
+        operands: Sequence[Any],
+        seconds: dict[str, float] | None = None,
+    ) -> list[Any]:
+        """Compute the body's outputs, freeing each intermediate value after its last use.
+
+        Each op's time is put in `seconds`, if that is given.
+        """
         live = dict(self._weights)
         given = iter(operands)
         for node in self.inputs:
@@ -157,7 +167,10 @@ class _BodyRunner:
             live[node.outputs[0]] = next(given) if key is None else captured[key]
         uses_left = dict(self._use_counts)
         for op, kernel in self._kernels:
+            start = time.perf_counter()
             results = _call_kernel(op, kernel, [None if v is None else live[v] for v in op.inputs])
+            if seconds is not None:
+                seconds[op.name] = time.perf_counter() - start
             for value in op.inputs:
                 uses_left[value] -= 1
                 if not uses_left[value]:

@@ -12,12 +12,15 @@ from typing import Any
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning, did_you_mean
 from graphscope.base.wording import plural
 from graphscope.compiler.inputs import convert_input
+from graphscope.ir.binding import SizeBinding
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array
 from graphscope.request.inputs.array_files import UNNAMED, JsonData, read_arrays, read_tensor
 from graphscope.request.inputs.conversion import as_declared
 from graphscope.request.inputs.image_files import ImageFile
+from graphscope.trace.model import Trace
+from graphscope.trace.query import size_binding
 
 _SEQUENCE_ITEM = re.compile(r"(.*)\[(\d{1,9})\]", re.DOTALL)  # as `run -o` names it
 
@@ -54,6 +57,12 @@ def match_inputs(graph: Graph, specs: Sequence[str]) -> list[tuple[Op, Path, Any
         given |= {key: (inputs[key], path, data) for key, data in arrays.items() if key in inputs}
     _check_spare(graph, spare, given)
     return list(given.values())
+
+
+def binding_for(trace: Trace, specs: Sequence[str]) -> SizeBinding:
+    """Bind a trace's dynamic dimensions, to the sizes of the inputs that any specs give."""
+    given = match_inputs(trace.first, specs) if specs else []
+    return size_binding(trace, {op.name: getattr(data, "shape", ()) for op, _, data in given})
 
 
 def possible_input_files(specs: Sequence[str]) -> list[Path]:

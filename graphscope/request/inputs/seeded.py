@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.ir.binding import SizeBinding, declared_input_shapes, named_dims
 from graphscope.ir.facts import PerItem
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -30,9 +31,8 @@ def seeded_feeds(graph: Graph, trial: int = 0, free_size: int = 0) -> dict[str, 
     random = np.random.RandomState(trial)
     values = ((op, graph.value(op.outputs[0])) for op in graph.required_inputs())
     wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
-    declared = (graph.value(each.outputs[0]).shape for each in graph.inputs())
-    batches = {shape[0] for shape in declared if shape and isinstance(shape[0], str)}
-    shapes = [(op, _seeded_shape(graph, op, batches, trial, free_size)) for op in wanted]
+    binding = SizeBinding.of(declared_input_shapes(graph), batch=1 + (trial == 1), other=free_size)
+    shapes = [(op, _seeded_shape(graph, op, binding)) for op in wanted]
     # Even an empty array cannot be made with other sizes that large.
     counts = {op.name: math.prod(filter(None, shape)) for op, shape in shapes}
     if (total := sum(counts.values())) > MAX_SEEDED_ELEMENTS:
@@ -60,20 +60,15 @@ def with_advice_on_inputs(
     return error
 
 
-def _seeded_shape(graph: Graph, op: Op, batches: set[str], trial: int, free_size: int) -> list[int]:
-    """Choose a size for each dynamic dimension of an input."""
+def _seeded_shape(graph: Graph, op: Op, binding: SizeBinding) -> list[int]:
+    """The shape of an input, with its dynamic dimensions bound."""
     value = graph.value(op.outputs[0])
     if value.dtype is None or not is_tensor(value.dtype) or value.shape is None:
         raise GraphscopeError(
             f"{graph.source.name}: input {op.name!r} is not a tensor of known type and rank, "
             "so give it with --inputs."
         )
-    # A batch of one; an image large enough for five halvings; a short sequence.
-    free_size = free_size or (64 if len(value.shape) == 4 else 16)
-    shape = [
-        d if isinstance(d, int) else free_size if n and d not in batches else 1 + (trial == 1)
-        for n, d in enumerate(value.shape)
-    ]
+    shape = [binding.size_of(dim) or 0 for dim in named_dims(op.name, value.shape)]
     if per_item := graph.fact(op, PerItem):
         shape[0] = per_item.batch
     return shape

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 
-from graphscope.ir.decisions import as_assignment, as_merge
+from graphscope.ir.decisions import INFER, as_assignment, as_merge, is_built_in
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel
 from graphscope.ir.records import ROOT, Change, Op
@@ -14,6 +14,7 @@ from graphscope.ir.steps import Step
 from graphscope.trace.index.island_versions import IslandsAt, IslandVersions
 from graphscope.trace.index.op_names import OpNames
 from graphscope.trace.index.places import OpLocations
+from graphscope.trace.index.step_groups import StepGroups
 from graphscope.trace.index.versions import RecordVersions, as_of
 from graphscope.trace.model import Trace
 from graphscope.trace.query import resets_islands, subject_ids
@@ -34,7 +35,9 @@ class TraceIndex:
         self.versions = RecordVersions(trace.source, trace.first.store.tables)
         self.locations = OpLocations(first)
         self.op_names = OpNames(filter(self._is_drawn, first.store.ops.values()))
+        self.typed_from = 0  # the step that first inferred the shapes
         self.refusals: list[int] = []  # the steps that were not applied
+        self.groups = StepGroups()
         self.by_code: dict[str, list[int]] = {}
         self.by_name: dict[str, list[int]] = {}
         self.by_op: dict[int, list[int]] = {}
@@ -59,6 +62,10 @@ class TraceIndex:
         islands = as_of(self._islands, position) or self._islands[0][1]
         return IslandsAt(self.graph_at(position), islands, position, numbers)
 
+    def group_of(self, number: int) -> Sequence[int]:
+        """The numbers of the steps that are folded with this one, itself among them."""
+        return self.groups.of_step(self.trace.pass_of(number), self.trace.steps[number - 1])
+
     def op_count(self, position: int, body: int | None = None) -> int:
         """How many computing ops there are: in one body, or else in all."""
         return as_of(self._sizes.get(body, ()), position) or 0
@@ -77,9 +84,12 @@ class TraceIndex:
             self._islands.append((number, _track_islands(self.versions.graph_at(number), number)))
         else:
             self._islands[-1][1].add(number, step.changes)
+        self.groups.add(self.trace.pass_of(number), step)
         self.by_name.setdefault(step.name, []).append(number)
         if step.outcome != "applied":
             self.refusals.append(number)
+        elif not self.typed_from and is_built_in(step, INFER) and self._is_preparing(number):
+            self.typed_from = number
         if step.reason is not None:
             self.by_code.setdefault(step.reason.code, []).append(number)
         concerned = dict.fromkeys(subject_ids(step))
@@ -96,6 +106,9 @@ class TraceIndex:
             self.by_op.setdefault(key, []).append(number)
         if as_merge(step) or as_assignment(step):
             self._renumber(number)
+
+    def _is_preparing(self, number: int) -> bool:
+        return self.trace.pass_of(number).stage == "prepare"
 
     def _is_drawn(self, op: Op) -> bool:
         """Whether the views give an op a box: it computes, or lies on a path from an input."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphscope.describe.json_reports import SCHEMA, step_report
+from graphscope.describe.modules import explain_origin, origin_report
 from graphscope.describe.ops import explain_layers
 from graphscope.describe.summary import OUTCOME_SIGNS, summarize_step
 from graphscope.ir.decisions import TAKE_BRANCH, as_assignment, as_merge, is_built_in
@@ -27,6 +28,7 @@ def explain_history(page: Page, trace: Trace, history: OpHistory, model: IslandM
     """Write an op's sources, its heirs, the steps that concern it, and where it runs."""
     op, heirs = history.op, history.heirs_in(model.graph)
     page.row(Span(op.name, "text!"), Span(f"  {op.kind}"), elastic=0)
+    explain_origin(page, trace, [op])
     explain_layers(page, trace, op)
     if op.id in trace.lineage.creations:
         page.field("from", join_names([each.name for each in history.sources]))
@@ -96,6 +98,7 @@ def history_report(
     return {
         "schema": SCHEMA,
         "op": history.op.name,
+        **origin_report(trace, history.op),
         "sources": [op.name for op in history.sources],
         "became": became,
         "steps": [step_report(trace, step) for step in history.steps],

@@ -28,6 +28,9 @@ def compare_compilations(page: Page, current: CompileSummary, trial: CompileSumm
     verdicts = (Span(each.outputs, _STYLES.get(each.outputs, "soft")) for each in (current, trial))
     rows.append([Span("outputs", "wire"), *verdicts, Span("")])
     page.table(rows, right=(1, 2, 3), header=("", "as it is", "with this", "change"))
+    if current.sizes:
+        sizes = " and ".join(dict.fromkeys((current.sizes, trial.sizes)))
+        page.paragraph(f"Bytes are counted at {sizes}.", "soft")
     notes = {"As it is": current.error or current.detail, "With this": trial.error or trial.detail}
     if len(set(notes.values())) == 1:
         notes = {"Both": current.error or current.detail}

@@ -8,6 +8,7 @@ from typing import Any
 
 from graphscope.base.wording import format_bytes, plural
 from graphscope.describe.json_reports import SCHEMA, placed_op_report, reason_report
+from graphscope.describe.modules import modules_phrase
 from graphscope.describe.ops import backend_phrase, stage_phrase
 from graphscope.ir.decisions import as_merge
 from graphscope.ir.facts import Affinity
@@ -38,6 +39,10 @@ def explain_partition(
         return _explain_clusters(page, trace, partition)
     ops, islands = plural(len(partition.model.island_of), "op"), plural(partition.count, "island")
     page.row(Span(trace.source.name, "text!"), Span(f"  {ops} in {islands}"))
+    if partition.binding.sizes and partition.crossings:
+        page.paragraph(
+            f"Bytes are counted at {partition.binding}; --shape NAME=N sets a size.", "changed"
+        )
     if fixes_first:
         _explain_fixes(page, partition, fixes)
     page.heading("islands")
@@ -47,17 +52,24 @@ def explain_partition(
         rows.append([name, plural(island_count, "island"), plural(op_count, "op"), host])
     page.table(rows, right=(1, 2))
     if partition.crossings:
-        page.heading(f"{format_bytes(partition.crossing_bytes())} copied between backends")
+        page.heading(
+            f"{format_bytes(partition.crossing_bytes())} copied between backends{_at(partition)}"
+        )
         rows = [
             [f"{c.source} → {c.target}", plural(c.values, "value"), format_bytes(c.bytes)]
             for c in partition.crossings
         ]
         page.table(rows, right=(1, 2))
-        if any(each.unsized for each in partition.crossings):
-            page.paragraph("Dynamic dimensions are taken as 1; set them with --shape.", "soft")
+        if uncounted := sum(each.uncounted for each in partition.crossings):
+            page.paragraph(f"That leaves out {plural(uncounted, 'value')} of unknown size.", "soft")
     _explain_causes(page, trace, partition)
     if not fixes_first:
         _explain_fixes(page, partition, fixes)
+
+
+def _at(partition: Partition) -> str:
+    """The sizes at which bytes are counted, to follow a count; empty for a static model."""
+    return f" at {partition.binding.short_text()}" * bool(partition.binding.sizes)
 
 
 def _explain_clusters(page: Page, trace: Trace, partition: Partition) -> None:
@@ -88,8 +100,11 @@ def _explain_causes(page: Page, trace: Trace, partition: Partition) -> None:
         types = dict.fromkeys(layer.type for layer in layers)
         same = {each.casefold() for each in types} <= {op.kind.casefold() for op in blocker.ops}
         text = blocker.text + ("" if same else f" (for {', '.join(types)} layers)")
-        page.paragraph(text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
-        page.row(Span(f"     {', '.join(names)}", "soft"))
+        with page.link("ops", [op.id for op in blocker.ops]):
+            page.paragraph(text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
+            if modules := modules_phrase(trace, blocker.ops):
+                page.paragraph(f"in {modules}", "wire", Span("     "))
+            page.row(Span(f"     {', '.join(names)}", "soft"))
     if refused := _refused_merges(trace):
         page.heading("refused merges")
     for code, reasons in refused.items():
@@ -153,7 +168,7 @@ def _describe_fix(partition: Partition, fix: Fix) -> str:
     text = f"still {before} islands" if after == before else f"{before} islands → {after}"
     if saved:
         change = "less" if saved > 0 else "more"
-        text += f"; {format_bytes(abs(saved))} {change} copied between backends"
+        text += f"; {format_bytes(abs(saved))} {change} copied between backends{_at(partition)}"
     return f"{fix.candidate.text}: {text}"
 
 
@@ -178,6 +193,7 @@ def partition_report(
             for name, (islands, ops) in partition.by_backend().items()
         ],
         "crossing_bytes": partition.crossing_bytes(),
+        "sizes": dict(partition.binding.sizes),
         "crossings": [asdict(each) for each in partition.crossings],
         "blockers": [
             _declined_report(b.backend, b.code, b.text) | {"ops": [op.name for op in b.ops]}
@@ -234,7 +250,8 @@ def explain_separation(
             note = "◄ the cause" if separation.cause and op.id == separation.cause.id else ""
             rows.append([op.name, short_kind(op.kind), island.label, island.backend, note])
         shown = rows if len(rows) <= 24 else [*rows[:16], ["…", "", "", "", ""], *rows[-6:]]
-        page.table(shown, elastic=0)
+        links = [("op", op.id) for op in ops_along(separation.hops)] * (shown is rows)
+        page.table(shown, elastic=0, links=links)
     if separation.cause and separation.cause.id not in (a.id, b.id):
         page.heading("cause")
         explain_placement(page, trace, model, separation.cause)

@@ -88,7 +88,9 @@ class LessonPlayer:
     def _advance(self, lesson: Lesson) -> None:
         """Go to the next page or lesson. On an unsolved page, show its hint first."""
         exercise = self.exercise
-        if exercise is not None and not exercise.solved and not self._hint_shown:
+        if exercise is None and not self.error:
+            self._ui.show_status("This page is still compiling.")
+        elif exercise is not None and not exercise.solved and not self._hint_shown:
             exercise.feedback, self._hint_shown = f"{exercise.hint} (] again skips this.)", True
         elif self.page_index + 1 < len(lesson.pages):
             self._open_page(lesson, self.page_index + 1)

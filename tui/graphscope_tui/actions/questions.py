@@ -9,8 +9,11 @@ from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
 from graphscope.session.bookmarks import step_label
 from graphscope.session.breakpoints import find_targets
+from graphscope.session.overlays import cause_overlay
+from graphscope.text.page import Page
+from graphscope.text.spans import Span
 from graphscope_tui.actions.recompile import Recompiler
-from graphscope_tui.dialogs.page import PageDialog
+from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
 from graphscope_tui.ui import UI
 
@@ -19,7 +22,7 @@ def why(ui: UI, recompiler: Recompiler) -> None:
     """Explain the op that is being inspected, or else why there are so many islands."""
     cursor = ui.cursor
     has_islands = bool(cursor.trace.header.backends or cursor.frame.model.islands)
-    about_an_op = (cursor.inspecting and cursor.view != "islands") or not has_islands
+    about_an_op = (cursor.inspected and cursor.view != "islands") or not has_islands
     if about_an_op and cursor.subject:
         _explain_op(ui, cursor.subject[1])
     elif has_islands:
@@ -57,12 +60,13 @@ def why_menu(ui: UI, recompiler: Recompiler) -> None:
 
 
 def show_profile(ui: UI) -> None:
-    """Run the graph as it is at this step, and show the time that each island takes."""
+    """Run the graph as it is at this step, and show the time that each part takes."""
     position = ui.cursor.position
-    at = step_label(ui.cursor.trace, position)
+    at = step_label(position)
     command = ui.command_line("run", "--at", at, "--profile", with_inputs=True)
-    title = f"Run at {at}, on {', '.join(ui.session.inputs) or 'seeded inputs'}"
-    PageDialog(ui, title, command).ask("run", position=position).open()
+    inputs = ", ".join(ui.session.inputs) or "seeded inputs"
+    title = f"Run at {'step ' * bool(position)}{at}, on {inputs}"
+    AnswerDialog(ui, title, command).ask("run", position=position).open()
 
 
 def show_pass_diff(ui: UI) -> None:
@@ -71,24 +75,40 @@ def show_pass_diff(ui: UI) -> None:
     first, last = (run.offset, run.end) if run else (0, ui.cursor.last)
     command = ui.command_line("diff", "--at", run.name if run else "end")
     title = f"What {run.name if run else 'the whole compilation'} changes"
-    PageDialog(ui, title, command).ask("changes", first=first, last=last).open()
+    AnswerDialog(ui, title, command).ask("changes", first=first, last=last).open()
+
+
+def show_printed(ui: UI) -> None:
+    """Show what plugins printed while compiling, with each line linked to its step."""
+    page, printed, last = Page(), ui.session.recording.printed, ui.cursor.last
+    for step, text in printed:
+        with page.link("step", min(step, last)):
+            page.paragraph(text, lead=Span(f"{step:>{len(str(last))}} ", "wire"))
+    if not printed:
+        page.paragraph("Nothing was printed. What a plugin's rule or pass prints is shown here.")
+    AnswerDialog(ui, "Printed, by step", links={"step": ui.close_dialog_and_go}, static=page).open()
 
 
 def _explain_islands(ui: UI, recompiler: Recompiler) -> None:
     """Show why there are so many islands, with fixes that can be tried from the dialog."""
     links = {"try": lambda fix: recompiler.compare_options(*fix)}
-    PageDialog(ui, "Why so many islands?", ui.command_line("why"), links).ask("why_model").open()
+    if ui.cursor.is_large:  # the answer is about the end
+        ui.cursor.go(ui.cursor.last)
+        ui.cursor.overlay = cause_overlay(ui.cursor.frame)
+    AnswerDialog(ui, "Why so many islands?", ui.command_line("why", with_inputs=True), links).ask(
+        "why_model"
+    ).open()
 
 
 def _explain_op(ui: UI, op: Op, rule: str | None = None) -> None:
     """Show an op's history, or why one rule did or did not fire on it."""
     words = [op.name, "--rule", rule] if rule else [op.name]
     command, links = ui.command_line("why", *words), {"step": ui.close_dialog_and_go}
-    dialog = PageDialog(ui, f"Why {' '.join(words)}", command, links)
+    dialog = AnswerDialog(ui, f"Why {' '.join(words)}", command, links)
     dialog.ask("why_op", op=op.id, rule=rule).open()
 
 
 def _explain_separation(ui: UI, a: Op, b: Op) -> None:
     """Show why two ops are in different islands."""
     title, command = f"Why {a.name} and {b.name} are apart", ui.command_line("why", a.name, b.name)
-    PageDialog(ui, title, command).ask("why_apart", ops=[a.id, b.id]).open()
+    AnswerDialog(ui, title, command).ask("why_apart", ops=[a.id, b.id]).open()

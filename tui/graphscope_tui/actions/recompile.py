@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from textual.app import SuspendNotSupported
-
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError
 from graphscope.ir.decisions import traceback_of
 from graphscope.ir.steps import Step
 from graphscope.request.code_files import (
     FileWatcher,
-    editor_command,
     find_source_file,
     plugin_and_profile_files,
 )
@@ -23,8 +19,13 @@ from graphscope.request.command_line import command_for
 from graphscope.request.sources import Request
 from graphscope.session.questions import Reply
 from graphscope.text.page import Page
+from graphscope.trace.query import is_rule_step
+from graphscope_tui.actions.editor import open_model_source, run_editor
+from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.page import PageDialog, add_link
 from graphscope_tui.ui import UI
+
+_Trial = tuple[Sequence[str], Mapping[str, Any]]  # changes of options, as flags and as fields
 
 
 class Recompiler:
@@ -45,30 +46,48 @@ class Recompiler:
             rest = [each for each in vetoes if each != step.veto]
             self.compare_options(["--veto", step.veto or ""], {"veto": rest}, "Without")
         elif step and step.veto and step.outcome == "applied":
-            self.compare_options(["--veto", step.veto], {"veto": [*vetoes, step.veto]})
+            trials = {"Veto only this one": (["--veto", step.veto], {"veto": [*vetoes, step.veto]})}
+            if is_rule_step(ui.cursor.trace, step) and ui.cursor.index.by_name[step.name][1:]:
+                disable = {"disable": [*request.options.disable, step.name]}
+                trials["Turn off the whole rule"] = (["--disable", step.name], disable)
+            advised = ui.session.verdict and ui.session.verdict.report.facts["workaround"]
+            first, *others = sorted(trials.items(), key=lambda trial: trial[1][0] != advised)
+            self.compare_options(*first[1], instead=others[0] if others else None)
         else:
             ui.show_status("Only an applied rewrite or merge can be vetoed.")
 
     def compare_options(
-        self, words: Sequence[str], changes: Mapping[str, Any], preposition: str = "With"
+        self,
+        words: Sequence[str],
+        changes: Mapping[str, Any],
+        preposition: str = "With",
+        instead: tuple[str, _Trial] | None = None,
     ) -> None:
         """Show how the compilation differs with some options changed, and offer to switch to it.
 
-        `words` are the same changes as command-line flags.
+        `words` are the same changes as command-line flags. `instead` is another trial to offer.
         """
         ui, flags, page = self._ui, shlex.join(words), Page()
         request = ui.session.request.with_options(**changes)
         page.command(flags, preposition.lower(), label_width=9)
         page.gap()
         add_link(page, "Step through the new compilation", "switch")
+        if instead is not None:
+            add_link(page, f"{instead[0]} instead", "try", instead[1])
         add_link(page, "Copy the flag", "copy", flags)
 
         def switch(_: object) -> None:
             ui.close_all_dialogs()
             self.record(request, f"Now {preposition.lower()} {flags}; u goes back.")
 
-        links = {"switch": switch, "copy": ui.copy_and_close_dialog}
-        dialog = PageDialog(ui, f"{preposition} {flags}", command_for(request, "tui"), links, page)
+        links: dict[str, Callable[[Any], object]] = {
+            "switch": switch,
+            "copy": ui.copy_and_close_dialog,
+        }
+        links["try"] = lambda trial: self.compare_options(*trial)
+        dialog = AnswerDialog(
+            ui, f"{preposition} {flags}", command_for(request, "tui"), links, page
+        )
         dialog.ask("try_options", changes=changes).open()
 
     def record(self, request: Request, done_message: str) -> None:
@@ -88,8 +107,13 @@ class Recompiler:
             self._ui.show_status("There is no veto or fix to undo.")
 
     def open_in_editor(self) -> None:
-        """Open $EDITOR at the code that made the current step, and watch that file for saves."""
+        """Open $EDITOR at the inspected op's source line, or else at the code that made the step.
+
+        A file of the compiler's is then watched for saves.
+        """
         ui, step = self._ui, self._ui.cursor.step
+        if ui.cursor.inspecting:
+            return open_model_source(ui)
         if step is None:
             return ui.show_status("Take a step first.")
         if (place := step.source) is None:
@@ -97,17 +121,7 @@ class Recompiler:
         if (path := find_source_file(ui.session.request, place)) is None:
             return ui.show_status(f"Cannot find {place.file}; name it with --plugin.")
         self._watch.add(path)
-        failure = ""
-        try:
-            command = editor_command(path, _line_of_failure(step, place.file) or place.line)
-            with ui.suspend():
-                try:
-                    subprocess.run(command, check=False)
-                except OSError as error:  # caught inside, or the screen would not come back
-                    failure = f"{command[0]} does not start ({brief_error(error)}); set $EDITOR."
-        except (ValueError, SuspendNotSupported) as error:
-            failure = f"$EDITOR cannot be run ({brief_error(error)})."
-        ui.show_status(failure)
+        run_editor(ui, path, _line_of_failure(step, place.file) or place.line)
 
     def poll(self) -> bool:
         """Record again if a watched file was saved, and switch to a recording that has finished.

@@ -1,19 +1,23 @@
-"""Picking an op, a pass, a rule or a refusal by name: to go to it, or to set a breakpoint on it."""
+"""Picking an op, a module, a pass or a rule by name: to go to it, or to set a breakpoint on it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.wording import plural
 from graphscope.ir.names import short_kind
+from graphscope.modules.tree import Module
 from graphscope.session.breakpoints import Target, find_targets, next_number, steps_of, target_of
+from graphscope.session.places import Place, find_islands, find_lines, find_modules, find_tensors
 from graphscope.text.spans import Span
 from graphscope_tui.dialogs.picker import Picker, PickerItem
 from graphscope_tui.ui import UI
+
+_MODULES_FIRST = 8
 
 
 class Finder:
@@ -24,7 +28,7 @@ class Finder:
         self._last: tuple[str, Target] | None = None  # what was typed, and the match visited
 
     def open_picker(self) -> None:
-        """Open the dialog that finds an op, a pass, a rule or a step's number."""
+        """Open the dialog that finds anything by its name, or a step by its number."""
         ui = self._ui
 
         def items(text: str) -> Iterator[PickerItem]:
@@ -32,10 +36,35 @@ class Finder:
                 if text.strip().isdigit() or ":" in text:
                     step = ui.cursor.trace.position(text.strip())
                     yield PickerItem(text, f"go to step {step:,}", partial(ui.cursor.go, step))
-            for target in find_targets(ui.cursor.index, text):
+            frame, targets = ui.cursor.frame, find_targets(ui.cursor.index, text)
+            yield from map(
+                self._place_item, chain(find_islands(frame, text), find_lines(frame, text))
+            )
+            modules, is_first_op = find_modules(frame, text), True
+            for target in targets:
+                if target.kind == "op" and target.name != text and is_first_op:  # modules go first
+                    yield from map(self._place_item, islice(modules, _MODULES_FIRST))
+                    is_first_op = False
                 yield _target_item(ui, target, partial(self._visit, text, target))
+            yield from map(self._place_item, chain(modules, find_tensors(frame, text)))
 
-        Picker(ui, "Find", items, "an op, a pass, a rule, or a step's number").open()
+        prompt = "an op, module, tensor, island, source line, pass, rule or step"
+        Picker(ui, "Find", items, prompt).open()
+
+    def _place_item(self, place: Place) -> PickerItem:
+        """A picker's row that shows a module, or the op of a line, an island or a tensor."""
+        cursor = self._ui.cursor
+
+        def show() -> None:
+            if place.kind == "island":
+                cursor.view = "islands"
+            if isinstance(place.subject, Module):
+                cursor.show(place.subject)
+                cursor.enter()
+            else:
+                (cursor.select if place.kind == "island" else cursor.show)(place.subject)
+
+        return PickerItem(place.name, place.note, show)
 
     def repeat(self, direction: int) -> None:
         """Go to the next (1) or previous (-1) match of the last search, wrapping around."""

@@ -38,9 +38,28 @@ class Stepper:
         self._go(position, f"There is no {_LATER_OR_EARLIER[direction]} pass with steps.")
 
     def go_to_refusal(self, direction: int) -> None:
-        """Go to the nearest refused step in this direction."""
-        position = next_number(self._ui.cursor.index.refusals, self._ui.cursor.position, direction)
-        self._go(position, f"There is no {_LATER_OR_EARLIER[direction]} refusal.")
+        """Go to the nearest refused step in this direction, passing over repeats of one."""
+        ui, index = self._ui, self._ui.cursor.index
+        position = next_number(index.refusals, ui.cursor.position, direction)
+        has_more = position is not None
+        while position and index.group_of(position)[0 if direction > 0 else -1] != position:
+            position = next_number(index.refusals, position, direction)
+        failure = (
+            f"There is no {_LATER_OR_EARLIER[direction]} refusal{' of a new kind' * has_more}."
+        )
+        if self._go(position, failure) and len(group := index.group_of(ui.cursor.position)) > 1:
+            ui.show_status(f"One of {len(group):,} like refusals; . and , go through them.")
+
+    def go_to_like_step(self, direction: int) -> None:
+        """Go to the nearest step in this direction that is folded with the current one."""
+        cursor = self._ui.cursor
+        group = cursor.index.group_of(cursor.position) if cursor.position else ()
+        failure = f"No {_LATER_OR_EARLIER[direction]} step repeats this one."
+        self._go(next_number(group, cursor.position, direction), failure)
+
+    def go_to_layer(self, direction: int) -> None:
+        """Show the same place in the next or the previous layer."""
+        self._ui.show_status(self._ui.cursor.go_to_layer(direction) or "")
 
     def go_to_breakpoint(self, direction: int) -> None:
         """Go to the nearest step in this direction at which a breakpoint stops."""

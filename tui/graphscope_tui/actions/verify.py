@@ -11,6 +11,7 @@ from graphscope.session.questions import Question, Reply
 from graphscope.session.session import RecordingVerdict
 from graphscope.text.page import Page
 from graphscope_tui.actions.stepping import Stepper
+from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.page import PageDialog, add_link
 from graphscope_tui.dialogs.picker import Picker, PickerItem
 from graphscope_tui.ui import UI
@@ -56,7 +57,8 @@ class BackgroundVerifier:
         if first_wrong is not None:
             self._stepper.pause()
             ui.cursor.go(first_wrong)
-            veto = "; ! vetoes it" if session.request.uses_our_compiler else ""
+            ui.cursor.wrong_ops = tuple(op.id for op in ui.cursor.frame.focus if op.computes)
+            veto = "; ! tries without it" if session.request.uses_our_compiler else ""
             ui.show_status(f"This is the first wrong step. V shows the report{veto}.")
         elif session.verdict.passed:
             ui.show_status("The outputs are right. V shows the report.")
@@ -78,7 +80,7 @@ class BackgroundVerifier:
             add_link(page, "Reduce the model, and write a bug report", "reduce")
         links = {"go": ui.close_dialog_and_go, "reduce": lambda _: self._choose_report_folder()}
         command = ui.command_line("verify", with_inputs=True)
-        PageDialog(ui, "Verify", command, links, page).open_with(verdict.report)
+        AnswerDialog(ui, "Verify", command, links, page).open_with(verdict.report)
 
     def _choose_report_folder(self) -> None:
         """Ask for a folder, then reduce the model and write a bug report there."""

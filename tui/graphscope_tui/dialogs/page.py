@@ -53,8 +53,8 @@ class PageDialog(Dialog):
 
     def show_reply(self, reply: Reply) -> None:
         """Show a reply. One that only reports progress keeps the old content, to avoid flicker."""
-        if reply.doing and not reply.lines:
-            reply.lines, reply.choices = self.reply.lines, self.reply.choices
+        if reply.doing and not reply.blocks:
+            reply.blocks = self.reply.blocks
         self.reply, self.busy, self._rendered_for = reply, bool(reply.doing), None
 
     def cancel(self) -> None:
@@ -96,7 +96,9 @@ class PageDialog(Dialog):
     def press(self, key: str) -> None:
         """Scroll, choose or follow a link, copy the command, or close."""
         if self._rendered_for is None:  # the key was typed ahead of the first paint
-            self._render(DIALOG_WIDTH - 3, self.ui.size.height)
+            self._render(
+                (self.ui.answer_width if self.is_docked else DIALOG_WIDTH) - 3, self.ui.size.height
+            )
         pager, choice = self.pager, self.pager.choice
         if key in ("down", "j", "tab", "up", "k", "shift+tab"):
             pager.move(1 if key in ("down", "j", "tab") else -1)
@@ -111,6 +113,8 @@ class PageDialog(Dialog):
             self._links[choice.action](choice.subject)
         elif key in ("q", "?") or (key == "enter" and not self.busy):
             self.ui.close_dialog()
+        elif self.is_docked:
+            self.ui.press_beside_dialog(key)
 
     def scroll(self, rows: int) -> None:
         self.pager.scroll(rows)
@@ -128,14 +132,12 @@ class PageDialog(Dialog):
             return
         self._rendered_for, text = (width, height, reply.doing), TerminalText(width - 1)
         text.lines += self.header_lines()
-        n = len(text.lines)
-        text.choices += [c._replace(first=c.first + n, stop=c.stop + n) for c in reply.choices]
-        text.lines += reply.lines
+        text.add(reply.blocks)
         page = Page()
         if reply.error:
             page.gap()
             page.paragraph(reply.error, "bad")
-        elif self.busy and not reply.lines:
+        elif self.busy and not reply.blocks:
             page.paragraph("Working…", "soft")
         elif self._static.blocks:
             page.gap()

@@ -32,6 +32,14 @@ def filter_items(items: Iterable[PickerItem], text: str) -> list[PickerItem]:
     ]
 
 
+def edit_text(text: str, key: str) -> str | None:
+    """A text field's text after a key; None if the key does not edit it."""
+    if key == "ctrl+w":
+        return re.sub(r"\S*\s*$", "", text, count=1)
+    edits = {"backspace": text[:-1], "ctrl+u": "", "space": f"{text} "}
+    return edits.get(key, text + key if len(key) == 1 else None)
+
+
 class Picker(Dialog):
     """A dialog that lists what `search` yields for the typed text, and runs the item picked."""
 
@@ -84,11 +92,8 @@ class Picker(Dialog):
             for item in islice(items, self._chosen, self._chosen + 1):
                 self.ui.close_dialog()
                 item.on_pick()
-        elif key in ("backspace", "ctrl+u", "ctrl+w"):
-            rest = re.sub(r"\S*\s*$", "", self._text, count=1) if key == "ctrl+w" else ""
-            self._set_text(self._text[:-1] if key == "backspace" else rest)
-        elif key == "space" or len(key) == 1:
-            self.paste(" " if key == "space" else key)
+        elif (text := edit_text(self._text, key)) is not None:
+            self._set_text(text)
 
     def paste(self, text: str) -> None:
         """Append text to what has been typed."""

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from textual import events
 
 from graphscope.base.wording import plural, printable
+from graphscope.request.command_line import option_words
+from graphscope.request.sources import Request
 from graphscope.session.breakpoints import first_in_range
-from graphscope.text.spans import Line, Span, justify, line_width, shorten
-from graphscope.trace.query import step_noun
+from graphscope.text.spans import Line, Span, clip, justify, line_width, shorten
 from graphscope_tui.actions.stepping import Stepper
 from graphscope_tui.appearance import spinner
 from graphscope_tui.ui import Hints
 from graphscope_tui.widgets.base import LineWidget, fit_hints, hint_line
 
 WIDE_FROM = 100  # columns
-_COUNT_CELLS = 17
+_COUNT_CELLS, _CRUMB_CELLS = 17, 34
 
 
 class HeaderBar(LineWidget):
-    """The top row: the source, pass and step, a timeline of the trace, and the graph's size."""
+    """The source, pass and step, the options in force, a timeline, and the graph's size.
+
+    The options take a second row if they do not fit on the first.
+    """
 
     background_tint = "bar"
 
@@ -27,8 +33,10 @@ class HeaderBar(LineWidget):
         cursor, run, step = self.cursor, self.cursor.current_pass, self.cursor.step
         crumbs = [Span("start")]
         if run is not None and step is not None:
-            noun = "inferred " * run.inferred + step_noun(step)
-            crumbs = [Span(printable(run.name)), Span(f"{noun} {step.number - run.offset:,}")]
+            crumbs = [
+                Span(printable(run.name)),
+                Span(f"{'inferred ' * run.inferred}step {step.number:,}"),
+            ]
         left = [Span(" ")]
         if self.size.width >= WIDE_FROM:
             left = [Span(" graphscope  ", "accent!")]
@@ -36,12 +44,31 @@ class HeaderBar(LineWidget):
         between = Span("  ›  " if self.size.width >= WIDE_FROM else " › ", "wire")
         left += [span for crumb in crumbs for span in (between, crumb)][1:]
         size = f"{shorten(self._graph_size(), _COUNT_CELLS - 2)} ".rjust(_COUNT_CELLS)
-        return [justify(left, [*self._timeline(), Span(size, "soft")], self.size.width)]
+        right, options = [*self._timeline(), Span(size, "soft")], self._options_in_force()
+        # Judged by the longest that the rest gets, so that the panes do not jump from step to step.
+        longest = (
+            line_width(left[:2]) + _CRUMB_CELLS if self.size.width >= WIDE_FROM else _CRUMB_CELLS
+        )
+        fits = not options or longest + line_width([*options, *right]) <= self.size.width
+        self.styles.height = 1 if fits else 2
+        if fits:
+            return [justify(left, [*options, Span("  " * bool(options)), *right], self.size.width)]
+        return [justify(left, right, self.size.width), clip(options, self.size.width)]
+
+    def _options_in_force(self) -> Line:
+        """The options and inputs, with those that were changed here first and highlighted."""
+        session = self.ui.session
+        now, first = (_spelt_options(each) for each in (session.request, session.first_request))
+        now += [f"--inputs {Path(spec).name}" for spec in session.inputs]
+        changed = sorted(now, key=lambda option: option in first)
+        return [
+            Span(f" {printable(each)} ", "soft" if each in first else "changed") for each in changed
+        ]
 
     def click(self, x: int, y: int, *, double: bool) -> None:
         """Seek to the clicked cell of the timeline, or to the first refusal in it."""
         cell = x - (self.size.width - _COUNT_CELLS - self._timeline_cells)
-        if 0 <= cell < self._timeline_cells:
+        if 0 <= cell < self._timeline_cells and not y:
             first, stop = self._first_step_of(cell), self._first_step_of(cell + 1)
             refusal = first_in_range(self.cursor.index.refusals, first, stop)
             self.cursor.go(refusal or min(first, self.cursor.last))
@@ -54,7 +81,7 @@ class HeaderBar(LineWidget):
     @property
     def _timeline_cells(self) -> int:
         """The timeline's width."""
-        return max(8, min(48, (self.size.width - 20) // 3))
+        return max(8, min(48, (self.size.width - 20) // 4))
 
     def _first_step_of(self, cell: int) -> int:
         """The first position that falls in this cell of the timeline or a later one."""
@@ -84,6 +111,14 @@ class HeaderBar(LineWidget):
         return line
 
 
+def _spelt_options(request: Request) -> list[str]:
+    """A request's options, each with its value. A backend goes by its name alone."""
+    options: list[str] = []
+    for word in option_words(request):
+        options += [word] if word.startswith("--") or not options else [f"{options.pop()} {word}"]
+    return [option.removeprefix("--backend ") for option in options]
+
+
 class FooterBar(LineWidget):
     """The bottom row: key hints or a status message, and any background activity."""
 
@@ -101,7 +136,7 @@ class FooterBar(LineWidget):
             right = [Span(f"{spinner()} {activity} ", "changed"), *hint_line([("s", "stop")])]
         elif self.cursor.trace.status == "unfinished":
             right = [Span("unfinished ", "changed"), *right]
-        if ui.dialog is not None:
+        if ui.dialog is not None and not (ui.status and ui.dialog.is_docked):
             return [fit_hints(ui.dialog.hints(), width)]
         if ui.status:
             status = Span(f" {printable(ui.status)}", "changed")
@@ -125,11 +160,17 @@ class FooterBar(LineWidget):
         cursor, step = self.cursor, self.cursor.step
         if self._stepper.playing:
             return [("space", "pause"), ("+/-", "speed")]
-        if op := cursor.inspected:
-            opens = bool(op.bodies) or cursor.view == "islands"
+        if (op := cursor.inspected) or (cursor.inspecting and cursor.selected_module):
+            opens = not op or bool(op.bodies) or cursor.view in ("modules", "islands")
             own = [("←↓↑→", "walk"), *[("enter", "open")] * opens, ("i", "values"), ("w", "why")]
-            return [*own, ("m", "break"), ("esc", "back"), ("j/k", "step"), ("^p", "all actions")]
-        pairs = [("j/k", "step"), ("J/K", "pass"), ("x", "refusal"), ("w", "why")]
+            own += [("esc", "back"), *[("</>", "layer")] * cursor.is_large, ("m", "break")]
+            return [*own, ("f", "feeds"), ("j/k", "step"), ("^p", "all actions")]
+        pairs = [
+            ("j/k", "step"),
+            ("J/K", "pass"),
+            *[("x", "refusal")] * bool(cursor.index.refusals),
+        ]
+        pairs.append(("w", "why"))
         pairs += [("c/C", "continue")] * bool(cursor.breakpoints.targets)
         pairs += [("b", "before/after")] * (cursor.frame.diff.changes_ops and cursor.view == "ops")
         pairs += [("v", "view"), ("/", "find"), *[("!", "veto")] * bool(step and step.veto)]

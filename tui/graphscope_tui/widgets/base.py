@@ -41,7 +41,7 @@ class LineWidget(Widget):
     @property
     def _is_dimmed(self) -> bool:
         """Whether this widget is greyed out behind a dialog."""
-        return self.dims_behind_dialog and self.ui.dialog is not None
+        return self.dims_behind_dialog and self.ui.is_covered
 
     @property
     def _paint_key(self) -> object:
@@ -109,8 +109,8 @@ class LineWidget(Widget):
         self._scroll_wheel(-WHEEL_ROWS, sideways=True)
 
     def _scroll_wheel(self, rows: int, *, sideways: bool) -> None:
-        """Scroll the open dialog, or else this widget, by a turn of the mouse wheel."""
-        if self.ui.dialog is None:
+        """Scroll a dialog that covers the panes, or else this widget, by a turn of the wheel."""
+        if self.ui.dialog is None or not self.ui.is_covered:
             self.scroll_by(*((2 * rows, 0) if sideways else (0, rows)))
         elif not sideways:
             self.ui.dialog.scroll(rows)

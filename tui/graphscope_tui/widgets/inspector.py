@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 
 from graphscope.base.wording import printable
+from graphscope.describe.modules import explain_module
 from graphscope.describe.ops import explain_island, explain_loaded_model, explain_op, list_ops
 from graphscope.describe.steps import explain_step
 from graphscope.ir.graph import Graph
@@ -33,8 +34,13 @@ class InspectorPane(Pane):
     def paint(self) -> list[Line]:
         """Draw the description, building it again only if what it describes has changed."""
         cursor, session, pager = self.cursor, self.ui.session, self.pager
-        topic = (cursor, cursor.selected if cursor.inspecting else -cursor.position, cursor.view)
-        news = (session.recording.running, len(session.recording.warnings), session.verdict)
+        topic = (cursor, cursor.chosen if cursor.inspecting else -cursor.position, cursor.view)
+        news = (
+            session.recording.running,
+            len(session.recording.warnings),
+            session.verdict,
+            cursor.binding,
+        )
         state = (topic, cursor.position, cursor.last, self.inner_size, *news)
         if state != self._built_for:
             if topic != self._topic:
@@ -65,7 +71,7 @@ class InspectorPane(Pane):
         """Go to the op or step of the chosen link. Returns False if none is chosen."""
         cursor, choice = self.cursor, self.pager.choice
         if choice is not None and choice.action == "op":
-            cursor.select_in_op_view(choice.subject)
+            cursor.show(choice.subject)
         elif choice is not None:
             cursor.go(choice.subject)
             cursor.inspecting = cursor.selection is not None
@@ -86,8 +92,11 @@ class InspectorPane(Pane):
         """Describe the inspected op, or else the current step, or else the model as loaded."""
         cursor = self.cursor
         page = Page(LIST_LIMIT, compact=self.inner_size.width - 1 < COMPACT_BELOW)
+        page.short_shape = cursor.binding.short_shape
         if cursor.inspecting and (selection := cursor.selection):
             self._describe_op(page, *selection)
+        elif cursor.inspecting and cursor.selected_module:
+            explain_module(page, cursor.frame, cursor.selected_module)
         elif cursor.step is None:
             self._describe_start(page)
         else:
@@ -97,6 +106,13 @@ class InspectorPane(Pane):
                 page.paragraph(verdict.report.facts["text"], "bad")
                 page.gap()
             explain_step(page, cursor.trace, cursor.frame, cursor.step)
+            printed = [
+                text for n, text in self.ui.session.recording.printed if n == cursor.position
+            ]
+            if printed:
+                page.heading("printed (P shows all)")
+            for text in page.limited(printed):
+                page.paragraph(text)
         return page
 
     def _describe_start(self, page: Page) -> None:
@@ -104,10 +120,13 @@ class InspectorPane(Pane):
         for warning in self.ui.session.recording.warnings:
             page.paragraph(warning, "changed", Span("! ", "changed!"))
             page.gap()
-        key = self.cursor, page.compact
+        cursor = self.cursor
+        key = cursor, page.compact, cursor.binding
         if self._start_page is None or self._start_page[0] != key:  # cached: it reads every op
             self._start_page = key, Page(LIST_LIMIT, compact=page.compact)
-            explain_loaded_model(self._start_page[1], self.cursor.trace, self.cursor.frame.graph)
+            explain_loaded_model(
+                self._start_page[1], cursor.trace, cursor.frame.graph, cursor.binding
+            )
         page.blocks += self._start_page[1].blocks
 
     def _describe_op(self, page: Page, graph: Graph, op: Op) -> None:
