@@ -76,6 +76,24 @@ class Terminal:
         return last, data
 
 
+def measure_view(title: str, small: Terminal, large: Terminal) -> Iterator[bool]:
+    """Time keys and seeks in the view that two terminals show."""
+    places, keys, seeks = random.Random(0), {small: [], large: []}, []
+    for share in (places.random() for _ in range(20)):
+        for terminal, times in keys.items():
+            seek = terminal.seek(1 + int(share * (terminal.steps - 12)))
+            seeks += [seek] * (terminal is large)
+            times += [terminal.press(key)[0] for key in [b"j"] * 8 + [b"k"] * 2]
+    usual, slow = statistics.median(keys[small]), statistics.quantiles(keys[small], n=20)[-1]
+    big, seek = statistics.median(keys[large]), statistics.median(seeks)
+    print(f"{title}:")
+    yield report("ms from key to paint, median", usual, "10,000 ops", most=50)
+    yield report("ms from key to paint, p95", slow, "10,000 ops", most=120)
+    yield report("115,000 ops over 10,000", big / usual, f"{big:.1f} ms", most=2)
+    detail = f"{seek:.1f} ms among {large.steps:,} steps; the slowest {max(seeks):.0f} ms"
+    yield report("a seek over a key", seek / big, detail, most=2)
+
+
 def measure(shape: str, folder: Path) -> Iterator[bool]:
     """Time keys and seeks on a small and a large graph, and yield whether each budget is met.
 
@@ -85,21 +103,11 @@ def measure(shape: str, folder: Path) -> Iterator[bool]:
     for path in paths:
         onnx.save(as_model(SHAPES[shape](int(path.stem))), path)
     with closing(Terminal(paths[0])) as small, closing(Terminal(paths[1])) as large:
-        places, keys, seeks = random.Random(0), {small: [], large: []}, []
-        for share in (places.random() for _ in range(30)):
-            for terminal, times in keys.items():
-                seek = terminal.seek(1 + int(share * (terminal.steps - 12)))
-                seeks += [seek] * (terminal is large)
-                times += [terminal.press(key)[0] for key in [b"j"] * 8 + [b"k"] * 2]
-    usual, slow = statistics.median(keys[small]), statistics.quantiles(keys[small], n=20)[-1]
-    big, seek = statistics.median(keys[large]), statistics.median(seeks)
-    print(f"{shape}:")
-    yield report("ms from key to paint, median", usual, "10,000 ops", most=50)
-    yield report("ms from key to paint, p95", slow, "10,000 ops", most=120)
-    yield report("115,000 ops over 10,000", big / usual, f"{big:.1f} ms", most=2)
-    detail = f"{seek:.1f} ms among {large.steps:,} steps; the slowest {max(seeks):.0f} ms"
-    yield report("a seek over a key", seek / big, detail, most=2)
-    for terminal, path in zip(keys, paths, strict=True):
+        for view in ("modules", "ops", "islands"):  # in the order of `v`
+            yield from measure_view(f"{shape}, the {view} view", small, large)
+            for terminal in (small, large):
+                terminal.press(b"v")
+    for terminal, path in zip((small, large), paths, strict=True):
         detail = (
             f"{int(path.stem):,} ops: {terminal.first_frame:.1f} s of {terminal.compiled:.1f} s"
         )

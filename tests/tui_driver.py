@@ -71,7 +71,7 @@ def request(source, compiler=None, **options):
 
 
 @asynccontextmanager
-async def opened(source, at=0, size=SIZES[0], inputs=(), **app_options):
+async def opened(source, at=0, size=SIZES[0], inputs=(), view=None, **app_options):
     """Run the TUI headless at a step of a source, and yield its Driver.
 
     `source` is a name, a Request, a finished Trace, or a Recording to follow.
@@ -82,6 +82,7 @@ async def opened(source, at=0, size=SIZES[0], inputs=(), **app_options):
     elif not isinstance(source, Recording):
         source = Recording(Request(source.source.name), source).wait()
     with closing(Session(source, source.trace.position(at), inputs)) as session:
+        session.cursor.view = view or session.cursor.view
         async with GraphscopeApp(session, **app_options).run_test(size=size) as pilot:
             await pilot.pause()
             yield Driver(pilot)

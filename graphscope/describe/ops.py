@@ -55,12 +55,12 @@ def list_ops(page: Page, ops: Sequence[Op], sign: str = "", ink: str = "text") -
 
 
 def list_changes_by_module(page: Page, trace: Trace, diff: GraphDiff) -> None:
-    """Write how many ops a diff removed, added and changed in each module, if it spans several."""
+    """Write how many ops a diff removed, added and changed in each module."""
     counts: dict[str, list[int]] = {}
     for column, ops in enumerate((diff.removed, diff.added, [new for _, new in diff.changed])):
         for path in (module_map(trace).origin(op.id).module for op in ops if op.computes):
             counts.setdefault(path_pattern(path or "") or "(top)", [0, 0, 0])[column] += 1
-    if len(counts) > 1:
+    if counts.keys() - {"(top)"}:
         signs = (("-", "bad"), ("+", "good"), ("~", "changed"))
         rows = [
             [

@@ -6,6 +6,9 @@ from string import Template
 from typing import cast
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.wording import format_bytes
+from graphscope.draw.islands.census import IslandCensus
+from graphscope.draw.scene.frame import Frame
 from graphscope.lessons.lesson import LessonPage
 from graphscope.lessons.queries import evaluate_fact, matching_positions, op_id_named
 from graphscope.session.cursor import View
@@ -31,6 +34,8 @@ class Exercise:
         cursor.select(op_id_named(cursor.index, page.select) if page.select else None)
         index, position = cursor.index, cursor.position
         self._variables = {key: evaluate_fact(index, key, position) for key in ("ops", "islands")}
+        copied = IslandCensus(Frame.at(index, index.length)).copied(cursor.binding)[0]
+        self._variables["copied"] = format_bytes(copied)
         if "at" in page.goal:
             matching_positions(index, page.goal["at"])  # raises now if the goal cannot be reached
         if answer := page.answer:
@@ -90,5 +95,5 @@ class Exercise:
         return bool(getattr(cursor, key) == wanted)
 
     def _substitute(self, text: str) -> str:
-        """Collapse a text's white space, and fill in `$ops`, `$islands` and `$answer`."""
+        """Collapse a text's white space, and fill in `$ops` and the other variables."""
         return Template(" ".join(text.split())).safe_substitute(self._variables)

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.names import Namer
 from graphscope.ir.records import INPUT, ROOT, Op
 from graphscope.modules.origins import Origin, Scopes, path_pattern
-from graphscope.modules.repeats import find_repeats
+from graphscope.modules.repeats import cheapest_near, find_repeats
 from graphscope.modules.size_ops import SizeOps
 from graphscope.modules.tree import Kind, Module, common_module
 
 SMALL_MODULE = 3  # ops; a module with no more is drawn as its ops, on one row
 _MANY_ITEMS = 24  # in one module, past which repeats are looked for
 _MIN_REPEATED = 12  # ops in a run of blocks; fewer read better as they are
-_MAX_OPEN = 100  # ops and modules in one picture
+_MAX_OPEN = 64  # ops and modules in one picture
 _MAX_PARTS = 10
 _BLOCK_STARTS = frozenset(("Conv", "ConvTranspose", "Gemm", "MatMul"))
 
@@ -220,8 +220,11 @@ class TreeBuilder:
                 self._close_loose_items(self._group(module, group, side_input or name, "part"))
         if len(items := self._items(module)) > _MAX_OPEN:
             length = max(_MAX_OPEN // 2, -(-len(items) // _MAX_PARTS))
-            for number, first in enumerate(range(0, len(items), length), start=1):
-                part = self._group(module, items[first : first + length], f"part{number}", "part")
+            costs = [self._cut_costs[self._position(item)] for item in items]
+            even = range(length, len(items) - length // 2, length)
+            cuts = [0, *(cheapest_near(cut, length // 3, costs) for cut in even), len(items)]
+            for number, (first, stop) in enumerate(pairwise(cuts), start=1):
+                part = self._group(module, items[first:stop], f"part{number}", "part")
                 self._close_loose_items(part)
             self._items(module)
 

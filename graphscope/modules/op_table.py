@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,15 @@ class NumberedModules:
             layers[n] = n if modules[parent].kind == "stack" else layers[parent]
         self.layers = np.array(layers)  # for each, the innermost layer that holds it, or -1
         self.parents = np.array([*parents, -1])
+        self.bounds = cache(self._bounds)
+
+    def place(self, module: Module) -> int:
+        """A module's index among its parent's children."""
+        return int(self.bounds(module.parent or module).searchsorted(self.homes[module]))
+
+    def _bounds(self, module: Module) -> Array:
+        """The numbers of a module's children, and then the one after all inside it."""
+        return np.array([*map(self.homes.__getitem__, module.children), self.ends[module]])
 
 
 class Codes(NamedTuple):
@@ -78,7 +87,7 @@ class OpTable:
         """For each op, a number that the ops of one island share."""
         roots = np.arange(self.codes.slots)
         roots[self._merges[0]] = self._merges[1]
-        merges = np.unique(self._merges[1])
+        merges = self._merges[1][np.diff(self._merges[1], prepend=-1) != 0]  # each one once
         for _ in range(len(merges).bit_length()):  # each round halves the way to the root
             roots[merges] = roots[roots[merges]]
         found: Array = roots[roots[self.flow.slots]]
@@ -119,8 +128,10 @@ class OpTable:
 
     def island_count(self, span: slice) -> int:
         """How many islands have an op in a span."""
+        if not (placed := self.backends[span] >= 0).any():
+            return 0
         seen = np.zeros(self.codes.slots, bool)
-        seen[self.islands[span][self.backends[span] >= 0]] = True
+        seen[self.islands[span][placed]] = True
         return int(np.count_nonzero(seen))
 
     def commonest_kinds(self, ops: Array | slice) -> list[tuple[str, int]]:
@@ -134,10 +145,8 @@ class OpTable:
 
         Ops that only prepare weights are left out: an exporter shares equal ones between layers.
         """
-        flow, homes = self.flow, self.codes.tree.homes
-        bounds = flow.homes.searchsorted(
-            [*map(homes.__getitem__, stack.children), self.codes.tree.ends[stack]]
-        )
+        flow = self.flow
+        bounds = flow.homes.searchsorted(self.codes.tree.bounds(stack))
         layers = np.repeat(
             np.arange(-1, len(bounds)), np.diff(bounds, prepend=0, append=len(flow.ids))
         )

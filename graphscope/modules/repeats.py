@@ -79,16 +79,16 @@ def _block_bounds(
         if len(starts) < 2 or 2 * max(Counter(text[n] for n in starts).values()) <= len(starts):
             continue
         # The last anchor begins one more block, if enough of it is there.
-        last = text[starts[-2] : starts[-1]]
-        matched = len(commonprefix([last, text[starts[-1] : starts[-1] + len(last)]]))
-        bounds = [*starts, starts[-1] + matched] if matched >= _MIN_LIKENESS * len(last) else starts
+        tail = text[starts[-1] : starts[-1] + 2 * period]
+        matched = max(len(commonprefix([text[a:b], tail])) for a, b in pairwise(starts[-4:]))
+        bounds = [*starts, starts[-1] + matched] if matched >= _MIN_LIKENESS * period else starts
         cost = median_low(costs[start] for start in starts)
         choices.append((len(bounds) <= _MIN_REPEATS, cost, -len(bounds), -matched, bounds))
-    return [_cheapest_near(bound, period // 4, costs) for bound in min(choices)[-1]]
+    return [cheapest_near(bound, period // 4, costs) for bound in min(choices)[-1]]
 
 
-def _cheapest_near(index: int, reach: int, costs: Sequence[int]) -> int:
-    """The cheapest cut within reach of an index, where blocks differ by an op or two."""
+def cheapest_near(index: int, reach: int, costs: Sequence[int]) -> int:
+    """The cheapest cut within reach of an index."""
     near = range(max(0, index - reach), min(len(costs), index + reach + 1))
     return min(near, key=lambda n: (costs[n], abs(n - index))) if index < len(costs) else index
 

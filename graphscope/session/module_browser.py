@@ -33,6 +33,8 @@ class ModuleBrowser:
             frame.modules.home(subject) if isinstance(subject, int) else subject.parent or subject
         )
         opened = enclosing_picture(frame.table, home)
+        if opened is self.opened(frame):
+            return
         self._trail = []
         for each in reversed(list(opened.lineage())):
             if each is opened or each.layer is each:

@@ -19,16 +19,13 @@ from graphscope.external.compiler_process import CompilerProcess, is_binary_onnx
 from graphscope.external.tracing import prepare_model_file
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
-from graphscope.modules.module_map import module_map
-from graphscope.modules.origins import Origin
+from graphscope.modules.origins import Origin, read_origins
 from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.numerics.tolerance import is_finite
 from graphscope.ops.dialects import require_model
 from graphscope.request.inputs.seeded import TRIALS, seeded_feeds, with_advice_on_inputs
 from graphscope.request.sources import Request, load
 from graphscope.text.page import Page
-from graphscope.trace.model import Trace
-from graphscope.trace.sections import TraceHeader
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.page import explain_finding, explain_no_difference
 from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
@@ -135,9 +132,8 @@ class Verification(ExitStack):
 
 def _origins(graph: Graph, ops: Sequence[Op]) -> list[Origin]:
     """The origins of the ops of the source model that have these ops' names."""
-    modules = module_map(trace := Trace(graph, TraceHeader({}, {}, {})))
-    named = {op.name: op.id for op in trace.first.ops()}
-    return [modules.origin(named[op.name]) for op in ops if op.name in named]
+    origins = {graph.op(key).name: origin for key, origin in read_origins(graph).items()}
+    return [origins[op.name] for op in ops if op.name in origins]
 
 
 def settings_for(request: Request, given: VerifySettings | None = None) -> VerifySettings:

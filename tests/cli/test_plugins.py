@@ -91,7 +91,7 @@ FAULTS = {
         there = gs.rule("there", P.op("Exp", "x"))(lambda m, b: b.op("Tanh", m["x"]))
         back = gs.rule("back", P.op("Tanh", "x"))(lambda m, b: b.op("Exp", m["x"]))
         plugin = gs.Plugin(api=1, rules=[there, back])""",
-    "in narrow: it would change the result of c from f32 2 to f16 2": """\
+    "in narrow: it would change the result of c from f32 [2] to f16 [2]": """\
         narrow = gs.rule("narrow", P.op("Exp", "x"))(lambda m, b: b.op("Cast", m["x"], to=10))
         plugin = gs.Plugin(api=1, rules=[narrow])""",
 }

@@ -39,6 +39,7 @@ def test_dump_json(cli):
     assert report["ops"][3] == {
         "name": "add", "kind": "Add", "backend": "npu", "island": 4,
         "inputs": ["relu", "pool"], "outputs": ["add"],
+        "module": None, "module_class": None, "source": None,
     }  # fmt: skip
     assert report["islands"] == [
         {"id": 1, "backend": "npu", "ops": ["conv", "relu"]},
@@ -100,7 +101,16 @@ def test_log_json_and_its_filters(cli):
 
     assert [step["number"] for step in steps()] == list(range(1, len(steps()) + 1))
     (cycle,) = steps("--pass", "fuse-islands", "--refused")
-    assert cycle.keys() == {"number", "name", "outcome", "ops", "reason", "veto", "source"}
+    assert cycle.keys() == {
+        "number",
+        "name",
+        "outcome",
+        "ops",
+        "module",
+        "reason",
+        "veto",
+        "source",
+    }
     assert (cycle["reason"]["code"], cycle["ops"]) == ("cycle", ["relu4", "concat"])
     assert [step["name"] for step in steps("--op", "bn1")] == ["conv-bn"]
     assert all(

@@ -54,7 +54,7 @@ def test_a_symbolic_dimension_takes_any_size():
         ({"X": floats(1, 2)}, "no input named 'X'"),
         ({0: floats(1, 2)}, "no input named 0"),
         ({"x": np.zeros((1, 2))}, "must be float32, not float64"),
-        ({"x": floats(2)}, "must have shape n×2, not 2"),
+        ({"x": floats(2)}, r"must have shape n×2, not \[2\]"),
     ],
 )
 def test_bad_inputs_are_named(feeds, message):

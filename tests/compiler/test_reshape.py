@@ -53,8 +53,8 @@ def test_only_the_islands_that_depend_on_the_shape_are_built_again():
 def test_onnxruntime_keeps_its_session(monkeypatch):
     from graphscope.backends import onnxruntime
 
-    opened, real = [], onnxruntime._open_island
-    monkeypatch.setattr(onnxruntime, "_open_island", lambda *a: opened.append(a) or real(*a))
+    opened, real = [], onnxruntime._for_session
+    monkeypatch.setattr(onnxruntime, "_for_session", lambda *a: opened.append(a) or real(*a))
     program = gs.compile(gs.load("sample:resnet"))
     shapes = [program.run({"image": floats(n, 3, 16 * n, 32)})["logits"].shape for n in (2, 1, 3)]
     assert (shapes, len(opened)) == ([(2, 10), (1, 10), (3, 10)], 1)

@@ -83,7 +83,7 @@ def test_every_sort_of_name_stays_text_in_svg(name):
     svg = ET.fromstring(render_image(gs.to_dot(gs.load(proto)), "svg", "test"))
     spelt = "a\\nb\\x00\\x1b[2J\\ufffe" if "\0" in name else name
     texts = {node.text.strip() for node in svg.iter(f"{SVG}text")}
-    assert {f"k{spelt}", f"n{spelt}", f"d{spelt}"} <= texts
+    assert {f"k{spelt}", f"n{spelt}", f"[d{spelt}]"} <= texts
 
 
 def test_a_kind_too_long_for_graphviz_is_shortened():

@@ -107,7 +107,7 @@ def test_each_side_of_a_diff_shows_only_its_own_wires(side, hidden):
 def test_real_networks_read_back_and_fit_a_small_terminal(name, columns):
     graph = gs.record(gs.load(LIGHT / f"light_{name}.onnx"), backends=["npu"]).at("end")
     scene = ops_scene(Frame(graph))
-    assert Picture(scene, names=False).width <= columns
+    assert Picture(scene, name_cells=0).width <= columns
     for key, box in scene.boxes.items():
         box.kind, box.name = "Op", f"n{key}"
     assert read_back(plain_text(Picture(scene).lines())) == nets_of(scene)

@@ -1,5 +1,7 @@
 """Each lesson is played to its end with the keys and the answers that a learner would give."""
 
+import re
+
 import pytest
 
 from graphscope.lessons.lesson import load_lesson
@@ -122,3 +124,26 @@ async def test_playing_to_a_goal_solves_it():
         await tui.press("x", "]", "+", "+", "+", "space")
         await tui.until(lambda: not tui.app.stepper.playing)
         assert tui.app.lessons.exercise.solved
+
+
+@pytest.mark.parametrize("name", LESSONS)
+async def test_the_ops_that_a_question_names_are_whole_on_a_small_terminal(name):
+    lesson = load_lesson(name)
+    async with opened(lesson.pages[0].request, size=SIZES[1], lesson=lesson) as tui:
+        for page in lesson.pages:
+            await tui.settled()
+            wanted = {page.select, *re.findall(r"\w+", page.text)} if page.answer else set()
+            for op in (op for op in tui.cursor.frame.graph.ops() if op.name in wanted):
+                pane = tui.app.graph
+                assert pane.is_box_visible(pane.drawing.key_for(op.id)), tui.screen
+            if page is not lesson.pages[-1]:
+                await tui.press(*"]" * (1 + page.is_task))
+
+
+async def test_a_page_that_is_still_compiling_is_not_skipped():
+    lesson = load_lesson("diffs")
+    async with opened(lesson.pages[0].request, lesson=lesson) as tui:
+        tui.app.lessons.open_picker()
+        assert "still compiling" in await tui.press(*"Backends", "enter", "]")
+        await tui.settled()
+        assert (tui.app.lessons.lesson.name, tui.app.lessons.page_index) == ("islands", 0)

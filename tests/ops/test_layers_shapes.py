@@ -121,7 +121,12 @@ def test_priors_take_their_size_from_a_constant_vector():
         ("ReorgYolo", MAPS[1:], {"stride": 2}, "the width is 5, which is not a multiple of 2"),
         ("ReorgYolo", [(1, 6, 4, 4)], {"stride": 2}, "channels is 6, .* not a multiple of 4"),
         ("CTCGreedyDecoder", [(7, 1, 9), (8, 1)], {}, "steps is 7 in scores but 8 in mask"),
-        ("FakeQuantize", [(2, 3), (), (2,), (), ()], {"levels": 2}, "in_high is 2, .* with 2×3"),
+        (
+            "FakeQuantize",
+            [(2, 3), (), (2,), (), ()],
+            {"levels": 2},
+            r"in_high is \[2\], .* with 2×3",
+        ),
         ("FakeQuantize", [()] * 5, {"levels": 1}, "levels must be 2 or more"),
         ("MVN", [(2, 3)], {"axes": (2,)}, "do not fit an operand of rank 2"),
     ],

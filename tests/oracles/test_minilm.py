@@ -9,6 +9,12 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import graphscope as gs
+from graphscope.draw.render import frame_to_lines
+from graphscope.draw.scene.frame import Frame
+from graphscope.ir.names import short_kind
+from graphscope.text.op_names import telling_name
+from graphscope.text.spans import plain_text
+from graphscope.trace.index.trace_index import TraceIndex
 from support import assert_outputs, oracle
 
 pytestmark = pytest.mark.slow
@@ -31,6 +37,22 @@ def sentences(batch, length):
 @pytest.mark.parametrize("words", [[], ["--with", "onnxruntime"]])
 def test_verify_raises_no_alarm(words, cli):
     assert cli("verify", fetch(), *words, "--json").json()["ok"]
+
+
+def test_its_overview_fits_a_small_terminal_and_its_sizes_have_names(cli):
+    words = (fetch(), "--backend", "npu")
+    trace = gs.record(gs.load(fetch()), backends=["npu"])
+    for position in (0, len(trace.steps)):
+        picture = frame_to_lines(Frame.at(TraceIndex(trace), position), "modules", width=45)
+        rows = plain_text(picture).splitlines()[1:]
+        assert len(rows) < 20 and max(map(len, rows)) <= 45
+    lanes = cli("dump", *words, "--view", "lanes").out
+    assert "?" not in lanes and "batch_size×12×sequence_length×sequence_length" in lanes
+    ops = trace.at("end").ops()
+    assert len({(op.kind, telling_name(op.name, short_kind(op.kind), 12)) for op in ops}) == len(
+        ops
+    )
+    assert "41.1 MB copied" in cli("why", *words, "--shape", "sequence_length=128").out
 
 
 def test_it_shrinks_to_200_ops_with_equal_outputs(tmp_path):

@@ -58,7 +58,7 @@ BAD = [
     ("a.npz", npz(npy())[:-9], "a.npz: cannot read its arrays"),
     ("a.npz", npz(npy(), "imgae"), "a.npz: m.onnx has no input named 'imgae'; did you mean"),
     ("a.npz", npz(npy(IMAGE.astype(complex))), "'image' must be float32, not complex128"),
-    ("a.npz", npz(npy(IMAGE[0])), "'image' must have shape n×2, not 2"),
+    ("a.npz", npz(npy(IMAGE[0])), "'image' must have shape n×2, not [2]"),
     ("a.npz", npz(b"some text"), "'image' is not an array"),
     ("a.npz", npz(npy(np.array([{}]))), "'image' holds pickled objects"),
     ("a.npz", npz(header((2**40, 2))), "'image' is 1099511627776×2, but its data is cut off"),

@@ -50,4 +50,4 @@ def test_only_a_command_may_be_wider_than_the_terminal():
 
 def test_the_elastic_column_gives_way_first():
     (page := Page()).table([["encoder/layer_11/LayerNorm", "npu"]], elastic=0)
-    assert plain_text(TerminalText(20, page).lines) == "enc…1/LayerNorm  npu\n"
+    assert plain_text(TerminalText(20, page).lines) == "11/LayerNorm     npu\n"

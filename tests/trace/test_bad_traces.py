@@ -66,7 +66,7 @@ def look_as_the_tui_does(trace, step):
         for op in frame.graph.store.ops.values():
             explain_op(page, trace, frame, frame.graph, op)
         for cursor.view in ("ops", "islands"):  # noqa: B020
-            Picture(cursor.scene, names=True).lines()
+            Picture(cursor.scene).lines()
         assert all(
             span.text.isprintable() for line in TerminalText(40, page).lines for span in line
         )

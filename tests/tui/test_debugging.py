@@ -179,7 +179,7 @@ async def test_a_slow_question_can_be_cancelled_and_leaves_no_process():
         assert "Why so many" not in await tui.press("escape")
         await tui.until(lambda: child.poll() is not None)
         await tui.press("r")
-        assert "first run" in await tui.settled()
+        assert "in all" in await tui.settled()
 
 
 async def test_exports_are_of_this_step_and_never_replace_a_file_unasked(cli, tmp_path):
@@ -194,7 +194,7 @@ async def test_exports_are_of_this_step_and_never_replace_a_file_unasked(cli, tm
         "+ Conv" in (tmp_path / "a.dot").read_text() and "<svg" in (tmp_path / "a.svg").read_text()
     )
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
-    assert len(list(tmp_path.glob("inception-apply-rules-1*.svg"))) == 2
+    assert len(list(tmp_path.glob("inception-4*.svg"))) == 2
 
 
 async def test_the_copied_commands_give_the_same_compilation(cli):

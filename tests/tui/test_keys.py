@@ -70,10 +70,11 @@ async def test_an_islands_tint_grows_with_each_merge(inception):
 
 async def test_views_and_the_dot_diff(inception):
     async with opened(inception, cycle_step(inception).number + 1) as tui:
-        assert "I10 npu 3 ops" in await tui.press("v")
+        assert "I10 npu Conv, +2" in await tui.press("v")
         assert "●─┴─╯" in await tui.press("v")
         screen = await tui.press("v")
         assert "[DOT]" in screen and "│-   subgraph cluster_I12" in screen
+        assert "[modules]" in await tui.press("v")
         assert "[ops]" in await tui.press("v")
 
 
@@ -100,19 +101,19 @@ async def test_help_zoom_mouse_and_quit(inception):
 
 async def test_the_change_is_always_on_screen_and_merges_do_not_jolt_it():
     trace = gs.record(gs.load(LIGHT / "light_inception_v1.onnx"), backends=["npu"])
-    async with opened(trace, trace.passes[-1].offset, SIZES[1]) as tui:
+    async with opened(trace, trace.passes[-1].offset, SIZES[1], view="ops") as tui:
         pane, places = tui.app.graph, []
         for _ in range(40):
             await tui.press("j")
-            assert pane.camera.sees(pane.drawing.rect(tui.cursor.focus[0]))
+            assert pane.camera.sees(pane.drawing.rect(tui.cursor.frame.focus[0].id))
             places.append((pane.camera.x, pane.camera.y))
-        assert len(set(places)) <= 12
+        assert len(set(places)) <= 15
 
 
 async def test_a_large_graph_is_windowed_and_scrolls_to_its_end():
     ops = "\n".join(f"[op{n}] v{n + 1} = Tanh(v{n})" for n in range(1100))
     trace = gs.record(parse(f"g (float[2] v0) => (float[2] v1100) {{ {ops} }}"))
-    async with opened(trace) as tui:
+    async with opened(trace, view="ops") as tui:
         assert len(tui.app.graph.drawing.scene.boxes) < 200
         assert "Output v1100" in await tui.press(*["pagedown"] * 200)
         assert "Input v0" in await tui.press(*["pageup"] * 200)

@@ -41,19 +41,20 @@ GRAPHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 async def test_every_view_stays_narrow_and_shows_the_step(name):
     async with opened(gs.record(GRAPHS[name](), backends=["npu"])) as tui:
-        for view in ("ops", "islands", "lanes"):
+        for view in ("modules", "ops", "islands", "lanes"):
             for position in range(0, tui.cursor.last, 37):
                 tui.cursor.go(position)
                 tui.cursor.view = view
                 await tui.press()
                 pane = tui.app.graph
                 assert pane.drawing.width < 170
-                if position and tui.cursor.frame.focus:
-                    assert pane.is_box_visible(tui.cursor.focus[0])
+                keys = [pane.drawing.key_for(op.id) for op in tui.cursor.frame.focus]
+                if position and keys and (view != "islands" or tui.cursor.frame.merge_link):
+                    assert pane.is_box_visible(next(filter(None, keys))), (view, position)
 
 
 async def test_stubs_count_the_hidden_branches_and_lead_through_all_of_them():
-    async with opened(gs.record(branches())) as tui:
+    async with opened(gs.record(branches()), view="ops") as tui:
         assert "297 more" in tui.screen
         await tui.find("a0")
         seen = set()
@@ -64,7 +65,7 @@ async def test_stubs_count_the_hidden_branches_and_lead_through_all_of_them():
 
 
 async def test_a_cut_skip_names_its_far_end():
-    async with opened(gs.record(GRAPHS["nested skips"]())) as tui:
+    async with opened(gs.record(GRAPHS["nested skips"]()), view="ops") as tui:
         assert "… down49" in await tui.find("up550")
         await tui.click("… down49")
         assert tui.selected == "down49" and "… up550" in tui.screen

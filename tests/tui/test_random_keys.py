@@ -1,23 +1,27 @@
 import random
 
+import onnx
 import pytest
 
 from graphscope_samples import SAMPLES
-from tui_driver import opened
+from layered_models import encoder
+from tui_driver import opened, request
 
 pytestmark = pytest.mark.slow
 
 # These start a process each, so they come up less often.
-SLOW = list("wWiVrd!eRL")
+SLOW = list("wWiVrd!eRLaSBIo")
 COMMON = "j j j k x v escape escape escape down down up enter".split()
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", [*SAMPLES, "encoder"])
 async def test_thousands_of_random_keys_clicks_and_resizes_find_no_crash(name, monkeypatch, cli):
     if name == "diamond":
         monkeypatch.setenv("NO_COLOR", "1")
     rng, visited = random.Random(name), set()
-    async with opened(f"sample:{name}", ascii=name == "loop") as tui:
+    onnx.save(encoder(odd=3), "encoder.onnx")
+    source = request("encoder.onnx", backends=["npu"]) if name == "encoder" else f"sample:{name}"
+    async with opened(source, ascii=name == "loop") as tui:
         app = tui.app
         quick = [key for key in app.keys if key not in (*SLOW, "q", "ctrl+z")]
         monkeypatch.setattr(app, "exit", lambda: None)  # the palette can quit too

@@ -18,7 +18,7 @@ async def test_a_trace_answers_why_values_and_run(cli, tmp_path):
     shutil.copy(public_folder() / "onnx/ppocr-cls/model.onnx", tmp_path)
     assert cli("record", "model.onnx", "--backend", "npu", "-o", "t.gstrace").code == 0
     async with opened("t.gstrace", at="end") as ui:
-        for key, wanted in (("w", "blocking ops"), ("i", "untouched"), ("r", "next run")):
+        for key, wanted in (("w", "blocking ops"), ("i", "untouched"), ("r", "in all")):
             error, screen = await answer(ui, key)
             assert (error, wanted in screen) == ("", True), screen
 

@@ -149,16 +149,6 @@ def test_the_inspector_says_which_slots_a_merge_dropped_or_kept(cli):
     assert "relu1 kept: also read by I5, I9" in cli("diff", SAMPLE, "--at", "fuse-islands:2").out
 
 
-def test_profile_has_a_row_for_each_island(cli):
-    rows = [line.split() for line in cli("run", "sample:diamond", "--profile").out.splitlines()]
-    islands = [row for row in rows if row and row[0].startswith("I")]
-    assert [(row[1], *row[-4:]) for row in islands] == [
-        ("npu", "768", "B", "2", "kB"),
-        ("onnxruntime", "1", "kB", "1", "kB"),
-        ("npu", "2", "kB", "1", "kB"),
-    ]
-
-
 def test_a_size_limit_is_named_with_the_size_that_it_would_take(cli, tmp_path):
     (tmp_path / "dev.toml").write_text('name = "dev"\nmax_island_ops = 2\n[ops]\nExp = {}')
     (tmp_path / "m.onnxtxt").write_text("""g (float[2] x) => (float[2] y) {

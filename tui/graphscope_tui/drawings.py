@@ -39,9 +39,10 @@ class DrawingMaker:
         if cursor.view == "lanes":
             return [], Lanes(cursor.scene, width=width, selected=op)
         picture = self._picture(
-            cursor, op, NAME_CELLS if width >= WHOLE_NAMES_FROM or needs_names else SHORT_NAME_CELLS
+            cursor, op, NAME_CELLS if width >= WHOLE_NAMES_FROM else SHORT_NAME_CELLS
         )
-        if picture.name_cells < NAME_CELLS and picture.width > width and not cursor.is_large:
+        is_cut = width < min(WHOLE_NAMES_FROM, picture.layout.width)
+        if is_cut and not needs_names and not cursor.is_large:
             picture = self._picture(cursor, op, 0)
         if cursor.view == "islands":
             return partition_summary(IslandCensus(frame), cursor.binding, width), picture

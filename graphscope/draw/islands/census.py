@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,28 @@ class Stretch(NamedTuple):
 
     bounds: list[int]  # the first island of each layer, and the one after the last
     layers: list[Module]  # empty if they are in none
+
+
+class Stretches:
+    """All the islands in stretches, each of which is made when it is asked for.
+
+    `starts` has the first island of each layer, and `runs` the first layer of each stretch. Both
+    end with their number.
+    """
+
+    def __init__(self, starts: Array, runs: Array, homes: Array, modules: Sequence[Module]) -> None:
+        self._starts, self._runs, self._homes, self._modules = starts, runs, homes, modules
+        self.firsts = starts[runs[:-1]]  # the first island of each stretch
+        self.layer_sizes = starts[runs[:-1] + 1] - self.firsts  # in islands
+
+    def __getitem__(self, index: int) -> Stretch:
+        first, stop = self._runs[index : index + 2]
+        layers = [self._modules[home] for home in self._homes[first:stop].tolist() if home >= 0]
+        return Stretch(self._starts[first : stop + 1].tolist(), layers)
+
+    def most_repeated(self) -> Stretch:
+        """The stretch in which the most islands repeat others."""
+        return self[int(((np.diff(self._runs) - 1) * self.layer_sizes).argmax())]
 
 
 class IslandCensus:
@@ -84,7 +105,7 @@ class IslandCensus:
         kinds[self.island_of[flow.sources[edges]]] = flow.kinds[flow.targets[edges]]
         return kinds
 
-    def stretches(self, apart: Sequence[int]) -> list[Stretch]:
+    def stretches(self, apart: Sequence[int]) -> Stretches:
         """All the islands, in stretches. Layers are alike if the same kinds of op cut them.
 
         The layer of an island in `apart` is like no other.
@@ -99,12 +120,9 @@ class IslandCensus:
         starts = np.flatnonzero(np.diff(layers, prepend=-2))
         stacks = tree.parents[layers[starts]]
         alike = mix(np.add.reduceat(mix(hashes), starts), stacks)
-        runs = np.flatnonzero(np.diff(alike, prepend=~alike[:1]) != 0).tolist()
-        bounds, homes = [*starts.tolist(), len(self)], layers[starts].tolist()
-        return [
-            Stretch(bounds[a : b + 1], [tree.modules[home] for home in homes[a:b] if home >= 0])
-            for a, b in pairwise([*runs, len(starts)])
-        ]
+        runs = np.flatnonzero(np.diff(alike, prepend=~alike[:1]) != 0)
+        ends = np.append(starts, len(self)), np.append(runs, len(starts))
+        return Stretches(*ends, layers[starts], tree.modules)
 
     @cached_property
     def _by_island(self) -> Array:
@@ -112,5 +130,5 @@ class IslandCensus:
         return ops
 
     @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *self.sizes.cumsum().tolist()]
+    def _starts(self) -> Array:
+        return np.append(0, self.sizes.cumsum())

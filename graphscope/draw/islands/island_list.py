@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -74,33 +74,24 @@ class IslandList:
     def __init__(
         self, frame: Frame, annotations: Annotations, width: int, selected: int | None = None
     ) -> None:
-        self._frame, self._overlay, self.width = frame, annotations.overlay, width
+        self._frame, self._overlay, self.width = frame, annotations.overlay, max(width, 24)
         self._census = census = IslandCensus(frame)
         self.heading = partition_summary(census, annotations.binding, width)
         self._selected = self._island_of(selected)
-        self._sections: list[
-            tuple[int, Stretch, int]
-        ] = []  # each with its row, and its layer shown
         self._top, self.height = list[Line](), 0
         if not len(census):
             return
-        self._hops = {
-            self._island_of(hop.link.target.id): n for n, hop in enumerate(frame.hops[:_MARKED], 1)
-        }
-        stretches = census.stretches([island for island in self._hops if island >= 0])
-        self.heading += self._strip(stretches)
+        hops = enumerate(frame.hops[:_MARKED], start=1)
+        self._hops = {self._island_of(hop.link.target.id): number for number, hop in hops}
+        self._stretches = census.stretches([island for island in self._hops if island >= 0])
+        self.heading += self._strip()
         self._top = list(self._causes())
-        self.height = len(self._top)
-        wanted = (
-            self._selected
-            if self._selected >= 0
-            else self._island_of(next((op.id for op in frame.focus), None))
-        )
-        for stretch in stretches:
-            shown = bisect.bisect_right(stretch.bounds, wanted) - 1
-            shown = shown if 0 <= shown < len(stretch.bounds) - 1 else 0
-            self._sections.append((self.height, stretch, shown))
-            self.height += 2 + stretch.bounds[shown + 1] - stretch.bounds[shown]
+        # Each stretch has a blank row, a title, and a row for each island of one layer.
+        self._rows = len(self._top) + np.append(0, (2 + self._stretches.layer_sizes).cumsum())
+        self.height = int(self._rows[-1])
+        in_focus = self._island_of(next((op.id for op in frame.focus), None))
+        self._wanted = self._selected if self._selected >= 0 else in_focus
+        self._section = cache(self._make_section)
 
     def line(self, y: int) -> Line:
         if y < len(self._top):
@@ -127,10 +118,11 @@ class IslandList:
     def rect(self, key: int) -> Rect | None:
         """Where an island's row starts; None if another layer's stands for it."""
         island = self._island_of(key)
-        place = bisect.bisect_right(self._sections, island, key=lambda each: each[1].bounds[0]) - 1
-        if island < 0 or place < 0:
+        if island < 0:
             return None
-        top, stretch, shown = self._sections[place]
+        top, stretch, shown = self._section(
+            int(self._stretches.firsts.searchsorted(island, "right")) - 1
+        )
         is_shown = stretch.bounds[shown] <= island < stretch.bounds[shown + 1]
         return Rect(0, top + 2 + island - stretch.bounds[shown], 1, 1) if is_shown else None
 
@@ -159,9 +151,15 @@ class IslandList:
         return int(self._census.island_of[found[0]]) if len(found) else -1
 
     def _section_at(self, y: int) -> tuple[int, Stretch, int]:
-        return self._sections[bisect.bisect_right(self._sections, y, key=lambda each: each[0]) - 1]
+        return self._section(int(self._rows.searchsorted(y, "right")) - 1)
 
-    def _strip(self, stretches: list[Stretch]) -> Iterator[Line]:
+    def _make_section(self, index: int) -> tuple[int, Stretch, int]:
+        """A stretch with its first row, and the number of the layer that is shown of it."""
+        stretch = self._stretches[index]
+        shown = bisect.bisect_right(stretch.bounds, self._wanted) - 1
+        return int(self._rows[index]), stretch, shown if 0 <= shown < len(stretch.bounds) - 1 else 0
+
+    def _strip(self) -> Iterator[Line]:
         """A cell for each island, with a bracket under the longest run of layers that are alike."""
         census, lead = self._census, " in order "
         cells = backend_strip(self._frame, census.backends, self.width - len(lead))
@@ -169,7 +167,7 @@ class IslandList:
             place = self._selected * len(cells) // len(census)
             cells[place] = cells[place].with_text("◆")
         yield [Span(lead, "wire"), *cells]
-        longest = max(stretches, key=lambda s: bool(s.layers[1:]) * (s.bounds[-1] - s.bounds[0]))
+        longest = self._stretches.most_repeated()
         left, right = (
             n * len(cells) // len(census) for n in (longest.bounds[0], longest.bounds[-1])
         )

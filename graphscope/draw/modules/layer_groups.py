@@ -28,22 +28,22 @@ def group_layers(
     flagged = [
         m for m in (*maker.marks, *maker.wrong) if isinstance(m, Module) and m.parent is stack
     ]
-    numbers = {layer: n for n, layer in enumerate(layers)} if flagged or wanted else {}
+    place = maker.table.codes.tree.place
     signatures = plain.copy()
-    signatures[[numbers[layer] for layer in set(flagged)]] += np.uint64(1)
+    signatures[[place(layer) for layer in set(flagged)]] += np.uint64(1)
     chosen = next((m for m in (wanted.lineage() if wanted else ()) if m.parent is stack), None)
-    focus = min(flagged, key=numbers.__getitem__, default=None)
+    focus = min(flagged, key=place, default=None)
     focus = chosen if chosen in flagged or focus is None else focus
 
     members = _runs(signatures)
     if len(members) > MAX_GROUPS:
-        members = _by_signature(signatures, numbers[focus] if focus else 0)
+        members = _by_signature(signatures, place(focus) if focus else 0)
     kinds, counts = np.unique(plain, return_counts=True)
     usual = kinds[counts.argmax()] if 2 * counts.max() > len(layers) else None
     groups = []
     for indices in members:
         own = [layers[n] for n in indices.tolist()]
-        layer = focus if focus is not None and focus in own else own[0]
+        layer = focus if focus is not None and place(focus) in indices else own[0]
         is_mixed = len(np.unique(plain[indices])) > 1
         title = f"{len(own):,} others" if is_mixed else layer_numbers(own)
         card = maker.module_card(

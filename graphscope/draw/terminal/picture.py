@@ -69,13 +69,22 @@ class Picture:
         self.name_cells, self.is_whole = name_cells, scene.is_whole
         self._hidden_mark = {"before": Mark.ADDED, "after": Mark.REMOVED}.get(side)
         # Widths are odd, so that a box has a central column.
-        widths = {k: max(9, (line_width(self._label(b)) + 4) | 1) for k, b in scene.boxes.items()}
+        edges = 2 if name_cells == SHORT_NAME_CELLS else 4  # short names go without padding
+        widths = {
+            k: max(9, (line_width(self._label(b)) + edges) | 1) for k, b in scene.boxes.items()
+        }
         reusable = previous is not None and previous.geometry_key == geometry_key(scene, widths)
         self.layout = previous if previous and reusable else Layout(scene, widths)
         self.width, self.height = self.layout.width + 2 * MARGIN, self.layout.height
         self._tints = IslandTints(scene, self.layout)
         self._last_ranks = cache(lambda net: net.last_ranks(lambda wire: scene.wires[wire].mark))
         self._painted: dict[int, list[Line]] = {}
+        self._shown_columns = (-math.inf, math.inf)
+
+    def set_viewport(self, left: int, width: int) -> None:
+        """Leave out the notes that these columns would cut, since part of a shape would mislead."""
+        if self._shown_columns != (columns := (left - MARGIN, left + width - MARGIN + 1)):
+            self._shown_columns, self._painted = columns, {}
 
     def line(self, y: int) -> Line:
         """The picture's line `y`. Its band is painted once, and kept."""
@@ -165,7 +174,10 @@ class Picture:
             if item.key is not None:
                 self._paint_box(canvas, item, box := self.scene.boxes[item.key])
                 x = item.x + item.half + 2
-                room = beside.x - beside.half - x if beside else math.inf
+                first, stop = self._shown_columns
+                room = (
+                    min(beside.x - beside.half if beside else stop, stop) - x if x >= first else 0
+                )
                 if box.note and cell_len(box.note.text) < room and box.mark != self._hidden_mark:
                     canvas.put(x, BOX_ROWS - 1, box.note.text, box.note.ink)
             elif (mark := self._leg_mark(item.ups[0])) is not None:

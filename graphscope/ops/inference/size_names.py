@@ -117,7 +117,8 @@ class _SizeNamer:
         if kind == "Shape" and (shape := self._shape(op.inputs[0])) is not None:
             return [np.array(shape[op.attr("start", 0) : op.attr("end")], object)]
         if kind == "CastLike" and result.dtype in ("int32", "int64"):
-            return [array for n, array in self._operand_data(op).items() if not n]
+            known = (array for n, array in self._operand_data(op).items() if not n)
+            return [array if array.dtype == object else array.astype(np.int64) for array in known]
         data = self._operand_data(op) if any(v in self._data for v in op.operands) else {}
         if not data or len(data) < sum(value is not None for value in op.operands):
             return []

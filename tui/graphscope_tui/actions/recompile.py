@@ -69,8 +69,7 @@ class Recompiler:
         """
         ui, flags, page = self._ui, shlex.join(words), Page()
         request = ui.session.request.with_options(**changes)
-        page.command(flags, preposition.lower(), label_width=9)
-        page.gap()
+        page.command(flags)
         add_link(page, "Step through the new compilation", "switch")
         if instead is not None:
             add_link(page, f"{instead[0]} instead", "try", instead[1])
@@ -88,6 +87,7 @@ class Recompiler:
         dialog = AnswerDialog(
             ui, f"{preposition} {flags}", command_for(request, "tui"), links, page
         )
+        dialog.has_static_on_top = True
         dialog.ask("try_options", changes=changes).open()
 
     def record(self, request: Request, done_message: str) -> None:

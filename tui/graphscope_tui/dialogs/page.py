@@ -35,6 +35,7 @@ class PageDialog(Dialog):
         super().__init__(ui, title)
         self.reply, self.pager, self.command = Reply(), Pager(), command
         self._static, self._links = static or Page(), links or {}
+        self.has_static_on_top = False  # so that its links show however long the reply is
         self._question: Question | None = None
         self._started_at, self._note = 0.0, ""
         self._rendered_for: object = None
@@ -132,14 +133,15 @@ class PageDialog(Dialog):
             return
         self._rendered_for, text = (width, height, reply.doing), TerminalText(width - 1)
         text.lines += self.header_lines()
-        text.add(reply.blocks)
+        on_top = [*self._static.blocks, None] * self.has_static_on_top
+        text.add([*on_top, *reply.blocks])
         page = Page()
         if reply.error:
             page.gap()
             page.paragraph(reply.error, "bad")
         elif self.busy and not reply.blocks:
             page.paragraph("Working…", "soft")
-        elif self._static.blocks:
+        elif self._static.blocks and not on_top:
             page.gap()
             page.blocks += self._static.blocks
         text.add(page.blocks)

@@ -72,7 +72,8 @@ class AnswerPane(DialogBox):
         width, rows = self.ui.answer_width, self.screen.query_one("#panes").size.height
         height = rows
         if width == self.ui.size.width and not self.ui.zoomed:
-            height = min(dialog.preferred_height(width - 3) + 2, rows * 3 // 5)
+            wanted = dialog.preferred_height(width - 3) + 2
+            height = wanted if wanted <= rows else rows * 3 // 5
             height = height if rows - height >= _LEAST_GRAPH_ROWS else rows
         self.styles.dock = "bottom" if width == self.ui.size.width else "left"
         self.styles.width, self.styles.height = width, max(3, height)

@@ -41,6 +41,8 @@ class GraphPane(Pane):
         """Draw the visible part of the graph, with the view tabs and the legend in the border."""
         self._update_drawing()
         camera, drawing, width = self.camera, self.drawing, self.inner_size.width
+        if isinstance(drawing, Picture):
+            drawing.set_viewport(camera.x, width)
         rows = range(camera.y, min(camera.y + camera.height, drawing.height))
         lines = [*self._heading, *(crop(drawing.line(y), camera.x, width) for y in rows)]
         self._title = graph_title(self.cursor, self.title_span("2 Graph"), width)
