@@ -71,7 +71,7 @@ def works(nodes: Sequence[Node], folder: Path) -> dict[str, Work]:
     for name, data in files.items():
         (folder / name).write_bytes(data)
         jobs[f"reading {name}"] = lambda name=name: gs.load(folder / name)
-    for view in ("ops", "islands", "lanes"):
+    for view in ("modules", "ops", "islands", "lanes"):
         jobs[f"the {view} view"] = lambda view=view: plain_text(frame_to_lines(Frame(end), view))
     passes = [(run, run.steps) for run in trace.passes]
     return jobs | {

@@ -19,6 +19,8 @@ from graphs import SHAPES, as_model
 from harness import report
 
 QUIET_SECONDS = 0.06
+# The views in the order of `v`. Two of them count every op at each key, and ops draws only a part.
+MAX_GROWTH = {"modules": 4, "ops": 2, "islands": 4}
 
 
 class Terminal:
@@ -76,7 +78,7 @@ class Terminal:
         return last, data
 
 
-def measure_view(title: str, small: Terminal, large: Terminal) -> Iterator[bool]:
+def measure_view(title: str, small: Terminal, large: Terminal, growth: int) -> Iterator[bool]:
     """Time keys and seeks in the view that two terminals show."""
     places, keys, seeks = random.Random(0), {small: [], large: []}, []
     for share in (places.random() for _ in range(20)):
@@ -89,7 +91,7 @@ def measure_view(title: str, small: Terminal, large: Terminal) -> Iterator[bool]
     print(f"{title}:")
     yield report("ms from key to paint, median", usual, "10,000 ops", most=50)
     yield report("ms from key to paint, p95", slow, "10,000 ops", most=120)
-    yield report("115,000 ops over 10,000", big / usual, f"{big:.1f} ms", most=2)
+    yield report("115,000 ops over 10,000", big / usual, f"{big:.1f} ms", most=growth)
     detail = f"{seek:.1f} ms among {large.steps:,} steps; the slowest {max(seeks):.0f} ms"
     yield report("a seek over a key", seek / big, detail, most=2)
 
@@ -103,8 +105,8 @@ def measure(shape: str, folder: Path) -> Iterator[bool]:
     for path in paths:
         onnx.save(as_model(SHAPES[shape](int(path.stem))), path)
     with closing(Terminal(paths[0])) as small, closing(Terminal(paths[1])) as large:
-        for view in ("modules", "ops", "islands"):  # in the order of `v`
-            yield from measure_view(f"{shape}, the {view} view", small, large)
+        for view, growth in MAX_GROWTH.items():
+            yield from measure_view(f"{shape}, the {view} view", small, large, growth)
             for terminal in (small, large):
                 terminal.press(b"v")
     for terminal, path in zip((small, large), paths, strict=True):

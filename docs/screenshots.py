@@ -26,12 +26,16 @@ IMAGES = Path(__file__).resolve().parent / "images"
 
 
 async def screenshot(
-    name: str, request: Request, keys: list[str], lesson: Lesson | None = None
+    name: str,
+    request: Request,
+    keys: list[str],
+    lesson: Lesson | None = None,
+    size: tuple[int, int] = (120, 36),
 ) -> None:
     """Open a request in the TUI, press some keys, and save the screen as a PNG in docs/images."""
     with closing(Session(Recording(request).wait())) as session:
         app = GraphscopeApp(session, lesson, light=False)
-        async with app.run_test(size=(120, 36)) as pilot:
+        async with app.run_test(size=size) as pilot:
             for key in keys:
                 app.press(key)
                 await pilot.pause()
@@ -59,10 +63,12 @@ def tutorial() -> None:
         Path("minilm.onnx").symlink_to(model)
         asyncio.run(screenshot("minilm-gelu.png", request, ["/", *"gelu", "enter"]))
         asyncio.run(screenshot("minilm-why.png", request, ["G", "w"]))
+        on_npu = Request("minilm.onnx", Options(backends=["npu"], shapes={"input_ids": (1, 128)}))
+        asyncio.run(screenshot("minilm-modules.png", on_npu, ["G", "w"], size=(150, 34)))
         fixed = replace(
             request, options=replace(request.options, disable=["gelu", "layer-norm", "rms-norm"])
         )
-        asyncio.run(screenshot("minilm-islands.png", fixed, ["G", "v"]))
+        asyncio.run(screenshot("minilm-islands.png", fixed, ["G", "v", "v"]))
 
 
 def main() -> None:

@@ -73,10 +73,11 @@ def test_a_module_that_is_unknown_or_ambiguous_gets_a_sentence(dump):
 
 def test_dot_nests_the_clusters(dump):
     dot = dump(encoder(odd=3), "--view", "modules", "--dot")
-    graph, labels = pygraphviz.AGraph(string=dot), []
+    root = pygraphviz.AGraph(string=dot)  # it owns the subgraphs' memory
+    graph, labels = root, []
     while graph.subgraphs():
         (graph,) = graph.subgraphs()
-        labels.append(re.search(rf"{graph.name} {{\s*label=<(.*)>", dot)[1])
+        labels.append(re.search(rf"(?s){graph.name} {{.*?label=<(.*?)> \w+=", dot)[1])
     assert labels[0] == "encoder" and "×6" in labels[1] and labels[2:] == ["3 differs"]
     assert any("attention" in node.attr["label"] for node in graph.nodes())
 

@@ -175,7 +175,8 @@ class SceneBuilder:
             readers.setdefault(name, {})[edge.target] = None
         groups: dict[object, list[tuple[str, _Edge]]] = {}
         for name, edge in named:
-            key = name if opened.parent else frozenset(readers[name])
+            shape = self.maker.frame.type_of(edge.value).shape
+            key = name if opened.parent else (frozenset(readers[name]), shape)
             is_crowded = key not in groups and len(groups) >= _MAX_END_CARDS
             groups.setdefault(None if is_crowded else key, []).append((name, edge))
         cards: dict[Card, None] = {}
