@@ -61,7 +61,7 @@ def tutorial() -> None:
     with TemporaryDirectory() as folder, chdir(folder):
         Path("edge.toml").write_text(profile[0])
         Path("minilm.onnx").symlink_to(model)
-        asyncio.run(screenshot("minilm-gelu.png", request, ["/", *"gelu", "enter"]))
+        asyncio.run(screenshot("minilm-gelu.png", request, ["v", "/", *"gelu", "enter"]))
         asyncio.run(screenshot("minilm-why.png", request, ["G", "w"]))
         on_npu = Request("minilm.onnx", Options(backends=["npu"], shapes={"input_ids": (1, 128)}))
         asyncio.run(screenshot("minilm-modules.png", on_npu, ["G", "w"], size=(150, 34)))

@@ -32,6 +32,7 @@ class NumberedModules:
         for n, parent in list(enumerate(parents))[1:]:
             layers[n] = n if modules[parent].kind == "stack" else layers[parent]
         self.layers = np.array(layers)  # for each, the innermost layer that holds it, or -1
+        self.sizes = np.array([module.size for module in modules])  # in the source model's ops
         self.parents = np.array([*parents, -1])
         self.bounds = cache(self._bounds)
 

@@ -117,6 +117,7 @@ class IslandCensus:
         hashes = mix(hashes, self.backends)
         hashes[apart] = apart
         layers = tree.layers[flow.homes[self.last_ops]]
+        layers[self.sizes > 2 * tree.sizes[layers]] = -1  # it only ends there
         starts = np.flatnonzero(np.diff(layers, prepend=-2))
         stacks = tree.parents[layers[starts]]
         alike = mix(np.add.reduceat(mix(hashes), starts), stacks)
