@@ -22,7 +22,7 @@ from graphscope.draw.scene.frame import Frame
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.text.spans import plain_text
-from graphscope.why.questions import why_model
+from graphscope.why.model_answer import PartitionAnswer
 
 SIZES = (2_000, 20_000)
 Work = Callable[[], object]
@@ -78,7 +78,7 @@ def works(nodes: Sequence[Node], folder: Path) -> dict[str, Work]:
         "writing DOT": lambda: gs.to_dot(end),
         "dump --json": lambda: json.dumps(graph_report(trace, Frame(end))),
         "log --json": lambda: json.dumps(log_report(trace, passes, False)),
-        "why": lambda: why_model(Page(20), Request(str(folder / "trace")), trace),
+        "why": lambda: PartitionAnswer(Request(str(folder / "trace")), trace).explain(Page(20)),
     }
 
 

@@ -64,11 +64,12 @@ class Plugin:
     rules: Sequence[Rule] = ()
     backends: Sequence[Backend] = ()
     kernels: Mapping[str, Callable[..., Any]] | None = None  # of custom layers, by type
+    rewrites: Sequence[Rule] = ()  # rules for `--rewrite` and `why`, applied only to refused ops
 
     def __post_init__(self) -> None:
         if self.api != 1:
             raise GraphscopeError(f"this graphscope has plugin api 1, not {self.api!r}.")
-        _freeze_lists(self, passes=GraphPass, rules=Rule, backends=Backend)
+        _freeze_lists(self, passes=GraphPass, rules=Rule, backends=Backend, rewrites=Rule)
         kernels = self.kernels or {}
         if not isinstance(kernels, Mapping) or not all(
             isinstance(name, str) and callable(kernel) for name, kernel in kernels.items()
@@ -76,7 +77,12 @@ class Plugin:
             raise GraphscopeError('kernels takes a dict, as in kernels={"MyLayer": function}.')
 
 
-_CONSTRUCTORS = {"passes": "@graph_pass", "rules": "@rule", "backends": "Backend()"}
+_CONSTRUCTORS = {
+    "passes": "@graph_pass",
+    "rules": "@rule",
+    "backends": "Backend()",
+    "rewrites": "@rule",
+}
 
 
 def _freeze_lists(owner: Backend | Plugin, **kinds: type) -> None:

@@ -13,7 +13,7 @@ from graphscope.backends.catalogue import execution_unit, supported_kinds
 from graphscope.cli import options as shared
 from graphscope.cli.output import json_bytes, spinner_while, text_bytes, write_output
 from graphscope.compiler.options import Options
-from graphscope.compiler.pipeline import known_backends, plan
+from graphscope.compiler.pipeline import known_backends, known_rewrites, plan
 from graphscope.compiler.plugin_files import load_plugin
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.formats.layered.layer_types import LAYER_TYPES
@@ -29,7 +29,7 @@ _Rows = list[dict[str, Any]]
 
 def listing(
     what: Annotated[
-        Literal["passes", "rules", "backends", "ops", "samples", "lessons"],
+        Literal["passes", "rules", "rewrites", "backends", "ops", "samples", "lessons"],
         typer.Argument(help="What to list."),
     ],
     backend: Annotated[
@@ -70,6 +70,12 @@ def _passes(options: Options) -> _Rows:
 def _rules(options: Options) -> _Rows:
     """The rows of `list rules`."""
     return [{"name": each.name, "description": each.doc} for each in plan(options).rules]
+
+
+def _rewrites(options: Options) -> _Rows:
+    """The rows of `list rewrites`."""
+    rewrites = known_rewrites([load_plugin(each) for each in options.plugins])
+    return [{"name": each.name, "description": each.doc} for each in rewrites]
 
 
 def _backends(options: Options) -> _Rows:
@@ -115,6 +121,7 @@ def _selected_backends(options: Options) -> list[Backend]:
 _LISTS: dict[str, Callable[[Options], _Rows]] = {
     "passes": _passes,
     "rules": _rules,
+    "rewrites": _rewrites,
     "backends": _backends,
     "ops": _ops,
     "samples": _samples,

@@ -18,6 +18,7 @@ from graphscope.cli.destinations import STDOUT, parse_destination
 from graphscope.cli.output import note
 from graphscope.compiler.options import Options
 from graphscope.external.adapters import COMPILERS
+from graphscope.external.providers.catalogue import PROVIDERS
 from graphscope.ir.graph import Graph
 from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.shape_specs import parse_shapes
@@ -37,7 +38,9 @@ def output_option(metavar: str, help: str) -> Any:
 Output = Annotated[Path | None, output_option("PATH", "Write here; - is stdout, as by default.")]
 Plugins = Annotated[
     list[str] | None,
-    typer.Option("--plugin", metavar="FILE.py", help="Add passes, rules, backends and kernels."),
+    typer.Option(
+        "--plugin", metavar="FILE.py", help="Add passes, rules, rewrites, backends and kernels."
+    ),
 ]
 Inputs = Annotated[
     list[str] | None,
@@ -119,14 +122,35 @@ def _build_request(
         list[str] | None,
         typer.Option(metavar="NAME", help="Skip a stage, a pass or a rule."),
     ] = None,
+    rewrite: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Respell the ops that the device refuses; see `list rewrites`."
+        ),
+    ] = None,
     plugin: Plugins = None,
     compiler: Annotated[
         str | None,
         typer.Option(
             "--with",
             metavar="COMPILER",
-            help=f"Trace an external compiler: {', '.join(COMPILERS)}.",
+            help=f"Trace an external compiler ({', '.join(COMPILERS)}) or an execution "
+            f"provider's partitioner ({', '.join(PROVIDERS)}).",
         ),
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="With --with, one of that compiler's own settings."),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="With --with, how long one compilation or run may take."
+        ),
+    ] = None,
+    provider_log: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the partition from ONNX Runtime's verbose log."),
     ] = None,
     all_passes: Annotated[
         bool,
@@ -159,8 +183,28 @@ def _build_request(
         scale=dict(_parse_numbers("--scale", spec) for spec in scale or ()) or None,
         uint8=tuple(uint8 or ()),
         freeze=freeze,
+        rewrites=tuple(rewrite or ()),
     )
-    return Request(source, options, weights, compiler, all_passes)
+    if compiler and provider_log:
+        raise GraphscopeError("--provider-log takes the place of --with, so give only one.")
+    if option and not compiler:
+        raise GraphscopeError(
+            "--option is a setting of the compiler that --with names, so add that."
+        )
+    if timeout is not None and not 0 < timeout < 1e9:
+        raise GraphscopeError(f"--timeout takes a number of seconds above 0, not {timeout:g}.")
+    settings = dict(map(_parse_option, option or ())) or None
+    return Request(
+        source, options, weights, compiler, all_passes, None, provider_log, settings, timeout
+    )
+
+
+def _parse_option(spec: str) -> tuple[str, str]:
+    """Parse `KEY=VALUE`."""
+    key, sign, value = spec.partition("=")
+    if not (key and sign):
+        raise GraphscopeError(f"--option takes KEY=VALUE, not {spec!r}.")
+    return key, value
 
 
 def _source_graph(request: Request) -> Graph:
@@ -210,7 +254,12 @@ def with_compile_options(
         def command(**arguments: Any) -> None:
             request = _build_request(**{p.name: arguments.pop(p.name) for p in (source, *shared)})
             if (output := arguments.get("output")) and output != STDOUT:
-                named = (request.source, request.weights, arguments.get("other"))
+                named = (
+                    request.source,
+                    request.weights,
+                    request.provider_log,
+                    arguments.get("other"),
+                )
                 refuse_overwrite(
                     output, [*(Path(n) for n in named if n), *plugin_and_profile_files(request)]
                 )

@@ -49,6 +49,8 @@ def run(
     with spinner_while(f"Compiling {request.source}"):
         program, trace = request.program_and_trace(at) if profiled else (request.program(at), None)
     graph = program.graph
+    if request.uses_provider:
+        note("this computes every partition on the CPU; verify --with runs the provider itself.")
     if output is not None and output != STDOUT:
         refuse_overwrite(output, [*graph.source.files, *possible_input_files(inputs or ())])
     feeds = read_feeds(graph, inputs) if inputs else seeded_feeds(graph)

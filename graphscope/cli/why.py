@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import refuse_overwrite
 from graphscope.cli import options as shared
-from graphscope.cli.output import json_bytes, page_bytes, request_trace, spinner_while, write_output
-from graphscope.request.inputs.matching import binding_for
+from graphscope.cli.destinations import parse_destination, require_file, suits
+from graphscope.cli.output import (
+    json_bytes,
+    note,
+    page_bytes,
+    request_trace,
+    spinner_while,
+    write_output,
+)
+from graphscope.request.code_files import plugin_and_profile_files
+from graphscope.request.command_line import command_for
+from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
-from graphscope.why.questions import why_apart, why_model, why_op
+from graphscope.trace.query import is_of_provider
+from graphscope.why.model_answer import PartitionAnswer
+from graphscope.why.questions import Report, why_apart, why_op
 
 
 @shared.with_compile_options()
@@ -26,22 +42,67 @@ def why(
         str | None, typer.Option(metavar="NAME", help="Say why this rule did or did not match OP.")
     ] = None,
     inputs: shared.Inputs = None,
+    fix: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OUT.onnx",
+            parser=parse_destination,
+            help="Write the model with the plan's changes, and no others.",
+        ),
+    ] = None,
     json: shared.Json = False,
 ) -> None:
-    """Explain why the model is cut into islands, and what would make fewer.
+    """Explain why the model is cut into islands, and how to change it to make fewer.
 
     An island is a group of ops that run together on one backend. With one OP, tell that op's
     history. With two, say why they are in different islands.
     """
     if rule is not None and (op is None or other is not None):
         raise GraphscopeError("--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`.")
-    with request_trace(request) as trace:
-        page = Page(list_limit=20)
+    if fix is not None:
+        _check_fix(request, fix, inputs or (), is_about_an_op=op is not None)
+    with ExitStack() as stack:
+        if request.uses_provider:  # so that the plan goes on from the trace's answer
+            stack.enter_context(request.provider())
+        trace, page = stack.enter_context(request_trace(request)), Page(list_limit=20)
+        if trace.error is not None and is_of_provider(trace):
+            return  # it has no islands to explain, and `request_trace` reports the failure
         with spinner_while(f"Looking into {request.source}"):
             if op is None:
-                report = why_model(page, request, trace, binding=binding_for(trace, inputs or ()))
+                answer = PartitionAnswer(request, trace, inputs or ())
+                answer.explain(page, "" if fix else _fix_command(request, inputs or ()))
+                report: Report = answer.report
             elif other is None:
                 report = why_op(page, request, trace, op, rule)
             else:
                 report = why_apart(page, trace, op, other)
         write_output(json_bytes(report()) if json else page_bytes(page))
+        if fix is not None and trace.error is None:
+            with spinner_while(f"Writing {fix}"):
+                result = answer.write_fixed_model(fix)
+            note(result)
+
+
+def _check_fix(
+    request: Request, path: Path, inputs: Sequence[str], *, is_about_an_op: bool
+) -> None:
+    """Raise unless --fix can write this file, before any time is spent."""
+    if is_about_an_op:
+        raise GraphscopeError("--fix applies the plan for the whole model, so name no OP.")
+    if not (request.uses_our_compiler or request.uses_provider):
+        raise GraphscopeError(
+            "--fix needs the model and a partitioner: --backend, --with PROVIDER or --provider-log."
+        )
+    require_file(path, "--fix writes a model, perhaps with a data file")
+    if not suits(path, "onnx"):
+        raise GraphscopeError(f"{path}: --fix writes ONNX, so name it .onnx.")
+    named = [Path(each) for each in (request.source, request.weights, request.provider_log) if each]
+    refuse_overwrite(
+        path, [*named, *possible_input_files(inputs), *plugin_and_profile_files(request)]
+    )
+
+
+def _fix_command(request: Request, inputs: Sequence[str]) -> str:
+    """The command that writes this request's model with its plan applied."""
+    words = (word for spec in inputs for word in ("--inputs", spec))
+    return command_for(request, "why", *words, "--fix", "fixed.onnx")

@@ -44,6 +44,7 @@ def compile(
     scale: PerInput | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
+    rewrites: Sequence[str] = (),
 ) -> Program:
     """Simplify `graph`, give each op a backend, and group the ops into islands.
 

@@ -25,7 +25,7 @@ IO_OPTIONS = ("outputs", "shapes", "mean", "scale", "uint8", "freeze")
 _LISTS: dict[str, tuple[Any, str]] = {  # what each may hold, as a type and in words
     "backends": (str | os.PathLike | Backend, "names, paths or Backends"),
     "plugins": (str | os.PathLike | Plugin, "Plugins or paths"),
-    **dict.fromkeys(("disable", "veto", "support", "outputs"), (str, "strings")),
+    **dict.fromkeys(("disable", "veto", "support", "outputs", "rewrites"), (str, "strings")),
 }
 
 
@@ -47,6 +47,7 @@ class Options:
     uint8: Sequence[str] = ()  # command line only: `Program.run` detects uint8 arrays itself
     fusion: str = "onepass"
     freeze: bool = False
+    rewrites: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name, (kind, items) in _LISTS.items():
@@ -122,7 +123,7 @@ class Options:
             "uint8": list(self.uint8),
             "fusion": self.fusion,
             "freeze": self.freeze,
-        }
+        } | ({"rewrites": list(self.rewrites)} if self.rewrites else {})
 
 
 def _parse_shape(name: str, sizes: Any) -> Shape:

@@ -22,6 +22,9 @@ from graphscope.passes.assign import assign_backends
 from graphscope.passes.ends import preprocess, set_outputs, take_uint8
 from graphscope.passes.fusion import STRATEGIES, fuse_islands
 from graphscope.passes.prepare import SET_SHAPES, freeze, infer_shapes, set_shapes
+from graphscope.passes.respelling import REWRITES
+from graphscope.passes.respelling.own_backends import respell_pass
+from graphscope.passes.respelling.rewrite import Rewrite
 from graphscope.passes.rules import RULES
 from graphscope.passes.simplify import simplify_passes
 from graphscope.plugin import Backend, Plugin
@@ -32,7 +35,7 @@ from graphscope.rewrite.rules import Rule, RuleSet
 from graphscope.rewrite.worklist import rewrite_all
 
 IO_PASSES = (SET_SHAPES, "set-outputs", "preprocess", "take-bytes")  # these run first
-_Named = TypeVar("_Named", bound=Rule | GraphPass | Backend)
+_Named = TypeVar("_Named", bound=Rule | Rewrite | GraphPass | Backend)
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,9 @@ def plan(options: Options) -> Pipeline:
     names = [*STAGES, *DEVICE_PASSES, *(p.name for p in passes), *(r.name for r in rules)]
     _check_disabled(options.disable, names)
     passes = [each for each in passes if not off & {each.name, each.stage}]
+    if rewrites := chosen_rewrites(options.rewrites, plugins):
+        has_plugin_code = bool(plugin_backends) or any(each.rewrites for each in plugins)
+        passes.append(replace(respell_pass(rewrites, offered[0]), runs_plugin_code=has_plugin_code))
     passes.sort(key=lambda each: STAGES.index(each.stage))
     if options.uint8:
         passes.insert(0, take_uint8(options.uint8))
@@ -137,6 +143,21 @@ def _resolve_backends(
 def known_backends(plugins: Sequence[Plugin]) -> list[Backend]:
     """Return the built-in backends and the plugins'."""
     return _override(builtin_backends(), [b for each in plugins for b in each.backends], "backend")
+
+
+def known_rewrites(plugins: Sequence[Plugin]) -> list[Rewrite]:
+    """Return the plugins' rewrites, and then the built-in ones."""
+    own = [Rewrite.from_rule(rule) for each in plugins for rule in each.rewrites]
+    return sorted(_override(REWRITES, own, "rewrite"), key=lambda each: each not in own)
+
+
+def chosen_rewrites(names: Sequence[str], plugins: Sequence[Plugin]) -> list[Rewrite]:
+    """Return the rewrites that --rewrite names, or raise if one is unknown."""
+    known = {each.name: each for each in known_rewrites(plugins)} if names else {}
+    for name in (name for name in names if name not in known):
+        hint = did_you_mean(name, known)
+        raise GraphscopeError(f"--rewrite names {name!r}, which is not in `list rewrites`; {hint}")
+    return [known[name] for name in dict.fromkeys(names)]
 
 
 def rules_pass(name: str, stage: str, doc: str, rules: Sequence[Rule]) -> GraphPass:

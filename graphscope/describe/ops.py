@@ -30,6 +30,7 @@ from graphscope.text.spans import Span, join_first, pad
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_of_provider
 
 _MAX_ITEMS = 16  # to show of a list
 _LONGEST_KIND = 18  # characters that fit beside a name
@@ -262,6 +263,8 @@ def _explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland)
 def backend_phrase(trace: Trace, backend: str) -> str:
     """Name a backend and, if it is only a profile, the backend that computes for it."""
     host = trace.header.backends.get(backend)
+    if host and is_of_provider(trace):
+        return f"{backend} (whose ops {host} computes here)"
     return f"{backend} (a profile, computed by {host})" if host else backend
 
 

@@ -6,45 +6,72 @@ import errno
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.files import read_bytes, write_bytes
 from graphscope.external.adapters import COMPILERS
+from graphscope.external.adapters.base import CompilerAdapter
 from graphscope.external.events import EVENT_TYPES, CompilerEvent
+from graphscope.external.providers.adapter import ProviderAdapter
+from graphscope.external.providers.catalogue import PROVIDERS, find_provider
 from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ops.own import is_layer
 from graphscope.process.child import NO_ROOM_ADVICE, ChildProcess
 
+Failure = Literal["error", "crash", "hang"]
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PROBE_BYTES = 1 << 14
 _CHILD = """
+import sys
 from graphscope.external.worker import serve_adapter
 from {0.__module__} import {0.__name__}
-serve_adapter({0.__name__}())
+serve_adapter({0.__name__}(*sys.argv[1:]))
 """
 
 
 class ExternalCompilerFailed(Exception):
     """The external compiler raised, or its process died. `pass_name` is "" if it is not known."""
 
-    def __init__(self, text: str, pass_name: str = "", *, crashed: bool = False) -> None:
+    def __init__(self, text: str, pass_name: str = "", symptom: Failure = "error") -> None:
         super().__init__(text)
-        self.pass_name, self.crashed = pass_name, crashed
+        self.pass_name, self.symptom = pass_name, symptom
+
+
+@dataclass(frozen=True)
+class CompilerSettings:
+    """What --option and --timeout say: an external compiler's own settings, and its time limit."""
+
+    options: Mapping[str, str] = field(default_factory=dict)
+    timeout: float | None = None  # seconds, for each compilation or run
+
+
+def find_adapter(name: str) -> CompilerAdapter:
+    """Return the adapter for the word after --with, or raise."""
+    if name in COMPILERS:
+        return COMPILERS[name]
+    if find_provider(str(name)):
+        return ProviderAdapter(name)
+    hint = did_you_mean(str(name), [*COMPILERS, *PROVIDERS])
+    raise GraphscopeError(f"{name!r} is not a compiler that we can trace; {hint}")
 
 
 class CompilerProcess:
     """An external compiler's adapter, served by a child process that restarts after a crash."""
 
-    def __init__(self, name: str) -> None:
-        if name not in COMPILERS:
-            hint = did_you_mean(str(name), COMPILERS)
-            raise GraphscopeError(f"{name!r} is not a compiler that we can trace; {hint}")
-        self.adapter, self.name, self.version = COMPILERS[name], name, ""
-        self._child = ChildProcess(_CHILD.format(type(self.adapter)))  # it imports while we work
+    def __init__(self, name: str, settings: CompilerSettings | None = None) -> None:
+        self.adapter, self.settings = copy(find_adapter(name)), settings or CompilerSettings()
+        self.name, self.version = self.adapter.name, ""
+        if self.settings.options and not self.adapter.takes_options:
+            raise GraphscopeError(f"--with {self.name} has no settings for --option to change.")
+        self.adapter.options = dict(self.settings.options)
+        self._child = ChildProcess(_CHILD.format(type(self.adapter)), *self.adapter.arguments)
+        self._child.channel.put(self.adapter.options)  # it imports while we work
         self.folder = self._child.folder
         self._files = itertools.count()
         self._is_ready = self._is_streaming = False
@@ -70,7 +97,6 @@ class CompilerProcess:
         If the graph is `as_loaded`, the user's own file is best: even an export can hide a fault.
         """
         from graphscope.formats.onnx.writer import save_model
-        from graphscope.ops.expansions import has_expansion
 
         # The compilers' Python bindings cannot return a name that is not UTF-8.
         files = graph.source.files if as_loaded and not find_undecoded_name(graph) else ()
@@ -83,12 +109,7 @@ class CompilerProcess:
             require_weights(graph)
             path.symlink_to(files[0].absolute())
             return path
-        unexportable = (op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind))
-        if op := next(unexportable, None):
-            raise GraphscopeError(
-                f"{graph.source.name}: {self.name} is given ONNX, which has no {op.kind}; "
-                f"--output can cut the model before {op.name}."
-            )
+        require_exportable(graph, self.name)
         save_model(graph, path)
         return path
 
@@ -128,7 +149,7 @@ class CompilerProcess:
     def wait_until_ready(self) -> None:
         """Wait until the child has imported the compiler, and set `version`; raise if it cannot."""
         if not self._is_ready:
-            self._is_ready = True
+            self._is_ready, self.version = True, ""
             try:
                 self.version = self._receive()
             except ExternalCompilerFailed as failure:
@@ -137,17 +158,29 @@ class CompilerProcess:
     def _restart(self) -> None:
         """Replace the child with one that has yet to report that it is ready."""
         self._child.restart()
+        self._child.channel.put(dict(self.settings.options))
         self._is_ready = self._is_streaming = False
+
+    def _death(self) -> ExternalCompilerFailed:
+        """Restart the child, which has ended, and return the error that says how it did."""
+        status = self._child.wait()
+        self.require_room()
+        self._restart()
+        if status.timed_out_after is None:
+            return ExternalCompilerFailed(f"its process died with {status.cause}", symptom="crash")
+        text = f"it gave no answer in {status.timed_out_after:g} s (--timeout sets that limit)"
+        return ExternalCompilerFailed(text, symptom="hang")
 
     def _receive(self) -> Any:
         """Return the value of the child's next reply, or raise the error that it stands for."""
+        limit = (self.settings.timeout or self.adapter.default_timeout) if self.version else None
         try:
-            status, value = self._child.channel.get()
+            with self._child.time_limit(limit):
+                status, value = self._child.channel.get()
         except EOFError:
-            cause = self._child.wait().cause
-            self.require_room()
-            self._restart()
-            raise ExternalCompilerFailed(f"its process died with {cause}", crashed=True) from None
+            raise self._death() from None
+        if status == "unavailable":
+            raise GraphscopeError(f"--with {self.name}: {value}.")
         if status == "missing":
             raise GraphscopeError(
                 f"--with {self.name} needs a package that is not installed; "
@@ -165,6 +198,17 @@ class CompilerProcess:
             self.require_room()
             raise ExternalCompilerFailed(text, pass_name)
         return value
+
+
+def require_exportable(graph: Graph, compiler: str) -> None:
+    """Raise if the graph has a layer that ONNX cannot express."""
+    from graphscope.ops.expansions import has_expansion
+
+    if op := next((op for op in graph.ops() if is_layer(op) and not has_expansion(op.kind)), None):
+        raise GraphscopeError(
+            f"{graph.source.name}: {compiler} is given ONNX, which has no {op.kind}; "
+            f"--output can cut the model before {op.name}."
+        )
 
 
 def require_weights(graph: Graph) -> None:

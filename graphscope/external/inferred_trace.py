@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from graphscope.base.errors import InvariantError
 from graphscope.compare.comparison import changed_io, changed_opsets
 from graphscope.compare.matching import match
 from graphscope.compare.patcher import GraphPatcher
 from graphscope.compare.regions import Region, regions_of, whole_region
+from graphscope.compiler.partial import FinishedPass
 from graphscope.external.decision_steps import DecisionApplier
 from graphscope.external.events import DecisionEvent
 from graphscope.ir.graph import Graph
@@ -25,12 +27,15 @@ _Rewrite = tuple[tuple[int, ...], tuple[Change, ...]]  # a step's `about` and `c
 
 
 class TraceBuilder:
-    """Builds `trace` a pass at a time. Ids are the first graph's, and then new ones."""
+    """Builds `trace` a pass at a time. Ids are the first graph's, and then new ones.
 
-    def __init__(self, first: Graph, header: TraceHeader | None = None) -> None:
-        self._graph = with_types(first)
+    `next_id` is the first of those, for a graph that our own passes have typed and will edit.
+    """
+
+    def __init__(self, first: Graph, header: TraceHeader | None = None, next_id: int = 0) -> None:
+        self._graph = first.copy() if next_id else with_types(first)
         self.trace = Trace(self._graph, header or TraceHeader({}, {}, {}))
-        self._ids = itertools.count(first.store.first_free_id())
+        self._ids = itertools.count(next_id or first.store.first_free_id())
         self._pass_names = Namer()
         self._applier: DecisionApplier | None = None  # of the graph since the last snapshot
 
@@ -47,6 +52,14 @@ class TraceBuilder:
         for about, changes in rewrites:
             self.trace.add_step(Step(len(self.trace.steps) + 1, name, "applied", about, changes))
         return bool(rewrites)
+
+    def add_finished(self, finished: FinishedPass) -> None:
+        """Add a pass of our own, which has run on a copy of the graph so far."""
+        self._begin_pass(finished.graph_pass.name, finished.graph_pass.doc, inferred=False)
+        for step in finished.steps:
+            for change in step.changes:
+                self._graph.store.write(change.table, change.key, change.after)
+            self.trace.add_step(replace(step, number=len(self.trace.steps) + 1))
 
     def add_decisions(self, name: str, events: Iterable[DecisionEvent]) -> None:
         """Add a pass with a step for each decision; raise InvariantError if one does not fit."""

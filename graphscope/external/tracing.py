@@ -10,9 +10,16 @@ from typing import cast
 from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
 from graphscope.compiler.driver import apply_io_options
 from graphscope.compiler.options import IO_OPTIONS, Options
-from graphscope.external.compiler_process import CompilerProcess, ExternalCompilerFailed
+from graphscope.external.compiler_process import (
+    CompilerProcess,
+    CompilerSettings,
+    ExternalCompilerFailed,
+)
 from graphscope.external.events import CompilerEvent, DecisionEvent, Snapshot
 from graphscope.external.inferred_trace import TraceBuilder
+from graphscope.external.providers.adapter import ProviderAdapter
+from graphscope.external.providers.compilation import ProviderCompiler
+from graphscope.external.providers.partitioner import LivePartitioner
 from graphscope.formats.dot import read_dot
 from graphscope.ir.facts import SourceModule
 from graphscope.ir.graph import Graph, Source
@@ -26,9 +33,12 @@ def trace_compiler(
     options: Options,
     all_passes: bool = False,
     on_pass: Callable[[Trace], object] = id,
+    settings: CompilerSettings | None = None,
 ) -> Trace:
     """Start the external compiler with this name, and trace its run on `graph`."""
-    with CompilerProcess(name) as process:
+    with CompilerProcess(name, settings) as process:
+        if isinstance(process.adapter, ProviderAdapter):
+            return ProviderCompiler(LivePartitioner(process, graph), graph).trace(options)
         return trace_process(
             process, *prepare_model_file(process, graph, options), all_passes, on_pass
         )
@@ -58,6 +68,9 @@ def trace_process(
 
     Passes that changed nothing are kept only with `all_passes`. A failure ends the trace.
     """
+    if isinstance(process.adapter, ProviderAdapter):
+        fileless = Graph(Source(graph.source.name), graph.store)  # as its own may not be `model`
+        return ProviderCompiler(LivePartitioner(process, fileless), fileless).trace(Options())
     builder: TraceBuilder | None = None
 
     def builder_from(first: Graph) -> TraceBuilder:

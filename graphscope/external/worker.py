@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from graphscope.backends.onnxruntime import error_text
-from graphscope.external.adapters.base import CannotStep, CompilerAdapter, PassFailed
+from graphscope.external.adapters.base import CannotStep, CompilerAdapter, PassFailed, Unavailable
 from graphscope.process.channel import Channel, connect_to_parent
 
 # Places in the compiler's own source, with which its messages begin.
@@ -21,6 +21,7 @@ _SOURCE_LOCATIONS = re.compile(
 def serve_adapter(adapter: CompilerAdapter) -> None:
     """Start the adapter, and then call whichever of its methods the parent asks for, for ever."""
     parent = connect_to_parent()
+    adapter.options = parent.get()
     parent.put(_call(adapter, parent, "start"))
     while True:
         parent.put(_call(adapter, parent, *parent.get()))
@@ -38,6 +39,8 @@ def _call(adapter: CompilerAdapter, parent: Channel, method: str, *args: Any) ->
         return "ok", None
     except PassFailed as failure:
         return "failed", failure.args
+    except Unavailable as cause:
+        return "unavailable", str(cause)
     except CannotStep as cause:
         return "cannot", str(cause)
     except Exception as error:

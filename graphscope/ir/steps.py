@@ -52,3 +52,5 @@ class Step:
     details: Mapping[str, Any] = field(default_factory=lambda: NO_ATTRS)
     source: CodeLocation | None = None
     veto: str | None = None  # what forbids it, or did
+    # Each value whose readers it gave an equal one, with that one. A trace file does not store it.
+    replaced: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)

@@ -13,7 +13,7 @@ from graphscope.base.wording import plural
 from graphscope.ir.types import Array, dtype_name, format_shape
 from graphscope.ops.runtime.batches import valid_detections
 
-Symptom = Literal["values", "shape", "dtype", "error", "crash"]
+Symptom = Literal["values", "shape", "dtype", "error", "crash", "hang"]
 # By the narrowest float type that a result is computed in; the narrowest comes first.
 DEFAULT_RTOL = {"bfloat16": 1e-1, "float16": 1e-2, "float32": 1e-4}
 ROUNDING_ERROR = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-23}  # relative

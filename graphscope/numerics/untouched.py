@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from graphscope.compiler.driver import compile
 from graphscope.compiler.pipeline import IO_PASSES
+from graphscope.compiler.program import Program
+from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
+from graphscope.plugin import Plugin
 from graphscope.trace.model import Trace
+
+
+def compile_unoptimised(graph: Graph, plugins: Sequence[Plugin]) -> Program:
+    """Compile `graph` for the hosts with no rewrites, using only the kernels of plugins."""
+    kernels = [Plugin(api=1, kernels=each.kernels) for each in plugins]
+    return compile(graph, plugins=kernels, disable=["simplify", "lower"])
 
 
 def untouched_position(trace: Trace) -> int:

@@ -32,6 +32,9 @@ def option_words(request: Request) -> Iterator[str]:
     lists: dict[str, Iterable[object]] = {
         "--weights": [request.weights] * bool(request.weights),
         "--with": [request.compiler] * bool(request.compiler),
+        "--option": [f"{key}={value}" for key, value in (request.compiler_options or {}).items()],
+        "--timeout": [f"{request.timeout:g}"] if request.timeout else [],
+        "--provider-log": [request.provider_log] * bool(request.provider_log),
         "--backend": options.backends,
         "--plugin": options.plugins,
         "--shape": [f"{name}={shape}" for name, shape in shapes.items()],
@@ -41,6 +44,7 @@ def option_words(request: Request) -> Iterator[str]:
         "--fusion": [options.fusion] * (options.fusion != "onepass"),
         "--place": [f"{glob}={name}" for glob, name in (options.place or {}).items()],
         "--island": [f"{glob}={name}" for glob, name in (options.islands or {}).items()],
+        "--rewrite": options.rewrites,
         "--support": options.support,
         "--disable": options.disable,
         "--veto": options.veto,

@@ -30,6 +30,7 @@ def record(
     scale: PerInput | None = None,
     fusion: str = "onepass",
     freeze: bool = False,
+    rewrites: Sequence[str] = (),
     compiler: str | None = None,
 ) -> Trace:
     """Compile a graph as `compile` does, and return the trace.

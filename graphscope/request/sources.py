@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,12 @@ from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, known_backends, plan
 from graphscope.compiler.plugin_files import PluginSpec, load_plugin
 from graphscope.compiler.program import Program
+from graphscope.external.compiler_process import CompilerProcess, CompilerSettings
 from graphscope.external.inferred_trace import TraceBuilder, trace_differences
+from graphscope.external.providers.catalogue import find_provider
+from graphscope.external.providers.compilation import ProviderCompiler
+from graphscope.external.providers.device_log import LogPartitioner
+from graphscope.external.providers.partitioner import LivePartitioner, ProviderPartitioner
 from graphscope.external.snapshot_folders import trace_folder
 from graphscope.external.tracing import trace_compiler
 from graphscope.formats import is_dot, read_model
@@ -33,6 +39,7 @@ if TYPE_CHECKING:
 
 SAMPLE_PREFIX = "sample:"
 DEFAULT_SOURCE = SAMPLE_PREFIX + DEFAULT
+_OPEN_PROVIDER = "_provider"
 
 
 def load(
@@ -77,6 +84,9 @@ class Request:
     compiler: str | None = None  # in place of ours
     all_passes: bool = False  # of an inferred trace, also those that changed nothing
     other: str | None = None  # a second model; the trace's steps then lead from the source to it
+    provider_log: Path | None = None  # taken on a device, whose partitioner it stands for
+    compiler_options: Mapping[str, str] | None = None
+    timeout: float | None = None  # seconds, for the external compiler
 
     @cached_property
     def is_trace(self) -> bool:
@@ -89,7 +99,35 @@ class Request:
     @property
     def uses_our_compiler(self) -> bool:
         """Whether the source is a model that our own compiler is to compile."""
-        return self.compiler is None and not self.is_trace
+        return self.compiler is None and self.provider_log is None and not self.is_trace
+
+    @property
+    def uses_provider(self) -> bool:
+        """Whether the source is a model that an execution provider, or its log, is to partition."""
+        is_provider = self.provider_log is not None or bool(find_provider(self.compiler or ""))
+        return is_provider and not self.is_trace
+
+    @property
+    def compiler_settings(self) -> CompilerSettings:
+        """The settings of the external compiler."""
+        return CompilerSettings(self.compiler_options or {}, self.timeout)
+
+    @contextmanager
+    def provider(self) -> Iterator[ProviderCompiler]:
+        """Start the provider, or read its log. A nested `with` shares it, and its answers."""
+        if _OPEN_PROVIDER in vars(self):
+            yield vars(self)[_OPEN_PROVIDER]
+            return
+        with ExitStack() as stack:
+            partitioner: ProviderPartitioner
+            if self.provider_log is not None:
+                partitioner = LogPartitioner(self.provider_log, graph := self.graph())
+            else:
+                process = CompilerProcess(self.compiler or "", self.compiler_settings)
+                partitioner = LivePartitioner(stack.enter_context(process), graph := self.graph())
+            compiler = vars(self)[_OPEN_PROVIDER] = ProviderCompiler(partitioner, graph)
+            stack.callback(vars(self).pop, _OPEN_PROVIDER)
+            yield compiler
 
     def graph(self) -> Graph:
         """Load the source model."""
@@ -103,16 +141,22 @@ class Request:
             return plan(replace(self.options, backends=sample.backends))
         return plan(self.options)
 
-    def trace(self) -> Trace:
-        """Compile the model and record it, or open a source that is compiled already."""
+    def trace(self, on_pass: Callable[[Trace], object] = id) -> Trace:
+        """Compile the model and record it, or open a source that is compiled already.
+
+        `on_pass` may be given an external compiler's trace as it grows.
+        """
         if self.other is not None:
             return trace_differences(*self.graphs_to_compare(), Path(self.other).name)
         if self.uses_our_compiler:
             return record_pipeline(self.graph(), self.pipeline)
+        if self.uses_provider:
+            with self.provider() as compiler:
+                return compiler.trace(self.options)
         if self.compiler is not None and not self.is_trace:
-            graph, all_passes = self.graph(), self.all_passes
-            return trace_compiler(self.compiler, graph, self.options, all_passes)
-        if set(self.options.changed_names()) - {"plugins"} or self.compiler:
+            settings = self.all_passes, on_pass, self.compiler_settings
+            return trace_compiler(self.compiler, self.graph(), self.options, *settings)
+        if set(self.options.changed_names()) - {"plugins"} or self.compiler or self.provider_log:
             raise GraphscopeError(
                 f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
                 "apply; give its model instead."
@@ -125,7 +169,7 @@ class Request:
 
     def graphs_to_compare(self) -> tuple[Graph, Graph]:
         """The source and the `other` as they are; of a trace, its last graph."""
-        if self.options.changed_names() or self.compiler or self.weights:
+        if self.options.changed_names() or self.compiler or self.provider_log or self.weights:
             raise GraphscopeError(
                 "A and B are compared as they are, so they take no compile options or --weights."
             )

@@ -31,6 +31,7 @@ class OpenStep:
     within_one_island: bool = False  # so the islands need no check for a cycle
     can_be_vetoed: bool = True  # not if an option asked for it
     near: dict[int, Op] = field(default_factory=dict)  # whose place each new op takes
+    replaced: tuple[tuple[int, int], ...] = ()  # see Step
 
 
 class Mutator:
@@ -60,7 +61,10 @@ class Mutator:
         for reader in readers:
             inputs = [after.id if value == before.id else value for value in reader.inputs]
             self.update(reader, inputs=tuple(inputs))
-        if after.id >= self.step.first_id and not self.graph.is_used(before):
+        if self.graph.is_used(before):
+            return
+        self.step.replaced += ((before.id, after.id),)
+        if after.id >= self.step.first_id:
             # It is the same tensor made another way, so it keeps its name and what we knew.
             shape = _merge_shapes(before.shape, after.shape)
             self.put(replace(before, id=after.id, dtype=after.dtype or before.dtype, shape=shape))

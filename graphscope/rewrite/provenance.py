@@ -6,6 +6,7 @@ Users name those source ops, and so do veto ids.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 from graphscope.ir.metadata import merge_metadata
@@ -19,6 +20,12 @@ class Provenance:
         self.model_names = dict.fromkeys(op.name for op in ops if op.computes)
         self._parents: dict[int, tuple[Op, ...]] = {}
         self._first_and_last: dict[int, tuple[str, str]] = {}
+
+    def copy(self) -> Provenance:
+        """Return a copy, for a compilation that goes on in another way."""
+        twin = copy(self)
+        vars(twin).update(_parents=dict(self._parents), _first_and_last=dict(self._first_and_last))
+        return twin
 
     def first(self, op: Op) -> str:
         """Return the name of an op's first source op: conv1, for conv1 fused with bn1."""

@@ -99,7 +99,7 @@ def try_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | None:
         ):  # it would fire if the input were constant
             result = not_constant(graph, graph.value(found.mismatches[0].value).id)
         if isinstance(result, Value) and not types_agree(result.type, old.type):
-            result = _invalid_op_refusal(graph, found) or result
+            result = invalid_op_refusal(graph, found.ops) or result
         if not isinstance(result, Value) or result.id == old.id:
             ed.cancel_step()
             return None if isinstance(result, Value) else result
@@ -148,7 +148,7 @@ def _call_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | Non
     except WeightsError as error:
         return no_weights(error)
     except Exception:
-        if invalid := _invalid_op_refusal(ed.graph, found):
+        if invalid := invalid_op_refusal(ed.graph, found.ops):
             return invalid
         raise
     if not isinstance(result, Value | Refusal | None):
@@ -156,9 +156,9 @@ def _call_rule(ed: Editor, rule: Rule, found: Bindings) -> Value | Refusal | Non
     return result
 
 
-def _invalid_op_refusal(graph: Graph, found: Bindings) -> Refusal | None:
+def invalid_op_refusal(graph: Graph, ops: Iterable[Op]) -> Refusal | None:
     """Return a refusal if a matched op fails type inference, so that the rule is not blamed."""
-    for op in found.ops:
+    for op in ops:
         try:
             results = infer_op(graph, op, graph.types(op.operands), small_constants(graph, op))
         except InferenceError:

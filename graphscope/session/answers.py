@@ -40,6 +40,7 @@ from graphscope.verify.bug_report import check_report_folder, write_bug_report
 from graphscope.verify.reference import VerifySettings
 from graphscope.verify.verification import Verification
 from graphscope.why import questions as why
+from graphscope.why.model_answer import PartitionAnswer
 from graphscope.why.outcome import CompileSummary
 from graphscope.why.pages.outcomes import compare_compilations
 
@@ -78,8 +79,8 @@ class QuestionHandler:
     def why_model(self) -> Iterator[str]:
         """Explain why the model has the islands that it has, with fixes."""
         yield "Trying fixes"
-        binding = binding_for(self._trace, self._inputs)
-        why.why_model(self.page, self._request, self._trace, fixes_first=True, binding=binding)
+        self.page.compact = True
+        PartitionAnswer(self._request, self._trace, self._inputs).explain(self.page)
 
     def why_op(self, op: int, rule: str | None) -> Iterator[str]:
         """Explain what happened to an op, or why `rule` did not apply to it."""

@@ -25,5 +25,5 @@ def receive_request() -> tuple[Request, Channel]:
     channel = connect_to_parent()
     job = channel.get()
     job["options"] = Options(**job["options"])
-    job["weights"] = job["weights"] and Path(job["weights"])
+    job |= {name: Path(job[name]) for name in ("weights", "provider_log") if job[name]}
     return Request(**job), channel

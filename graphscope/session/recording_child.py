@@ -10,7 +10,6 @@ from functools import partial
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.compiler.driver import run_passes
-from graphscope.external.tracing import trace_compiler
 from graphscope.process.channel import Channel
 from graphscope.session.children import receive_request
 from graphscope.trace.file.writer import IncrementalTraceWriter, TraceWriter
@@ -46,12 +45,11 @@ def main() -> None:
     sys.stdout = sys.stderr = _Printed(channel)
     writer = TraceWriter(channel.outgoing)
     try:
-        if request.compiler is None:
+        if request.uses_our_compiler:
             run_passes(request.graph(), request.pipeline, [writer])
         else:
             write = partial(Trace.write_to, follower=IncrementalTraceWriter(writer))
-            graph, keep = request.graph(), request.all_passes
-            write(trace_compiler(request.compiler, graph, request.options, keep, on_pass=write))
+            write(request.trace(on_pass=write))
     except CompileError:
         pass  # the trace says why
     except GraphscopeError as error:

@@ -109,3 +109,8 @@ def size_binding(trace: Trace, fed: Shapes | None = None) -> SizeBinding:
         pairs = zip(old if len(old) == len(shape) else shape, shape, strict=True)
         declared[name] = tuple(was if isinstance(now, int) else now for was, now in pairs)
     return SizeBinding.of(declared, given, fed or {})
+
+
+def is_of_provider(trace: Trace) -> bool:
+    """Whether a trace shows the partitioner of one of ONNX Runtime's execution providers."""
+    return "partitions" in trace.header.options

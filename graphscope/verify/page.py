@@ -27,6 +27,7 @@ _HEADLINES = {
     "dtype": "Wrong dtype",
     "error": "It fails",
     "crash": "It crashes",
+    "hang": "It hangs",
 }
 _CULPRIT_PHRASES = {
     "rule": "the rule {}",

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 
 from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
-from graphscope.compiler.driver import compile
-from graphscope.compiler.program import Program
 from graphscope.external.compiler_process import ExternalCompilerFailed
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT
@@ -29,6 +27,7 @@ from graphscope.numerics.tolerance import (
     is_float,
     typical_magnitude,
 )
+from graphscope.numerics.untouched import compile_unoptimised
 from graphscope.ops.runtime.batches import find_detection_output
 from graphscope.ops.schema import is_random
 from graphscope.plugin import Plugin
@@ -52,7 +51,7 @@ class Reference:
 
     def __init__(self, graph: Graph, settings: VerifySettings) -> None:
         self.graph, self.settings = graph, settings
-        self.program = compile_unoptimised(graph, settings)
+        self.program = compile_unoptimised(graph, settings.plugins)
         self.precisions = _output_precisions(self.program.graph, settings.precision)
 
     def tolerance(self, output: str) -> Tolerance:
@@ -78,17 +77,11 @@ def _output_precisions(graph: Graph, widest: str) -> dict[str, str]:
     return {name: order[narrowest.get(v, order.index(widest))] for name, v in results.items()}
 
 
-def compile_unoptimised(graph: Graph, settings: VerifySettings) -> Program:
-    """Compile `graph` for the hosts with no rewrites, using only the kernels of plugins."""
-    plugins = [Plugin(api=1, kernels=each.kernels) for each in settings.plugins]
-    return compile(graph, plugins=plugins, disable=["simplify", "lower"])
-
-
 def probe_reference(
     graph: Graph, values: Iterable[int], feeds: Feeds, settings: VerifySettings
 ) -> dict[int, Any]:
     """Return the data of `values` by id, as the hosts compute them with no optimisation."""
-    return probe(graph, values, feeds, lambda part: compile_unoptimised(part, settings))
+    return probe(graph, values, feeds, lambda part: compile_unoptimised(part, settings.plugins))
 
 
 class ReferenceRun:
@@ -112,7 +105,7 @@ class ReferenceRun:
         try:
             actual = run()
         except ExternalCompilerFailed as failure:
-            return Difference("crash" if failure.crashed else "error", str(failure))
+            return Difference(failure.symptom, str(failure))
         except WeightsError:
             raise
         except GraphscopeError as error:
@@ -203,6 +196,6 @@ class ReferenceRun:
     def _try_run(self, graph: Graph, feeds: Feeds) -> dict[str, Any]:
         """Run `graph` unoptimised, and return no outputs if it fails."""
         try:
-            return compile_unoptimised(graph, self.reference.settings).run(feeds)
+            return compile_unoptimised(graph, self.reference.settings.plugins).run(feeds)
         except GraphscopeError:
             return {}

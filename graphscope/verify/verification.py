@@ -14,8 +14,14 @@ from graphscope.base.files import read_bytes
 from graphscope.compiler.devices import has_own_precision
 from graphscope.compiler.driver import apply_io_options
 from graphscope.compiler.inputs import bind_inputs, new_shapes
-from graphscope.compiler.options import IO_OPTIONS
-from graphscope.external.compiler_process import CompilerProcess, is_binary_onnx
+from graphscope.compiler.options import IO_OPTIONS, Options
+from graphscope.external.compiler_process import (
+    CompilerProcess,
+    ExternalCompilerFailed,
+    is_binary_onnx,
+)
+from graphscope.external.providers.compilation import ProviderCompiler
+from graphscope.external.providers.partitioner import LivePartitioner
 from graphscope.external.tracing import prepare_model_file
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -75,12 +81,16 @@ class Verification(ExitStack):
         request, settings = self.request, self.settings
         if request.is_trace:
             raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
+        if request.provider_log is not None:
+            raise GraphscopeError("a log holds no results, so verify cannot use --provider-log.")
         if self.against and (
             request.compiler or set(request.options.changed_names()) - set(IO_OPTIONS)
         ):
             raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
         name = "onnxruntime" if self.against else request.compiler
-        process = self.enter_context(CompilerProcess(name)) if name else None
+        process = (
+            self.enter_context(CompilerProcess(name, request.compiler_settings)) if name else None
+        )
         source = request.graph()
         nchwc.check_layout(source)
         self._given_feeds = self._read_inputs(source)
@@ -97,7 +107,12 @@ class Verification(ExitStack):
                 other = apply_io_options(other, options)
             self.suspect = SecondModelSuspect(process, graph, self.against, other, as_loaded)
         else:
-            graph, model = prepare_model_file(process, source, options)
+            settings = replace(settings, precision=process.adapter.precision)
+            if request.uses_provider and options.rewrites:
+                graph = _respelt(process, source, options)
+                model = process.file_for(graph, as_loaded=False)
+            else:
+                graph, model = prepare_model_file(process, source, options)
             self.suspect = ExternalCompilerSuspect(process, graph, model, as_loaded=graph is source)
         reference = Reference(graph, settings)
         if process is not None:
@@ -128,6 +143,14 @@ class Verification(ExitStack):
                 later = reference.run(seeded_feeds(reference.graph, trial, dynamic_size))
                 later.ignored_outputs = {k for k, y in later.outputs.items() if not is_finite(y)}
                 yield later
+
+
+def _respelt(process: CompilerProcess, source: Graph, options: Options) -> Graph:
+    """The model with what a provider refuses respelt, as --rewrite asks."""
+    try:
+        return ProviderCompiler(LivePartitioner(process, source), source).edit(options).edits.graph
+    except ExternalCompilerFailed as failure:
+        raise GraphscopeError(f"{source.source.name}: {process.name} failed: {failure}.") from None
 
 
 def _origins(graph: Graph, ops: Sequence[Op]) -> list[Origin]:

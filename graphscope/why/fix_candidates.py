@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,14 +12,15 @@ from graphscope.backends.hosts import HOSTS
 from graphscope.base.wording import plural
 from graphscope.compiler.options import Options
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op, created_ops
+from graphscope.ir.records import ROOT, Op, created_ops
 from graphscope.ops.own import is_layer
 from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
+from graphscope.why.name_globs import globs_for
 from graphscope.why.partition import Partition
 
-_HEAVY_KINDS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Loop", "Scan")
+HEAVY_KINDS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Loop", "Scan")
 SupportGap = tuple[str, str]  # a backend, and a kind of op that it declined
 
 
@@ -99,12 +99,16 @@ class FixProposer:
             near = (
                 model.island_of.get(each.id) for op in island.ops for each in self._neighbours(op)
             )
-            light = not any(op.kind in _HEAVY_KINDS for op in island.ops)
+            light = not any(op.kind in HEAVY_KINDS for op in island.ops)
             if light and any(each and each.backend == host for each in near):
                 ops += island.ops
         if 0 < len(ops) < sum(len(island.ops) for island in on_devices):
+            provenance, present = self._trace.lineage.provenance, self._partition.graph.ops(ROOT)
+            owners = {each.name: op.name for op in present for each in provenance.ancestry(op)}
+            globs = globs_for([op.name for op in ops], owners)
+            ops = [op for op in ops if any(op.name in names for names in globs.values())]
             kinds = ", ".join(dict.fromkeys(op.kind for op in ops))
-            place = {glob.escape(op.name): host for op in ops}
+            place = dict.fromkeys(globs, host)
             arguments = tuple(word for name in place for word in ("--place", f"{name}={host}"))
             text = f"move {plural(len(ops), 'light op')} ({kinds}) to {host}"
             yield FixCandidate(text, arguments, {"place": {**(self._options.place or {}), **place}})

@@ -44,15 +44,17 @@ class Fix:
 class FixResults:
     """The changes that improved a partition, and how many went untried."""
 
+    partition: Partition  # that they improve
     ranked: list[Fix]  # the best first
     together: Fix | None  # every kind supported at once
     untried: int
+    were_tried: bool = True
 
 
 def find_fixes(trace: Trace, pipeline: Pipeline, partition: Partition) -> FixResults:
     """Try likely changes of options, within a budget, and rank those that improve the partition."""
     if partition.count < 2:
-        return FixResults([], None, 0)
+        return FixResults(partition, [], None, 0)
     trials = _FixTrials(trace, pipeline, partition)
     proposer = FixProposer(trace, pipeline.options, trials.backends, partition)
     gaps = proposer.ranked_gaps()
@@ -76,7 +78,7 @@ def find_fixes(trace: Trace, pipeline: Pipeline, partition: Partition) -> FixRes
     present = (partition.count, partition.crossing_bytes())
     better = [fix for fix in tried if fix and fix.cost < present]
     better.sort(key=lambda fix: (*fix.cost, len(fix.candidate.options)))
-    return FixResults(better, together, trials.untried)
+    return FixResults(partition, better, together, trials.untried)
 
 
 class _FixTrials:

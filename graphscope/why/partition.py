@@ -6,11 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from graphscope.external.providers.reasons import BY_DESIGN
 from graphscope.ir.binding import SizeBinding
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import IslandModel, declined_reasons
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.types import byte_size
+from graphscope.trace.model import Trace
+from graphscope.why.work import work_of
 
 
 @dataclass
@@ -36,12 +39,49 @@ class Blocker:
 
 
 class Partition:
-    """A graph's islands, with the copies between their backends and the ops that split them."""
+    """A graph's islands, with the copies between their backends and the ops that split them.
 
-    def __init__(self, graph: Graph, binding: SizeBinding) -> None:
-        self.binding = binding
+    `device` is the preferred backend, and `partitions` counts its islands.
+    """
+
+    def __init__(self, graph: Graph, binding: SizeBinding, device: str = "") -> None:
+        self.binding, self.device = binding, device
         self.graph, self.model = graph, IslandModel(graph)
         self.count = len(self.model.islands)
+        self.partitions = sum(each.backend == device for each in self.model.islands.values())
+
+    @classmethod
+    def of(cls, trace: Trace, binding: SizeBinding) -> Partition:
+        """The partition at the end of a trace. A provider's own count of partitions is believed."""
+        partition = cls(trace.at("end"), binding, next(iter(trace.header.backends), ""))
+        if type(count := trace.header.options.get("partitions")) is int:
+            partition.partitions = count
+        return partition
+
+    @cached_property
+    def host_ops(self) -> list[tuple[Op, str, str]]:
+        """The ops that the device declined, each with the code and the text of its reason."""
+        return [
+            (op, code, text)
+            for op in self.graph.ops(ROOT)
+            for backend, code, text in declined_reasons(self.graph, op)[:1]
+            if backend == self.device
+        ]
+
+    @cached_property
+    def work(self) -> tuple[int, int]:
+        """An estimate of the work that the device takes, and of what it declines."""
+        declined, totals = {op.id for op, code, _ in self.host_ops if code != BY_DESIGN}, [0, 0]
+        for op in self.graph.ops(ROOT):
+            totals[op.id in declined] += work_of(self.graph, op, self.binding)
+        return totals[0], totals[1]
+
+    @property
+    def share_text(self) -> str:
+        """The device's share of the work, as `87%`. It is 0% or 100% only if that is exact."""
+        taken, declined = self.work
+        percent = round(100 * taken / (taken + declined or 1))
+        return f"{min(max(percent, bool(taken)), 100 - bool(declined)) if self.partitions else 0}%"
 
     def by_backend(self) -> dict[str, tuple[int, int]]:
         """The (island count, op count) of each backend, the one with the most ops first."""

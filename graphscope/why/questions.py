@@ -1,4 +1,4 @@
-"""The three questions of `why`. Each writes its answer on a page, and can give it as JSON."""
+"""`why` about one op, or two. Each answer is written on a page, and can be given as JSON."""
 
 from __future__ import annotations
 
@@ -6,42 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.ir.binding import SizeBinding
 from graphscope.ir.islands import IslandModel
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.lineage.history import final_op, find_op, history_of
 from graphscope.trace.model import Trace
-from graphscope.trace.query import size_binding
-from graphscope.why.fixes import find_fixes
-from graphscope.why.pages import partition as partition_page
+from graphscope.why.pages import placement
 from graphscope.why.pages.history import explain_history, history_report
 from graphscope.why.pages.rules import explain_near_misses, explain_verdict
-from graphscope.why.partition import Partition
 from graphscope.why.rule_verdicts import RuleJudge
 from graphscope.why.separation import diagnose_separation
 
 Report = Callable[[], dict[str, Any]]
-
-
-def why_model(
-    page: Page,
-    request: Request,
-    trace: Trace,
-    *,
-    fixes_first: bool = False,
-    binding: SizeBinding | None = None,
-) -> Report:
-    """Explain a model's islands and the fixes that give fewer; return a maker of the JSON."""
-    partition = Partition(trace.at("end"), binding or size_binding(trace))
-    if not partition.count and not trace.header.backends:
-        raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")
-    if trace.status == "ok" and not partition.count and partition.graph.ops():
-        raise GraphscopeError(f"{request.source}: it has no islands, since `assign` did not run.")
-    can_try = request.uses_our_compiler and trace.error is None
-    fixes = find_fixes(trace, request.pipeline, partition) if can_try else None
-    partition_page.explain_partition(page, trace, partition, fixes, fixes_first=fixes_first)
-    return lambda: partition_page.partition_report(trace, partition, fixes)
 
 
 def why_op(page: Page, request: Request, trace: Trace, name: str, rule: str | None) -> Report:
@@ -68,5 +44,5 @@ def why_apart(page: Page, trace: Trace, *names: str) -> Report:
         if name != op.name:
             page.paragraph(f"{name} ends up in {op.name}.", "soft")
     found = diagnose_separation(trace, model, a, b)
-    partition_page.explain_separation(page, trace, model, a, b, found)
-    return lambda: partition_page.separation_report(model, a, b, found)
+    placement.explain_separation(page, trace, model, a, b, found)
+    return lambda: placement.separation_report(model, a, b, found)

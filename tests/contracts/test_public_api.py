@@ -13,7 +13,7 @@ from support import DATA, REPO, assert_outputs, floats, oracle
 
 COMPILE = (
     "(graph, *, backends=(), plugins=(), disable=(), veto=(), support=(), outputs=(), place=None, "
-    "islands=None, shapes=None, mean=None, scale=None, fusion='onepass', freeze=False)"
+    "islands=None, shapes=None, mean=None, scale=None, fusion='onepass', freeze=False, rewrites=())"
 )
 SIGNATURES = {
     "load": "(source, *, weights=None)",
@@ -27,7 +27,7 @@ SIGNATURES = {
     "graph_pass": "(name, *, stage)",
     "rule": "(name, pattern)",
     "Refusal": "(code, text, /, **details)",
-    "Plugin": "(*, api, passes=(), rules=(), backends=(), kernels=None)",
+    "Plugin": "(*, api, passes=(), rules=(), backends=(), kernels=None, rewrites=())",
     "Backend": "(*, name, check, build, description='', runs_on=None, max_island_ops=None, "
     "passes=(), rules=(), can_merge=None)",
     "Program.run": "(self, inputs)",

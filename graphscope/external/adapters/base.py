@@ -17,6 +17,10 @@ class PassFailed(Exception):
     """A pass of the external compiler failed. The arguments are its name and its message."""
 
 
+class Unavailable(Exception):
+    """The compiler is installed but cannot work here. The message says what to do about it."""
+
+
 class CannotStep(Exception):
     """The installed version of the compiler lacks a hook that the adapter needs."""
 
@@ -24,7 +28,7 @@ class CannotStep(Exception):
 class CompilerAdapter(ABC):
     """How to trace and run one external compiler.
 
-    The child process makes its own instance, with no arguments. Every method but `header_options`
+    The child process makes its own instance, with `arguments`. Every method but `header_options`
     runs there, and takes and returns only what a Channel can carry. `model` is a file's path.
     """
 
@@ -35,6 +39,11 @@ class CompilerAdapter(ABC):
     keeps_types = True  # if not, its results are cast and reshaped before they are judged
     reads: tuple[str, ...] = ()  # suffixes of the formats that it takes besides ONNX
     backends: tuple[str, ...] = ()  # that its events assign ops to, in order of preference
+    precision = "float32"  # in which it may compute a float32 model
+    takes_options = False  # from --option, which the child's instance has in `options`
+    default_timeout: float | None = None  # seconds, for each call
+    arguments: tuple[str, ...] = ()
+    options: Mapping[str, str] = {}
     repro: str  # the source of `run(path, feeds)`, for a test that needs only this compiler
 
     @abstractmethod

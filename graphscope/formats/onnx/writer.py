@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,7 +35,7 @@ from graphscope.ops.own import is_graphscope_op
 from graphscope.ops.proto import node_to_proto, opset_protos, type_to_proto
 
 EMBED_LIMIT = 1536 << 20  # bytes of weights; protobuf cannot hold a message over 2 GiB
-_SMALL_BYTES = 1024  # these stay in the model, where shape inference can read them
+SMALL_BYTES = 1024  # these stay in the model, where shape inference can read them
 _PAGE = 4096
 _MAX_DEPTH = 30  # of bodies; protobuf reads 100 levels, and each body takes three
 DataFile = tuple[str, BinaryIO]  # the name that the model gives it, and the open file
@@ -42,14 +43,26 @@ DataFile = tuple[str, BinaryIO]  # the name that the model gives it, and the ope
 
 def save_model(graph: Graph, path: Path) -> None:
     """Export a graph in the form that the suffix names. Large weights go to `<path>.data`."""
-    refuse_overwrite(path, graph.source.files)
+    build = partial(export_model, graph)
+    save_built_model(build, path, graph.source.files, has_data_file=needs_external_data(graph))
+
+
+def save_built_model(
+    build: Callable[[DataFile | None], ModelProto],
+    path: Path,
+    sources: Sequence[Path],
+    *,
+    has_data_file: bool,
+) -> None:
+    """Write the model that `build` makes, with any data file: whole, and over none of `sources`."""
+    refuse_overwrite(path, sources)
     with ExitStack() as files:
         model_file, external = files.enter_context(atomic_write(path)), None
-        if needs_external_data(graph):
+        if has_data_file:
             data_path = path.with_name(f"{path.name}.data")
-            refuse_overwrite(data_path, graph.source.files)
+            refuse_overwrite(data_path, sources)
             external = (data_path.name, files.enter_context(atomic_write(data_path)))
-        model_file.write(serialize(export_model(graph, external), path))
+        model_file.write(serialize(build(external), path))
         model_file.flush()  # a full disk must show before the data file is put in place
 
 
@@ -58,14 +71,14 @@ def export_model(graph: Graph, external: DataFile | None = None) -> ModelProto:
 
     Large tensors are written to the `external` data file, if one is given.
     """
-    model = _OnnxWriter(graph, with_metadata=True, external=external).write_model()
+    model = OnnxWriter(graph, with_metadata=True, external=external).write_model()
     drop_disputed_sizes(model)
     return model
 
 
 def model_from_graph(graph: Graph) -> ModelProto:
     """Convert a graph to a model for a runtime or a bug report, without its parts' metadata."""
-    return _OnnxWriter(graph, with_metadata=False).write_model()
+    return OnnxWriter(graph, with_metadata=False).write_model()
 
 
 def needs_external_data(graph: Graph) -> bool:
@@ -73,7 +86,7 @@ def needs_external_data(graph: Graph) -> bool:
     return sum(byte_size(tensor.type) or 0 for tensor in graph.tensors()) > EMBED_LIMIT
 
 
-class _OnnxWriter:
+class OnnxWriter:
     """Converts one Graph to ONNX messages, giving every value a unique name."""
 
     def __init__(
@@ -225,7 +238,7 @@ class _OnnxWriter:
     ) -> None:
         """Append a tensor as an initializer, with large data in the external file, if any."""
         message = numpy_helper.from_array(tensor.array(), name)
-        if self.external and len(data := message.raw_data) > _SMALL_BYTES:
+        if self.external and len(data := message.raw_data) > SMALL_BYTES:
             location, file = self.external
             file.write(bytes(-file.tell() % _PAGE))  # aligned, so that runtimes can map it
             fields = {"location": location, "offset": file.tell(), "length": len(data)}

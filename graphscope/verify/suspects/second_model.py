@@ -27,6 +27,7 @@ from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
+from graphscope.numerics.untouched import compile_unoptimised
 from graphscope.trace.model import Trace
 from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
@@ -34,7 +35,6 @@ from graphscope.verify.finding import Finding, reason_if_intended, source_ops
 from graphscope.verify.reference import (
     Reference,
     ReferenceRun,
-    compile_unoptimised,
     probe_reference,
 )
 from graphscope.verify.wrong_kernels import non_constant
@@ -97,7 +97,9 @@ class SecondModelSuspect:
             if not _UNSUPPORTED_BY_RUNTIME.search(str(failure)):
                 raise
             results = None
-        results = results or compile_unoptimised(other, baseline.reference.settings).run(feeds)
+        results = results or compile_unoptimised(other, baseline.reference.settings.plugins).run(
+            feeds
+        )
         outputs = _match_by_position(other.outputs(), graph.outputs())
         return {outputs.get(name, name): data for name, data in results.items()}
 

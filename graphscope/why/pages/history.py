@@ -17,7 +17,7 @@ from graphscope.text.spans import Span, join_names, shorten
 from graphscope.trace.lineage.history import OpHistory
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_names
-from graphscope.why.pages.partition import explain_placement, placement_report
+from graphscope.why.pages.placement import explain_placement, placement_report
 from graphscope.why.pages.rules import verdict_report
 from graphscope.why.rule_verdicts import RuleVerdict
 

@@ -1,0 +1,64 @@
+"""A provider's answer about one graph: which of its ops it takes, and why not the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from graphscope.external.providers.log_format import ON_PURPOSE, LoggedNode, Verdict
+from graphscope.external.providers.node_names import NodeNames
+from graphscope.external.providers.reasons import ReasonWriter
+from graphscope.ir.graph import Graph
+from graphscope.ir.records import Op
+from graphscope.ir.steps import Refusal
+
+
+@dataclass
+class ProviderAnswer:
+    """Where a graph's ops went, by op id. ONNX Runtime folded or fused those that it omits."""
+
+    taken: dict[int, int | None] = field(default_factory=dict)  # with the partition, if known
+    refused: dict[int, Refusal] = field(default_factory=dict)
+    size_ops: set[int] = field(default_factory=set)  # on the CPU on purpose, and so no cut
+    partitions: int | None = None  # as the provider counts them
+
+    def mentions(self, op: Op) -> bool:
+        """Whether the op reached the provider."""
+        return op.id in self.taken or op.id in self.refused
+
+
+def answer_from(
+    graph: Graph,
+    provider: str,
+    taken: Iterable[tuple[LoggedNode, int | None]],
+    refused: Iterable[LoggedNode],
+    verdicts: Sequence[Verdict],
+) -> ProviderAnswer:
+    """Match the nodes that a provider took and left to a graph's ops, with the log's reasons.
+
+    ONNX Runtime copies a DequantizeLinear for each reader. It is refused if any copy is, unless
+    another lies inside one partition, which would then seem to wait for itself.
+    """
+    names, answer, writer = NodeNames(graph), ProviderAnswer(), ReasonWriter(graph, provider)
+    said = {op.id: v for v in verdicts if not v.is_taken and (op := names.find(v.node))}
+    for node, partition in taken:
+        if op := names.find(node):
+            answer.taken.setdefault(op.id, partition)
+    for node in refused:
+        if (op := names.find(node)) is None:
+            continue
+        verdict = said.get(op.id, Verdict(node, False))
+        if verdict.reason == ON_PURPOSE:
+            answer.size_ops.add(op.id)
+            continue
+        partition = answer.taken.get(op.id)
+        if partition is not None and [answer.taken.get(p.id) for p in graph.producers(op)[:1]] == [
+            partition
+        ]:
+            continue
+        leader = verdict.leader and names.find(verdict.leader)
+        answer.refused[op.id] = reason = writer.refusal(op, verdict.reason, leader, node.kind)
+        answer.taken.pop(op.id, None)
+        if op.kind == "MatMul" and node.kind == "Gemm":  # and the Add that was fused into it
+            answer.refused |= {reader.id: reason for reader in graph.consumers(op)}
+    return answer

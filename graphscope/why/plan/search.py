@@ -1,0 +1,213 @@
+"""The search for a plan: the best cure first, then ask again, and try together what fails alone."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import NamedTuple
+
+from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_error
+from graphscope.ir.graph import Graph
+from graphscope.passes.respelling.rewrite import Rewrite
+from graphscope.why.plan.cures import Cure, cures_for
+from graphscope.why.plan.output_check import OutputChange, OutputCheck
+from graphscope.why.plan.trials import Partitioner, Trial
+
+# The budget is in ops partitioned, and not in time, so the plan is the same on every machine.
+_BUDGET, _MIN_TRIALS, _MAX_TRIALS = 20_000, 8, 80
+_MUCH_WORK = 0.05  # a share of the model's, which outweighs any number of partitions
+_LITTLE_WORK = 0.01  # a share that may go back to the host, for fewer partitions
+_MAX_CHAIN = 4  # cures, each for the ops that the one before made
+# Relative L2 errors of an output: what is still rounding, and what rules a cure out.
+_ROUNDING, _NARROW_ROUNDING = 1e-4, 2e-2
+_MAX_EXACT_ERROR, _MAX_INEXACT_ERROR = 0.05, 0.25
+
+
+class _Attempt(NamedTuple):
+    """Some cures, and their trial."""
+
+    cures: tuple[Cure, ...]
+    trial: Trial
+
+
+@dataclass
+class PlanEntry:
+    """Cures that help together, and the model with them and with all the entries before."""
+
+    cures: tuple[Cure, ...]
+    trial: Trial
+    change: OutputChange
+    is_exact: bool
+
+
+@dataclass
+class Plan:
+    """Changes to the model, in the order in which they were found to help."""
+
+    first: Trial  # of the model as it is
+    is_tried: bool  # on the partitioner, and not just predicted
+    entries: list[PlanEntry] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)  # sentences on what looked good and was not
+    untried: int = 0
+
+    @property
+    def last(self) -> Trial:
+        """The trial of the whole plan."""
+        return self.entries[-1].trial if self.entries else self.first
+
+
+def find_plan(partitioner: Partitioner, rewrites: Sequence[Rewrite], check: OutputCheck) -> Plan:
+    """Search for the changes that put most of a model's work on the device, in few partitions."""
+    with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
+        return _Search(partitioner, rewrites, check).run()
+
+
+class _Search:
+    """A greedy search for a plan, within a budget of trials."""
+
+    def __init__(
+        self, partitioner: Partitioner, rewrites: Sequence[Rewrite], check: OutputCheck
+    ) -> None:
+        self._partitioner, self._rewrites, self._check = partitioner, rewrites, check
+        self._plan = Plan(partitioner.first, partitioner.is_real)
+        partition = partitioner.first.partition
+        self._binding, self._work = partition.binding, max(1, partition.work[0] + partition.work[1])
+        size = max(1, len(partition.model.island_of))
+        self._trials_left = min(max(_BUDGET // size, _MIN_TRIALS), _MAX_TRIALS)
+        self._tried: dict[tuple[Cure, ...], Trial | None] = {}  # on top of the plan so far
+        self._useless: set[Cure] = set()  # alone, when last tried
+        self._banned: set[Cure] = set()
+
+    def run(self) -> Plan:
+        """Extend the plan while anything helps, and then make sure that it compiles."""
+        plan = self._plan
+        while attempt := self._best_attempt():
+            if entry := self._checked(attempt):
+                plan.entries.append(entry)
+                self._tried.clear()
+            else:
+                self._banned.update([c for c in attempt.cures if not c.is_exact] or attempt.cures)
+        self._join_entries_that_help_together()
+        while plan.entries and (error := self._partitioner.compile_in_full(plan.last)):
+            entry = plan.entries.pop()
+            text = "; ".join(cure.describe(entry.trial) for cure in entry.cures)
+            plan.rejected.append(f"{text}: the model is taken, but does not compile ({error})")
+        return plan
+
+    def _cures(self, trial: Trial) -> list[Cure]:
+        return [c for c in cures_for(trial, self._rewrites, self._binding) if c not in self._banned]
+
+    def _best_attempt(self) -> _Attempt | None:
+        """The best single cure; or failing that, the first combination that helps."""
+        cures = self._cures(self._plan.last)
+        sizes = [cure for cure in cures if cure.sizes]  # which hide every other cause
+        fresh = [cure for cure in cures if cure not in self._useless]
+        for group in (sizes, fresh, cures):
+            attempts = [a for cure in group if (a := self._try((cure,))) and self._helps(a)]
+            self._useless |= set(group) - {each.cures[0] for each in attempts}
+            if attempts:
+                return min(attempts, key=self._rank)
+        tried = (self._try(together) for together in self._combinations(cures))
+        found = next((each for each in tried if each and self._helps(each)), None)
+        return found and self._without_needless(found)
+
+    def _combinations(self, cures: Sequence[Cure]) -> Iterator[tuple[Cure, ...]]:
+        """Yield each cure with those for the ops that it makes; then all together; then pairs."""
+        for cure in cures:
+            chain: tuple[Cure, ...] = (cure,)
+            while len(chain) < _MAX_CHAIN and (attempt := self._try(chain)):
+                if not (more := [c for c in self._cures(attempt.trial) if c not in cures]):
+                    break
+                yield from ((*chain, each) for each in more)
+                chain += tuple(more)
+                yield chain
+        if cures[2:]:
+            yield tuple(cures)
+        yield from combinations(cures, 2)
+
+    def _without_needless(self, attempt: _Attempt) -> _Attempt:
+        """Drop each cure without which the rest do as well."""
+        for cure in reversed(attempt.cures):
+            rest = tuple(each for each in attempt.cures if each != cure)
+            if rest and (fewer := self._try(rest)) and self._rank(fewer) <= self._rank(attempt):
+                attempt = fewer
+        return attempt
+
+    def _try(self, cures: tuple[Cure, ...]) -> _Attempt | None:
+        """Try some cures on top of the plan. None if that fails, or the budget is spent."""
+        if cures not in self._tried:
+            self._tried[cures], options = None, self._plan.last.options
+            for cure in cures:
+                options = cure.added_to(options)
+            self._plan.untried += not self._trials_left
+            if self._trials_left:
+                self._trials_left -= 1
+                try:
+                    self._tried[cures] = self._partitioner.trial(options)
+                except GraphscopeError as error:
+                    self._note_failure(cures, error)
+        trial = self._tried[cures]
+        return _Attempt(cures, trial) if trial else None
+
+    def _note_failure(self, cures: tuple[Cure, ...], error: GraphscopeError) -> None:
+        if not cures[1:]:
+            self._banned.add(cures[0])
+            cause = brief_error(error).removeprefix(
+                f"{self._plan.first.partition.graph.source.name}: "
+            )
+            self._plan.rejected.append(f"{' '.join(cures[0].words)}: {cause}")
+
+    def _gain(self, trial: Trial) -> float:
+        """The share of the model's work that a trial takes off the host, beyond the plan so far."""
+        return (self._plan.last.partition.work[1] - trial.partition.work[1]) / self._work
+
+    def _helps(self, attempt: _Attempt) -> bool:
+        gain, before = self._gain(attempt.trial), _counts(self._plan.last)
+        if not all(cure.is_exact for cure in attempt.cures):  # a few ops are not worth an error
+            before = (*before[:2], 0)
+        return gain >= _MUCH_WORK or (gain > -_LITTLE_WORK and _counts(attempt.trial) < before)
+
+    def _rank(self, attempt: _Attempt) -> tuple[float, ...]:
+        """A sort key: more work on the device first, then fewer partitions, then exact results."""
+        work = int(self._gain(attempt.trial) / _MUCH_WORK)
+        return -work, *_counts(attempt.trial), sum(not cure.is_exact for cure in attempt.cures)
+
+    def _checked(self, attempt: _Attempt) -> PlanEntry | None:
+        """Make an entry of an attempt, unless it spoils the outputs."""
+        entries, trial = self._plan.entries, attempt.trial
+        meant = [*(cure for entry in entries for cure in entry.cures), *attempt.cures]
+        is_exact, source = all(cure.is_exact for cure in meant), trial.source()
+        is_rounded = _rounds_coarsely(source)
+        change = self._check.measure(source, is_harsh=is_exact and not is_rounded)
+        if change.relative > (_MAX_EXACT_ERROR if is_exact else _MAX_INEXACT_ERROR):
+            text = "; ".join(cure.describe(trial) for cure in attempt.cures)
+            harm = f"outputs move by {change.max_abs_error:.2g} of {change.largest:.2g}"
+            self._plan.rejected.append(f"{text}: {harm if change.largest else 'the outputs break'}")
+            return None
+        is_exact &= change.relative <= (_NARROW_ROUNDING if is_rounded else _ROUNDING)
+        return PlanEntry(attempt.cures, trial, change, is_exact)
+
+    def _join_entries_that_help_together(self) -> None:
+        """Join each entry that leaves the counts as they are with the one after it."""
+        joined, before = list[PlanEntry](), [self._plan.first]
+        for entry in self._plan.entries:
+            if joined and _counts(joined[-1].trial)[:2] == _counts(before[-2])[:2]:
+                entry.cures = joined.pop().cures + entry.cures
+                before.pop()
+            joined.append(entry)
+            before.append(entry.trial)
+        self._plan.entries = joined
+
+
+def _counts(trial: Trial) -> tuple[float, int, int]:
+    """A trial's partitions, of which none is the worst number; its islands; and its host ops."""
+    partition = trial.partition
+    return partition.partitions or float("inf"), partition.count, len(partition.host_ops)
+
+
+def _rounds_coarsely(graph: Graph) -> bool:
+    """Whether a model quantises or computes in 16 bits, so that equal forms differ visibly."""
+    is_narrow = any(v.dtype in ("float16", "bfloat16") for v in graph.store.values.values())
+    return is_narrow or any("QuantizeLinear" in op.kind for op in graph.ops())
