@@ -21,6 +21,7 @@ from graphscope.cli.output import (
     spinner_while,
     write_output,
 )
+from graphscope.ir.islands import IslandModel
 from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import possible_input_files
@@ -65,7 +66,11 @@ def why(
         if request.uses_provider:  # so that the plan goes on from the trace's answer
             stack.enter_context(request.provider())
         trace, page = stack.enter_context(request_trace(request)), Page(list_limit=20)
-        if trace.error is not None and is_of_provider(trace):
+        if (
+            trace.error is not None
+            and is_of_provider(trace)
+            and not IslandModel(trace.at("end")).islands
+        ):
             return  # it has no islands to explain, and `request_trace` reports the failure
         with spinner_while(f"Looking into {request.source}"):
             if op is None:
@@ -77,7 +82,7 @@ def why(
             else:
                 report = why_apart(page, trace, op, other)
         write_output(json_bytes(report()) if json else page_bytes(page))
-        if fix is not None and trace.error is None:
+        if fix is not None and answer.plan is not None and not answer.plan.last.error:
             with spinner_while(f"Writing {fix}"):
                 result = answer.write_fixed_model(fix)
             note(result)

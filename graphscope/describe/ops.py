@@ -292,11 +292,13 @@ def explain_loaded_model(page: Page, trace: Trace, graph: Graph, binding: SizeBi
         page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
     else:
         page.paragraph("takes the first step", lead=Span("j ", "accent!"))
-    if trace.header.rules:  # only our own compiler says what it did not do
+    if trace.header.rules or is_of_provider(trace):  # no other says what it did not do
         page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
     if len(graph.ops(ROOT)) > MAX_SMALL_MODEL:
         page.paragraph("selects a module, and enter opens it", lead=Span("↓ ", "accent!"))
-    if compiler := trace.header.options.get("compiler"):
+    if is_of_provider(trace):
+        page.heading(str(trace.header.options.get("compiler_version")))
+    elif compiler := trace.header.options.get("compiler"):
         page.heading(f"{compiler} {trace.header.options.get('compiler_version', '')}")
         page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")
     if trace.header.backends:

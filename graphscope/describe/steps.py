@@ -31,7 +31,7 @@ from graphscope.ir.decisions import (
 )
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.island_paths import Hop
-from graphscope.ir.islands import LiveIsland, declined_reasons
+from graphscope.ir.islands import LiveIsland, declined_reasons, split_reason
 from graphscope.ir.records import CONSTANT
 from graphscope.ir.steps import Step
 from graphscope.ir.types import Type, format_type
@@ -171,7 +171,10 @@ def _explain_assignment(page: Page, trace: Trace, step: Step, assignment: Assign
     backend, ops = assignment.backend, ops_in_step(trace, step)
     if step.reason is not None:
         page.title("✗ Declined", "bad", f"by {backend}")
-        page.paragraph(f"{step.reason.text}, so the next backend is asked.")
+        ours, quoted = split_reason(step.reason.text)
+        page.paragraph(f"{ours}, so the next backend is asked.")
+        if quoted:
+            page.paragraph(quoted, "changed")
         page.heading(plural(len(ops), "op"))
         list_ops(page, ops)
         return

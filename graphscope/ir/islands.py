@@ -70,9 +70,15 @@ def declined_reasons(graph: Graph, op: Op) -> tuple[tuple[str, str, str], ...]:
 
 def brief_reason(text: str) -> str:
     """Shorten a backend's reason for a picture: `npu has no Div kernel` is `no Div`."""
-    return printable(
-        match[1] if (match := re.fullmatch(r"\S+ has (no \S+) kernel", text)) else text
-    )
+    if match := re.fullmatch(r"\S+ has (no \S+) kernel", text):
+        return printable(match[1])
+    return printable(split_reason(text)[0])
+
+
+def split_reason(text: str) -> tuple[str, str]:
+    """Split a refusal's text into our reason, and any quotation of a vendor's that follows it."""
+    found = re.fullmatch(r'(?s)(.*?); (\w+: ".*")', text)
+    return (found[1], found[2]) if found else (text, "")
 
 
 class IslandModel:

@@ -92,7 +92,10 @@ class Session:
         old_source, self.recording, self.verdict = self.request.source, new, None
         self.answerers = AnswerPool(new.request, self.inputs)
         place = Bookmark.at(old.trace, old.position).position_in(new.trace)
-        cursor = self.cursor = Cursor(new.index, len(new.trace.steps) if new.trace.error else place)
+        was_at_end = old.position == old.last and old.view == "islands"  # to compare the results
+        if new.trace.error or was_at_end:
+            place = len(new.trace.steps)
+        cursor = self.cursor = Cursor(new.index, place)
         cursor.view, cursor.breakpoints = old.view, old.breakpoints.transferred_to(new.index)
         if new.request.source != old_source:
             cursor.view = "modules" if cursor.is_large else "ops"

@@ -15,9 +15,12 @@ import numpy as np
 
 from graphscope.base.wording import plural
 from graphscope.describe.json_reports import SCHEMA, place_report
+from graphscope.ir.islands import backend_of
+from graphscope.ir.records import ROOT
 from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, join_first, join_names
+from graphscope.trace.model import Trace
 from graphscope.verify.finding import Finding
 from graphscope.verify.reference import ReferenceRun
 
@@ -89,6 +92,15 @@ def explain_no_difference(page: Page, title: str, baseline: ReferenceRun, trials
         page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
     if blank := [name for name, y in outputs.items() if _is_all_nan(y)]:
         page.paragraph(f"These are NaN throughout, so they prove little: {', '.join(blank)}.")
+
+
+def explain_provider_share(page: Page, trace: Trace) -> None:
+    """Write how many of a model's ops an execution provider ran, if it did not run them all."""
+    graph, provider = trace.at("end"), next(iter(trace.header.backends))
+    ops = graph.ops(ROOT)
+    if (taken := sum(backend_of(graph, op) == provider for op in ops)) < len(ops):
+        text = f"{provider} ran {taken:,} of {plural(len(ops), 'op')}, and the CPU the rest"
+        page.paragraph(f"{text}; `why` gives the reasons.", "changed")
 
 
 def _is_all_nan(data: object) -> bool:

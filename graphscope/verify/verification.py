@@ -33,7 +33,7 @@ from graphscope.request.inputs.seeded import TRIALS, seeded_feeds, with_advice_o
 from graphscope.request.sources import Request, load
 from graphscope.text.page import Page
 from graphscope.verify.finding import Finding, Suspect
-from graphscope.verify.page import explain_finding, explain_no_difference
+from graphscope.verify.page import explain_finding, explain_no_difference, explain_provider_share
 from graphscope.verify.reference import Reference, ReferenceRun, VerifySettings
 from graphscope.verify.suspects.external_compiler import ExternalCompilerSuspect
 from graphscope.verify.suspects.own_compiler import OwnCompilerSuspect
@@ -75,6 +75,8 @@ class Verification(ExitStack):
         else:
             trials = 0 if self.inputs else self.trials
             explain_no_difference(page, self.suspect.title, self.baseline, trials)
+            if self.request.uses_provider:
+                explain_provider_share(page, self.suspect.trace)
 
     def _prepare(self) -> Reference:
         """Load the model and its inputs, choose the suspect, and return the reference."""

@@ -36,7 +36,7 @@ class PartitionAnswer:
         self._request, self._trace = request, trace
         self._is_provider = is_of_provider(trace)
         partition = self.partition = Partition.of(trace, binding_for(trace, inputs))
-        if self._is_provider and trace.error is not None:
+        if self._is_provider and trace.error is not None and not partition.count:
             raise GraphscopeError(trace.error)
         if not partition.count and not trace.header.backends:
             raise GraphscopeError(f"{request.source}: it shows no islands, so ask about an OP.")

@@ -81,7 +81,8 @@ class Partition:
         """The device's share of the work, as `87%`. It is 0% or 100% only if that is exact."""
         taken, declined = self.work
         percent = round(100 * taken / (taken + declined or 1))
-        return f"{min(max(percent, bool(taken)), 100 - bool(declined)) if self.partitions else 0}%"
+        percent = min(max(percent, 1 if taken else 0), 99 if declined else 100)
+        return f"{percent if self.partitions else 0}%"
 
     def by_backend(self) -> dict[str, tuple[int, int]]:
         """The (island count, op count) of each backend, the one with the most ops first."""

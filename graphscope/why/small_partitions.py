@@ -26,20 +26,23 @@ def leave_small_partitions(compiler: ProviderCompiler, trial: Trial) -> FixResul
     small = [
         ops for ops in own if len(ops) <= _SMALL and all(op.kind not in HEAVY_KINDS for op in ops)
     ]
-    if len(own) < 2 or not small:
+    if len(own) < 2 or not small or trial.error or before.work[0] < before.work[1]:
         return results
     kinds = sorted({op.kind for ops in small for op in ops})
     setting = json.dumps({"op_type": dict.fromkeys(kinds, "CPU")})
     model = compiler.edit(trial.options)
     try:
         answer = partitioner.answer(
-            model.edits.graph, is_edited=model.is_edited, options={"op_affinity": setting}
+            model.edits.graph,
+            is_edited=model.is_edited,
+            in_full=True,
+            options={"op_affinity": setting},
         )
     except ExternalCompilerFailed:
         return results
     after = Partition.of(model.trace(answer), before.binding)
     lost = (after.work[1] - before.work[1]) / (sum(before.work) or 1)
-    if 0 < after.partitions < before.partitions and lost < _MAX_LOST_WORK:
+    if not answer.failure and 0 < after.partitions < before.partitions and lost < _MAX_LOST_WORK:
         text = f"keep every {', '.join(kinds)} on the CPU, leaving {after.partitions:,} on qnn"
         candidate = FixCandidate(text, ("--option", f"op_affinity={setting}"), {})
         results.ranked.append(Fix(candidate, after.count, after.crossing_bytes()))

@@ -171,6 +171,7 @@ class GraphscopeApp(UI):
         """Drop the dialogs and the work that were about the recording that was just replaced."""
         self.verifier.stop()
         self._warnings_shown = len(self.session.recording.warnings)
-        self.close_all_dialogs()
+        if not (self.dialog and self.dialog.outlives_recording and not self.dialog.busy):
+            self.close_all_dialogs()
         self.lessons.follow_new_recording()
         gc.unfreeze()  # the old trace is garbage now

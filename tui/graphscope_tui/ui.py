@@ -163,6 +163,7 @@ class Dialog(ABC):
     """
 
     is_docked = False
+    outlives_recording = False  # it stays open when a new recording is shown
     busy = False  # waiting for a child process
 
     def __init__(self, ui: UI, title: str) -> None:

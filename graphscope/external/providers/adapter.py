@@ -64,6 +64,7 @@ class ProviderAdapter(CompilerAdapter):
         title = f"{package} {metadata.version(package)}"
         if self.name == "webgpu":
             _allow_software_gpu()
+        ort.set_default_logger_severity(0)  # QNN's validator keeps the level that it finds now
         try:
             ort.register_execution_provider_library(
                 provider.runtime_name, self._plugin.get_library_path()
@@ -71,6 +72,7 @@ class ProviderAdapter(CompilerAdapter):
         except Exception as error:  # its exception types share no base of their own
             cause = f"{title} does not load in {version} ({error_text(error)})"
             raise Unavailable(f"{cause}; run pip install --upgrade {package} onnxruntime") from None
+        ort.set_default_logger_severity(_ERROR)
         if not self._devices:
             raise Unavailable(f"{title} finds no device on this machine")
         arch = (_QNN_DEVICE | dict(self.options))["htp_arch"]
@@ -81,10 +83,10 @@ class ProviderAdapter(CompilerAdapter):
         yield from ()
 
     def partition(self, model: str, in_full: bool, extra: Mapping[str, str]) -> list[Any]:
-        """Load a model, and return its groups of nodes, each with its provider, and the log.
+        """Load a model, and return its groups of nodes by provider, the log, and any error.
 
-        Unless it is to be compiled `in_full`, QNN stops after partitioning, which is far quicker.
-        `extra` has further options.
+        If it fails after judging the nodes, there are no groups. Unless it is to be compiled
+        `in_full`, QNN stops after partitioning, which is far quicker. `extra` has further options.
         """
         ort, log = runtime(), list[tuple[int, str]]()
 
@@ -93,25 +95,26 @@ class ProviderAdapter(CompilerAdapter):
                 log.append((severity, message))
 
         ort.set_default_logger_callback(listen, 0)
+        groups, failure = [], ""
         try:
             with tempfile.TemporaryDirectory() as folder:
                 session = self._open(model, {**self.options, **extra}, folder, in_full, logged=True)
+            groups = [
+                (group.ep_name, [(node.name, node.op_type) for node in group.get_nodes()])
+                for group in session.get_provider_graph_assignment_info()
+            ]
         except Unavailable:
             raise
         except Exception as error:
-            raise PassFailed(self.name, error_text(error)) from None
+            failure = error_text(error)
         finally:
             ort.set_default_logger_callback(None)
-        groups = [
-            (group.ep_name, [(node.name, node.op_type) for node in group.get_nodes()])
-            for group in session.get_provider_graph_assignment_info()
-        ]
-        errors = [text for severity, text in log if severity >= _ERROR]
         text = "\n".join(message for _, message in log)
-        if errors and all(name == CPU for name, _ in groups):
-            if not any(each.verdicts for each in parse_log(text)):  # it failed, and fell back
-                raise PassFailed(self.name, error_text(Exception(errors[-1])))
-        return [groups, text]
+        if all(name == CPU for name, _ in groups) and not any(s.verdicts for s in parse_log(text)):
+            errors = [message for severity, message in log if severity >= _ERROR]
+            if failure or errors:  # with only `errors`, it fell back to the CPU without a word
+                raise PassFailed(self.name, failure or error_text(Exception(errors[-1])))
+        return [groups, text, failure]
 
     def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
         with tempfile.TemporaryDirectory() as folder:

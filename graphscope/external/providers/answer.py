@@ -21,6 +21,7 @@ class ProviderAnswer:
     refused: dict[int, Refusal] = field(default_factory=dict)
     size_ops: set[int] = field(default_factory=set)  # on the CPU on purpose, and so no cut
     partitions: int | None = None  # as the provider counts them
+    failure: str = ""  # why the model did not load, though its nodes were judged
 
     def mentions(self, op: Op) -> bool:
         """Whether the op reached the provider."""

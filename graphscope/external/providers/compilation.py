@@ -115,6 +115,9 @@ class EditedModel:
                 builder.add_decisions(pass_name, events)
         except InvariantError as error:
             builder.fail(name, f"its answer does not fit the model, as {error}")
+        else:
+            if answer.failure:
+                builder.fail(name, answer.failure.removesuffix("."))
         return builder.finish()
 
     def failed_trace(self, failure: ExternalCompilerFailed) -> Trace:

@@ -14,6 +14,7 @@ from graphscope.external.providers.catalogue import CPU, PROVIDERS, Provider, fi
 from graphscope.external.providers.log_format import (
     LoggedNode,
     LoggedSession,
+    latest_verdicts,
     other_providers,
     parse_log,
 )
@@ -103,13 +104,13 @@ class LogPartitioner(ProviderPartitioner):
     def _read(self, provider: Provider) -> ProviderAnswer:
         """Work out where each op went, from the verdicts and the lists of nodes."""
         session, own = self._session, provider.runtime_name
-        latest = {v.node.name or v.node: v for v in session.verdicts}.values()
+        passed, failed = latest_verdicts(session.verdicts)
         left = [node for name, nodes in session.placed.items() if name != own for node in nodes]
         taken = session.placed.get(own, []) if _lists_ops(own) else []
         if _judges_every_node(session):
-            taken = [verdict.node for verdict in latest if verdict.is_taken]
+            taken = passed
             left = [node for node in left if node.name and self._is_unfused(node)]
-        left = [*self._with_names(left), *(v.node for v in latest if not v.is_taken)]
+        left = [*self._with_names(left), *failed]
         answer = answer_from(
             self._graph, self.name, ((n, None) for n in taken), left, session.verdicts
         )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -171,6 +171,12 @@ class _LogParser:
                 self._recent = []
                 return True
         return False
+
+
+def latest_verdicts(verdicts: Iterable[Verdict]) -> tuple[list[LoggedNode], list[LoggedNode]]:
+    """The nodes that were taken in the end, and those that were refused."""
+    latest = {each.node.name or each.node: each for each in verdicts}.values()
+    return [v.node for v in latest if v.is_taken], [v.node for v in latest if not v.is_taken]
 
 
 def other_providers(session: LoggedSession) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from graphscope.base.files import write_bytes
@@ -15,7 +16,7 @@ from graphscope.external.compiler_process import (
 from graphscope.external.providers.adapter import ProviderAdapter
 from graphscope.external.providers.answer import ProviderAnswer, answer_from
 from graphscope.external.providers.catalogue import CPU
-from graphscope.external.providers.log_format import LoggedNode, parse_log
+from graphscope.external.providers.log_format import LoggedNode, latest_verdicts, parse_log
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT
 
@@ -58,13 +59,17 @@ class LivePartitioner(ProviderPartitioner):
     ) -> ProviderAnswer:
         """Partition a graph, with further `options`; and compile it too, if asked to `in_full`."""
         path = self.file_for(graph, is_edited=is_edited)
-        groups, log = self._process.call("partition", path, in_full, dict(options or {}))
+        groups, log, failure = self._process.call("partition", path, in_full, dict(options or {}))
         self.title = self._process.version
         own = [[LoggedNode(*node) for node in nodes] for name, nodes in groups if name != CPU]
         left = [LoggedNode(*node) for name, nodes in groups if name == CPU for node in nodes]
         compiles = self._provider.compiles or any(len(nodes) > 1 for nodes in own)
         taken = [(node, n if compiles else None) for n, nodes in enumerate(own) for node in nodes]
         verdicts = [verdict for session in parse_log(log) for verdict in session.verdicts]
+        if failure:
+            passed, failed = latest_verdicts(verdicts)
+            answer = answer_from(graph, self.name, ((n, None) for n in passed), failed, verdicts)
+            return replace(answer, failure=failure)
         answer = answer_from(graph, self.name, taken, left, verdicts)
         # The groups of bodies are listed too, and those are not counted.
         has_bodies = any(op.bodies for op in graph.ops(ROOT))

@@ -61,5 +61,6 @@ class Predictor:
                 (op.kind,) if op.kind == "Cast" and trait.code != reasons.DYNAMIC else (op.kind, "")
             )
             for reason in filter(None, (self._by_trait.get((kind, trait.text)) for kind in kinds)):
-                return Refusal(reason.code, f"{op.kind}: {trait.text}") if not is_old else reason
+                is_alike = is_old or reason.code == reasons.DYNAMIC
+                return reason if is_alike else Refusal(reason.code, f"{op.kind}: {trait.text}")
         return self._by_kind.get(op.kind)

@@ -24,7 +24,7 @@ _NO_KERNEL = re.compile(
 )
 _VAGUE = re.compile(r"^$|^Failed to add node|kernel not ")
 _REPETITION = re.compile(
-    r"\w+ node `.*` will not be assigned.*| in the node '.*|\s*\(?/\S+\.(cc|h):\d+\S*"
+    r"\w+ node `.*` will not be assigned.*| in the node '.*|(?<=shape) of input \d+|\s*\(?/\S+\.(cc|h):\d+\S*"
 )
 
 
@@ -44,8 +44,8 @@ def traits_of(graph: Graph, op: Op) -> Iterator[Trait]:
     if any(static_shape(v.shape) is None for v in data):
         yield Trait(
             DYNAMIC,
-            "its sizes are not fixed",
-            "get shape|dynamic.? ?(shape|dim)|has no.? shape|unknown",
+            "the sizes are not fixed",
+            "get shape|dynamic.? ?(shape|dim)|has no.? shape|unknown|Dynamic Range",
             False,
         )
     if any(map(graph.is_overridable, values)):
@@ -120,9 +120,8 @@ class ReasonWriter:
         code, ours = self._diagnose(op, vendor)
         quoted = self._without_names(op, _REPETITION.sub("", vendor).strip())
         subject = op.kind + f", fused into {kind}" * bool(kind and kind != op.kind)
-        return Refusal(
-            code, f"{subject}: {ours}" + f'; {self._provider}: "{quoted}"' * bool(quoted)
-        )
+        text = ours if code == DYNAMIC else f"{subject}: {ours}"
+        return Refusal(code, text + f'; {self._provider}: "{quoted}"' * bool(quoted))
 
     def _diagnose(self, op: Op, vendor: str) -> tuple[str, str]:
         """Our code and reason for refusing an op, given the vendor's."""
@@ -168,9 +167,3 @@ class ReasonWriter:
     @cached_property
     def _data_dependent(self) -> dict[int, Op]:
         return data_dependent_ops(self._graph)
-
-
-def split_reason(text: str) -> tuple[str, str]:
-    """Split a refusal's text into our reason, and any quotation of the vendor's."""
-    found = re.fullmatch(r'(?s)(.*?); (\w+: ".*")', text)
-    return (found[1], found[2]) if found else (text, "")

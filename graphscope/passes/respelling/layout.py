@@ -117,6 +117,20 @@ def gather_as_slice(s: Speller) -> Value:
     return rows if tensor and tensor.shape else s.over_axes("Squeeze", rows, [axis])
 
 
+@rewrite("gather-nd-as-gather", "GatherND", "spell {ops} with Reshape and Gather")
+def gather_nd_as_gather(s: Speller) -> Value:
+    """GatherND of constant indices → Gather from the flattened data, or just a Reshape"""
+    if s.attr("batch_dims"):
+        raise declined("axes", f"{s.op.name} has batch dimensions")
+    indices, sizes = s.array(s.operand(1)), s.sizes(s.x)
+    indexed, rest = sizes[: indices.shape[-1]], sizes[indices.shape[-1] :]
+    flat = np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), indexed, mode="wrap")
+    if np.array_equal(np.ravel(flat), np.arange(math.prod(indexed))):  # as an attention mask's are
+        return s("Reshape", s.x, np.array(s.sizes(s.result), np.int64))
+    rows = s.reshape(s.x, [math.prod(indexed), *rest])
+    return s("Gather", rows, np.asarray(flat, np.int64))
+
+
 @rewrite("as-reshape", "Flatten Squeeze Unsqueeze", "spell {ops} with Reshape")
 def as_reshape(s: Speller) -> Value:
     """Flatten, Squeeze or Unsqueeze → Reshape"""

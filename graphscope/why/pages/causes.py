@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from graphscope.describe.modules import modules_phrase
-from graphscope.external.providers.reasons import BY_DESIGN, WITH_ANOTHER, split_reason
+from graphscope.external.providers.reasons import BY_DESIGN, WITH_ANOTHER
 from graphscope.ir.decisions import as_merge
+from graphscope.ir.islands import split_reason
+from graphscope.ir.names import count_kinds
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
 from graphscope.text.page import Page
@@ -54,6 +57,8 @@ def _explain_blocker(page: Page, trace: Trace, blocker: Blocker) -> None:
     (ours, quoted), indent = split_reason(blocker.text), Span("     ")
     text = ours + ("" if same else f" (for {', '.join(types)} layers)")
     page.paragraph(text, lead=Span(f"{len(blocker.ops):>4} ", "bad!"))
+    if len(kinds := Counter(op.kind for op in blocker.ops)) > 1:
+        page.paragraph(count_kinds(kinds.most_common(), 6), lead=indent)
     if quoted:
         page.paragraph(quoted, "changed", indent)
     if rules := [rule for op in blocker.ops if (rule := _rule_that_made(trace, op))]:

@@ -12,6 +12,8 @@ from graphscope.why.fixes import Fix, FixResults
 from graphscope.why.pages.overview import at_sizes
 from graphscope.why.partition import Partition
 
+_BESIDE_A_PLAN = 3  # fixes that are shown
+
 
 def explain_fixes(page: Page, fixes: FixResults, *, has_plan: bool) -> None:
     """Write the fixes that were found, or that none were."""
@@ -27,8 +29,13 @@ def explain_fixes(page: Page, fixes: FixResults, *, has_plan: bool) -> None:
         page.heading("fixes, best first")
     if not fixes.ranked:
         page.paragraph("No change that was tried gives fewer islands.")
-    for number, fix in enumerate(fixes.ranked, start=1):
+    shown = fixes.ranked[:_BESIDE_A_PLAN] if has_plan else fixes.ranked
+    for number, fix in enumerate(shown, start=1):
         _explain_fix(page, partition, fix, f"{number:>2} ")
+    if len(shown) < len(fixes.ranked):
+        page.paragraph(
+            f"   … and {len(fixes.ranked) - len(shown)} more, which --json lists", "wire"
+        )
     together = fixes.together
     if together and together not in fixes.ranked and together.island_count < partition.count:
         page.heading("all kinds together")

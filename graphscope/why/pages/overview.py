@@ -30,7 +30,7 @@ def explain_title(page: Page, trace: Trace, partition: Partition) -> None:
         )
         page.row(
             Span(trace.source.name, "text!"),
-            Span(f"  {ops}, {count}"),
+            Span(f"  {ops} in {count}"),
             Span(f"  {version}", "soft"),
             elastic=2,
         )
@@ -38,6 +38,8 @@ def explain_title(page: Page, trace: Trace, partition: Partition) -> None:
         page.paragraph(
             f"{partition.device} has {partition.share_text} of the work, and refuses {left}."
         )
+        if trace.error is not None:
+            page.paragraph(f"It then fails to load: {trace.error.partition(' failed: ')[2]}", "bad")
         drawn = partition.by_backend().get(partition.device, (0, 0))[0]
         if drawn != partition.partitions:
             page.paragraph(

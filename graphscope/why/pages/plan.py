@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphscope.base.wording import plural
-from graphscope.external.providers.reasons import BY_DESIGN, WITH_ANOTHER, split_reason
+from graphscope.external.providers.reasons import BY_DESIGN, WITH_ANOTHER
+from graphscope.ir.islands import split_reason
 from graphscope.ir.names import count_kinds
 from graphscope.ops.data_dependent import data_dependent_ops
 from graphscope.text.page import Page
@@ -23,7 +24,7 @@ _MAX_LEFT = 4  # reasons
 def explain_plan(page: Page, plan: Plan, *, is_provider: bool, fix_command: str = "") -> None:
     """Write a plan's entries, what was rejected, and what is left on the host after it."""
     first = plan.first.partition
-    if not first.host_ops:
+    if not first.host_ops and not plan.first.error:
         return
     how = f"each tried on {first.device}" if plan.is_tried else "predicted"
     if plan.entries or plan.rejected or is_provider or _is_needed_cut(first):
@@ -41,7 +42,7 @@ def explain_plan(page: Page, plan: Plan, *, is_provider: bool, fix_command: str 
         _explain_whole_plan(page, plan, is_provider)
     elif _is_needed_cut(first):
         _explain_needed_cut(page, first)
-    elif is_provider:
+    elif is_provider and not plan.rejected:
         is_whole = all(code == BY_DESIGN for _, code, _ in first.host_ops)
         page.paragraph("Nothing should change." if is_whole else "No rewrite that we have helps.")
     for text in plan.rejected:
@@ -50,18 +51,19 @@ def explain_plan(page: Page, plan: Plan, *, is_provider: bool, fix_command: str 
         page.paragraph(f"To save time, {plural(plan.untried, 'combination')} went untried.", "soft")
     if plan.entries and fix_command:
         page.gap()
-        page.command(fix_command, "to write it")
+        page.paragraph("To write the model with these changes, and no others:")
+        page.command(fix_command, label_width=3)
 
 
 def _explain_whole_plan(page: Page, plan: Plan, is_provider: bool) -> None:
     """Write what all the entries come to, and what stays on the host."""
     partitions = [plan.first.partition, *(entry.trial.partition for entry in plan.entries)]
-    last, page_noun = partitions[-1], "partitions" if is_provider else "islands"
+    last, noun = partitions[-1], "partitions" if is_provider else "islands"
     counts = " → ".join(
         f"{each.partitions if is_provider else each.count:,}" for each in partitions
     )
     page.gap()
-    text = f"{counts} {page_noun}, each change on top of those before."
+    text = f"{counts} {noun}, each change on top of those before."
     if not plan.entries[1:]:
         text = ""
     if is_provider and plan.is_tried:
@@ -143,7 +145,7 @@ def _changes(entry: PlanEntry) -> dict[str, Any]:
 
 def _action(entry: PlanEntry) -> str:
     texts = [cure.describe(entry.trial) for cure in entry.cures]
-    return ", and ".join(texts) + ", together" * bool(texts[1:])
+    return "together: " * bool(texts[1:]) + "; ".join(texts)
 
 
 def _effect(before: Partition, after: Partition, is_provider: bool) -> str:

@@ -12,6 +12,7 @@ from graphscope.ir.binding import SizeBinding
 from graphscope.ir.names import short_kind
 from graphscope.passes.respelling.rewrite import Rewrite
 from graphscope.rewrite.editor import Editor
+from graphscope.why.plan.output_check import LONG_AXIS
 from graphscope.why.plan.trials import Trial
 
 
@@ -21,6 +22,7 @@ class Cure:
 
     rewrite: Rewrite | None = None
     sizes: tuple[tuple[str, int], ...] = ()
+    is_guess: bool = False  # the sizes are the defaults, and not the user's
 
     @property
     def is_exact(self) -> bool:
@@ -36,6 +38,10 @@ class Cure:
             "--freeze"
         ]
 
+    def enlarged(self) -> Cure:
+        """The same with long axes, for a model whose windows or strides outgrow the default."""
+        return Cure(sizes=tuple((name, LONG_AXIS if n > 1 else n) for name, n in self.sizes))
+
     def added_to(self, options: Options) -> Options:
         """The options with this change too."""
         if self.rewrite:
@@ -49,7 +55,8 @@ class Cure:
         """Say what it did in a trial."""
         if self.rewrite:
             kinds = trial.respelt.get(self.rewrite.name, Counter()).most_common()
-            counts = " and ".join(f"{count:,} {short_kind(kind)}" for kind, count in kinds)
+            *others, last = [f"{count:,} {short_kind(kind)}" for kind, count in kinds] or ["no"]
+            counts = f"{', '.join(others)} and {last}" if others else last
             return self.rewrite.action.replace(
                 "{ops}", counts + " op" + "s" * (sum(n for _, n in kinds) != 1)
             )
@@ -62,9 +69,10 @@ def cures_for(trial: Trial, rewrites: Sequence[Rewrite], binding: SizeBinding) -
     """Yield the changes that would alter an op which a trial left on the host."""
     partition = trial.partition
     graph, left = partition.graph, partition.host_ops
-    if any(code == DYNAMIC or op.kind == "Shape" for op, code, _ in left):
+    if trial.error or any(code == DYNAMIC or op.kind == "Shape" for op, code, _ in left):
         if free := SizeBinding.default(graph).sizes:
-            yield Cure(sizes=tuple((name, binding.sizes.get(name, n)) for name, n in free.items()))
+            sizes = {name: binding.sizes.get(name, size) for name, size in free.items()}
+            yield Cure(sizes=tuple(sizes.items()), is_guess=sizes == free)
     operands = (value for op, _, _ in left for value in op.inputs if value is not None)
     if not trial.options.freeze and any(map(graph.is_overridable, operands)):
         yield Cure()

@@ -26,8 +26,10 @@ def write_fixed_model(plan: Plan, loaded: Graph, path: Path, *, recompile: bool)
 
     SourceFile(loaded).save(plan.last.source(), path)
     promised = plan.last.partition
-    count = sum(len(entry.cures) for entry in plan.entries)
-    text = f"wrote {path}, with {plural(count, 'change') if count else 'no change from the plan'}"
+    cures = [cure for entry in plan.entries for cure in entry.cures]
+    text = f"wrote {path}, with {plural(len(cures), 'change') if cures else 'an empty plan'}"
+    if sizes := [f"{name}={size}" for cure in cures for name, size in cure.sizes]:
+        text += f", for {', '.join(sizes)} only"
     if not recompile:
         result = f"{plural(promised.partitions, 'partition')} on {promised.device}"
         return f"{text}: {result}{', predicted' * (not plan.is_tried)}."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, brief_error
+from graphscope.base.errors import GraphscopeError, RunError, brief_error
 from graphscope.compiler.program import Program
 from graphscope.ir.graph import Graph
 from graphscope.numerics.feeds import read_feeds_widening_uint8
@@ -18,6 +18,9 @@ from graphscope.ops.schema import is_random
 from graphscope.plugin import Plugin
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.output_files import flatten_outputs
+
+LONG_AXIS = 512  # for a dynamic dimension that windows or strides outgrow at its default
+_Run = tuple[Mapping[str, Any], dict[str, Any]]  # inputs and outputs
 
 
 class OutputChange(NamedTuple):
@@ -50,9 +53,9 @@ class OutputCheck:
         program = compile_unoptimised(edited, self._plugins)
         for number in range(1 + (is_harsh and not self._inputs)):
             try:
-                feeds, expected = self._run_original(edited, number)
+                feeds, expected = self._run_original_at_any_size(edited, number)
             except GraphscopeError as error:
-                cause = brief_error(error).removeprefix(f"{edited.source.name}: ")
+                cause = brief_error(error, 120).removeprefix(f"{edited.source.name}: ")
                 return changes[0] if changes else OutputChange(unchecked=cause)
             taken = {op.name: feeds[op.name] for op in edited.inputs() if op.name in feeds}
             try:
@@ -63,12 +66,19 @@ class OutputCheck:
             changes = [max(changes, key=lambda each: each.relative, default=OutputChange())]
         return changes[0]
 
-    def _run_original(self, edited: Graph, number: int) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    def _run_original_at_any_size(self, edited: Graph, number: int) -> _Run:
+        """Run the original on one set of inputs; with longer dynamic axes, if it needs those."""
+        try:
+            return self._run_original(edited, number, 0)
+        except RunError:
+            return self._run_original(edited, number, LONG_AXIS)
+
+    def _run_original(self, edited: Graph, number: int, free_size: int) -> _Run:
         """Make one set of inputs that suits the edited model, and the original's outputs for it."""
         if self._inputs:
             feeds = read_feeds_widening_uint8(self._original.graph, self._inputs)
         else:
-            feeds = seeded_feeds(edited, number)
+            feeds = seeded_feeds(edited, number, free_size)
         key = repr(
             (number, [np.shape(data) for data in feeds.values() if not isinstance(data, list)])
         )

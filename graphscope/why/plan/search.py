@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_error
+from graphscope.external.providers.reasons import BY_DESIGN
 from graphscope.ir.graph import Graph
 from graphscope.passes.respelling.rewrite import Rewrite
 from graphscope.why.plan.cures import Cure, cures_for
@@ -81,44 +82,64 @@ class _Search:
         self._banned: set[Cure] = set()
 
     def run(self) -> Plan:
-        """Extend the plan while anything helps, and then make sure that it compiles."""
+        """Find the plan, and make sure that it compiles in full."""
         plan = self._plan
-        while attempt := self._best_attempt():
-            if entry := self._checked(attempt):
-                plan.entries.append(entry)
-                self._tried.clear()
-            else:
-                self._banned.update([c for c in attempt.cures if not c.is_exact] or attempt.cures)
-        self._join_entries_that_help_together()
+        self._extend()
         while plan.entries and (error := self._partitioner.compile_in_full(plan.last)):
             entry = plan.entries.pop()
             text = "; ".join(cure.describe(entry.trial) for cure in entry.cures)
             plan.rejected.append(f"{text}: the model is taken, but does not compile ({error})")
+            self._banned.update(entry.cures)
+            self._tried.clear()
+            self._extend()
+        self._join_entries_that_help_together()
         return plan
+
+    def _extend(self) -> None:
+        """Add entries to the plan while anything helps."""
+        while attempt := self._best_attempt():
+            if entry := self._checked(attempt):
+                self._plan.entries.append(entry)
+                self._tried.clear()
+            else:
+                self._banned.update([c for c in attempt.cures if not c.is_exact] or attempt.cures)
 
     def _cures(self, trial: Trial) -> list[Cure]:
         return [c for c in cures_for(trial, self._rewrites, self._binding) if c not in self._banned]
 
     def _best_attempt(self) -> _Attempt | None:
-        """The best single cure; or failing that, the first combination that helps."""
+        """The best attempt. Inexact ones come last, so that a user can stop before them."""
         cures = self._cures(self._plan.last)
+        exact = [cure for cure in cures if cure.is_exact]
         sizes = [cure for cure in cures if cure.sizes]  # which hide every other cause
-        fresh = [cure for cure in cures if cure not in self._useless]
-        for group in (sizes, fresh, cures):
-            attempts = [a for cure in group if (a := self._try((cure,))) and self._helps(a)]
-            self._useless |= set(group) - {each.cures[0] for each in attempts}
-            if attempts:
-                return min(attempts, key=self._rank)
+        fresh = [cure for cure in exact if cure not in self._useless]
+        larger = [c.enlarged() for c in sizes if c.is_guess and not self._try((c,))]
+        larger = [cure for cure in larger if cure not in self._banned]
+        if found := self._best_alone(larger or sizes) or self._best_alone(fresh):
+            return found
+        inexact = self._best_alone([cure for cure in cures if not cure.is_exact])  # while it can
+        found = self._best_alone(exact) or self._first_together(exact) or inexact
+        return found or self._first_together(cures)
+
+    def _best_alone(self, cures: Sequence[Cure]) -> _Attempt | None:
+        attempts = [a for cure in cures if (a := self._try((cure,))) and self._helps(a)]
+        self._useless |= set(cures) - {each.cures[0] for each in attempts}
+        return min(attempts, key=self._rank, default=None)
+
+    def _first_together(self, cures: Sequence[Cure]) -> _Attempt | None:
         tried = (self._try(together) for together in self._combinations(cures))
         found = next((each for each in tried if each and self._helps(each)), None)
-        return found and self._without_needless(found)
+        return self._without_needless(found) if found else None
 
     def _combinations(self, cures: Sequence[Cure]) -> Iterator[tuple[Cure, ...]]:
         """Yield each cure with those for the ops that it makes; then all together; then pairs."""
+        known = self._cures(self._plan.last) if cures else []
         for cure in cures:
             chain: tuple[Cure, ...] = (cure,)
             while len(chain) < _MAX_CHAIN and (attempt := self._try(chain)):
-                if not (more := [c for c in self._cures(attempt.trial) if c not in cures]):
+                if not (
+                    more := [c for c in self._cures(attempt.trial) if c.is_exact and c not in known]
+                ):
                     break
                 yield from ((*chain, each) for each in more)
                 chain += tuple(more)
@@ -152,7 +173,7 @@ class _Search:
         return _Attempt(cures, trial) if trial else None
 
     def _note_failure(self, cures: tuple[Cure, ...], error: GraphscopeError) -> None:
-        if not cures[1:]:
+        if not cures[1:] and not cures[0].is_guess:
             self._banned.add(cures[0])
             cause = brief_error(error).removeprefix(
                 f"{self._plan.first.partition.graph.source.name}: "
@@ -165,9 +186,14 @@ class _Search:
 
     def _helps(self, attempt: _Attempt) -> bool:
         gain, before = self._gain(attempt.trial), _counts(self._plan.last)
-        if not all(cure.is_exact for cure in attempt.cures):  # a few ops are not worth an error
-            before = (*before[:2], 0)
-        return gain >= _MUCH_WORK or (gain > -_LITTLE_WORK and _counts(attempt.trial) < before)
+        after = _counts(attempt.trial)
+        if gain >= _MUCH_WORK or self._plan.last.error:
+            return True
+        if any(cure.sizes for cure in attempt.cures):  # a model should not lose them for little
+            return gain > -_LITTLE_WORK and after[0] < 0.9 * before[0]
+        is_exact = all(cure.is_exact for cure in attempt.cures)  # a few ops are not worth an error
+        halves_the_rest = is_exact and after[:2] == before[:2] and 2 * after[2] <= before[2] > 0
+        return gain > -_LITTLE_WORK and (after[:2] < before[:2] or halves_the_rest)
 
     def _rank(self, attempt: _Attempt) -> tuple[float, ...]:
         """A sort key: more work on the device first, then fewer partitions, then exact results."""
@@ -204,7 +230,8 @@ class _Search:
 def _counts(trial: Trial) -> tuple[float, int, int]:
     """A trial's partitions, of which none is the worst number; its islands; and its host ops."""
     partition = trial.partition
-    return partition.partitions or float("inf"), partition.count, len(partition.host_ops)
+    left = sum(code != BY_DESIGN for _, code, _ in partition.host_ops)
+    return partition.partitions or float("inf"), partition.count, left
 
 
 def _rounds_coarsely(graph: Graph) -> bool:

@@ -37,6 +37,7 @@ class Trial:
     respelt: dict[str, Counter[str]]  # for each rewrite, the kinds of op that it took
     refused: Callable[[], tuple[Graph, list[Op]]]  # a graph, and its ops that rewrites might cure
     source: Callable[[], Graph]  # the source model with these options' edits
+    error: str | None = None  # why it does not compile, though it was partitioned
 
 
 class Partitioner(ABC):
@@ -141,16 +142,19 @@ class ProviderTrials(Partitioner):
 
     @cached_property
     def first(self) -> Trial:  # type: ignore[override]
-        return self.trial(self._options)
+        return self._partition(self._options)
 
     def trial(self, options: Options) -> Trial:
+        if (trial := self._partition(options)).error is not None:
+            raise GraphscopeError(trial.error)
+        return trial
+
+    def _partition(self, options: Options) -> Trial:
         try:
             model = self._compiler.edit(options)
         except ExternalCompilerFailed as failure:
             raise GraphscopeError(f"{self._compiler.partitioner.name} failed: {failure}") from None
         trace = model.trace()
-        if trace.error is not None:
-            raise GraphscopeError(trace.error)
 
         def refused() -> tuple[Graph, list[Op]]:
             if all(reason.code in INCURABLE for reason in model.answer.refused.values()):
@@ -159,13 +163,16 @@ class ProviderTrials(Partitioner):
             return model.folded.graph, ops
 
         partition = Partition.of(trace, self._binding)
-        return Trial(options, partition, model.respelt, refused, lambda: model.edits.graph)
+        return Trial(
+            options, partition, model.respelt, refused, lambda: model.edits.graph, trace.error
+        )
 
     def compile_in_full(self, trial: Trial) -> str | None:
         if isinstance(partitioner := self._compiler.partitioner, LivePartitioner):
             model = self._compiler.edit(trial.options)
             try:
-                partitioner.answer(model.edits.graph, is_edited=model.is_edited, in_full=True)
+                graph, is_edited = model.edits.graph, model.is_edited
+                return partitioner.answer(graph, is_edited=is_edited, in_full=True).failure or None
             except ExternalCompilerFailed as failure:
                 return brief_error(failure)
         return None

@@ -15,6 +15,7 @@ from graphscope.text.spans import Span
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
+from graphscope_tui.dialogs.plan import PlanDialog
 from graphscope_tui.ui import UI
 
 
@@ -95,9 +96,7 @@ def _explain_islands(ui: UI, recompiler: Recompiler) -> None:
     if ui.cursor.is_large:  # the answer is about the end
         ui.cursor.go(ui.cursor.last)
         ui.cursor.overlay = cause_overlay(ui.cursor.frame)
-    AnswerDialog(ui, "Why so many islands?", ui.command_line("why", with_inputs=True), links).ask(
-        "why_model"
-    ).open()
+    PlanDialog(ui, links, recompiler.record).ask("why_model").open()
 
 
 def _explain_op(ui: UI, op: Op, rule: str | None = None) -> None:

@@ -147,7 +147,11 @@ class PageDialog(Dialog):
         text.add(page.blocks)
         pager.load(text.lines, [c for c in text.choices if c.action in self._links], width, height)
         if pager.chosen is None and pager.choices:
-            pager.chosen = 0
+            pager.chosen = self.first_choice()
+
+    def first_choice(self) -> int:
+        """The number of the link that is chosen when the page first has any."""
+        return 0
 
 
 def add_link(page: Page, label: str, action: str, subject: object = None) -> None:
