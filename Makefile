@@ -20,7 +20,7 @@ test: $(READY)
 	@$(BIN)/python -m compileall -q graphscope tui samples
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: test $(VENV)/.opencl
+test-all: test $(VENV)/.opencl $(VENV)/.vulkan
 	$(PYTEST) -m slow $(ARGS)
 
 fuzz: $(READY)
@@ -67,4 +67,10 @@ $(VENV)/.opencl: $(READY)
 	@$(BIN)/python -c 'from graphscope.backends.opencl import require_working_driver as f; f()' 2>/dev/null \
 		|| micromamba create --yes --quiet --prefix "$(CURDIR)/$(VENV)/pocl" --channel conda-forge pocl \
 		|| echo "There is no working OpenCL driver; see OpenCL in docs/backends.md."
+	@touch $@
+
+# WebGPU's tests need a Vulkan driver. lavapipe runs on the CPU, and Debian 12's is too old.
+$(VENV)/.vulkan: $(READY)
+	@micromamba create --yes --quiet --prefix "$(CURDIR)/$(VENV)/vulkan" --channel conda-forge \
+		mesa-lavapipe libvulkan-loader || echo "There is no lavapipe, so WebGPU needs a GPU."
 	@touch $@

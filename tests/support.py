@@ -132,3 +132,13 @@ def positions(trace):
 def check_graph(graph):
     check_changes(graph, [Change("op", op.id, None, op) for op in graph.store.ops.values()])
     check_acyclic(graph)
+
+
+def minilm_file(name="model.onnx"):
+    """The path of one of all-MiniLM-L6-v2's ONNX files, which is fetched if need be."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}")
+    except Exception as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot fetch MiniLM: {error}")

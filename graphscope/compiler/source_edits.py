@@ -40,7 +40,7 @@ class SourceEditor:
         for step in chosen:
             self._changed |= dict.fromkeys(_changed_ops(step), step)
         for op in self._result.nodes(ROOT):
-            if op.id in self._changed and op.computes and op in self._source:
+            if op.id in self._changed and op.computes and self._is_in_source(op):
                 self._edit_in_place(op, self._changed[op.id])
                 continue
             for value in (v for v in op.outputs if v in self._equals and v is not None):
@@ -57,6 +57,10 @@ class SourceEditor:
                 if value != old and value in self._result.store.values:
                     if self._result.constant(value) or value in self._source.store.values:
                         self._replace(old, value, name, None)
+
+    def _is_in_source(self, op: Op) -> bool:
+        """Whether the source has this op, and not in a branch that the steps inlined."""
+        return op in self._source and self._source.op(op.id).body == ROOT
 
     def _chain(self, value: int) -> tuple[int, list[Step]]:
         """The value that took this one's place in the end, and the steps on the way."""
@@ -94,7 +98,7 @@ class SourceEditor:
     def _build(self, value: int, rank: int) -> int:
         """Return the source's value for one of the result's, making it if there is none."""
         producer, present = self._result.producer(value), self._source.store.values
-        is_new = producer.id in self._changed and producer not in self._source
+        is_new = producer.id in self._changed and not self._is_in_source(producer)
         equals = [] if is_new else self._equals.get(value, [])
         if producer.is_a(CONSTANT):  # and not the ops that it was folded from
             equals = [each for each in equals if each in present and self._source.constant(each)]

@@ -22,6 +22,8 @@ run m.onnx --backend opencl
 verify m.onnx --with onnxruntime
 verify m.onnx --with openvino
 verify m.onnx --with opencv
+verify m.onnx --with qnn
+why m.onnx --with webgpu
 log m.onnx --with onnxscript
 log m.onnx --with onnxoptimizer
 """

@@ -86,7 +86,7 @@ async def test_an_answer_leaves_the_graph_in_view_and_its_rows_select_ops(source
         await tui.press("down", "down")
         assert tui.selected and tui.app.dialog is not None
         await tui.press(*["escape"] * 5, "w")
-        await tui.until("fixes, best first")
+        await tui.until("changes to the model")
         assert {tui.cursor.frame.graph.op(k).kind for k in tui.cursor.overlay.amounts} == {
             "Softmax",
             "Transpose",
@@ -206,3 +206,15 @@ async def test_what_a_rule_prints_is_shown_at_its_step(cli, tmp_path):
 async def test_another_compiler_offers_no_refusals():
     async with opened(request("sample:inception", compiler="onnxruntime")) as tui:
         assert "takes the first step" in tui.screen and "refusal" not in tui.screen
+
+
+@pytest.mark.parametrize("size", SIZES)
+async def test_ticking_a_plan_merges_the_islands_beside_it(size):
+    source = str(public_folder() / "onnx/ppocr-cls/model.onnx")
+    async with opened(request(source, backends=["npu"]), size=size) as tui:
+        await tui.press("w")
+        assert "[ ] spell 18 HardSwish" in await tui.settled()
+        for keys, islands in ((["space"], 24), (["down", "space"], 6), (["up", "space"], 58)):
+            await tui.press(*keys)
+            screen = await tui.settled()
+            assert f"{islands} islands: " in screen and ("[x]" in screen) == (islands < 58)

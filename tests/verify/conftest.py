@@ -23,8 +23,9 @@ def _tools():
 def verify(cli, monkeypatch, _tools):
     """`verify --json`, with one process for each compiler, as starting them takes most time."""
 
-    def lend(name):
-        return _tools.get(name) or _tools.setdefault(name, _SharedProcess(name))
+    def lend(name, settings):
+        key = name, repr(settings)
+        return _tools.get(key) or _tools.setdefault(key, _SharedProcess(name, settings))
 
     monkeypatch.setattr(verification, CompilerProcess.__name__, lend)
 

@@ -23,6 +23,7 @@ from graphscope.external.providers.log_format import parse_log
 
 _ERROR = 3  # a severity of ONNX Runtime's log
 _TRACING = re.compile(r"\s*<[VID]>|Qnn_OpConfig|QNN node builder")  # most of QNN's log
+_COMPILER_ERROR = re.compile(r"<E> (.*could not create op)")  # names the op that QNN fails on
 _QNN_DEVICE = {"soc_model": "57", "htp_arch": "75"}  # a Snapdragon 8 Gen 3
 _NO_ADAPTER = (
     "it finds no GPU; install a Vulkan driver, or Mesa's lavapipe 26 or later to use the CPU"
@@ -110,6 +111,8 @@ class ProviderAdapter(CompilerAdapter):
         finally:
             ort.set_default_logger_callback(None)
         text = "\n".join(message for _, message in log)
+        if failure and (detail := _COMPILER_ERROR.search(text)):
+            failure = f"{detail[1]}; {failure}"
         if all(name == CPU for name, _ in groups) and not any(s.verdicts for s in parse_log(text)):
             errors = [message for severity, message in log if severity >= _ERROR]
             if failure or errors:  # with only `errors`, it fell back to the CPU without a word

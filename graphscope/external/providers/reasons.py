@@ -24,7 +24,8 @@ _NO_KERNEL = re.compile(
 )
 _VAGUE = re.compile(r"^$|^Failed to add node|kernel not ")
 _REPETITION = re.compile(
-    r"\w+ node `.*` will not be assigned.*| in the node '.*|(?<=shape) of input \d+|\s*\(?/\S+\.(cc|h):\d+\S*"
+    r"\w+ node `.*` will not be assigned.*| in the node '.*|(?<=shape) of input \d+"
+    r"|\s*\(?/\S+\.(cc|h):\d+\S*"
 )
 
 

@@ -134,6 +134,8 @@ def _flatten_weights(s: Speller, weights: Value, sizes: tuple[int, ...]) -> Valu
 @rewrite("clip-as-min-max", "Clip", "spell {ops} with Max and Min")
 def clip_as_min_max(s: Speller) -> Value:
     """Clip(x, low, high) → Min(Max(x, low), high)"""
+    if s.opset < 8:
+        raise declined("broadcasts", "before opset 8, Max and Min do not broadcast")
     result = s.x
     for kind, name, position in (("Max", "min", 1), ("Min", "max", 2)):
         if (bound := s.operand(position) or s.op.attr(name)) is not None:

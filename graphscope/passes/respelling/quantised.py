@@ -106,7 +106,7 @@ class SpeltGelu:
         """The only reader of an op's result, past any Q/DQ pair, if it is of one of these kinds."""
         readers = self._graph.consumers(op)
         while len(readers) == 1 and readers[0].kind in (Q, DQ):
-            readers = self._graph.consumers(readers[0])
+            readers, self.is_quantised = self._graph.consumers(readers[0]), True
         return readers[0] if len(readers) == 1 and readers[0].qualified_kind in kinds else None
 
     def _scaled(self, op: Op, factor: float) -> int | None:

@@ -9,6 +9,7 @@ import numpy as np
 from graphscope.ir.records import Value
 from graphscope.passes.respelling.rewrite import rewrite
 from graphscope.passes.respelling.speller import Speller, does_not_apply
+from graphscope.rewrite.guards import FUSED_FLOATS, require_dtype
 from graphscope.rewrite.refusals import declined
 
 
@@ -60,7 +61,7 @@ def lp_norm(s: Speller) -> Value:
 @rewrite("reduce-as-pool", "ReduceMean ReduceMax", "spell {ops} with a global pool")
 def reduce_as_pool(s: Speller) -> Value:
     """ReduceMean or ReduceMax over an image's rows and columns → a global pool"""
-    s.require_floats()
+    require_dtype(s.x, FUSED_FLOATS, "a pool")
     if s.rank(s.x) < 3 or _axes(s) != list(range(2, s.rank(s.x))):
         raise does_not_apply("it does not reduce the spatial axes")
     kind = "GlobalAveragePool" if s.op.kind == "ReduceMean" else "GlobalMaxPool"
@@ -102,5 +103,6 @@ def min_as_max(s: Speller) -> Value:
 @rewrite("global-pool-as-pool", "GlobalAveragePool GlobalMaxPool", "give {ops} a fixed window")
 def global_pool_as_pool(s: Speller) -> Value:
     """A global pool → AveragePool or MaxPool with a window of the whole image"""
+    require_dtype(s.x, FUSED_FLOATS, "a pool")
     window = s.sizes(s.x, range(2, s.rank(s.x)))
     return s(s.op.kind.removeprefix("Global"), s.x, kernel_shape=window)

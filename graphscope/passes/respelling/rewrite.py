@@ -136,9 +136,8 @@ def _apply_rule(ed: Editor, rule: Rule, refused: Collection[int]) -> None:
     """Apply a rule at each of its matches that covers a refused op."""
     graph, kinds = ed.graph, root_kinds(rule.pattern)
     for key in [op.id for op in graph.ops(ROOT) if standard_kind(op) in kinds]:
-        for found in (
-            list(match_pattern(graph, rule.pattern, graph.op(key))) if key in graph else ()
-        ):
+        matches = list(match_pattern(graph, rule.pattern, graph.op(key))) if key in graph else []
+        for found in matches:
             if any(op.id in refused for op in found.ops):
                 if isinstance(try_rule(ed, rule, found), Value):
                     break

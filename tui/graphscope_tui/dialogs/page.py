@@ -39,6 +39,7 @@ class PageDialog(Dialog):
         self._question: Question | None = None
         self._started_at, self._note = 0.0, ""
         self._rendered_for: object = None
+        self._has_had_a_key = False
 
     def ask(self, method: str, **arguments: Any) -> PageDialog:
         """Ask a child process for the content, cancelling any earlier question, and return self."""
@@ -100,7 +101,7 @@ class PageDialog(Dialog):
             self._render(
                 (self.ui.answer_width if self.is_docked else DIALOG_WIDTH) - 3, self.ui.size.height
             )
-        pager, choice = self.pager, self.pager.choice
+        pager, choice, self._has_had_a_key = self.pager, self.pager.choice, True
         if key in ("down", "j", "tab", "up", "k", "shift+tab"):
             pager.move(1 if key in ("down", "j", "tab") else -1)
         elif key in _SCROLLS:
@@ -118,6 +119,7 @@ class PageDialog(Dialog):
             self.ui.press_beside_dialog(key)
 
     def scroll(self, rows: int) -> None:
+        self._has_had_a_key = True
         self.pager.scroll(rows)
 
     def click(self, row: int) -> None:
@@ -146,8 +148,11 @@ class PageDialog(Dialog):
             page.blocks += self._static.blocks
         text.add(page.blocks)
         pager.load(text.lines, [c for c in text.choices if c.action in self._links], width, height)
-        if pager.chosen is None and pager.choices:
-            pager.chosen = self.first_choice()
+        if pager.choices and (pager.chosen is None or not self._has_had_a_key):
+            pager.chosen = 0
+            if first := self.first_choice():
+                pager.top = pager.top if self._has_had_a_key else 0
+                pager.choose(first)
 
     def first_choice(self) -> int:
         """The number of the link that is chosen when the page first has any."""
