@@ -36,6 +36,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/simplify.py
 	$(BIN)/python benchmarks/fusion.py
 	$(BIN)/python benchmarks/verify.py
+	$(BIN)/python benchmarks/providers.py
 	$(BIN)/python benchmarks/tui.py
 	$(BIN)/python benchmarks/scaling.py
 

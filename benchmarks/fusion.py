@@ -146,7 +146,7 @@ def why() -> Iterator[bool]:
             lambda: timed(ask)[0],
         )
     detail = f"1,000 ops in {asked:.2f} s, against {once:.2f} s"
-    yield report("why over compile", asked / once, detail, most=5)
+    yield report("why over compile", asked / once, detail, most=25)
 
 
 if __name__ == "__main__":

@@ -62,13 +62,10 @@ def tutorial() -> None:
         Path("edge.toml").write_text(profile[0])
         Path("minilm.onnx").symlink_to(model)
         asyncio.run(screenshot("minilm-gelu.png", request, ["v", "/", *"gelu", "enter"]))
-        asyncio.run(screenshot("minilm-why.png", request, ["G", "w"]))
-        on_npu = Request("minilm.onnx", Options(backends=["npu"], shapes={"input_ids": (1, 128)}))
+        plan = ["w", "down", "space"]
+        asyncio.run(screenshot("minilm-why.png", request, plan, size=(150, 36)))
+        on_npu = replace(request, options=replace(request.options, backends=["npu"]))
         asyncio.run(screenshot("minilm-modules.png", on_npu, ["G", "w"], size=(150, 34)))
-        fixed = replace(
-            request, options=replace(request.options, disable=["gelu", "layer-norm", "rms-norm"])
-        )
-        asyncio.run(screenshot("minilm-islands.png", fixed, ["G", "v", "v"]))
 
 
 def main() -> None:

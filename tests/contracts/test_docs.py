@@ -49,7 +49,7 @@ def check_example(cli, words, shown):
 
 
 def needs_an_extra(words):
-    return not {"onnxscript", "opencl", "openvino"}.isdisjoint(words)
+    return not {"onnxscript", "opencl", "openvino", "qnn"}.isdisjoint(words)
 
 
 def pages_with(*, extras):

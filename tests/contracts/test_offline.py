@@ -41,7 +41,7 @@ termios.tcsetwinsize(theirs, (36, 120))
 argv = [sys.executable, "-m", "graphscope", "learn"]
 tui = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs)
 atexit.register(tui.terminate)
-for text, key in [(b"2 Graph", b"r"), (b"first run", b"\\x03"), (b"\\x1b[?1049l", b"")]:
+for text, key in [(b"2 Graph", b"r"), (b" in all; ", b"\\x03"), (b"\\x1b[?1049l", b"")]:
     seen = b""
     while text not in re.sub(rb"\\x1b\\[[0-9;]*[Hm]", b"", seen):
         assert select.select([ours], [], [], 60)[0], seen[-9000:].decode(errors="replace")

@@ -77,3 +77,4 @@ class AnswerPane(DialogBox):
             height = height if rows - height >= _LEAST_GRAPH_ROWS else rows
         self.styles.dock = "bottom" if width == self.ui.size.width else "left"
         self.styles.width, self.styles.height = width, max(3, height)
+        self.styles.max_height = "100%"  # `rows` is stale if the header has just grown
