@@ -66,9 +66,9 @@ class CustomKernels:
 
     def _build(self, island: Graph) -> Runner:
         """The backend's `build`: interpret an island with these kernels."""
-        return interpret_with(island, self._bind)
+        return interpret_with(island, self.bind)
 
-    def _bind(self, graph: Graph, op: Op) -> BoundOp | None:
+    def bind(self, graph: Graph, op: Op) -> BoundOp | None:
         """Wrap an op's kernel as a function of its operands, which checks the results.
 
         The kernel is given only the attributes that it names, unless it takes `**kwargs`.

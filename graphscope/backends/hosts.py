@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from graphscope.backends.built_in import BuiltInBackend
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
-from graphscope.backends.onnxruntime.threads import thread_pool
+from graphscope.backends.onnxruntime.single_ops import bind_single_op
 from graphscope.ir.graph import Graph
-from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import Op
-from graphscope.ops.runtime.interpret import BoundOp, Runner, interpret_with
+from graphscope.ops.runtime.interpret import BoundOp, Runner, has_kernel, interpret_with
 from graphscope.plugin import Backend
 
 HOSTS = (ONNXRUNTIME, NUMPY)
@@ -46,25 +43,14 @@ def _build_rounding_on(host: str | None, island: Graph) -> Runner:
     dtypes = {value.dtype for value in island.store.values.values()}
     if host == NUMPY.name or "float16" not in dtypes:
         return _build_on(host, island)
-    with thread_pool(False):
-        return interpret_with(island, partial(_bind_alone, host))
+    return interpret_with(island, _bind_on_runtime)
 
 
-def _bind_alone(host: str | None, island: Graph, op: Op) -> BoundOp | None:
-    """Build one op as an island of its own. One with bodies is left to numpy, if that can."""
-    inside = [each for each in island.nested_nodes(op) if each.computes]
-    if inside and not any(NUMPY.check(island, each) for each in (op, *inside)):
+def _bind_on_runtime(island: Graph, op: Op) -> BoundOp | None:
+    """Bind one op on ONNX Runtime, unless that refuses it, or numpy can run its bodies."""
+    if has_kernel(island, op) if op.bodies else ONNXRUNTIME.check(island, op):
         return None
-    reads = [v for v in dict.fromkeys(op.inputs) if v is not None and not island.constant(v)]
-    writes = [v for v in op.outputs if v is not None]
-    run = _build_on(host, extract_subgraph(island, [op], reads, writes))
-
-    def call(operands: Sequence[Any]) -> list[Any]:
-        given = dict(zip(op.inputs, operands, strict=True))
-        results = run({slot_name(value): given[value] for value in reads})
-        return [None if value is None else results[slot_name(value)] for value in op.outputs]
-
-    return call
+    return bind_single_op(island, op)
 
 
 def serves_any_shape(backend: Backend) -> bool:

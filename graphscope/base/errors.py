@@ -21,6 +21,14 @@ class RunError(GraphscopeError):
     """An island could not be built or run."""
 
 
+class TimeLimitError(GraphscopeError):
+    """A compilation or a run took longer than --timeout allows."""
+
+
+class TimeIsUp(BaseException):
+    """Interrupts work that has run out of time. No `except Exception` swallows it."""
+
+
 class OptionError(GraphscopeError):
     """An option does not fit the model, which only shows once compilation is under way."""
 

@@ -144,9 +144,7 @@ def _build_request(
     ] = None,
     timeout: Annotated[
         float | None,
-        typer.Option(
-            metavar="SECONDS", help="With --with, how long one compilation or run may take."
-        ),
+        typer.Option(metavar="SECONDS", help="How long one compilation or run may take."),
     ] = None,
     provider_log: Annotated[
         Path | None,

@@ -17,6 +17,7 @@ from graphscope.cli.destinations import STDOUT, format_by_suffix
 from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.ir.types import Array, dtype_name
+from graphscope.process.time_limit import time_limit
 from graphscope.request.inputs.matching import possible_input_files, read_feeds
 from graphscope.request.inputs.seeded import seeded_feeds, with_advice_on_inputs
 from graphscope.request.output_files import flatten_outputs, write_npy, write_npz
@@ -57,7 +58,7 @@ def run(
     if feeds and not inputs:
         described = ", ".join(f"{name} ({format_array_type(data)})" for name, data in feeds.items())
         note(f"no --inputs were given, so these are seeded: {described}.")
-    with spinner_while(f"Running {request.source}"):
+    with spinner_while(f"Running {request.source}"), time_limit(request.timeout, request.source):
         try:
             results, profile = (
                 profile_run(program, feeds, trace, graph) if trace else (program.run(feeds), None)

@@ -18,8 +18,8 @@ from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.verify.bug_report import check_report_folder, write_bug_report
-from graphscope.verify.page import finding_json
 from graphscope.verify.reference import VerifySettings
+from graphscope.verify.suspects.saved_tensors import holds_tensors
 from graphscope.verify.verification import Verification
 
 
@@ -28,7 +28,11 @@ def verify(
     request: Request,
     inputs: shared.Inputs = None,
     against: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Compare MODEL with SOURCE; no compiling.")
+        str | None,
+        typer.Option(
+            metavar="MODEL|F.npz",
+            help="Compare SOURCE with this model, or saved tensors; no compiling.",
+        ),
     ] = None,
     reduce: Annotated[
         Path | None,
@@ -55,13 +59,13 @@ def verify(
     if reduce is not None:
         sources = [Path(request.source), Path(against or ""), *possible_input_files(inputs or ())]
         check_report_folder(reduce, sources)
-    if not inputs:
+    if not inputs and not holds_tensors(against or ""):
         note("no --inputs were given, so they are seeded.")
     with Verification(request, inputs or (), against, VerifySettings(rtol, atol)) as job:
         try:
             with spinner_while(f"Verifying {request.source}"):
                 job.run()
-            write_output(json_bytes(finding_json(job.finding)) if json else _render_verdict(job))
+            write_output(json_bytes(job.report()) if json else _render_verdict(job))
             if reduce is not None and job.finding:
                 with spinner_while(f"Reducing {request.source}"):
                     job.suspect.reduce(job.finding, job.baseline)

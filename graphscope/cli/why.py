@@ -28,6 +28,7 @@ from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.query import is_of_provider
+from graphscope.why.attention import AttentionAnswer, is_of_transformer_optimiser
 from graphscope.why.model_answer import PartitionAnswer
 from graphscope.why.questions import Report, why_apart, why_op
 
@@ -73,10 +74,14 @@ def why(
         ):
             return  # it has no islands to explain, and `request_trace` reports the failure
         with spinner_while(f"Looking into {request.source}"):
-            if op is None:
+            report: Report
+            if op is None and is_of_transformer_optimiser(trace):
+                (attention := AttentionAnswer(request, trace)).explain(page)
+                report = attention.report
+            elif op is None:
                 answer = PartitionAnswer(request, trace, inputs or ())
                 answer.explain(page, "" if fix else _fix_command(request, inputs or ()))
-                report: Report = answer.report
+                report = answer.report
             elif other is None:
                 report = why_op(page, request, trace, op, rule)
             else:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.backends.hosts import HOSTS
+from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.backends.onnxruntime.threads import islands_with_pools
 from graphscope.base.errors import GraphscopeError, ShapeError
@@ -59,13 +60,15 @@ class Program:
         uint8_inputs: Sequence[str] = (),
         compile_for_uint8: Callable[[Sequence[str]], Program] | None = None,
         builds: BuildCache | None = None,
+        on_numpy: Sequence[str] = (),
     ) -> None:
         """`reshape` compiles the source model for other input shapes, sharing a build cache.
-        `compile_for_uint8` compiles it to take uint8 for some of `uint8_inputs`."""
+        `compile_for_uint8` compiles it to take uint8 for some of `uint8_inputs`.
+        `on_numpy` has globs of ops that are to run on numpy, if they have no backend yet."""
         require_model(graph)
         self.graph = graph
         self._backends = {backend.name: backend for backend in (*HOSTS, *backends)}
-        self._model = IslandModel(_assign_rest_to_hosts(graph))
+        self._model = IslandModel(_assign_rest_to_hosts(graph, on_numpy))
         self._order = self._model.in_execution_order()
         self.islands = [ProgramIsland(i.number, i.backend, tuple(i.ops)) for i in self._order]
         self._builds = builds or BuildCache(len(self._order))
@@ -169,7 +172,7 @@ class Program:
         raise GraphscopeError(f"{where}: no backend can run {op.name} ({reasons}){hint}.")
 
 
-def _assign_rest_to_hosts(graph: Graph) -> Graph:
+def _assign_rest_to_hosts(graph: Graph, on_numpy: Sequence[str]) -> Graph:
     """Return the graph with any unassigned ops put on the host backends, in a copy.
 
     A graph taken from a trace before the end of `assign` has such ops.
@@ -177,7 +180,7 @@ def _assign_rest_to_hosts(graph: Graph) -> Graph:
     if all((op.id, Affinity.__name__) in graph.store.facts for op in graph.ops(ROOT)):
         return graph
     editor = Editor(graph.copy(), lambda step: None)
-    assign_backends(HOSTS).function(editor)
+    assign_backends(HOSTS, dict.fromkeys(on_numpy, NUMPY)).function(editor)
     fuse_islands(HOSTS).function(editor)
     return editor.graph
 

@@ -91,9 +91,9 @@ def _inferred_label(step: Step) -> str:
     """Label an inferred step by the kind of op that it makes most, since it has no name."""
     if kinds := [short_kind(op.kind) for op in created_ops(step.changes) if op.computes]:
         return f"→ {max(kinds, key=kinds.count)}"
-    return (
-        "failed" if step.reason else "remove" if any(count_removed_and_added([step])) else "change"
-    )
+    if step.reason:
+        return "failed" if step.outcome == "failed" else "not fused"
+    return "remove" if any(count_removed_and_added([step])) else "change"
 
 
 def merge_label(merge: MergeAttempt) -> str:

@@ -23,6 +23,7 @@ from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ops.own import is_layer
 from graphscope.process.child import NO_ROOM_ADVICE, ChildProcess
+from graphscope.process.time_limit import no_answer_text
 
 Failure = Literal["error", "crash", "hang"]
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -41,6 +42,18 @@ class ExternalCompilerFailed(Exception):
     def __init__(self, text: str, pass_name: str = "", symptom: Failure = "error") -> None:
         super().__init__(text)
         self.pass_name, self.symptom = pass_name, symptom
+
+
+class RenamedResults(dict[str, Any]):
+    """The outputs of a model that had to be fed by position, as a compiler renamed its inputs."""
+
+    def __init__(self, outputs: Mapping[str, Any], renamed: Mapping[str, str]) -> None:
+        super().__init__(outputs)
+        old, new = next(iter(renamed.items()))
+        self.complaint = (
+            f"the input {old!r} is renamed {new!r}, so code that feeds it by name goes wrong; "
+            "fed by position, the results are right"
+        )
 
 
 @dataclass(frozen=True)
@@ -67,11 +80,10 @@ class CompilerProcess:
     def __init__(self, name: str, settings: CompilerSettings | None = None) -> None:
         self.adapter, self.settings = copy(find_adapter(name)), settings or CompilerSettings()
         self.name, self.version = self.adapter.name, ""
-        if self.settings.options and not self.adapter.takes_options:
-            raise GraphscopeError(f"--with {self.name} has no settings for --option to change.")
         self.adapter.options = dict(self.settings.options)
+        self.timeout = self.settings.timeout or self.adapter.timeout  # a search may shorten it
         self._child = ChildProcess(_CHILD.format(type(self.adapter)), *self.adapter.arguments)
-        self._child.channel.put(self.adapter.options)  # it imports while we work
+        self._child.channel.put((self.adapter.options, self.timeout))  # it imports while we work
         self.folder = self._child.folder
         self._files = itertools.count()
         self._is_ready = self._is_streaming = False
@@ -82,7 +94,7 @@ class CompilerProcess:
     def __exit__(self, *_: object) -> None:
         self._child.close()
 
-    def _new_path(self, suffix: str = "") -> Path:
+    def new_path(self, suffix: str = "") -> Path:
         """An unused path in the child's folder."""
         return self.folder / f"{next(self._files)}{suffix}"
 
@@ -104,7 +116,7 @@ class CompilerProcess:
             if all(path == files[0].with_suffix(path.suffix) for path in files):
                 require_weights(graph)
                 return files[0].absolute()
-        path = self._new_path(".onnx")  # some go by the suffix
+        path = self.new_path(".onnx")  # some go by the suffix
         if len(files) == 1 and is_binary_onnx(files[0]):
             require_weights(graph)
             path.symlink_to(files[0].absolute())
@@ -114,16 +126,22 @@ class CompilerProcess:
         return path
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Call a method of the adapter in the child, and return its result or raise ToolFailed."""
+        """Call a method of the adapter in the child. Raises ExternalCompilerFailed."""
         if self._is_streaming:  # events that nobody read would be taken for this reply
             self._restart()
         self.wait_until_ready()
         self._child.channel.put((method, *arguments))
         return self._receive()
 
+    def run(self, graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Run the model that the child last loaded, which was made from `graph`."""
+        read = [op.name for op in graph.required_inputs() if graph.is_used(op.outputs[0])]
+        results, renamed = self.call("run", dict(feeds), read, [op.name for op in graph.outputs()])
+        return RenamedResults(results, renamed) if renamed else dict(results)
+
     def events(self, model: Path) -> Iterator[CompilerEvent]:
         """Compile a model file, and yield the adapter's events as they arrive."""
-        reply = self.call("events", model, self._new_path())
+        reply = self.call("events", model, self.new_path())
         while reply is not None:
             self._is_streaming = True
             yield EVENT_TYPES[reply[0]](*reply[1:])
@@ -158,29 +176,34 @@ class CompilerProcess:
     def _restart(self) -> None:
         """Replace the child with one that has yet to report that it is ready."""
         self._child.restart()
-        self._child.channel.put(dict(self.settings.options))
+        self._child.channel.put((self.adapter.options, self.timeout))
         self._is_ready = self._is_streaming = False
 
-    def _death(self) -> ExternalCompilerFailed:
+    def _death(self, pass_name: str) -> ExternalCompilerFailed:
         """Restart the child, which has ended, and return the error that says how it did."""
         status = self._child.wait()
         self.require_room()
         self._restart()
         if status.timed_out_after is None:
-            return ExternalCompilerFailed(f"its process died with {status.cause}", symptom="crash")
-        text = f"it gave no answer in {status.timed_out_after:g} s (--timeout sets that limit)"
-        return ExternalCompilerFailed(text, symptom="hang")
+            return ExternalCompilerFailed(
+                f"its process died with {status.cause}", pass_name, "crash"
+            )
+        return ExternalCompilerFailed(no_answer_text(status.timed_out_after), pass_name, "hang")
 
     def _receive(self) -> Any:
         """Return the value of the child's next reply, or raise the error that it stands for."""
-        limit = (self.settings.timeout or self.adapter.default_timeout) if self.version else None
+        running = ""
         try:
-            with self._child.time_limit(limit):
-                status, value = self._child.channel.get()
+            with self._child.time_limit(self.timeout if self.version else None):
+                while (reply := self._child.channel.get())[0] == "in":
+                    running = reply[1]
         except EOFError:
-            raise self._death() from None
+            raise self._death(running) from None
+        status, value = reply
         if status == "unavailable":
-            raise GraphscopeError(f"--with {self.name}: {value}.")
+            raise GraphscopeError(
+                f"--with {self.name}: {value}" + "." * (not value.endswith((".", "?")))
+            )
         if status == "missing":
             raise GraphscopeError(
                 f"--with {self.name} needs a package that is not installed; "

@@ -18,6 +18,7 @@ class Snapshot(NamedTuple):
     pass_name: str  # "" for the compiler's own first graph
     file: str | None = None  # ONNX or DOT; None if the pass changed nothing
     note: str = ""
+    misses: Sequence[tuple[str, str]] = ()  # ops that it tried and left, each with the reason
 
 
 class AssignEvent(NamedTuple):

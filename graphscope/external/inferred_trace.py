@@ -23,6 +23,7 @@ from graphscope.ops.inference.whole_graph import infer_graph
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import TraceHeader
 
+NO_MATCH = "no-match"  # the code of a step in which a pass tried some ops and left them
 _Rewrite = tuple[tuple[int, ...], tuple[Change, ...]]  # a step's `about` and `changes`
 
 
@@ -40,17 +41,33 @@ class TraceBuilder:
         self._applier: DecisionApplier | None = None  # of the graph since the last snapshot
 
     def add_snapshot(
-        self, name: str, snapshot: Graph | None, doc: str = "", *, keep: bool = False
+        self,
+        name: str,
+        snapshot: Graph | None,
+        doc: str = "",
+        misses: Sequence[tuple[str, str]] = (),
+        *,
+        keep: bool = False,
     ) -> bool:
         """Add a pass with a step for each region where `snapshot` differs from the graph so far.
 
-        Returns whether there was any. If not, the pass is recorded only with `keep`.
+        Each of `misses` is an op's name and a reason, and becomes a refused step. Returns whether
+        any region differs. A pass with no step is recorded only with `keep`.
         """
         rewrites = self._rewrite_to(with_types(snapshot)) if snapshot else []
-        if rewrites or keep:
+        if rewrites or misses or keep:
             self._begin_pass(name, doc)
         for about, changes in rewrites:
             self.trace.add_step(Step(len(self.trace.steps) + 1, name, "applied", about, changes))
+        ops = self._graph.ops() if misses else []
+        named = {self._graph.value(op.outputs[0]).name: op for op in ops if op.outputs[0]}
+        named |= {op.name: op for op in ops}
+        for op_name, text in misses:
+            about = (named[op_name].id,) if op_name in named else ()
+            refusal = Refusal(NO_MATCH, text)
+            self.trace.add_step(
+                Step(len(self.trace.steps) + 1, name, "refused", about, (), refusal)
+            )
         return bool(rewrites)
 
     def add_finished(self, finished: FinishedPass) -> None:

@@ -91,7 +91,11 @@ def trace_process(
                 )
                 if name:
                     builder.add_snapshot(
-                        name, snapshot, event.note, keep=all_passes and name != "remaining"
+                        name,
+                        snapshot,
+                        event.note,
+                        event.misses,
+                        keep=all_passes and name != "remaining",
                     )
             else:
                 builder = builder_from(graph)

@@ -21,8 +21,17 @@ _SOURCE_LOCATIONS = re.compile(
 def serve_adapter(adapter: CompilerAdapter) -> None:
     """Start the adapter, and then call whichever of its methods the parent asks for, for ever."""
     parent = connect_to_parent()
-    adapter.options = parent.get()
-    parent.put(_call(adapter, parent, "start"))
+    adapter.options, adapter.timeout = parent.get()
+    adapter.announce = lambda name: parent.put(("in", name))
+    started = _call(adapter, parent, "start")
+    if adapter.options and started[0] == "ok":
+        status, value = _call(adapter, parent, "check_options")
+        if status != "ok":
+            cause = (
+                value if status == "unavailable" else f"it does not take that --option ({value[1]})"
+            )
+            started = "unavailable", cause
+    parent.put(started)
     while True:
         parent.put(_call(adapter, parent, *parent.get()))
 

@@ -13,6 +13,7 @@ from graphscope.ir.sizes import Formula, parse_size
 from graphscope.ir.types import Dim, Shape, Type, byte_size, format_shape, is_tensor
 
 _GENERATED = re.compile(r"^unk_|_dim[0-9]+$")
+LARGER_SIZES = (256, 512)  # to try where the usual ones are too small for a stride or a window
 Shapes = Mapping[str, Shape]  # by input name
 
 

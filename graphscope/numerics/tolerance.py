@@ -16,7 +16,7 @@ from graphscope.ops.runtime.batches import valid_detections
 Symptom = Literal["values", "shape", "dtype", "error", "crash", "hang"]
 # By the narrowest float type that a result is computed in; the narrowest comes first.
 DEFAULT_RTOL = {"bfloat16": 1e-1, "float16": 1e-2, "float32": 1e-4}
-ROUNDING_ERROR = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-23}  # relative
+_MOST = 0.6  # of an error's norm; two equal, independent causes have 0.71 each
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,30 @@ class Difference:
     text: str
     output: str | None = None
     max_abs_error: float | None = None
-    ill_conditioned: bool = False  # merely rounding the model's own numbers moves it as far
-    count: int = 0  # of wrong elements
+    relative_error: float = 0  # the L2 norm of the errors, over that of the expected values
+    rounding: float | None = None  # the largest absolute error that rounding was seen to cause
     exceeds_range: bool = False  # the error is larger than any expected value
+    pass_name: str = ""  # in which a compiler failed, if it said so
 
     def persists_in(self, other: Difference | None) -> bool:
-        """Tell whether another run, whose difference is `other`, still goes wrong.
-
-        Amplified rounding does not count, unless this difference is no more than that either.
-        """
-        return other is not None and (self.ill_conditioned or not other.ill_conditioned)
+        """Tell whether another run of the same model still goes wrong, and not by far less."""
+        if other is None:
+            return False
+        are_values = self.symptom == other.symptom == "values"
+        return not are_values or other.relative_error >= _MOST * self.relative_error
 
     def has_same_symptom(self, other: Difference | None) -> bool:
         """Tell whether `other` is the same kind of failure as this.
 
         Two errors are the same if they begin with the same words, names and numbers aside.
         """
-        if other is None or other.symptom != self.symptom or not self.persists_in(other):
+        if other is None or other.symptom != self.symptom:
             return False
         return self.symptom != "error" or _leading_words(self.text) == _leading_words(other.text)
+
+    def recurs_in(self, other: Difference | None) -> bool:
+        """Tell whether another run of the same model has this symptom, and most of this error."""
+        return self.has_same_symptom(other) and self.persists_in(other)
 
 
 def _leading_words(text: str) -> list[str]:
@@ -114,7 +119,9 @@ def compare(
     sizes = np.abs(_widen(expected)) if is_float(expected) else np.array(np.inf)
     error, largest = float(errors.max()), sizes.max(where=~np.isnan(sizes), initial=0)
     text, huge = f"{name} is wrong in {count}: {example}", bool(error > largest or error == np.inf)
-    return Difference("values", text, name, error, count=int(wrong.sum()), exceeds_range=huge)
+    return Difference(
+        "values", text, name, error, _norm_ratio(errors, expected), exceeds_range=huge
+    )
 
 
 def _elementwise_errors(
@@ -199,9 +206,14 @@ def relative_error(actual: Any, expected: Any) -> float:
         return math.inf if compare("", actual, expected, Tolerance(0, 0)) else 0.0
     if actual.shape != expected.shape:
         return math.inf
-    errors = _elementwise_errors(actual, expected, Tolerance(0, 0))[1]
+    return _norm_ratio(_elementwise_errors(actual, expected, Tolerance(0, 0))[1], expected)
+
+
+def _norm_ratio(errors: Array, expected: Array) -> float:
+    """The L2 norm of `errors` over that of the finite numbers in `expected`, or over 1."""
+    numbers = np.zeros(1) if expected.dtype.kind in "OUS" else _widen(expected)
     with np.errstate(all="ignore"):
-        size = np.linalg.norm(np.nan_to_num(_widen(expected), posinf=0, neginf=0).ravel())
+        size = np.linalg.norm(np.nan_to_num(numbers, posinf=0, neginf=0).ravel())
         return float(np.linalg.norm(errors.ravel()) / (size or 1))
 
 

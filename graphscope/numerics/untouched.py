@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import glob
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from graphscope.backends.numpy import NUMPY
 from graphscope.compiler.driver import compile
 from graphscope.compiler.pipeline import IO_PASSES
 from graphscope.compiler.program import Program
@@ -14,10 +16,22 @@ from graphscope.plugin import Plugin
 from graphscope.trace.model import Trace
 
 
-def compile_unoptimised(graph: Graph, plugins: Sequence[Plugin]) -> Program:
-    """Compile `graph` for the hosts with no rewrites, using only the kernels of plugins."""
+def compile_unoptimised(
+    graph: Graph, plugins: Sequence[Plugin], distrusted: Collection[str] = ()
+) -> Program:
+    """Compile `graph` for the hosts with no rewrites, using only the kernels of plugins.
+
+    Ops of the `distrusted` kinds are kept off ONNX Runtime.
+    """
     kernels = [Plugin(api=1, kernels=each.kernels) for each in plugins]
-    return compile(graph, plugins=kernels, disable=["simplify", "lower"])
+    place = {name: NUMPY.name for name in globs_of_kinds(graph, distrusted)}
+    return compile(graph, plugins=kernels, disable=["simplify", "lower"], place=place)
+
+
+def globs_of_kinds(graph: Graph, kinds: Collection[str]) -> list[str]:
+    """Globs for the top-level ops that are of these kinds, or hold such ops."""
+    ops = (op for op in graph.ops() if op.qualified_kind in kinds) if kinds else ()
+    return [glob.escape(graph.outermost(op).name) for op in ops]
 
 
 def untouched_position(trace: Trace) -> int:

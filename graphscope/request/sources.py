@@ -29,6 +29,7 @@ from graphscope.external.tracing import trace_compiler
 from graphscope.formats import is_dot, read_model
 from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.plugin import Backend
+from graphscope.process.time_limit import time_limit
 from graphscope.trace.file.reader import is_trace, open_trace
 from graphscope.trace.model import Trace
 from graphscope.trace.recorder import Recorder, record_pipeline
@@ -86,7 +87,7 @@ class Request:
     other: str | None = None  # a second model; the trace's steps then lead from the source to it
     provider_log: Path | None = None  # taken on a device, whose partitioner it stands for
     compiler_options: Mapping[str, str] | None = None
-    timeout: float | None = None  # seconds, for the external compiler
+    timeout: float | None = None  # seconds, for each compilation or run
 
     @cached_property
     def is_trace(self) -> bool:
@@ -149,7 +150,8 @@ class Request:
         if self.other is not None:
             return trace_differences(*self.graphs_to_compare(), Path(self.other).name)
         if self.uses_our_compiler:
-            return record_pipeline(self.graph(), self.pipeline)
+            with time_limit(self.timeout, self.source):
+                return record_pipeline(self.graph(), self.pipeline)
         if self.uses_provider:
             with self.provider() as compiler:
                 return compiler.trace(self.options)
@@ -193,7 +195,8 @@ class Request:
         return Program(runnable_graph(trace, at), self.backends_for(trace)), trace
 
     def _compile(self, *observers: Recorder) -> Program:
-        program = compile_pipeline(self.graph(), self.pipeline, observers)
+        with time_limit(self.timeout, self.source):
+            program = compile_pipeline(self.graph(), self.pipeline, observers)
         nchwc.check_layout(program.graph)
         return program
 

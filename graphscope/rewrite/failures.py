@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from pathlib import Path
 
-from graphscope.base.errors import InvariantError, OptionError, brief_error
+from graphscope.base.errors import InvariantError, OptionError, TimeIsUp, brief_error
 from graphscope.ir.steps import CodeLocation, Refusal
 
 _PACKAGE = Path(__file__).parent.parent
@@ -18,7 +18,8 @@ class Stalled(BaseException):
     """
 
 
-FAILURES = (Exception, Stalled, SystemExit)
+FAILURES = (Exception, Stalled, SystemExit, TimeIsUp)
+HANG = "hang"  # the code of a step that failed for lack of time
 
 
 def failure_reason(error: BaseException) -> Refusal:
@@ -32,7 +33,8 @@ def failure_reason(error: BaseException) -> Refusal:
     frames[:] = [f for f in frames[first:] if Path(f.filename).name != "contextlib.py"][-20:]
     lines = [f"{Path(f.filename).name}:{f.lineno} in {f.name}\n  {f.line}" for f in frames]
     text = describe_error(error)
-    return Refusal("error", text, traceback="\n".join([*lines, text]))
+    code = HANG if isinstance(error, Stalled | TimeIsUp) else "error"
+    return Refusal(code, text, traceback="\n".join([*lines, text]))
 
 
 def describe_plugin_error(error: BaseException, source: CodeLocation | None) -> str:
@@ -49,7 +51,7 @@ def describe_error(error: BaseException) -> str:
     """Describe an exception in one line, with its type unless it is one of the compiler's."""
     if isinstance(error, Stalled):
         return "it made no step for too long; GRAPHSCOPE_STALL_SECONDS sets the limit"
-    if isinstance(error, InvariantError | OptionError):
+    if isinstance(error, InvariantError | OptionError | TimeIsUp):
         return brief_error(error)
     return f"{type(error).__name__}: {brief_error(error)}"
 

@@ -40,6 +40,7 @@ from graphscope.verify.bug_report import check_report_folder, write_bug_report
 from graphscope.verify.reference import VerifySettings
 from graphscope.verify.verification import Verification
 from graphscope.why import questions as why
+from graphscope.why.attention import AttentionAnswer, is_of_transformer_optimiser
 from graphscope.why.model_answer import PartitionAnswer
 from graphscope.why.outcome import CompileSummary
 from graphscope.why.pages.outcomes import compare_compilations
@@ -80,7 +81,10 @@ class QuestionHandler:
         """Explain why the model has the islands that it has, with fixes."""
         yield "Trying fixes"
         self.page.compact = True
-        PartitionAnswer(self._request, self._trace, self._inputs).explain(self.page)
+        if is_of_transformer_optimiser(self._trace):
+            AttentionAnswer(self._request, self._trace).explain(self.page)
+        else:
+            PartitionAnswer(self._request, self._trace, self._inputs).explain(self.page)
 
     def why_op(self, op: int, rule: str | None) -> Iterator[str]:
         """Explain what happened to an op, or why `rule` did not apply to it."""
@@ -205,7 +209,7 @@ class QuestionHandler:
         if trace.error is None:
             try:
                 program = Program(trace.at("end"), request.backends_for(trace))
-                found = self._values.baseline.judge(lambda: program.run(self._values.feeds))
+                found = self._values.baseline.judge(program.run)
             except GraphscopeError as error:
                 outcome.outputs, outcome.detail = "not run", printable(str(error))
             else:

@@ -110,8 +110,10 @@ def _replace_names(case: ReproCase) -> ReproCase:
         return model
 
     model, other = rename(case.model), case.other and rename(case.other)
-    feeds = {alias("t", name): data for name, data in case.feeds.items()}
-    return ReproCase(model, feeds, case.settings, other)
+    feeds, *earlier = (
+        {alias("t", k): x for k, x in each.items()} for each in (case.feeds, *case.earlier_feeds)
+    )
+    return ReproCase(model, feeds, case.settings, other, earlier)
 
 
 def _stored_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
@@ -150,8 +152,10 @@ def _randomise(case: ReproCase, kept: Collection[str]) -> ReproCase:
     for name, tensor in _stored_tensors(model):
         data = numpy_helper.to_array(tensor)
         tensor.CopyFrom(numpy_helper.from_array(randomised(name, data), tensor.name))
-    feeds = {name: randomised(name, data) for name, data in case.feeds.items()}
-    return replace(case, model=model, feeds=feeds)
+    feeds, *earlier = (
+        {k: randomised(k, x) for k, x in each.items()} for each in (case.feeds, *case.earlier_feeds)
+    )
+    return replace(case, model=model, feeds=feeds, earlier_feeds=earlier)
 
 
 def _random_like(data: Array, random: np.random.RandomState) -> Array:

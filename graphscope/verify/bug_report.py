@@ -43,7 +43,8 @@ EXPECTED = arrays("expected.npz")  # of the model as it is, with no optimisation
 $run
 
 def test_the_outputs_are_those_of_the_unoptimised_model():
-    actual = run(str(HERE / "model.onnx"), arrays("inputs.npz"))$items
+    run = load(str(HERE / "model.onnx"))$earlier
+    actual = run(arrays("inputs.npz"))$items
     for name, expected in EXPECTED.items():
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(actual[name], expected, rtol=$rtol, atol=$atol, strict=True)
@@ -84,7 +85,9 @@ def write_bug_report(
         case, revealed = anonymise(case, lambda each: reproduces(each) is not None)
     difference = (reproduces(case) if rerun else None) or finding.difference
     baseline, (source, needed) = case.baseline, suspect.repro_source(case)
-    deterministic = {k: y for k, y in baseline.outputs.items() if k not in baseline.random_outputs}
+    deterministic = {
+        k: y for k, y in baseline.outputs.items() if k not in baseline.leeway.random_outputs
+    }
     feeds, expected = dict(flatten_outputs(case.feeds)), dict(flatten_outputs(deterministic))
     escaped = {printable(name): name for name in (*feeds, *expected) if not name.isprintable()}
     tolerances = (baseline.reference.tolerance(name) for name in baseline.outputs)
@@ -92,11 +95,15 @@ def write_bug_report(
     atols = (tolerance.atol_for(y) for y in expected.values() if is_float(y))
     numbers = {"rtol": f"{tolerance.rtol:g}", "atol": f"{max(atols, default=0):.2g}"}
     items = _FLATTEN_SEQUENCES if expected.keys() - deterministic.keys() else ""
+    earlier = {f"earlier{n}.npz": each for n, each in enumerate(case.earlier_feeds, start=1)}
+    numbers["earlier"] = "".join(f'\n    run(arrays("{name}"))' for name in earlier)
     test = _TEST.substitute(numbers, run=source, items=items, escaped=ascii(escaped))
     if "contextlib." not in test:
         test = test.replace("import contextlib\n", "")
     title = "against.onnx" if case.other else suspect.title
     shown = replace(finding, difference=difference, smallest_case=case)
+    if anonymous and finding.culprit_kind == "declaration":  # those hold the names of values
+        shown = replace(shown, culprits=["a value"], workarounds_in_python=())
     report = finding_markdown(title, shown, revealed if anonymous else None)
     files = {
         **_read_support_files(folder, [Path(path) for path in needed]),
@@ -105,10 +112,12 @@ def write_bug_report(
         "test_repro.py": test.encode(),
         "report.md": report.encode(),
     }
-    check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*_FILES, *files])
+    check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*_FILES, *files, *earlier])
     with _staged_folder(folder) as staged:
         for name, data in files.items():
             (staged / name).write_bytes(data)
+        for name, each in earlier.items():
+            save_arrays(dict(flatten_outputs(each)), staged / name)
         save_arrays(feeds, staged / "inputs.npz")
         save_arrays(expected, staged / "expected.npz")
     return revealed

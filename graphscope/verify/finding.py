@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
+import numpy as np
+
+from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
 from graphscope.modules.origins import Origin
@@ -14,7 +17,7 @@ from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
 from graphscope.trace.query import subject_ids
 from graphscope.verify.case import ReproCase
-from graphscope.verify.reference import ReferenceRun
+from graphscope.verify.reference import ModelRun, Reference, ReferenceRun
 
 
 @dataclass
@@ -31,40 +34,50 @@ class Finding:
     step: Step | None = None
     ops: Sequence[Op] = ()  # of the source model
     origins: Sequence[Origin] = ()  # their modules and source lines
-    workaround: Sequence[str] = ()
+    inputs: str = ""  # on which it shows, if they are seeded or its runs matter
+    cause: str = ""  # more on the culprit
+    opinions: str = ""  # which implementations stand behind the expected result
+    workaround: Sequence[str] = ()  # our options, or the other compiler's passes to disable
+    curing_options: Mapping[str, str] = field(default_factory=dict)  # the other compiler's
+    workarounds_in_python: Sequence[Sequence[str]] = ()  # the lines of each, the best first
+    quantisation_step: float | None = None  # of the wrong output
     intended: str | None = None  # why the difference is probably intended
     smallest_case: ReproCase | None = None  # the smallest so far that reproduces it
 
 
-class Suspect(Protocol):
-    """What `verify` checks against the reference: a compiler, or a second model."""
+class Suspect(ABC):
+    """What `verify` checks against the reference: a compiler, a second model or saved tensors."""
+
+    title: str  # its name in reports
+    sources: Sequence[Path]  # the files of the models, which a report must not overwrite
+    has_kernels = False  # of its own, so that its agreeing with ONNX Runtime counts for something
+    standard = "as the untouched model gives"  # what it means that an output is right
+    notes: Sequence[str] = ()  # for a verdict that finds nothing
 
     @property
-    def title(self) -> str:
-        """Its name in reports."""
-
-    @property
-    def sources(self) -> Sequence[Path]:
-        """The files of the models, which a report must not overwrite."""
-
-    @property
+    @abstractmethod
     def trace(self) -> Trace:
         """The trace that a finding's step belongs to."""
 
-    def check(self, baseline: ReferenceRun) -> Difference | None:
-        """Run it on the baseline's inputs, and return how its outputs differ, if they do."""
+    @abstractmethod
+    def load(self, reference: Reference) -> ModelRun:
+        """Load it afresh. Only the run that was last loaded may be called."""
 
+    @abstractmethod
     def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Search for the cause of the finding's difference, and fill in the finding."""
 
+    @abstractmethod
     def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Shrink the model while the fault remains, and set `finding.smallest_case`."""
 
+    @abstractmethod
     def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
         """Return the case's difference if it has the finding's symptom and culprit, else None."""
 
+    @abstractmethod
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
-        """Return the Python source of the test's `run(path, feeds)`, and the files it needs."""
+        """Return the Python source of the test's `load(path)`, and the files that it needs."""
 
 
 def source_ops(trace: Trace, step: Step) -> list[Op]:
@@ -79,21 +92,19 @@ def source_ops(trace: Trace, step: Step) -> list[Op]:
     return sorted(found.values(), key=lambda op: (op.rank, op.id))
 
 
-def reason_if_intended(difference: Difference, ops: Iterable[Op]) -> str | None:
-    """Say why a difference in `ops` is probably intended, or return None if it is a fault.
+def reason_if_intended(graph: Graph, difference: Difference, ops: Iterable[Op]) -> str | None:
+    """Say why a difference in the graph's `ops` is probably intended; None if it is a fault.
 
-    Optimisers drop or move roundings on purpose.
+    Optimisers drop roundings on purpose, which moves a result by less than a step of theirs.
     """
-    beyond_rounding = difference.exceeds_range and not difference.ill_conditioned
-    if difference.symptom != "values" or beyond_rounding:
+    if difference.symptom != "values" or difference.exceeds_range:
         return None
     for op in ops:
-        if "QuantizeLinear" in op.kind or op.kind in ("DequantizeLinear", "FakeQuantize"):
-            return "quantised ops were merged or run as integer kernels, which round differently"
+        scale = graph.constant(op.inputs[1]) if op.kind == "QuantizeLinear" else None
+        if scale and (difference.max_abs_error or 0) <= np.abs(scale.array()).max():
+            return "a round trip through a quantiser was dropped or moved, by under one step"
         if op.kind == "Cast" and op.attr("to") in _NARROW_FLOATS:
             return "a round trip through a narrow float was dropped, which only adds precision"
-    if difference.ill_conditioned:
-        return "the model amplifies rounding: merely rounding its own numbers changes it as much"
     return None
 
 

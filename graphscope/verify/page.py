@@ -9,9 +9,8 @@ import shlex
 import sys
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
-
-import numpy as np
 
 from graphscope.base.wording import plural
 from graphscope.describe.json_reports import SCHEMA, place_report
@@ -21,8 +20,7 @@ from graphscope.text.markup import to_markdown
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, join_first, join_names
 from graphscope.trace.model import Trace
-from graphscope.verify.finding import Finding
-from graphscope.verify.reference import ReferenceRun
+from graphscope.verify.finding import Finding, Suspect
 
 _HEADLINES = {
     "values": "Wrong values",
@@ -39,6 +37,9 @@ _CULPRIT_PHRASES = {
     "backend": "the backend {}, though each op is right alone",
     "compiler": "{}, though each op is right alone",
     "guess": "probably the pass {}: each op is right alone, and this is the first to merge them",
+    "tool": "{} itself",
+    "declaration": "the model's false declared shape for {}",
+    "tensor": "{} is the first to differ",
     "model": "{}",
 }
 _LABEL_WIDTH = 12
@@ -50,27 +51,63 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
     page.row(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
     page.paragraph(f"{difference.text}.", lead=Span("  "))
     page.gap()
-    if finding.culprit_kind != "model":
+    is_comparison = finding.culprit_kind in ("model", "tensor")  # so nothing can be turned off
+    if finding.inputs:
+        field("inputs", finding.inputs)
+    if finding.culprit_kind != "model" and (finding.culprits or not is_comparison):
         field("culprit", culprit_phrase(finding), "text!")
-    if finding.step is not None and finding.culprit_kind != "model":
+    if finding.cause:
+        field("cause", finding.cause)
+    if finding.step is not None and not is_comparison:
         source = finding.step.source if finding.culprit_kind == "rule" else None
         place = f", at {source}" if source else ""
         field("step", f"{finding.step.number}, in {finding.pass_name}{place}")
-    if finding.ops:
-        names = [f"{op.name} ({op.kind})" for op in finding.ops]
-        field("region" if finding.culprit_kind == "model" else "ops", join_names(names))
-    for label, texts in zip(("module", "source"), _modules_and_lines(finding), strict=True):
-        if texts:
-            field(label, join_first(texts, 3))
+    _explain_ops(page, finding, "region" if is_comparison else "ops")
     if difference.max_abs_error is not None:
-        field("error", f"up to {difference.max_abs_error:.4g}")
+        field("error", _error_phrase(finding))
+    if finding.opinions:
+        field("checked", finding.opinions)
     if finding.intended:
         field("intended?", f"Probably: {finding.intended}.", "changed")
-    if finding.culprit_kind != "model":
-        page.command(workaround_phrase(finding), "workaround", label_width=_LABEL_WIDTH)
+    if not is_comparison:
+        _explain_workarounds(page, finding)
     if finding.step is not None and command:
-        at = "" if finding.culprit_kind == "model" else f" --at {finding.step.number}"
+        at = "" if is_comparison else f" --at {finding.step.number}"
         page.command(command + at, "to look", label_width=_LABEL_WIDTH)
+
+
+def _explain_ops(page: Page, finding: Finding, label: str) -> None:
+    """Write the finding's ops, the If or Loop that they are in, and their modules and lines."""
+    field = partial(page.field, label_width=_LABEL_WIDTH)
+    is_nested = any(op.body != ROOT for op in finding.ops)
+    around = [op for op in finding.ops if op.bodies and is_nested]
+    for name, ops in ((label, [op for op in finding.ops if op not in around]), ("inside", around)):
+        if ops:
+            field(name, join_names([f"{op.name} ({op.kind})" for op in ops]))
+    for name, texts in zip(("module", "source"), _modules_and_lines(finding), strict=True):
+        if texts:
+            field(name, join_first(texts, 3))
+
+
+def _error_phrase(finding: Finding) -> str:
+    """Give the size of the error, beside what rounding can do."""
+    difference, step = finding.difference, finding.quantisation_step
+    error = difference.max_abs_error or 0
+    text = f"up to {error:.4g}"
+    if step and step <= error < math.inf:
+        text += f", which is {plural(round(error / step), 'quantisation step')}"
+    if difference.rounding:
+        text += f"; rounding alone moves it by {difference.rounding:.2g}"
+    return text
+
+
+def _explain_workarounds(page: Page, finding: Finding) -> None:
+    """Write each workaround: as our options, or as lines of the other tool's Python."""
+    if not finding.workarounds_in_python:
+        page.command(workaround_phrase(finding), "workaround", label_width=_LABEL_WIDTH)
+    for number, lines in enumerate(finding.workarounds_in_python):
+        for label, line in zip_longest(["or" if number else "workaround"], lines, fillvalue=""):
+            page.command(line, label, label_width=_LABEL_WIDTH)
 
 
 def _modules_and_lines(finding: Finding) -> tuple[list[str], list[str]]:
@@ -79,19 +116,15 @@ def _modules_and_lines(finding: Finding) -> tuple[list[str], list[str]]:
     return list(modules), list(dict.fromkeys(str(e.source) for e in finding.origins if e.source))
 
 
-def explain_no_difference(page: Page, title: str, baseline: ReferenceRun, trials: int) -> None:
-    """Write on `page` that all outputs matched, and which of them prove little.
-
-    `trials` counts the sets of seeded inputs; it is 0 if the user gave the inputs.
-    """
-    outputs, random = baseline.outputs, baseline.random_outputs
-    sets = f", on {plural(trials, 'set')} of inputs" if trials else ""
-    text = f"{plural(len(outputs), 'output')} as the untouched model gives{sets}"
-    page.paragraph(f"{title}: {text}", lead=Span("✓ Right  ", "good!"))
-    if random:
-        page.paragraph(f"These are random, so only their types were compared: {', '.join(random)}.")
-    if blank := [name for name, y in outputs.items() if _is_all_nan(y)]:
-        page.paragraph(f"These are NaN throughout, so they prove little: {', '.join(blank)}.")
+def explain_no_difference(
+    page: Page, suspect: Suspect, outputs: int, sets: int, notes: Sequence[str]
+) -> None:
+    """Write on `page` that all outputs matched. `sets` counts the sets of seeded inputs, if any."""
+    inputs = f", on {plural(sets, 'set')} of inputs" if sets else ""
+    text = f"{suspect.title}: {plural(outputs, 'output')} {suspect.standard}{inputs}"
+    page.paragraph(text, lead=Span("✓ Right  ", "good!"))
+    for note in notes:
+        page.paragraph(note)
 
 
 def explain_provider_share(page: Page, trace: Trace) -> None:
@@ -101,10 +134,6 @@ def explain_provider_share(page: Page, trace: Trace) -> None:
     if (taken := sum(backend_of(graph, op) == provider for op in ops)) < len(ops):
         text = f"{provider} ran {taken:,} of {plural(len(ops), 'op')}, and the CPU the rest"
         page.paragraph(f"{text}; `why` gives the reasons.", "changed")
-
-
-def _is_all_nan(data: object) -> bool:
-    return isinstance(data, np.ndarray) and data.size > 0 and bool((data != data).all())
 
 
 def culprit_phrase(finding: Finding) -> str:
@@ -124,10 +153,10 @@ def workaround_phrase(finding: Finding) -> str:
     return shlex.join(words) if words[0].startswith("--") else f"disable {' and '.join(words)}"
 
 
-def finding_json(finding: Finding | None) -> dict[str, Any]:
+def verdict_json(finding: Finding | None, notes: Sequence[str]) -> dict[str, Any]:
     """Build the object that `verify --json` prints; `finding` is None if all is right."""
     if finding is None:
-        return {"schema": SCHEMA, "ok": True}
+        return {"schema": SCHEMA, "ok": True, "notes": list(notes)}
     difference, error = finding.difference, finding.difference.max_abs_error
     return {
         "schema": SCHEMA,
@@ -147,6 +176,10 @@ def finding_json(finding: Finding | None) -> dict[str, Any]:
         # JSON has no infinity.
         "max_abs_error": error and min(error, sys.float_info.max),
         "workaround": list(finding.workaround),
+        "workaround_options": dict(finding.curing_options),
+        "workaround_python": ["\n".join(lines) for lines in finding.workarounds_in_python],
+        "inputs": finding.inputs or None,
+        "notes": [text for text in (finding.cause, finding.opinions) if text],
     }
 
 
@@ -167,8 +200,10 @@ def finding_markdown(title: str, finding: Finding, revealed: Sequence[str] | Non
     page.figure([[Span(difference.text)]])
     if finding.culprit_kind != "model":
         page.field("Culprit", culprit_phrase(finding))
-    if finding.workaround and not finding.workaround[0].startswith("--"):
-        page.field("Workaround", workaround_phrase(finding))
+    for lines in finding.workarounds_in_python:
+        page.command("; ".join(lines), "Workaround")
+    if case.earlier_feeds:
+        page.paragraph("It shows only after the loaded model has run on other inputs.")
     if finding.intended:
         page.field("Probably intended", finding.intended)
     system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
@@ -178,14 +213,15 @@ def finding_markdown(title: str, finding: Finding, revealed: Sequence[str] | Non
         page.paragraph(f"Names, weights and inputs were replaced{but}.")
     page.heading("To reproduce")
     page.command("pytest test_repro.py", "Beside model.onnx, inputs.npz and expected.npz, run")
-    page.paragraph("The expected values are ONNX Runtime's with every optimisation off.")
+    oracle = "numpy's" if case.baseline.reference.needs_numpy else "ONNX Runtime's"
+    page.paragraph(f"The expected values are {oracle}, with every optimisation off.")
     page.heading("The model, without its larger tensors")
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     for tensor in (each for each in model.graph.initializer if math.prod(each.dims) > 16):
         empty = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
         tensor.CopyFrom(empty)
-    lines = onnx.printer.to_text(model).splitlines()
-    page.figure([[Span(line[:200])] for line in [*lines[:60], *["…"] * (len(lines) > 60)]])
+    text = onnx.printer.to_text(model).splitlines()
+    page.figure([[Span(line[:200])] for line in [*text[:60], *["…"] * (len(text) > 60)]])
     headline = _HEADLINES[difference.symptom].lower()
     return to_markdown(page, f"{title}: {headline} on {', '.join(kinds[:6])}{culprit}")

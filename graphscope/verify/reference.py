@@ -2,48 +2,59 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
-from graphscope.external.compiler_process import ExternalCompilerFailed
+from graphscope.backends.onnxruntime import ONNXRUNTIME
+from graphscope.base.errors import GraphscopeError, TimeLimitError, WeightsError, brief_error
+from graphscope.external.compiler_process import ExternalCompilerFailed, RenamedResults
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import CONSTANT, ROOT
-from graphscope.ir.tensor import Tensor
+from graphscope.ir.records import ROOT
+from graphscope.numerics.op_by_op import OpByOp
 from graphscope.numerics.probe import Feeds, probe
 from graphscope.numerics.tolerance import (
     DEFAULT_RTOL,
-    ROUNDING_ERROR,
     Difference,
     Tolerance,
     compare,
     compare_detections,
     is_finite,
-    is_float,
-    typical_magnitude,
 )
 from graphscope.numerics.untouched import compile_unoptimised
 from graphscope.ops.runtime.batches import find_detection_output
-from graphscope.ops.schema import is_random
 from graphscope.plugin import Plugin
+from graphscope.process.time_limit import time_limit
+from graphscope.verify.leeway import Leeway
+from graphscope.verify.rounding import Rounding
 
-_NOISE_FACTOR = 16  # how many times the measured effect of rounding is still put down to rounding
-_RANDOM_RUNS = 6  # to see which outputs a model's random ops reach
+# A loaded model, from inputs to outputs. It loads on its first call, since that too may fail.
+ModelRun: TypeAlias = Callable[[Feeds], Mapping[str, Any]]
+
+
+class RunFailed(Exception):
+    """A suspect gives no outputs, for a reason that is a difference already."""
+
+    def __init__(self, difference: Difference) -> None:
+        super().__init__(difference.text)
+        self.difference = difference
 
 
 @dataclass(frozen=True)
 class VerifySettings:
-    """The tolerances for a comparison, and the plugins that the reference needs to run."""
+    """How results are compared, and what the reference needs to run."""
 
     rtol: float | None = None
     atol: float | None = None
     precision: str = "float32"  # in which the suspect is allowed to compute
     plugins: Sequence[Plugin] = ()  # only their kernels are used
+    keeps_types: bool = True  # if not, the suspect's results are cast and reshaped first
+    distrusted: frozenset[str] = frozenset()  # kinds of op that ONNX Runtime got wrong
+    timeout: float | None = None  # seconds, for each run in this process
 
 
 class Reference:
@@ -51,8 +62,19 @@ class Reference:
 
     def __init__(self, graph: Graph, settings: VerifySettings) -> None:
         self.graph, self.settings = graph, settings
-        self.program = compile_unoptimised(graph, settings.plugins)
+        self.program = compile_unoptimised(graph, settings.plugins, settings.distrusted)
+        self.longest_run = 0.0  # seconds
         self.precisions = _output_precisions(self.program.graph, settings.precision)
+
+    @cached_property
+    def ops(self) -> OpByOp:
+        """The same model, to run one op at a time."""
+        return OpByOp(self.program.graph, self.settings.plugins, self.settings.distrusted)
+
+    @property
+    def needs_numpy(self) -> bool:
+        """Whether the model has an op that ONNX Runtime lacks, or cannot be trusted with."""
+        return any(island.backend != ONNXRUNTIME.name for island in self.program.islands)
 
     def tolerance(self, output: str) -> Tolerance:
         """Return an output's tolerance: the user's, or else the default for its precision."""
@@ -60,7 +82,16 @@ class Reference:
         return Tolerance(usual if rtol is None else rtol, self.settings.atol)
 
     def run(self, feeds: Feeds) -> ReferenceRun:
-        return ReferenceRun(self, feeds, self.program.run(feeds))
+        with time_limit(self.settings.timeout, f"{self.graph.source.name}, unoptimised"):
+            started = time.monotonic()
+            run = ReferenceRun(self, feeds, self.program.run(feeds))
+        self.longest_run = max(self.longest_run, time.monotonic() - started)
+        return run
+
+    def distrusting(self, kinds: Iterable[str]) -> Reference:
+        """A reference that computes ops of these kinds on numpy too."""
+        distrusted = self.settings.distrusted | frozenset(kinds)
+        return Reference(self.graph, replace(self.settings, distrusted=distrusted))
 
 
 def _output_precisions(graph: Graph, widest: str) -> dict[str, str]:
@@ -81,7 +112,8 @@ def probe_reference(
     graph: Graph, values: Iterable[int], feeds: Feeds, settings: VerifySettings
 ) -> dict[int, Any]:
     """Return the data of `values` by id, as the hosts compute them with no optimisation."""
-    return probe(graph, values, feeds, lambda part: compile_unoptimised(part, settings.plugins))
+    plugins, distrusted = settings.plugins, settings.distrusted
+    return probe(graph, values, feeds, lambda part: compile_unoptimised(part, plugins, distrusted))
 
 
 class ReferenceRun:
@@ -91,111 +123,87 @@ class ReferenceRun:
         self.reference, self.feeds, self.outputs = reference, feeds, outputs
         self.graph = graph = reference.graph
         self._detectors = {op.name: find_detection_output(graph, op) for op in graph.outputs()}
-        self.ignored_outputs: set[str] = set()  # outputs for which these inputs make no sense
-        self._perturbed: dict[str, dict[str, Any]] = {}
+        self.earlier_feeds: Sequence[Feeds] = ()  # what a suspect must run first, for its fault
+        self.ignored: dict[str, Any] = {}  # by output, a mask of what these inputs make senseless
+        self.excused: dict[str, str] = {}  # by output, what is open about it where it differed
+        self.rounded: dict[str, Difference] = {}  # the differences that were put down to rounding
 
-    def judge(
-        self, run: Callable[[], dict[str, Any]], only: str | None = None
-    ) -> Difference | None:
-        """Call `run`, and return how its outputs differ from the reference's, if they do.
+    @cached_property
+    def leeway(self) -> Leeway:
+        """What a right runtime is free to give otherwise."""
+        return Leeway(self.reference.ops, self.feeds, self.outputs)
+
+    @cached_property
+    def _rounding(self) -> Rounding:
+        return Rounding(self.reference.ops, self.feeds, self.reference.settings.precision)
+
+    def judge(self, run: ModelRun, only: str | None = None) -> Difference | None:
+        """Run a model on these inputs, and return how its outputs differ from the reference's.
 
         A failure to run is a difference too. Of several wrong outputs, one with a wrong type comes
-        first and amplified rounding last. `only` limits the comparison to one output.
+        first, and else the most wrong. `only` limits the comparison to one output.
         """
         try:
-            actual = run()
+            for feeds in (*self.earlier_feeds, self.feeds):
+                actual = run(feeds)
         except ExternalCompilerFailed as failure:
-            return Difference(failure.symptom, str(failure))
+            return Difference(failure.symptom, str(failure), pass_name=failure.pass_name)
+        except RunFailed as failure:
+            return failure.difference
         except WeightsError:
             raise
         except GraphscopeError as error:
-            return Difference(
-                "error", brief_error(error).removeprefix(f"{self.graph.source.name}: ")
-            )
+            text = brief_error(error).removeprefix(f"{self.graph.source.name}: ")
+            return Difference("hang" if isinstance(error, TimeLimitError) else "error", text)
         names = [only] if only and only in self.outputs else list(self.outputs)
-        names = [name for name in names if name not in self.ignored_outputs]
         found = [each for name in names if (each := self._compare_output(name, actual))]
-        return min(found, key=lambda d: (d.ill_conditioned, d.symptom == "values"), default=None)
+        if not found and isinstance(actual, RenamedResults):
+            return Difference("error", actual.complaint)
+        return min(found, key=lambda d: (d.symptom == "values", -d.relative_error), default=None)
 
-    def _compare_output(self, name: str, actual: Mapping[str, Any]) -> Difference | None:
-        """Compare one output, allowing for detections' order, random ops and rounding."""
-        if name not in actual:
-            others = ", ".join(repr(each) for each in actual if each not in self.outputs)
+    def _compare_output(self, name: str, results: Mapping[str, Any]) -> Difference | None:
+        """Compare one output, allowing for what the specification leaves open, and for rounding."""
+        if self.ignored.get(name) is True:
+            return None
+        if name not in results:
+            others = ", ".join(repr(each) for each in results if each not in self.outputs)
             text = f"the output {name!r} is missing" + (others and f"; it has {others}")
             return Difference("error", text, name)
-        expected, settings = self.outputs[name], self.reference.settings
+        actual, expected, settings = results[name], self.outputs[name], self.reference.settings
+        if not settings.keeps_types:
+            actual = _cast_like(actual, np.asarray(expected))
         tolerance = self.reference.tolerance(name)
         if detector := self._detectors[name]:
             threshold = detector.attr("confidence_threshold", 0)
-            return compare_detections(name, actual[name], expected, tolerance, threshold)
-        found = compare(name, actual[name], expected, tolerance)
-        if found is not None and name in self.random_outputs:
-            if is_finite(expected) and not is_finite(actual[name]):
+            return compare_detections(name, actual, expected, tolerance, threshold)
+        if name in self.ignored and compare(name, actual, expected, None) is None:
+            actual = np.where(self.ignored[name], expected, actual)
+        found = compare(name, actual, expected, tolerance)
+        if found is not None and name in self.leeway.random_outputs:
+            if is_finite(expected) and not is_finite(actual):
                 return found
-            has_fixed_shape = self.random_outputs[name]
-            return compare(name, actual[name], expected, None) if has_fixed_shape else None
+            has_fixed_shape = self.leeway.random_outputs[name]
+            return compare(name, actual, expected, None) if has_fixed_shape else None
+        if found is not None and found.symptom == "values" and name in self.leeway.open_outputs:
+            found = compare(name, self.leeway.settle(name, actual), expected, tolerance)
+            self.excused[name] = self.leeway.open_outputs[name].reason
         is_default = settings.rtol is None and settings.atol is None
         if found is None or found.max_abs_error is None or not is_default:
             return found
-        return self._discount_rounding(found, name)
-
-    def _discount_rounding(self, found: Difference, name: str) -> Difference | None:
-        """Drop a difference that rounding explains, or mark it as amplified rounding.
-
-        The measure is how far the output moves when the inputs and weights are off by one rounding.
-        That grows with depth, and with all else in the model that amplifies.
-        """
-        expected, precision = self.outputs[name], self.reference.precisions[name]
-        if precision not in self._perturbed:
-            self._perturbed[precision] = self._run_perturbed(ROUNDING_ERROR[precision])
-        perturbed, error = self._perturbed[precision].get(name, expected), found.max_abs_error or 0
-        noise = compare(name, perturbed, expected, Tolerance(0, 0))
-        if noise is None or not error <= _NOISE_FACTOR * (noise.max_abs_error or 0) < np.inf:
-            return found
-        tolerance = self.reference.tolerance(name)
-        is_continuous = isinstance(expected, np.ndarray) and is_float(expected)
-        if is_continuous and error <= 100 * tolerance.rtol * max(typical_magnitude(expected), 0.01):
+        allowance = self._rounding.allowance(name, expected)
+        found = replace(found, rounding=allowance.moved)
+        if allowance.covers(found):
+            self.rounded[name] = found
             return None
-        visible = compare(name, perturbed, expected, tolerance)
-        limit = _NOISE_FACTOR * visible.count if visible else 0
-        return replace(found, ill_conditioned=found.count <= limit)
-
-    @cached_property
-    def random_outputs(self) -> dict[str, bool]:
-        """The outputs that differ from run to run, each with whether its shape stays fixed."""
-        graph = self.graph.copy()
-        random_ops = [op for op in graph.ops() if is_random(graph, op)]
-        for op in random_ops:  # no two runtimes draw the same from one seed
-            attrs = {name: value for name, value in op.attrs.items() if name != "seed"}
-            graph.store.write("op", op.id, replace(op, attrs=MappingProxyType(attrs)))
-        found: dict[str, bool] = {}
-        for _ in range(_RANDOM_RUNS if random_ops else 0):
-            drawn = self._try_run(graph, self.feeds)
-            for name, expected in self.outputs.items():
-                if each := compare(name, drawn.get(name, expected), expected, Tolerance(0, 0)):
-                    found[name] = found.get(name, True) and each.symptom == "values"
         return found
 
-    def _run_perturbed(self, rounding: float) -> dict[str, Any]:
-        """Run the reference with its float inputs and weights each off by about `rounding`."""
-        random, graph = np.random.RandomState(0), self.graph.copy()
 
-        def perturbed(data: Any) -> Any:
-            if not isinstance(data, np.ndarray) or not is_float(data):
-                return data
-            factors = 1 + 2 * rounding * random.randint(-1, 2, data.shape, np.int8).astype("f")
-            return np.asarray(data * factors, data.dtype)
+def _cast_like(data: Any, expected: Any) -> Any:
+    """Give a result the expected dtype, and the expected shape if only axes of size 1 differ.
 
-        for op in self.graph.all_nodes():
-            # Short ones are parameters, such as a Resize's scales, that no compiler rounds.
-            if op.is_a(CONSTANT) and (tensor := op.attrs["value"]).size > 8:
-                attrs = MappingProxyType({"value": Tensor.of(perturbed(tensor.array()))})
-                graph.store.write("op", op.id, replace(op, attrs=attrs))
-        return self._try_run(graph, {name: perturbed(data) for name, data in self.feeds.items()})
-
-    def _try_run(self, graph: Graph, feeds: Feeds) -> dict[str, Any]:
-        """Run `graph` unoptimised, and return no outputs if it fails."""
-        try:
-            return compile_unoptimised(graph, self.reference.settings.plugins).run(feeds)
-        except GraphscopeError:
-            return {}
+    OpenCV has only float matrices, and gives shape (4,) as (4, 1).
+    """
+    if not isinstance(data, np.ndarray):
+        return data
+    fits = np.squeeze(data).shape == np.squeeze(expected).shape
+    return (data.reshape(expected.shape) if fits else data).astype(expected.dtype)

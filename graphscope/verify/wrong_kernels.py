@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract_subgraph, slot_name
@@ -30,7 +29,7 @@ def find_wrong_kernels(
         alone = extract_subgraph(graph, [op], inputs, outputs)
         given = {slot_name(value): data[value] for value in inputs}
         program = build_as_placed(graph, backends, alone)
-        return Reference(alone, settings).run(given).judge(partial(program.run, given)) is not None
+        return Reference(alone, settings).run(given).judge(program.run) is not None
 
     return [op.id for op in ops if is_wrong(op)]
 

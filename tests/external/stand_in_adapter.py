@@ -12,8 +12,11 @@ class StandIn(CompilerAdapter):
     def start(self):
         return "1.0"
 
-    def run(self, model, feeds, outputs, off):
-        return {}
+    def compile(self, model, off, options):
+        raise NotImplementedError
+
+    def repro(self):
+        raise NotImplementedError
 
     def events(self, model, folder):
         for event in eval(os.environ["STAND_IN_EVENTS"], vars(events).copy()):

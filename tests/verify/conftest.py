@@ -1,7 +1,7 @@
 import pytest
 
 from graphscope.external.compiler_process import CompilerProcess
-from graphscope.verify import verification
+from graphscope.verify import setup
 
 
 class _SharedProcess(CompilerProcess):
@@ -27,7 +27,7 @@ def verify(cli, monkeypatch, _tools):
         key = name, repr(settings)
         return _tools.get(key) or _tools.setdefault(key, _SharedProcess(name, settings))
 
-    monkeypatch.setattr(verification, CompilerProcess.__name__, lend)
+    monkeypatch.setattr(setup, CompilerProcess.__name__, lend)
 
     def run(*words):
         result = cli("verify", *words, "--json")

@@ -160,7 +160,7 @@ def test_a_dead_process_is_a_finding_and_leaves_nothing_behind(cli, monkeypatch,
     ask, children = CompilerProcess.call, set()
 
     def deadly(tool, method, *arguments):
-        if method == "run" and "ConvActivationFusion" not in arguments[-1]:
+        if method == "load" and "ConvActivationFusion" not in arguments[1]:
             if {"Conv", "Relu"} <= set(gs.load(arguments[0]).kinds()):
                 ask(tool, "switches", None)
                 children.add(tool._child.process.pid)
@@ -214,5 +214,4 @@ def test_no_false_alarm_on_real_models(folder, verify):
     folder = public_folder() / "onnx" / folder
     given = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
     report = verify(*given, "--with", "onnxruntime")
-    assert report["probably_intended"] if folder.name == "yunet-s-qdq" else report["ok"]
-    assert verify(*given)["ok"]
+    assert report["ok"] and verify(*given)["ok"]

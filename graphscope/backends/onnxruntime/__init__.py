@@ -13,6 +13,7 @@ import numpy as np
 
 from graphscope.backends import onnx_models
 from graphscope.backends.built_in import BuiltInBackend
+from graphscope.backends.onnxruntime.known_faults import avoid_saturation, known_fault
 from graphscope.backends.onnxruntime.profiler import node_seconds
 from graphscope.backends.onnxruntime.session import (
     error_text,
@@ -32,26 +33,32 @@ from graphscope.ops.runtime.interpret import Runner
 from graphscope.ops.runtime.op_timing import wanted_op_times
 from graphscope.ops.schema import is_random, standard_kinds
 
-__all__ = ["ONNXRUNTIME", "error_text", "open_session", "run_session", "runtime"]
+__all__ = [
+    "NEWEST_IR_VERSION",
+    "ONNXRUNTIME",
+    "error_text",
+    "open_session",
+    "run_session",
+    "runtime",
+]
 
-_NEWEST_IR_VERSION = 13  # every release that we support reads this one
+NEWEST_IR_VERSION = 13  # every release that we support reads this one
 
 
 def check(graph: Graph, op: Op) -> Refusal | None:
-    """Refuse an op that ONNX Runtime cannot load as a model of its own.
+    """Refuse an op that ONNX Runtime gets wrong, or cannot load as a model of its own.
 
     Its kernel table is neither complete nor exact, so that is not consulted.
     """
+    if fault := known_fault(graph, op):
+        return Refusal("unsupported-attribute", fault)
     types = {n: graph.value(v).type for n, v in enumerate(op.operands) if v is not None}
     missing = Refusal("unsupported-op", f"onnxruntime has no {standard_kind(op)} kernel")
     if op.bodies or any(type_.dtype is None for type_ in types.values()):
         return None if (op.domain, op.kind) in _known_kinds() else missing
-    same = str(op.attr("auto_pad")).startswith("SAME") and op.qualified_kind == "Conv"
-    if same and max(op.attr("dilations") or [1]) > 1:  # it loads, and fails only when run
-        return Refusal("unsupported-attribute", "onnxruntime has no dilated Conv with SAME padding")
     operands = {n: rank_only(type_) for n, type_ in types.items()}
     try:
-        model = onnx_models.single_op_model(graph, op, operands, _NEWEST_IR_VERSION)
+        model = onnx_models.single_op_model(graph, op, operands, NEWEST_IR_VERSION)
     except WeightsError:
         return None
     except GraphscopeError:
@@ -138,13 +145,14 @@ def _for_session(island: Graph, input_types: Mapping[int, Type]) -> Graph:
     formals = (op for body in island.store.bodies for op in island.inputs(body))
     ranks = {v.id: rank_only(v.type) for v in (island.value(op.outputs[0]) for op in formals)}
     graph = onnx_models.with_types(island, {**ranks, **input_types})
-    version = min(graph.model.ir_version, _NEWEST_IR_VERSION)
+    version = min(graph.model.ir_version, NEWEST_IR_VERSION)
     graph.store.write("model", ROOT, replace(graph.model, ir_version=version))
     for op in graph.ops():
         # Each session would start from the same seed, so two islands would draw the same numbers.
         if is_random(graph, op) and "seed" not in op.attrs:
             seeded = replace(op, attrs={**op.attrs, "seed": secrets.randbits(24)})
             graph.store.write("op", op.id, seeded)
+    avoid_saturation(graph)
     return graph
 
 

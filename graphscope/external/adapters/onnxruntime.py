@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphscope.backends.onnxruntime import error_text, nchwc, open_session, runtime
+from graphscope.backends.onnxruntime import error_text, nchwc, runtime
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import Arrays, CannotStep, CompilerAdapter, PassFailed
+from graphscope.external.adapters.base import (
+    CannotStep,
+    CompilerAdapter,
+    LoadedModel,
+    PassFailed,
+    Settings,
+    Unavailable,
+)
 from graphscope.external.events import Snapshot
 
 _LOG_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
@@ -20,7 +27,28 @@ CastElimination PreShapeNodeElimination NoopElimination DivMulFusion FuseReluCli
 GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion ConvBNFusion Pad_Fusion
 MatMul_BatchNormalization_Fusion LabelEncoderFusion ClipQuantRewrite ReluQuantRewrite""".split()
 _CPU = ["CPUExecutionProvider"]
-_PROBE = '<ir_version: 8, opset_import: ["" : 17]> g (float x) => (float y) { y = Relu(x) }'
+_STARTING = re.compile(r"Applying graph transformer (\S+) on step")
+_LEVELS = {
+    "disable": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+_ATTRIBUTES = (
+    "enable_cpu_mem_arena",
+    "enable_mem_pattern",
+    "enable_mem_reuse",
+    "graph_optimization_level",
+    "intra_op_num_threads",
+    "use_deterministic_compute",
+)
+_CURES = (
+    {"session.x64quantprecision": "1"},  # int8 products saturate on x86 without VNNI
+    {"session.qdq_matmulnbits_accuracy_level": "1"},  # activations are quantised for 4-bit weights
+    {"session.disable_prepacking": "1"},
+    {"enable_mem_pattern": "False"},
+    {"enable_mem_reuse": "False"},  # a buffer is reused on the word of a declared shape
+)
 
 
 class _LoadLog(NamedTuple):
@@ -36,13 +64,6 @@ class OnnxRuntime(CompilerAdapter):
 
     name, requirement = "onnxruntime", "onnxruntime>=1.32"
     tested_version = "1.32"
-    repro = """
-def run(path, feeds):
-    import onnxruntime as ort
-
-    session = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return dict(zip([each.name for each in session.get_outputs()], session.run(None, feeds)))
-"""
 
     def start(self) -> str:
         return str(runtime().__version__)
@@ -51,16 +72,34 @@ def run(path, feeds):
         names = dict.fromkeys([*(self._load(model).changes if model else ()), *self._optional])
         return {n: _RULES if "RuleBased" in n else [] for n in names if n in self._optional}
 
-    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
-        return base.run_for_outputs(_new_session(model, off), feeds)
+    def compile(self, model: str, off: Sequence[str], options: Settings) -> LoadedModel:
+        return base.loaded_session(_new_session(model, off, options))
+
+    def cures(self, culprits: Collection[str]) -> Sequence[Settings]:
+        return _CURES
+
+    def python_for(self, off: Sequence[str], options: Settings) -> list[str]:
+        if off:
+            return [f"session = ort.InferenceSession(path, disabled_optimizers={list(off)})"]
+        entries, attributes = _split_options(options)
+        if level := attributes.get("graph_optimization_level"):
+            attributes["graph_optimization_level"] = f"ort.GraphOptimizationLevel.{level}"
+        lines = [f"options.add_session_config_entry{entry!r}" for entry in entries.items()]
+        return lines + [f"options.{key} = {value}" for key, value in attributes.items()]
+
+    def repro(self) -> str:
+        return base.repro_function(
+            "import onnxruntime as ort",
+            "",
+            "options = ort.SessionOptions()",
+            *self.python_for((), self.options),
+            'session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])',
+            *base.RETURN_SESSION,
+        )
 
     def header_options(self) -> dict[str, Any]:
         """Record this CPU's NCHWc block size, since the weights may be laid out for it."""
         return {nchwc.BLOCK_SIZE_OPTION: nchwc.block_size()}
-
-    def run_as_it_is(self, model: str, feeds: Arrays) -> Arrays:
-        """Run a model file with all optimizers off, and return its outputs."""
-        return base.run_for_outputs(open_session(Path(model)), feeds)
 
     def events(self, model: str, folder: str) -> Iterator[Snapshot]:
         """Yield a snapshot after each optimizer, each optimised afresh from the original.
@@ -96,7 +135,7 @@ def run(path, feeds):
         """
         import onnx.parser
 
-        probe = onnx.parser.parse_model(_PROBE).SerializeToString()
+        probe = onnx.parser.parse_model(base.PROBE_MODEL).SerializeToString()
         names = self._load(probe).ran
         fixed = self._load(probe, names).ran
         if len(fixed) == len(names):
@@ -109,9 +148,19 @@ def run(path, feeds):
         error, ort = None, runtime()
         if not hasattr(ort, "set_default_logger_callback"):
             raise CannotStep("its log cannot be read")
-        ort.set_default_logger_callback(lambda *row: logged.extend(_LOG_LINE.findall(str(row))), 1)
+
+        def listen(_severity: int, _category: str, _logger: str, _place: str, message: str) -> None:
+            if starting := _STARTING.match(message):
+                self.announce(starting[1])
+            elif ended := _LOG_LINE.findall(message):
+                logged.extend(ended)
+                self.announce("")
+
+        ort.set_default_logger_callback(listen, 0)
         try:
-            _new_session(model, disabled, path, logged=True)
+            _new_session(
+                model, disabled, self.options if isinstance(model, str) else {}, path, logged=True
+            )
         except Exception as failure:  # its exception types share no base of their own
             error = error_text(failure)
         finally:
@@ -121,19 +170,42 @@ def run(path, feeds):
 
 
 def _new_session(
-    model: str | bytes, disabled: Sequence[str], path: str = "", logged: bool = False
+    model: str | bytes,
+    disabled: Sequence[str],
+    settings: Settings,
+    path: str = "",
+    logged: bool = False,
 ) -> Any:
     """Create a CPU session with every optimizer on but the `disabled` ones."""
     ort = runtime()
     options = ort.SessionOptions()
-    options.log_severity_level = 1 if logged else 4
+    options.log_severity_level = 0 if logged else 4
     options.optimized_model_filepath = path
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if logged:
         options.add_session_config_entry("session.disable_prepacking", "1")
+    entries, attributes = _split_options(settings)
+    for key, text in entries.items():
+        options.add_session_config_entry(key, text)
+    for key, value in attributes.items():
+        is_level = key == "graph_optimization_level"
+        setattr(options, key, getattr(ort.GraphOptimizationLevel, value) if is_level else value)
     return ort.InferenceSession(
         model, options, _CPU, disabled_optimizers=disabled, enable_fallback=False
     )
+
+
+def _split_options(given: Settings) -> tuple[dict[str, str], dict[str, Any]]:
+    """Sort settings into configuration entries, which have a dot, and attributes of the options."""
+    entries = {key: text for key, text in given.items() if "." in key}
+    attributes = base.typed_options(
+        {k: v for k, v in given.items() if k not in entries}, _ATTRIBUTES
+    )
+    if (level := attributes.get("graph_optimization_level")) is not None:
+        if level not in (*_LEVELS, *_LEVELS.values()):
+            raise Unavailable(f"graph_optimization_level is one of {', '.join(_LEVELS)}")
+        attributes["graph_optimization_level"] = _LEVELS.get(level, level)
+    return entries, attributes
 
 
 def _caveat(name: str, load: _LoadLog, real: _LoadLog) -> str:

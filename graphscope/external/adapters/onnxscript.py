@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,45 +11,77 @@ from unittest import mock
 
 from graphscope.base.errors import brief_error
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import Arrays, CannotStep, CompilerAdapter, PassFailed
+from graphscope.external.adapters.base import CannotStep, OptimiserAdapter, PassFailed, Settings
 from graphscope.external.events import Snapshot
 
 _Watcher = Callable[[str, Any], None]  # given a pass's name and its result
 _REWRITING = "RewritePass"
+_RULES = "onnxscript.rewriter._DEFAULT_REWRITE_RULES"
+_SETTINGS = (
+    "inline",
+    "input_size_limit",
+    "num_iterations",
+    "onnx_shape_inference",
+    "output_size_limit",
+    "stop_if_no_change",
+)
 
 
-class OnnxScript(CompilerAdapter):
+class OnnxScript(OptimiserAdapter):
     """Watches onnxscript's optimizer, by wrapping the call of each of its passes."""
 
     name, requirement = "onnxscript", "onnxscript>=0.7.2"
     tested_version = "0.7.2"
-    repro = f"""
-def run(path, feeds):
-    import onnx
-    import onnxscript.optimizer
-
-    model = onnxscript.optimizer.optimize(onnx.load(path)){base.REPRO_RUN_ON_ORT}"""
 
     def start(self) -> str:
         import onnxscript.optimizer
 
         if not hasattr(onnxscript.rewriter, "_DEFAULT_REWRITE_RULES"):
             raise CannotStep("its default rules are not where they were")
+        self._homes: dict[str, str] = {}  # the module of each pass that has run
         return str(onnxscript.__version__)
 
     def switches(self, model: str | None) -> dict[str, list[str]]:
+        import onnx.parser
+
         names: list[str] = []
-        if model is None:
-            return {}
         try:
-            self._optimize(model, (), lambda name, result: names.append(name))
+            with tempfile.TemporaryDirectory() as folder:
+                model = model or base.save_snapshot(
+                    onnx.parser.parse_model(base.PROBE_MODEL), folder
+                )
+                self._optimize(model, (), self.options, lambda name, result: names.append(name))
         except PassFailed as failure:
             names.append(failure.args[0])
         rules = list(dict.fromkeys(name for name, _ in self._rules))
         return {name: rules if name == _REWRITING else [] for name in names}
 
-    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
-        return base.run_unoptimised(self._optimize(model, off, lambda *_: None), feeds)
+    def optimise(self, model: str, off: Sequence[str], options: Settings) -> Any:
+        return self._optimize(model, off, options, lambda *_: None)
+
+    def python_for(self, off: Sequence[str], options: Settings) -> list[str]:
+        """It has no setting that disables a pass or a rule, so those lines patch it."""
+        lines = []
+        for name in off:
+            if name in self._homes:
+                result = "onnx_ir.passes.PassResult(model, False)"
+                lines.append(
+                    f'sys.modules["{self._homes[name]}"].{name}.call = lambda self, model: {result}'
+                )
+            else:
+                position = next(n for n, (each, _) in enumerate(self._rules) if each == name)
+                own = self._variables.get(id(self._rules[position][1]._replacement_pattern))
+                rule = 'sys.modules["{}"].{}'.format(*own) if own else f"{_RULES}[{position}]"
+                is_other = f"r._replacement_pattern is not {rule}._replacement_pattern"
+                lines.append(f"{_RULES} = [r for r in {_RULES} if {is_other}]")
+        keywords = base.keywords_source(base.typed_options(options))
+        return lines or [f"model = onnxscript.optimizer.optimize(model{keywords})"]
+
+    def repro(self) -> str:
+        lines = ("import onnx", "import onnxscript.optimizer", "", "model = onnx.load(path)")
+        return base.repro_function(
+            *lines, *self.python_for((), self.options), *base.RETURN_UNOPTIMISED
+        )
 
     def events(self, model: str, folder: str) -> Iterator[Snapshot]:
         import onnx_ir
@@ -63,26 +96,31 @@ def run(path, feeds):
             taken.append(Snapshot(name, proto and base.save_snapshot(proto, folder)))
 
         try:
-            result = base.save_snapshot(self._optimize(model, (), watch), folder)
+            result = base.save_snapshot(self._optimize(model, (), self.options, watch), folder)
         finally:
             yield from taken
         yield Snapshot("remaining", result, "What passes changed without saying so.")
 
-    def _optimize(self, model: str, disabled: Sequence[str], watch: _Watcher) -> Any:
+    def _optimize(
+        self, model: str, disabled: Sequence[str], options: Settings, watch: _Watcher
+    ) -> Any:
         """Optimise a model file and return the ModelProto, calling `watch` after each pass."""
         import onnx
         import onnxscript.optimizer
         from onnx_ir import passes
 
         call, inside = passes.PassBase.__call__, list[str]()
+        keywords = base.typed_options(options, _SETTINGS)
 
         def wrapped(each: Any, given: Any) -> Any:
             name = type(each).__name__
             if inside or isinstance(each, passes.Sequential):  # a part of a pass, or a list of them
                 return call(each, given)
+            self._homes[name] = type(each).__module__
             if name in disabled:
                 return passes.PassResult(getattr(given, "model", given), False)
             inside.append(name)
+            self.announce(name)
             watch(name, result := call(each, given))
             inside.pop()
             return result
@@ -96,7 +134,7 @@ def run(path, feeds):
             mock.patch.object(onnxscript.rewriter, "_DEFAULT_REWRITE_RULES", rules),
         ):
             try:
-                return onnxscript.optimizer.optimize(onnx.load(model))
+                return onnxscript.optimizer.optimize(onnx.load(model), **keywords)
             except Exception as error:
                 while error.__cause__ and isinstance(error.__cause__, Exception):
                     error = error.__cause__
@@ -111,14 +149,21 @@ def run(path, feeds):
         """
         from onnxscript import rewriter
 
-        modules = [m for name, m in sys.modules.items() if name.startswith(rewriter.__name__)]
-        names = {
-            id(rule._replacement_pattern): name
-            for module in modules
-            for name, rule in vars(module).items()
-            if isinstance(rule, rewriter.RewriteRule) and name != "rule"
-        }
+        names = {key: name for key, (_, name) in self._variables.items()}
         return [
             (names.get(id(rule._replacement_pattern)) or rule.name or f"rule_{n}", rule)
             for n, rule in enumerate(rewriter._DEFAULT_REWRITE_RULES)
         ]
+
+    @cached_property
+    def _variables(self) -> dict[int, tuple[str, str]]:
+        """The module and the variable that hold each rule, by the id of its replacement."""
+        from onnxscript import rewriter
+
+        return {
+            id(rule._replacement_pattern): (home, name)
+            for home, module in sys.modules.items()
+            if home.startswith(rewriter.__name__)
+            for name, rule in vars(module).items()
+            if isinstance(rule, rewriter.RewriteRule) and name != "rule"
+        }

@@ -16,7 +16,13 @@ from typing import Any
 
 from graphscope.backends.onnxruntime import error_text, runtime
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import Arrays, CompilerAdapter, PassFailed, Unavailable
+from graphscope.external.adapters.base import (
+    CompilerAdapter,
+    LoadedModel,
+    PassFailed,
+    Settings,
+    Unavailable,
+)
 from graphscope.external.events import CompilerEvent
 from graphscope.external.providers.catalogue import CPU, find_provider
 from graphscope.external.providers.log_format import parse_log
@@ -37,8 +43,7 @@ class ProviderAdapter(CompilerAdapter):
     """
 
     tested_version = "onnxruntime 1.32"
-    has_kernels = takes_options = True
-    default_timeout = 300
+    has_kernels = True
 
     def __init__(self, name: str) -> None:
         provider = find_provider(name)
@@ -119,9 +124,11 @@ class ProviderAdapter(CompilerAdapter):
                 raise PassFailed(self.name, failure or error_text(Exception(errors[-1])))
         return [groups, text, failure]
 
-    def run(self, model: str, feeds: Arrays, outputs: Sequence[str], off: Sequence[str]) -> Arrays:
-        with tempfile.TemporaryDirectory() as folder:
-            return base.run_for_outputs(self._open(model, self.options, folder, True), feeds)
+    def compile(self, model: str, off: Sequence[str], options: Settings) -> LoadedModel:
+        return base.loaded_session(self._open(model, options, tempfile.gettempdir(), True))
+
+    def check_options(self) -> None:
+        """Leave it to the first partition, whose errors say more."""
 
     @cached_property
     def _devices(self) -> list[Any]:
@@ -168,9 +175,7 @@ class ProviderAdapter(CompilerAdapter):
             options["qnn_ir_backend_path"] = str(writer)
         return options
 
-    @property
-    def repro(self) -> str:  # type: ignore[override]
-        """The source of a `run` that needs only ONNX Runtime and the provider's package."""
+    def repro(self) -> str:
         name, (entries, own) = self.provider.runtime_name, _split_options(self.options)
         lines = ["import onnxruntime as ort", "", "options = ort.SessionOptions()"]
         lines += [f"options.add_session_config_entry{entry!r}" for entry in entries.items()]
@@ -186,11 +191,7 @@ class ProviderAdapter(CompilerAdapter):
                 "options.add_provider_for_devices(devices[:1], settings)",
                 "session = ort.InferenceSession(path, options)",
             ]
-        lines.append("names = [each.name for each in session.get_outputs()]")
-        lines.append("return dict(zip(names, session.run(None, feeds)))")
-        return "\ndef run(path, feeds):\n" + "".join(
-            f"    {line}".rstrip() + "\n" for line in lines
-        )
+        return base.repro_function(*lines, *base.RETURN_SESSION)
 
 
 def _split_options(given: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -107,3 +107,19 @@ def q_linear_conv(
     total = conv(_minus_zero_point(x, x_zero, 1), _minus_zero_point(w, w_zero, 0), b, **window)
     gain = _align(np.asarray(x_scale * w_scale / y_scale), total, 1)
     return _saturate(np.rint(total.astype(np.float32) * gain) + y_zero.reshape(()), y_zero.dtype)
+
+
+@kernel("MatMulInteger", since=10)
+def matmul_integer(
+    a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None
+) -> Array:
+    """Multiply quantised matrices, less their zero points, into int32.
+
+    onnx's reference multiplies integers, for which numpy has no BLAS.
+    """
+    if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1:  # one for each row
+        a_zero = a_zero[:, None]
+    left, right = (
+        x.astype(np.float64) - (0 if z is None else z) for x, z in ((a, a_zero), (b, b_zero))
+    )
+    return np.asarray(left @ right).astype(np.int64).astype(np.int32)

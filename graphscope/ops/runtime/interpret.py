@@ -36,7 +36,7 @@ def interpret(graph: Graph) -> Runner:
 
 
 def interpret_with(graph: Graph, custom: _Binder) -> Runner:
-    """Like `interpret`, but ask `custom` first for the kernel of each op of the root body."""
+    """Like `interpret`, but ask `custom` first for the kernel of each op, in any body."""
     body = _BodyRunner(graph, ROOT, custom)
 
     def run_item(inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def interpret_with(graph: Graph, custom: _Binder) -> Runner:
 
 def run_op(graph: Graph, op: Op, operands: Sequence[Any]) -> list[Any]:
     """Run one op on these operands, and return one result for each of its outputs."""
-    return _call_kernel(op, bind_op(graph, op), operands)
+    return call_kernel(op, bind_op(graph, op), operands)
 
 
 def has_kernel(graph: Graph, op: Op) -> bool:
@@ -80,13 +80,13 @@ def has_kernel(graph: Graph, op: Op) -> bool:
     return True
 
 
-def bind_op(graph: Graph, op: Op) -> BoundOp:
-    """The op's kernel with its attributes applied. Raises NoKernel."""
+def bind_op(graph: Graph, op: Op, custom: _Binder | None = None) -> BoundOp:
+    """The op's kernel with its attributes applied; `custom` serves its bodies. Raises NoKernel."""
     schema = schema_of(graph, op)
     if schema is None:
         raise NoKernel(f"{op.qualified_kind} is not an op that we know")
     if op.bodies:
-        return _bind_control_flow(graph, op, schema.since_version)
+        return _bind_control_flow(graph, op, schema.since_version, custom)
     if layer_class := dialect_of(op).layer_class(op):
         return lambda operands: layer_class.from_attributes(op.attrs)(operands)
     if kernel := bind_kernel(op, schema.since_version):
@@ -98,12 +98,12 @@ def bind_op(graph: Graph, op: Op) -> BoundOp:
     raise NoKernel(f"there is no kernel for {op.qualified_kind} version {schema.since_version}")
 
 
-def _bind_control_flow(graph: Graph, op: Op, version: int) -> BoundOp:
+def _bind_control_flow(graph: Graph, op: Op, version: int, custom: _Binder | None) -> BoundOp:
     """The kernel of an op with bodies, which takes its operands and then its captured values."""
     flow = control_flow.control_flow_kernel(op, version)
     if flow is None:
         raise NoKernel(f"there is no kernel for {op.qualified_kind} version {version}")
-    bodies = {name: _BodyRunner(graph, body) for name, body in op.bodies}
+    bodies = {name: _BodyRunner(graph, body, custom) for name, body in op.bodies}
     count = len(op.operands)
 
     def run(operands: Sequence[Any]) -> Sequence[Any]:
@@ -120,7 +120,7 @@ def _bind_control_flow(graph: Graph, op: Op, version: int) -> BoundOp:
     return run
 
 
-def _call_kernel(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
+def call_kernel(op: Op, kernel: BoundOp, operands: Sequence[Any]) -> list[Any]:
     """Run a bound kernel, and return one result for each output. Errors name the op."""
     try:
         with np.errstate(all="ignore"):  # NaN and Inf are results like any other
@@ -142,7 +142,9 @@ class _BodyRunner:
         nodes = graph.nodes(body)
         self._constants = [op for op in nodes if op.is_a(CONSTANT)]
         ops = graph.ops(body)
-        self._kernels = [(op, (custom and custom(graph, op)) or bind_op(graph, op)) for op in ops]
+        self._kernels = [
+            (op, (custom and custom(graph, op)) or bind_op(graph, op, custom)) for op in ops
+        ]
         self._use_counts = Counter(value for op in nodes for value in op.inputs)
 
     @cached_property
@@ -168,7 +170,7 @@ class _BodyRunner:
         uses_left = dict(self._use_counts)
         for op, kernel in self._kernels:
             start = time.perf_counter()
-            results = _call_kernel(op, kernel, [None if v is None else live[v] for v in op.inputs])
+            results = call_kernel(op, kernel, [None if v is None else live[v] for v in op.inputs])
             if seconds is not None:
                 seconds[op.name] = time.perf_counter() - start
             for value in op.inputs:

@@ -2,135 +2,163 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.external.adapters.base import OptimiserAdapter, Settings
 from graphscope.external.compiler_process import CompilerProcess, ExternalCompilerFailed
 from graphscope.external.tracing import trace_process
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.tolerance import Difference
+from graphscope.request.sources import load
 from graphscope.trace.model import Trace
 from graphscope.trace.query import count_removed_and_added
-from graphscope.verify.bisection import bisect_first_bad, minimise
 from graphscope.verify.case import ReproCase
-from graphscope.verify.finding import Finding, reason_if_intended
-from graphscope.verify.reference import ReferenceRun
+from graphscope.verify.false_shapes import blame_false_shapes, find_false_shapes, without_shapes
+from graphscope.verify.finding import Finding, Suspect, reason_if_intended
+from graphscope.verify.reference import ModelRun, Reference, ReferenceRun
+from graphscope.verify.suspects.model_file import (
+    UNSUPPORTED_BY_RUNTIME,
+    LazyRun,
+    blame_runtime,
+    load_model_file,
+)
+from graphscope.verify.suspects.switches import Culprits, SwitchSearch
 
-_MAX_FAULTS = 8  # how many separate faults a workaround may cover
+_LEAST_PATIENCE = 5  # seconds, after which a trial is taken to hang as the whole model did
+_PATIENCE_FACTOR = 30  # times as long as a run that did not hang
 
 
-class ExternalCompilerSuspect:
+class ExternalCompilerSuspect(Suspect):
     """Finds an external compiler's fault by disabling its passes and by cutting the model down."""
 
     def __init__(
         self, process: CompilerProcess, graph: Graph, model: Path, *, as_loaded: bool
     ) -> None:
         self.process, self.graph, self.model, self.as_loaded = process, graph, model, as_loaded
-        self.sources = graph.source.files
-        self._all_but_culprits: list[str] = []  # what to disable so that only the culprits run
-        self._trigger: list[str] = []  # the culprit that acts last, if any is known
+        self.sources, self.has_kernels = graph.source.files, process.adapter.has_kernels
+        self._culprits: Culprits | None = None
+        self.title = f"{process.name} {process.version}"
 
-    @property
-    def title(self) -> str:
-        return f"{self.process.name} {self.process.version}"
+    def load(
+        self,
+        reference: Reference,
+        off: Collection[str] = (),
+        model: Path | None = None,
+        extra: Settings | None = None,
+    ) -> ModelRun:
+        """Compile the model or another file, without the switches in `off`, with more settings."""
 
-    def check(
+        def compile() -> ModelRun:
+            arguments = str(model or self.model), list(off), dict(extra or {})
+            if isinstance(self.process.adapter, OptimiserAdapter):
+                return load_model_file(self.process, self._optimised(*arguments), reference)
+            self.process.call("load", *arguments)
+            return partial(self.process.run, reference.graph)
+
+        return LazyRun(compile)
+
+    def _optimised(self, model: str, off: Sequence[str], extra: Settings) -> Path:
+        """Have an optimiser write its result, over the last one, and return the file."""
+        (path := self.process.folder / "optimised.onnx").unlink(missing_ok=True)
+        self.process.call("write_optimised", model, off, extra, str(path))
+        return path
+
+    def _check(
         self,
         baseline: ReferenceRun,
         off: Collection[str] = (),
-        model: Path | None = None,
         only: str | None = None,
+        model: Path | None = None,
     ) -> Difference | None:
-        """Run the compiler with the passes and rules in `off` disabled, and judge its outputs.
-
-        `model` is a file to run in place of the whole model; `only` names the one output to judge.
-        """
-
-        def run() -> dict[str, Any]:
-            graph, keeps_types = baseline.graph, self.process.adapter.keeps_types
-            unread = {op.name for op in graph.inputs() if not graph.is_used(op.outputs[0])}
-            omitted = () if keeps_types else unread  # it drops them
-            feeds = {name: data for name, data in baseline.feeds.items() if name not in omitted}
-            names, path = list(baseline.outputs), str(model or self.model)
-            results: dict[str, Any] = self.process.call("run", path, feeds, names, list(off))
-            return results if keeps_types else _cast_like_reference(results, baseline)
-
-        return baseline.judge(run, only)
+        """Judge one output or all, of the model or another file, without the switches in `off`."""
+        return baseline.judge(self.load(baseline.reference, off, model), only)
 
     def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
-        """Find the passes or rules at fault, a workaround, and the ops that they get wrong."""
-        process = self.process
-        finding.culprits, finding.culprit_kind = [process.name], "kernel"
-        everything = list(self._switches)
-        unoptimised = self.check(baseline, everything) if everything else finding.difference
-        if unoptimised and unoptimised.symptom == "error" and not process.adapter.has_kernels:
+        """Find what is at fault, the workarounds, and the ops that come out wrong."""
+        process, sought = self.process, finding.difference
+        is_optimiser = isinstance(process.adapter, OptimiserAdapter)
+        finding.culprits, finding.culprit_kind = (
+            [process.name],
+            "tool" if is_optimiser else "kernel",
+        )
+        if sought.symptom == "hang":
+            self._lose_patience(sought, baseline)
+        elif self._blame_declarations(finding, baseline):
+            return
+        unoptimised = self._check(baseline, self._switches) if self._switches else sought
+        if unoptimised and not self.has_kernels and UNSUPPORTED_BY_RUNTIME.search(unoptimised.text):
             text = f"ONNX Runtime does not run it as it is, so {process.name} cannot be judged"
             raise GraphscopeError(f"{self.graph.source.name}: {text} ({unoptimised.text}).")
-        if not finding.difference.has_same_symptom(unoptimised):
-            passes, rules = self._minimal_switches(baseline, finding.difference, [])
-            whole_passes = [name for name in passes if not (rules and self._switches[name])]
-            finding.culprits = [*rules, *reversed(whole_passes)]
-            finding.culprit_kind, finding.pass_name = "rule" if rules else "pass", passes[-1]
-            self._all_but_culprits = self._all_but(passes, rules)
-            self._trigger = [self._last_switch(passes, rules)]
-            finding.workaround = self._find_workaround(baseline, finding.difference)
+        if not sought.recurs_in(unoptimised):
+            search = SwitchSearch(self._switches, partial(self._check, baseline))
+            culprits = self._culprits = search.find_culprits(sought)
+            finding.culprits, finding.pass_name = culprits.names, culprits.pass_name
+            finding.culprit_kind = "rule" if culprits.has_rules else "pass"
+            finding.workaround = search.find_workaround(culprits)
+        self._find_cure(finding, baseline)
         self._locate_ops(finding, baseline)
-        finding.intended = reason_if_intended(finding.difference, finding.ops)
+        if is_optimiser and sought.symptom in ("values", "shape", "error"):
+            with suppress(GraphscopeError, ExternalCompilerFailed):
+                made = load(self._optimised(str(self.model), (), {}))
+                blame_runtime(finding, baseline, made, f"what {process.name} makes")
+        small = finding.smallest_case
+        local = small and finding.culprit_kind != "kernel" and self.reproduces(finding, small)
+        finding.intended = reason_if_intended(self.graph, local or sought, finding.ops)
+
+    def _lose_patience(self, hang: Difference, baseline: ReferenceRun) -> None:
+        """Shorten the time limit for the search, in which many trials will hang as well."""
+        seconds = baseline.reference.longest_run
+        if hang.pass_name:
+            started = time.monotonic()
+            if self._check(baseline, [hang.pass_name]) is None:
+                seconds = (time.monotonic() - started) / 6  # it has run all the other passes
+        patience = max(_LEAST_PATIENCE, round(_PATIENCE_FACTOR * seconds))
+        self.process.timeout = min(self.process.timeout, patience)
+
+    def _blame_declarations(self, finding: Finding, baseline: ReferenceRun) -> bool:
+        """If the compiler is right on the model without its false declared shapes, blame those."""
+        with suppress(GraphscopeError):
+            model = ReproCase.from_run(baseline, as_loaded=self.as_loaded).model
+            if false := find_false_shapes(model, baseline.reference.ops, baseline.feeds):
+                mended = without_shapes(model, [each.name for each in false])
+                path = self.process.write_case_file(mended.SerializeToString())
+                if self._check(baseline, model=path) is None:
+                    blame_false_shapes(finding, model, false)
+                    return True
+        return False
 
     @cached_property
     def _switches(self) -> dict[str, list[str]]:
         """The passes that can be disabled, each with those of its rules that can."""
         try:
             found: dict[str, list[str]] = self.process.call("switches", str(self.model))
-        except ExternalCompilerFailed:  # it dies on this model, but can still say what it has
+        except ExternalCompilerFailed as failure:  # it dies on this model, but can say what it has
             found = self.process.call("switches", None)
+            if found and failure.pass_name:
+                found.setdefault(failure.pass_name, [])
         return found
 
-    def _all_but(self, passes: Collection[str], rules: Collection[str] | None = None) -> list[str]:
-        """List what to disable so that only `passes` run, and of their rules only `rules`."""
-        others = [name for name in self._switches if name not in passes]
-        inside = () if rules is None else (r for name in passes for r in self._switches[name])
-        return [*others, *(rule for rule in inside if rule not in (rules or ()))]
-
-    def _last_switch(self, passes: Sequence[str], rules: Sequence[str]) -> str:
-        """Return the rule, or else the pass, that acts last among these."""
-        return rules[-1] if rules and self._switches[passes[-1]] else passes[-1]
-
-    def _minimal_switches(
-        self, baseline: ReferenceRun, symptom: Difference, off: Sequence[str]
-    ) -> tuple[list[str], list[str]]:
-        """Find a minimal set of passes, and of their rules, that alone cause `symptom`.
-
-        Disabling one at a time would not do: a second pass may repeat the first one's mistake, or
-        two may be needed together. Those in `off` stay disabled.
-        """
-
-        def fails(passes: Collection[str], rules: Collection[str] | None = None) -> bool:
-            disabled = [*off, *self._all_but(passes, rules)]
-            return symptom.has_same_symptom(self.check(baseline, disabled, only=symptom.output))
-
-        names = [name for name in self._switches if name not in off]
-        last = bisect_first_bad(range(len(names)), lambda n: fails(names[: n + 1]))
-        passes = [*minimise(names[:last], lambda some: fails([*some, names[last]])), names[last]]
-        rules = dict.fromkeys(r for name in passes for r in self._switches[name] if r not in off)
-        return passes, minimise(list(rules), lambda some: fails(passes, some))
-
-    def _find_workaround(self, baseline: ReferenceRun, sought: Difference) -> list[str]:
-        """Find passes and rules whose disabling makes the outputs right; none if that fails."""
-        off = list(self._trigger)
-        while (difference := self.check(baseline, off)) and sought.persists_in(difference):
-            hopeless = difference.has_same_symptom(self.check(baseline, list(self._switches)))
-            if hopeless or len(off) == _MAX_FAULTS:
-                return []
-            off.append(self._last_switch(*self._minimal_switches(baseline, difference, off)))
-        return off
+    def _find_cure(self, finding: Finding, baseline: ReferenceRun) -> None:
+        """Try the compiler's known curing settings, and spell the workarounds as its own Python."""
+        adapter = self.process.adapter
+        for cure in adapter.cures(finding.culprits):
+            is_new = not cure.items() <= adapter.options.items()
+            if is_new and baseline.judge(self.load(baseline.reference, extra=cure)) is None:
+                finding.curing_options = cure
+                break
+        ways = [((), finding.curing_options), (finding.workaround, {})]
+        finding.workarounds_in_python = [
+            self.process.call("python_for", list(off), dict(cure))
+            for off, cure in ways
+            if off or cure
+        ]
 
     def _locate_ops(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Set the finding's ops and step, by cutting the model down to where the fault is.
@@ -141,8 +169,13 @@ class ExternalCompilerSuspect:
             self._reduce_to_ops(finding, baseline)
         except GraphscopeError:
             return
-        if finding.culprit_kind == "kernel" and len(finding.ops) > 1:  # each op is right alone
-            finding.culprit_kind = "compiler"
+        if finding.culprit_kind == "kernel":
+            if finding.difference.symptom in ("crash", "hang") and self._blame_last_pass(finding):
+                return
+            if finding.difference.symptom == "error" and self.has_kernels:  # as on reading the op
+                finding.culprit_kind = "tool"
+            elif sum(not op.bodies for op in finding.ops) > 1:  # each op is right alone
+                finding.culprit_kind = "compiler"
         if finding.pass_name is not None:
             steps = self._steps_on(finding.ops)
             finding.step = next((s for s in steps if s.name == finding.pass_name), None)
@@ -155,6 +188,15 @@ class ExternalCompilerSuspect:
                     finding.smallest_case = None
                     self._reduce_to_ops(finding, baseline)
 
+    def _blame_last_pass(self, finding: Finding) -> bool:
+        """If a compiler with no switches dies while it compiles, name the pass that it was in."""
+        with suppress(GraphscopeError):
+            if not self._switches and self.trace.error and (step := self.trace.steps[-1]).reason:
+                finding.step, finding.pass_name, finding.cause = step, step.name, step.reason.text
+                finding.culprit_kind = "tool"
+                return True
+        return False
+
     def _reduce_to_ops(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Reduce the model, and set the finding's ops to the source ops that remain."""
         self.reduce(finding, baseline)
@@ -164,7 +206,10 @@ class ExternalCompilerSuspect:
         # Our reader inlines functions, and names their ops after the call.
         calls = tuple(f"{name}/" for name in names if name and case.model.functions)
         ops = self.graph.ops(ROOT)
-        finding.ops = [op for op in ops if names & self._names_of(op) or op.name.startswith(calls)]
+        outer = [op for op in ops if names & self._names_of(op) or op.name.startswith(calls)]
+        names = {name for node in case.inner_nodes for name in (node.name, *node.output)}
+        nested = (each for op in outer for each in self.graph.nested_nodes(op) if each.computes)
+        finding.ops = [*(op for op in nested if names & self._names_of(op)), *outer]
 
     def _names_of(self, op: Op) -> set[str]:
         """Return an op's name and its outputs' names, as some compilers name it after those."""
@@ -202,15 +247,17 @@ class ExternalCompilerSuspect:
         model, wanted = self._write_case(case), finding.difference
 
         def fails_without(names: Collection[str]) -> bool:
-            return wanted.has_same_symptom(self.check(case.baseline, names, model))
+            return wanted.has_same_symptom(self._check(case.baseline, names, model=model))
 
-        if not wanted.has_same_symptom(difference := self.check(case.baseline, (), model)):
+        if not wanted.has_same_symptom(difference := self._check(case.baseline, model=model)):
             return None
         if finding.culprit_kind == "guess":
             same = self._is_fused_by(finding.culprits[0], case)
-        elif self._trigger:
-            others = self._all_but_culprits
-            same = fails_without(others) and not fails_without([*others, *self._trigger])
+        elif finding.culprit_kind == "declaration":
+            same = bool(find_false_shapes(case.model, case.baseline.reference.ops, case.feeds))
+        elif self._culprits:
+            others = self._culprits.others
+            same = fails_without(others) and not fails_without([*others, self._culprits.trigger])
         else:  # it fails with every pass off, or has none to turn off
             same = not self._switches or fails_without(self._switches)
         return difference if same else None
@@ -220,22 +267,10 @@ class ExternalCompilerSuspect:
         return self.process.write_case_file(case.model.SerializeToString())
 
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
-        return self.process.adapter.repro, ()
+        return self.process.adapter.repro(), ()
 
 
 def _removes_ops(step: Step) -> bool:
     """Tell whether a step removes more ops than it adds."""
     removed, added = count_removed_and_added([step])
     return removed > added
-
-
-def _cast_like_reference(results: dict[str, Any], baseline: ReferenceRun) -> dict[str, Any]:
-    """Give results the reference's dtypes, and its shapes if only axes of size 1 differ.
-
-    OpenCV has only float matrices, and gives shape (4,) as (4, 1).
-    """
-    for name, data in results.items():
-        expected = np.asarray(baseline.outputs[name])
-        fits = np.squeeze(data).shape == np.squeeze(expected).shape
-        results[name] = (data.reshape(expected.shape) if fits else data).astype(expected.dtype)
-    return results

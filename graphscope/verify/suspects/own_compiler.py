@@ -7,10 +7,10 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,38 +23,64 @@ from graphscope.compiler.program import Program
 from graphscope.ir.decisions import as_assignment, as_merge, placing_backend
 from graphscope.ir.graph import Graph
 from graphscope.ir.steps import Step
+from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference, Symptom
+from graphscope.numerics.untouched import globs_of_kinds
+from graphscope.process.time_limit import time_limit
+from graphscope.rewrite.failures import HANG
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
 from graphscope.trace.recorder import record_pipeline
 from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
-from graphscope.verify.finding import Finding, reason_if_intended, source_ops
-from graphscope.verify.reference import ReferenceRun
+from graphscope.verify.finding import Finding, Suspect, source_ops
+from graphscope.verify.reference import ModelRun, Reference, ReferenceRun, RunFailed
 from graphscope.verify.wrong_kernels import find_wrong_kernels
 
 _Workaround = tuple[list[str], dict[str, Any]]  # as command-line words, and as changed options
 _TYPE_CHANGE = re.compile(r"it would change the result of .* from (\S+).* to (\S+)")
 
 
-class OwnCompilerSuspect:
+class OwnCompilerSuspect(Suspect):
     """Finds our compiler's fault by bisecting its trace, whose graph runs after each step."""
 
     title = "graphscope"
 
-    def __init__(self, graph: Graph, pipeline: Pipeline, *, as_loaded: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, pipeline: Pipeline, timeout: float | None, *, as_loaded: bool = False
+    ) -> None:
         self.graph, self.pipeline, self.as_loaded = graph, pipeline, as_loaded
-        self.sources = graph.source.files
-        self.trace: Trace = record_pipeline(graph, pipeline)
+        self.sources, self._timeout = graph.source.files, timeout
+        with time_limit(timeout, graph.source.name):
+            self._trace = record_pipeline(graph, pipeline)
 
-    def check(self, baseline: ReferenceRun) -> Difference | None:
-        if self.trace.error is not None:
-            return _difference_from_failure(self.trace.steps[-1])
-        return baseline.judge(lambda: self._program.run(baseline.feeds))
+    @property
+    def trace(self) -> Trace:
+        return self._trace
 
-    @cached_property
-    def _program(self) -> Program:
-        return Program(self.trace.at("end"), self.pipeline.backends)
+    def load(self, reference: Reference) -> ModelRun:
+        def build() -> Program:
+            if self.trace.error is not None:
+                raise RunFailed(_difference_from_failure(self.trace.steps[-1]))
+            return self._program_at("end", reference)
+
+        return self._limited(build)
+
+    def _program_at(self, step: int | str, reference: Reference) -> Program:
+        """The graph after a step. Ops that have no backend yet run as the reference's do."""
+        graph = self.trace.at(step)
+        on_numpy = globs_of_kinds(graph, reference.settings.distrusted)
+        return Program(graph, self.pipeline.backends, on_numpy=on_numpy)
+
+    def _limited(self, build: Callable[[], Program]) -> ModelRun:
+        """A run of the program that `build` makes, within the time limit."""
+        program = cache(build)
+
+        def run(feeds: Feeds) -> dict[str, Any]:
+            with time_limit(self._timeout, self.graph.source.name):
+                return program().run(feeds)
+
+        return run
 
     def blame(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Find the step at fault, and the narrowest option that avoids it."""
@@ -62,23 +88,17 @@ class OwnCompilerSuspect:
         for words, changes in self._candidate_workarounds(finding):
             pipeline = plan(replace(self.pipeline.options, **changes))
             with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-                remaining = baseline.judge(partial(self._run_with, pipeline, baseline))
-                if not finding.difference.persists_in(remaining):
+                run = self._limited(partial(compile_pipeline, self.graph, pipeline))
+                if not finding.difference.persists_in(baseline.judge(run)):
                     finding.workaround = words
                     return
-
-    def _run_with(self, pipeline: Pipeline, baseline: ReferenceRun) -> dict[str, Any]:
-        """Compile the model with another pipeline, and run it on the baseline's inputs."""
-        return compile_pipeline(self.graph, pipeline).run(baseline.feeds)
 
     def _locate(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Find the first step that causes the difference; set the finding's culprit and ops."""
         trace, sought = self.trace, finding.difference
 
         def is_bad(step: Step) -> bool:
-            def run() -> dict[str, Any]:
-                return Program(trace.at(step.number), self.pipeline.backends).run(baseline.feeds)
-
+            run = self._limited(partial(self._program_at, step.number, baseline.reference))
             return sought.persists_in(baseline.judge(run, sought.output))
 
         runs = (run for run in trace.passes if run.name not in IO_PASSES)
@@ -103,8 +123,6 @@ class OwnCompilerSuspect:
             finding.ops = source_ops(trace, replace(step, about=tuple(wrong) or step.about))
         if finding.pass_name == "convert-precision" and finding.difference.symptom == "values":
             finding.intended = "the device computes in float16, which is too coarse for this model"
-        elif finding.difference.ill_conditioned:
-            finding.intended = reason_if_intended(finding.difference, ())
 
     def _candidate_workarounds(self, finding: Finding) -> Iterator[_Workaround]:
         """Yield the options that might avoid the finding's step, narrowest first."""
@@ -133,11 +151,9 @@ class OwnCompilerSuspect:
         """Return the case's difference if it has the finding's symptom and culprit, else None."""
         pipeline = plan(self._options_for(case))
         with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
-            suspect = OwnCompilerSuspect(case.graph, pipeline)
-        difference = suspect.check(case.baseline)
+            suspect = OwnCompilerSuspect(case.graph, pipeline, self._timeout)
+        difference = case.baseline.judge(suspect.load(case.baseline.reference))
         if difference is None or difference.symptom != finding.difference.symptom:
-            return None
-        if not finding.difference.persists_in(difference):
             return None
         suspect._locate(again := Finding(difference), case.baseline)
         return difference if again.culprits == finding.culprits else None
@@ -159,7 +175,7 @@ class OwnCompilerSuspect:
         return Options(plugins=self.pipeline.plugins, place=place, islands=islands, **kept)
 
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
-        """Return the source of the test's `run`, and the plugin and profile files it needs."""
+        """Return the source of the test's `load`, and the plugin and profile files it needs."""
         options = replace(self._options_for(case), plugins=self.pipeline.options.plugins)
         specs = (*options.backends, *options.plugins, *(options.place or {}).values())
         files = [os.fspath(s) for s in specs if isinstance(s, str | Path) and Path(s).is_file()]
@@ -169,11 +185,11 @@ class OwnCompilerSuspect:
         files += [file for file in helpers if Path(file).name != "__init__.py"]
         keywords = {name: value for name, value in options.summary().items() if value}
         source = f"""
-def run(path, feeds):
+def load(path):
     import graphscope
 
     with contextlib.chdir(HERE):  # where the plugins and profiles are
-        return graphscope.compile(graphscope.load(path), **{keywords!r}).run(feeds)
+        return graphscope.compile(graphscope.load(path), **{keywords!r}).run
 """
         return source, files
 
@@ -185,6 +201,8 @@ def _difference_from_failure(step: Step) -> Difference:
     from the step's reason.
     """
     text, symptom = step.reason.text if step.reason else "it failed", "error"
-    if types := _TYPE_CHANGE.match(text):
+    if step.reason and step.reason.code == HANG:
+        symptom = "hang"
+    elif types := _TYPE_CHANGE.match(text):
         symptom = "shape" if types[1] == types[2] else "dtype"
     return Difference(cast(Symptom, symptom), text)

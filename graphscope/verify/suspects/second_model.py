@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,10 +13,11 @@ import numpy as np
 
 from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.base.files import read_bytes
-from graphscope.external.adapters.base import REPRO_RUN_ON_ORT
+from graphscope.external.adapters.base import RETURN_UNOPTIMISED, repro_function
 from graphscope.external.compiler_process import (
     CompilerProcess,
     ExternalCompilerFailed,
+    RenamedResults,
     is_binary_onnx,
     require_weights,
 )
@@ -26,33 +27,35 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract_subgraph, slot_name
 from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
+from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
-from graphscope.numerics.untouched import compile_unoptimised
 from graphscope.trace.model import Trace
 from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
-from graphscope.verify.finding import Finding, reason_if_intended, source_ops
+from graphscope.verify.false_shapes import blame_false_shapes, find_false_shapes, without_shapes
+from graphscope.verify.finding import Finding, Suspect, reason_if_intended, source_ops
 from graphscope.verify.reference import (
+    ModelRun,
     Reference,
     ReferenceRun,
     probe_reference,
 )
+from graphscope.verify.suspects.model_file import (
+    LazyRun,
+    blame_runtime,
+    load_model_file,
+    load_on_hosts,
+)
 from graphscope.verify.wrong_kernels import non_constant
 
 _GraphOrError = Graph | GraphscopeError  # an error if the file is ONNX, but not a valid model
-# Not the model's fault: it needs what this runtime lacks.
-_UNSUPPORTED_BY_RUNTIME = re.compile(
-    r"not a registered|Could not find an impl|IR version|Current official support"
-)
 _MANY_WEIGHTS = 64  # too many to fit float16 by chance
-_REPRO = f"""
-def run(path, feeds):
-    import onnx
-
-    model = onnx.load(HERE / "against.onnx"){REPRO_RUN_ON_ORT}"""
+_REPRO = repro_function(
+    "import onnx", "", 'model = onnx.load(HERE / "against.onnx")', *RETURN_UNOPTIMISED
+)
 
 
-class SecondModelSuspect:
+class SecondModelSuspect(Suspect):
     """Finds the region in which a second model, such as an optimiser's output, goes wrong."""
 
     def __init__(
@@ -61,47 +64,43 @@ class SecondModelSuspect:
         graph: Graph,
         name: str,
         other: _GraphOrError,
+        *,
         as_loaded: bool,
     ) -> None:
         self.process, self.graph, self.title, self.other = process, graph, name, other
         path, self.as_loaded = Path(name), as_loaded
         is_whole = as_loaded or not isinstance(other, Graph)
-        is_undecoded = isinstance(other, Graph) and find_undecoded_name(
-            other
-        )  # see `CompilerProcess.file_for`
+        # See `CompilerProcess.file_for`.
+        is_undecoded = isinstance(other, Graph) and find_undecoded_name(other)
         self._file = path if is_whole and not is_undecoded and is_binary_onnx(path) else None
         self.sources = [*graph.source.files, path]
         if isinstance(other, Graph) and (weights := other.source.files[1:]):
             require_weights(other)
             self.sources += weights
 
-    def check(self, baseline: ReferenceRun) -> Difference | None:
-        return baseline.judge(lambda: self._run(self.other, self._file, baseline))
+    def load(self, reference: Reference) -> ModelRun:
+        return LazyRun(partial(self._load, self.other, self._file, reference))
 
-    def _run(
-        self, other: _GraphOrError, file: Path | None, baseline: ReferenceRun
-    ) -> dict[str, Any]:
-        """Run `other` on the baseline's inputs, and return its outputs under the first's names.
-
-        It runs from `file` where possible, as our reader forgives what a runtime does not.
-        """
+    def _load(self, other: _GraphOrError, file: Path | None, reference: Reference) -> ModelRun:
+        """Load `other`, from `file` if there is one, to take and give the first model's names."""
         if isinstance(other, GraphscopeError):
             raise ExternalCompilerFailed(brief_error(other).removeprefix(f"{self.title}: "))
-        graph, given = baseline.graph, baseline.feeds
+        graph = reference.graph
         inputs = _match_by_position(graph.required_inputs(), other.required_inputs())
-        feeds = {inputs.get(name, name): data for name, data in given.items()}
-        feeds = {op.name: feeds[op.name] for op in other.inputs() if op.name in feeds}
-        try:
-            results = file and self.process.call("run_as_it_is", str(file.absolute()), feeds)
-        except ExternalCompilerFailed as failure:
-            if not _UNSUPPORTED_BY_RUNTIME.search(str(failure)):
-                raise
-            results = None
-        results = results or compile_unoptimised(other, baseline.reference.settings.plugins).run(
-            feeds
-        )
         outputs = _match_by_position(other.outputs(), graph.outputs())
-        return {outputs.get(name, name): data for name, data in results.items()}
+        renamed = {} if inputs else _renamed_inputs(graph, other)
+        loaded = (
+            load_model_file(self.process, file, reference, other)
+            if file
+            else load_on_hosts(other, reference)
+        )
+
+        def run(feeds: Feeds) -> Mapping[str, Any]:
+            results = loaded({(inputs or renamed).get(k, k): x for k, x in feeds.items()})
+            named = {outputs.get(name, name): data for name, data in results.items()}
+            return RenamedResults(named, renamed) if renamed else named
+
+        return run
 
     @cached_property
     def trace(self) -> Trace:
@@ -116,19 +115,43 @@ class SecondModelSuspect:
         sought, other = finding.difference, self.other
 
         def is_bad(step: Step) -> bool:
-            graph = self.trace.at(step.number)
-            found = baseline.judge(lambda: self._run(graph, None, baseline), sought.output)
-            return sought.persists_in(found)
+            run = LazyRun(partial(self._load, self.trace.at(step.number), None, baseline.reference))
+            return sought.persists_in(baseline.judge(run, sought.output))
 
+        if isinstance(other, Graph):
+            if self._blame_declarations(finding, baseline, other):
+                return
+            if self._file and blame_runtime(finding, baseline, other, self.title):
+                return
         finding.culprits, finding.culprit_kind = [Path(self.title).name], "model"
         if self.trace.steps and is_bad(self.trace.steps[-1]):
             finding.step = bisect_first_bad(self.trace.steps, is_bad)
             finding.ops = source_ops(self.trace, finding.step)
-        finding.intended = reason_if_intended(finding.difference, finding.ops)
+        finding.intended = reason_if_intended(self.graph, finding.difference, finding.ops)
         if sought.symptom == "values" and _uses_float16(other) and not _uses_float16(self.graph):
             lenient = replace(baseline.reference.settings, precision="float16")
-            if not self.check(Reference(self.graph, lenient).run(baseline.feeds)):
+            reference = Reference(self.graph, lenient)
+            if not reference.run(baseline.feeds).judge(self.load(reference)):
                 finding.intended = "it holds weights as float16, and is right to that precision"
+
+    def _blame_declarations(self, finding: Finding, baseline: ReferenceRun, other: Graph) -> bool:
+        """If the second model is right without its false declared shapes, blame those."""
+        from onnx import ModelProto
+
+        if self._file is None or other.source.files[1:]:
+            return False
+        model = ModelProto.FromString(read_bytes(self._file))
+        with suppress(GraphscopeError):
+            ops = Reference(other, baseline.reference.settings).ops
+            if false := find_false_shapes(model, ops, baseline.feeds):
+                mended = without_shapes(model, [each.name for each in false])
+                path = self.process.write_case_file(mended.SerializeToString())
+                if not baseline.judge(
+                    LazyRun(partial(self._load, other, path, baseline.reference))
+                ):
+                    blame_false_shapes(finding, model, false)
+                    return True
+        return False
 
     def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Cut the faulty region from both models; if it does not fail alone, keep them whole."""
@@ -154,7 +177,7 @@ class SecondModelSuspect:
     def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
         assert case.other is not None
         path = self.process.write_case_file(case.other.SerializeToString())
-        run = partial(self.process.call, "run_as_it_is", str(path), dict(case.feeds))
+        run = LazyRun(partial(load_model_file, self.process, path, case.baseline.reference))
         difference = case.baseline.judge(run)
         return difference if finding.difference.has_same_symptom(difference) else None
 
@@ -183,6 +206,16 @@ def _match_by_position(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str
     names, other_names = [op.name for op in ops], [op.name for op in others]
     renamed = len(names) == len(other_names) and set(names).isdisjoint(other_names)
     return dict(zip(names, other_names, strict=True)) if renamed else {}
+
+
+def _renamed_inputs(graph: Graph, other: Graph) -> dict[str, str]:
+    """Map the inputs that `other` has lost to its new ones by position, if they are as many."""
+    old, new = ([op.name for op in each.required_inputs()] for each in (graph, other))
+    lost, gained = (
+        [name for name in old if name not in new],
+        [name for name in new if name not in old],
+    )
+    return dict(zip(lost, gained, strict=True)) if len(lost) == len(gained) else {}
 
 
 def _extract_region(trace: Trace, step: Step, baseline: ReferenceRun) -> ReproCase:
