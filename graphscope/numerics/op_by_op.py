@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from graphscope.backends.custom import CustomKernels
@@ -52,11 +52,14 @@ class OpByOp:
         It is called for the ops inside an If or a Loop, and not for the If or the Loop.
         """
         self._hook = hook or self.compute
-        return self._interpreter(feeds)
+        try:
+            return self._interpreter(feeds)
+        finally:
+            self._hook = self.compute
 
     def compute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         """Compute one op on the host that is best for it."""
-        if self.avoids_runtime(op):
+        if self.avoids_runtime(op) or (op.bodies and has_kernel(self.graph, op)):
             return self.on_numpy(op, operands)
         try:
             return self.on_runtime(op, operands)
@@ -85,15 +88,17 @@ class OpByOp:
     def on_numpy(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         """Compute one op on numpy, or raise a GraphscopeError."""
         if op.id not in self._on_numpy:
-            self._on_numpy[op.id] = self._custom.bind(self.graph, op) or bind_op(self.graph, op)
+            self._on_numpy[op.id] = self._custom.bind(self.graph, op) or bind_op(
+                self.graph, op, self._bind
+            )
         return call_kernel(op, self._on_numpy[op.id], operands)
 
     @cached_property
     def _interpreter(self) -> Runner:
-        def call(op: Op, operands: Sequence[Any]) -> Sequence[Any]:
-            return self._hook(op, operands)
+        return interpret_with(self.graph, self._bind)
 
-        def bind(graph: Graph, op: Op) -> BoundOp | None:
-            return None if op.bodies and has_kernel(graph, op) else partial(call, op)
-
-        return interpret_with(self.graph, bind)
+    def _bind(self, graph: Graph, op: Op) -> BoundOp | None:
+        """Send an op's calls to the hook, unless the interpreter is to run its bodies."""
+        if op.bodies and has_kernel(graph, op):
+            return None
+        return lambda operands: self._hook(op, operands)

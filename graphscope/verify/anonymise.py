@@ -10,10 +10,10 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 from onnx.inliner import inline_local_functions
 
+from graphscope.base.bisection import minimise
 from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_graphs, all_nodes
 from graphscope.ir.types import Array
-from graphscope.verify.bisection import minimise
 from graphscope.verify.case import ReproCase
 
 _MAX_AXES = 8  # int64 tensors no longer than this are axes or sizes, and are kept

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
+from graphscope.base.bisection import minimise
 from graphscope.formats.onnx.limits import all_graphs, all_nodes, subgraphs
 from graphscope.ir.records import ROOT, Op
-from graphscope.verify.bisection import minimise
 from graphscope.verify.case import STAND_IN, ReproCase
 
 

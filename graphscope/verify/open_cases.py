@@ -18,6 +18,15 @@ _ORDERING = frozenset(
     {"ArgMax", "ArgMin", "Clip", "GlobalMaxPool", "Hardmax", "Max", "MaxPool", "Min"}
     | {"ReduceMax", "ReduceMin", "Relu", "Sign", "TopK"}
 )
+_INTEGER_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "MatMul": np.matmul,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Pow": np.power,
+    "Sub": np.subtract,
+}
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
@@ -47,15 +56,28 @@ def find_open_case(op: Op, operands: Sequence[Any]) -> OpenCase | None:
             return kernel(op, [_replace_nan(each, sign * np.inf) for each in operands])
 
         return OpenCase(f"what {op.kind} makes of NaN", ordered)
+    if kind == "MaxPool" and is_float(x) and (x == -np.inf).any():
+
+        def bounded(kernel: OpHook, sign: int) -> Sequence[Any]:
+            pooled, *indices = kernel(op, operands)
+            return [
+                np.where(pooled <= dtype_limits(x.dtype)[0], sign, pooled).astype(x.dtype),
+                *indices,
+            ]
+
+        return OpenCase("whether a MaxPool of -inf alone is -inf or the lowest number", bounded)
+    if kind in _INTEGER_ARITHMETIC and x.dtype.kind in "iu" and x.dtype.itemsize < 8:
+        exact = _INTEGER_ARITHMETIC[kind](*(each.astype(np.float64) for each in operands))
+        return _out_of_range(np.asarray(exact), x.dtype, "integer overflow")
     if kind == "Cast" and is_float(x) and "int" in (dtype := dtype_from_code(op.attrs["to"])).name:
-        return _cast_out_of_range(x, dtype)
+        return _out_of_range(x, dtype, f"a Cast of numbers that do not fit {dtype.name}")
     if kind in ("QuantizeLinear", "DynamicQuantizeLinear") and _has_nan(x):
         return OpenCase("how NaN is quantised")
     return _open_without_alternative(op, operands)
 
 
-def _cast_out_of_range(x: Array, dtype: np.dtype[Any]) -> OpenCase | None:
-    """The open case of a Cast to integers that cannot hold some of `x`."""
+def _out_of_range(x: Array, dtype: np.dtype[Any], text: str) -> OpenCase | None:
+    """The open case of a result whose integer type cannot hold some of its exact values, `x`."""
     low, high = dtype_limits(dtype)
     whole = np.trunc(x.astype(np.float64))
     fits = (whole >= low) & (whole <= high)
@@ -67,7 +89,7 @@ def _cast_out_of_range(x: Array, dtype: np.dtype[Any]) -> OpenCase | None:
         results[~fits] = high if sign > 0 else low
         return [results]
 
-    return OpenCase(f"a Cast of numbers that do not fit {dtype.name}", saturated)
+    return OpenCase(text, saturated)
 
 
 def _open_without_alternative(op: Op, operands: Sequence[Any]) -> OpenCase | None:

@@ -14,12 +14,12 @@ import networkx as nx
 import numpy as np
 from onnx import FunctionProto, ModelProto, NodeProto, ValueInfoProto, helper
 
+from graphscope.base.bisection import minimise
 from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_nodes, function_key
 from graphscope.ir.types import dtype_name
 from graphscope.numerics.probe import Feeds
 from graphscope.ops.proto import decode_string, type_to_proto
-from graphscope.verify.bisection import minimise
 from graphscope.verify.body_reduction import names_read, reduce_bodies
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, Suspect

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import graphscope as gs
-from graphscope.verify.bisection import minimise
+from graphscope.base.bisection import minimise
 from support import floats, model
 
 PLANTED = {

@@ -9,8 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from graphscope.backends.onnxruntime import runtime
-from graphscope.base.errors import brief_error
+from graphscope.backends.onnxruntime import error_text, runtime
 from graphscope.external.adapters import base
 from graphscope.external.adapters.attention_misses import Miss, recording_misses
 from graphscope.external.adapters.base import (
@@ -163,7 +162,7 @@ class OrtTransformers(OptimiserAdapter):
                 self.announce(_RUNTIME_PASS)
                 return self._optimizer.optimize_model(model, **keywords).model
             except Exception as error:
-                raise PassFailed(running[0], brief_error(error)) from None
+                raise PassFailed(running[0], error_text(error)) from None
 
     def _keywords(self, options: Settings) -> dict[str, Any]:
         """The keywords of `optimize_model`. A setting that is none of them is a FusionOptions'."""

@@ -97,6 +97,9 @@ def resize(
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     roi = roi if crops else None
     changes = _axis_resizes(x, roi, scales, sizes, axes, keep_aspect_ratio_policy)
+    if not x.size:  # there is nothing to sample, and a scale may be undefined
+        new = {change.axis: change.new for change in changes}
+        return np.zeros([new.get(axis, size) for axis, size in enumerate(x.shape)], x.dtype)
     y = x if mode == "nearest" else upcast(x)
     outside = []
     for change in sorted(changes, key=lambda change: change.scale):  # shrink first: less work

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from graphscope.backends.hosts import HOSTS
+from graphscope.base.bisection import bisect_first_bad
 from graphscope.base.errors import GraphscopeWarning
 from graphscope.compiler.driver import compile_pipeline
 from graphscope.compiler.options import Options
@@ -31,7 +32,6 @@ from graphscope.rewrite.failures import HANG
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
 from graphscope.trace.recorder import record_pipeline
-from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
 from graphscope.verify.finding import Finding, Suspect, source_ops
 from graphscope.verify.reference import ModelRun, Reference, ReferenceRun, RunFailed

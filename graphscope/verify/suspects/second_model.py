@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from graphscope.base.bisection import bisect_first_bad
 from graphscope.base.errors import GraphscopeError, brief_error
 from graphscope.base.files import read_bytes
 from graphscope.external.adapters.base import RETURN_UNOPTIMISED, repro_function
@@ -30,7 +31,6 @@ from graphscope.ir.steps import Step
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
 from graphscope.trace.model import Trace
-from graphscope.verify.bisection import bisect_first_bad
 from graphscope.verify.case import ReproCase
 from graphscope.verify.false_shapes import blame_false_shapes, find_false_shapes, without_shapes
 from graphscope.verify.finding import Finding, Suspect, reason_if_intended, source_ops

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from graphscope.base.bisection import bisect_first_bad, minimise
 from graphscope.numerics.tolerance import Difference
-from graphscope.verify.bisection import bisect_first_bad, minimise
 
 _MAX_FAULTS = 8  # how many separate faults a workaround may cover
 
