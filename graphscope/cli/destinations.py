@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import refuse_overwrite
 from graphscope.cli.output import note
 
 STDOUT = Path("-")
@@ -75,3 +76,11 @@ def suits(output: Path, file_format: str) -> bool:
     suffix = output.suffix.lower()
     named = _FORMAT_OF.get(suffix, file_format)
     return named == file_format or suffix in _ALSO_SUITS.get(file_format, ())
+
+
+def require_model_file(path: Path, sources: Sequence[Path]) -> None:
+    """Raise unless --fix can write a model here, without overwriting any of `sources`."""
+    require_file(path, "--fix writes a model, perhaps with a data file")
+    if not suits(path, "onnx"):
+        raise GraphscopeError(f"{path}: --fix writes ONNX, so name it .onnx.")
+    refuse_overwrite(path, sources)

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -31,17 +31,26 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def spinner_while(text: str, *, shown: bool = True) -> Iterator[None]:
-    """Show a spinner on a terminal's stderr. What a plugin prints meanwhile goes there too."""
+def spinner_while(text: str, *, shown: bool = True) -> Iterator[Callable[[str], object]]:
+    """Show a spinner on a terminal's stderr. What a plugin prints meanwhile goes there too.
+
+    Yields a function that says, beside the spinner, how far the work has got.
+    """
     with ExitStack() as stack:
+        report: Callable[[str], object] = id
         if shown and sys.stderr.isatty():
             from rich.console import Console
             from rich.text import Text
 
             console, label = Console(stderr=True), Text(printable(text))
-            stack.enter_context(console.status(label, spinner_style="none", refresh_per_second=4))
+            status = console.status(label, spinner_style="none", refresh_per_second=4)
+            stack.enter_context(status)
+
+            def report(doing: str) -> None:
+                status.update(Text(printable(f"{text}: {doing}")))
+
         stack.enter_context(redirect_stdout(sys.stderr))
-        yield
+        yield report
 
 
 @contextmanager

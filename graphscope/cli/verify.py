@@ -9,10 +9,13 @@ from typing import Annotated
 import typer
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import refuse_overwrite
 from graphscope.base.wording import plural
 from graphscope.cli import options as shared
-from graphscope.cli.destinations import parse_destination, require_file
+from graphscope.cli.destinations import parse_destination, require_file, require_model_file
 from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
+from graphscope.precision.conversions import parse_tolerance
+from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
@@ -50,22 +53,46 @@ def verify(
         float | None,
         typer.Option(min=0, help="Absolute tolerance; by default, scaled."),
     ] = None,
+    tolerance: Annotated[
+        str | None,
+        typer.Option(
+            metavar="T", help="For a conversion, each output's relative error: 0.01 or 1%."
+        ),
+    ] = None,
+    fix: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OUT.onnx",
+            parser=parse_destination,
+            help="Write the conversion with a few ops back in the original precision.",
+        ),
+    ] = None,
     json: shared.Json = False,
 ) -> None:
     """Compare the results before and after compiling; on a mismatch, name the culprit."""
     if anonymise and reduce is None:
         raise GraphscopeError("--anonymise applies to what --reduce DIR writes, so add that.")
     require_file(reduce, "--reduce writes a folder")
+    sources = [Path(request.source), Path(against or ""), *possible_input_files(inputs or ())]
     if reduce is not None:
-        sources = [Path(request.source), Path(against or ""), *possible_input_files(inputs or ())]
         check_report_folder(reduce, sources)
+    if fix is not None:
+        require_model_file(fix, [*sources, *plugin_and_profile_files(request)])
+    if tolerance is not None and (rtol is not None or atol is not None):
+        raise GraphscopeError("--tolerance takes the place of --rtol and --atol, so give only one.")
+    settings = VerifySettings(rtol, atol, None if tolerance is None else parse_tolerance(tolerance))
     if not inputs and not holds_tensors(against or ""):
         note("no --inputs were given, so they are seeded.")
-    with Verification(request, inputs or (), against, VerifySettings(rtol, atol)) as job:
+    with Verification(request, inputs or (), against, settings) as job:
         try:
-            with spinner_while(f"Verifying {request.source}"):
-                job.run()
-            write_output(json_bytes(job.report()) if json else _render_verdict(job))
+            try:
+                with spinner_while(f"Verifying {request.source}") as progress:
+                    job.run(progress, needs_conversion=bool(tolerance or fix))
+            except KeyboardInterrupt:
+                if job.conversion is not None and job.finding is not None:
+                    _conclude(job, fix, as_json=json)
+                raise
+            _conclude(job, fix, as_json=json)
             if reduce is not None and job.finding:
                 with spinner_while(f"Reducing {request.source}"):
                     job.suspect.reduce(job.finding, job.baseline)
@@ -80,12 +107,28 @@ def verify(
     raise typer.Exit(1 if job.finding else 0)
 
 
+def _conclude(job: Verification, fix: Path | None, *, as_json: bool) -> None:
+    """Write the mended model, if one is wanted, and print the verdict even if that fails."""
+    try:
+        if fix is not None and job.conversion is not None:
+            refuse_overwrite(fix, job.suspect.sources)
+            with spinner_while(f"Writing {fix}"):
+                job.conversion.write_mended(fix)
+        elif fix is not None:
+            note(f"{fix} was not written, as this is no matter of precision.")
+    finally:
+        write_output(json_bytes(job.report()) if as_json else _render_verdict(job))
+
+
 def _render_verdict(job: Verification) -> bytes:
     """Render the verdict for the terminal, with the command that shows the culprit."""
-    if job.against:
+    if job.against and job.conversion:
+        given = (word for spec in job.inputs for word in ("--inputs", spec))
+        command = shlex.join(["graphscope", "tui", job.request.source, job.against, *given])
+    elif job.against:
         command = shlex.join(["graphscope", "diff", job.request.source, job.against])
     else:
-        command = command_for(job.request, "tui")
+        command = "" if job.conversion else command_for(job.request, "tui")
     job.explain(page := Page(), command)
     return page_bytes(page)
 

@@ -10,9 +10,8 @@ from typing import Annotated
 import typer
 
 from graphscope.base.errors import GraphscopeError
-from graphscope.base.files import refuse_overwrite
 from graphscope.cli import options as shared
-from graphscope.cli.destinations import parse_destination, require_file, suits
+from graphscope.cli.destinations import parse_destination, require_model_file
 from graphscope.cli.output import (
     json_bytes,
     note,
@@ -103,11 +102,8 @@ def _check_fix(
         raise GraphscopeError(
             "--fix needs the model and a partitioner: --backend, --with PROVIDER or --provider-log."
         )
-    require_file(path, "--fix writes a model, perhaps with a data file")
-    if not suits(path, "onnx"):
-        raise GraphscopeError(f"{path}: --fix writes ONNX, so name it .onnx.")
     named = [Path(each) for each in (request.source, request.weights, request.provider_log) if each]
-    refuse_overwrite(
+    require_model_file(
         path, [*named, *possible_input_files(inputs), *plugin_and_profile_files(request)]
     )
 

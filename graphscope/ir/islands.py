@@ -242,3 +242,13 @@ def extract_subgraph(
             part.store.write("body", body, graph.store.bodies[body])
             pending += graph.members(body)
     return part
+
+
+def without_placement(graph: Graph) -> Graph:
+    """A copy of a graph with no backends and no islands, which is a plain model again."""
+    copy = graph.copy()
+    for key in [key for key in copy.store.facts if key[1] == Affinity.__name__]:
+        copy.store.write("fact", key, None)
+    for island in list(copy.store.islands):
+        copy.store.write("island", island, None)
+    return copy

@@ -33,6 +33,7 @@ class Finding:
     pass_name: str | None = None
     step: Step | None = None
     ops: Sequence[Op] = ()  # of the source model
+    replacements: Sequence[Op] = ()  # what a second model has in their place
     origins: Sequence[Origin] = ()  # their modules and source lines
     inputs: str = ""  # on which it shows, if they are seeded or its runs matter
     cause: str = ""  # more on the culprit

@@ -62,7 +62,10 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
         source = finding.step.source if finding.culprit_kind == "rule" else None
         place = f", at {source}" if source else ""
         field("step", f"{finding.step.number}, in {finding.pass_name}{place}")
-    _explain_ops(page, finding, "region" if is_comparison else "ops")
+    if finding.replacements:
+        made = join_names([f"{op.name} ({op.kind})" for op in finding.replacements])
+        field("culprit", f"{made}, in {title}", "text!")
+    _explain_ops(page, finding, "replaces" if finding.replacements else "ops")
     if difference.max_abs_error is not None:
         field("error", _error_phrase(finding))
     if finding.opinions:
@@ -83,7 +86,14 @@ def _explain_ops(page: Page, finding: Finding, label: str) -> None:
     around = [op for op in finding.ops if op.bodies and is_nested]
     for name, ops in ((label, [op for op in finding.ops if op not in around]), ("inside", around)):
         if ops:
-            field(name, join_names([f"{op.name} ({op.kind})" for op in ops]))
+            names = [f"{op.name} ({op.kind})" for op in ops]
+            is_long = name == "replaces" and len(ops) > 4
+            field(
+                name,
+                f"{len(ops):,} ops, from {names[0]} to {names[-1]}"
+                if is_long
+                else join_names(names),
+            )
     for name, texts in zip(("module", "source"), _modules_and_lines(finding), strict=True):
         if texts:
             field(name, join_first(texts, 3))
@@ -179,7 +189,7 @@ def verdict_json(finding: Finding | None, notes: Sequence[str]) -> dict[str, Any
         "workaround_options": dict(finding.curing_options),
         "workaround_python": ["\n".join(lines) for lines in finding.workarounds_in_python],
         "inputs": finding.inputs or None,
-        "notes": [text for text in (finding.cause, finding.opinions) if text],
+        "notes": [text for text in (finding.cause, finding.opinions, *notes) if text],
     }
 
 

@@ -50,6 +50,7 @@ class VerifySettings:
 
     rtol: float | None = None
     atol: float | None = None
+    tolerance: float | None = None  # the relative L2 error that a conversion's outputs may have
     precision: str = "float32"  # in which the suspect is allowed to compute
     plugins: Sequence[Plugin] = ()  # only their kernels are used
     keeps_types: bool = True  # if not, the suspect's results are cast and reshaped first

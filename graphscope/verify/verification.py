@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from graphscope.base.errors import GraphscopeError, RunError
@@ -11,9 +11,11 @@ from graphscope.ir.records import Op
 from graphscope.modules.origins import Origin, read_origins
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
+from graphscope.precision.conversions import detect_conversion
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
+from graphscope.verify.conversion_check import ConversionCheck
 from graphscope.verify.finding import Finding, Suspect
 from graphscope.verify.input_sets import InputSet, describe_inputs, seeded_sets
 from graphscope.verify.notes import (
@@ -30,7 +32,9 @@ from graphscope.verify.page import (
 )
 from graphscope.verify.reference import ModelRun, Reference, ReferenceRun, VerifySettings
 from graphscope.verify.second_opinion import Dispute, SecondOpinion
-from graphscope.verify.setup import set_up
+from graphscope.verify.setup import Setup, set_up
+from graphscope.verify.suspects.own_compiler import OwnCompilerSuspect
+from graphscope.verify.suspects.second_model import SecondModelSuspect
 
 
 class Verification(ExitStack):
@@ -49,22 +53,54 @@ class Verification(ExitStack):
         super().__init__()
         self.request, self.inputs, self.against, self.settings = request, inputs, against, settings
         self.finding: Finding | None = None
+        self.conversion: ConversionCheck | None = None  # if that is what the verdict is about
         self._sets: list[InputSet] = []  # those that have been checked
         self._opinion = SecondOpinion()
 
-    def run(self) -> None:
+    def run(
+        self, progress: Callable[[str], object] = id, *, needs_conversion: bool = False
+    ) -> None:
         """Check the suspect on each set of inputs, and blame the first difference that shows.
 
-        Where the reference itself proves wrong, it is corrected, and all begins again.
+        Where the reference itself proves wrong, it is corrected, and all begins again. A
+        conversion to a narrower format is judged by its relative error instead; with
+        `needs_conversion`, anything else is an error.
         """
         setup = set_up(self.request, self.inputs, self.against, self.settings, self)
         self.request, self.suspect, reference, self._given_feeds = setup
-        while disputes := self._check(reference):
-            self._opinion.upheld += disputes
-            reference = reference.distrusting(each.op.qualified_kind for each in disputes)
+        self.conversion = ConversionCheck.of_second_model(setup, self.inputs)
+        if self.conversion is None:
+            if needs_conversion:
+                _require_conversion(setup)
+            while disputes := self._check(reference):
+                self._opinion.upheld += disputes
+                reference = reference.distrusting(each.op.qualified_kind for each in disputes)
+            self._check_devices(setup._replace(reference=reference))
+        if self.conversion is not None:
+            self.baseline = self.conversion.baseline
+            if not self.conversion.verdict.analysis.passes:
+                try:
+                    self.conversion.explain_failure(progress)
+                finally:
+                    self.finding = self.conversion.finding()
+
+    def _check_devices(self, setup: Setup) -> None:
+        """Give the verdict on a float16 device's precision, unless the compiler is at fault."""
+        finding = self.finding
+        if finding is None or (finding.intended and finding.pass_name == "convert-precision"):
+            if check := ConversionCheck.of_device(setup, self.inputs):
+                verdict = check.verdict
+                is_right_as_compiled = verdict.usual_run is not None and verdict.usual_run[2]
+                if is_right_as_compiled or not verdict.analysis.passes:
+                    self.conversion, self.finding = check, None
 
     def explain(self, page: Page, command: str = "") -> None:
         """Write the verdict on `page`. `command` opens the trace, or is empty to offer none."""
+        if self.conversion is not None:
+            self.conversion.verdict.explain(page)
+            if command and self.conversion.verdict.analysis.culprit:
+                page.command(command, "to look", label_width=10)
+            return None
         if self.finding is not None:
             return explain_finding(page, self.suspect.title, self.finding, command)
         count = len(self._sets) if self._given_feeds is None else 0
@@ -76,6 +112,9 @@ class Verification(ExitStack):
 
     def report(self) -> dict[str, object]:
         """The verdict as JSON data."""
+        if self.conversion is not None:
+            verdict = self.conversion.verdict
+            return verdict_json(self.finding, list(verdict.notes())) | verdict.report()
         return verdict_json(self.finding, [] if self.finding else self._notes())
 
     def _notes(self) -> list[str]:
@@ -174,6 +213,27 @@ class Verification(ExitStack):
                 reference.distrusting(each.op.qualified_kind for each in disputes).run(feeds)
                 return disputes
         return []
+
+
+def _require_conversion(setup: Setup) -> None:
+    """Raise unless the suspect is a conversion, even a broken one, or a float16 device."""
+    suspect = setup.suspect
+    if isinstance(suspect, SecondModelSuspect):
+        if not isinstance(suspect.other, Graph) or detect_conversion(suspect.graph, suspect.other):
+            return
+        raise GraphscopeError(
+            f"{suspect.title}: it is no float16, bfloat16 or quantised twin of "
+            f"{suspect.graph.source.name}, "
+            "so --tolerance and --fix do not apply; --rtol and --atol do."
+        )
+    if (
+        not isinstance(suspect, OwnCompilerSuspect)
+        or setup.reference.settings.precision == "float32"
+    ):
+        raise GraphscopeError(
+            "--tolerance and --fix apply to a conversion, so give --against a float16 or quantised "
+            "model, or --backend a float16 device."
+        )
 
 
 def _origins(graph: Graph, ops: Sequence[Op]) -> list[Origin]:

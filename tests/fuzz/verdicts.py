@@ -1,7 +1,7 @@
 """Look for false alarms of `verify` on random models. Exits with 1 if there is any.
 
-The models hold traps, so other compilers do get many wrong. A finding counts as true if the compiler
-fails, or if its outputs also differ clearly from those of onnx's reference evaluator.
+The models hold traps, so other compilers do get many wrong. A finding counts as true if the
+compiler fails, or if its outputs also differ clearly from those of onnx's reference evaluator.
 """
 
 import argparse
@@ -55,7 +55,7 @@ def is_valid(seed):
 
 def verdict(compiler, seed):
     """One of "right", "true finding", "unconfirmed", "false alarm" and "not run", with details."""
-    model = random_case(seed).model
+    case = random_case(seed)
     with (
         tempfile.TemporaryDirectory() as folder,
         warnings.catch_warnings(action="ignore"),
@@ -64,16 +64,19 @@ def verdict(compiler, seed):
             ExternalCompilerSuspect, "blame"
         ),  # which takes long, and changes nothing
     ):
-        onnx.save(model, path := Path(folder, "model.onnx"))
+        onnx.save(case.model, path := Path(folder, "model.onnx"))
         request = Request(str(path), compiler=None if compiler == OURS else compiler)
-        with Verification(request, (), None, VerifySettings()) as job:
-            try:
-                job.run()
-            except GraphscopeError as error:
-                return "not run", str(error)
-            if job.finding is None:
-                return "right", ""
-            return second_judge(model, job), f"{job.finding.difference.text}; {job.finding.inputs}"
+        np.savez(given := Path(folder, "inputs.npz"), **case.feeds)
+        for inputs in ((), [str(given)]):  # many models take only the sizes that they were made for
+            with Verification(request, inputs, None, VerifySettings()) as job:
+                try:
+                    job.run()
+                except GraphscopeError:
+                    continue
+                if (finding := job.finding) is None:
+                    return "right", ""
+                return second_judge(case.model, job), f"{finding.difference.text}; {finding.inputs}"
+    return "not run", ""
 
 
 def second_judge(model, job):

@@ -143,7 +143,7 @@ def _axis_resizes(
     return [
         _AxisResize(axis, x.shape[axis], int(size), float(scale), *region)
         for axis, size, scale, region in zip(axes, sizes, scales, regions, strict=True)
-        if x.shape[axis] and (scale != 1 or region != [0, 1])
+        if size != x.shape[axis] or (size and (scale != 1 or region != [0, 1]))
     ]
 
 

@@ -43,13 +43,14 @@ def seeded_feeds(
     """Make the same random inputs each time, one set for each `trial`.
 
     Trial 1 has a wider range with exact zeros, a second item, masks padded on the right and false
-    flags. Trial 2 is negative. Trial 4 has masks padded on the left. `sizes` are those of some
+    flags. Trial 2 is negative. Trials 4 and 5 have masks padded on the left and right.
+    `sizes` are those of some
     dynamic dimensions, and `free_size` that of the others.
     """
     random = np.random.RandomState(trial)
     values = ((op, graph.value(op.outputs[0])) for op in graph.required_inputs())
     wanted = (op for op, value in values if graph.is_used(value) or value.shape is not None)
-    batch = 2 if trial in (1, 4) else 1
+    batch = 2 if trial in (1, 4, 5) else 1
     usual = SizeBinding.of(declared_input_shapes(graph), batch=batch, other=free_size)
     binding = SizeBinding({**usual.sizes, **(sizes or {})}, usual.letters)
     shapes = [(op, _seeded_shape(graph, op, binding)) for op in wanted]
@@ -126,7 +127,7 @@ def is_mask(graph: Graph, op: Op) -> bool:
 def _seeded_mask(shape: list[int], dtype: np.dtype[Any], trial: int) -> Array:
     """A mask of ones, in which some trials hide the end or the start of each row."""
     ones = np.ones(shape, dtype)
-    if trial == 1:  # the second half of each row, or a lone flag
+    if trial in (1, 5):  # the second half of each row, or a lone flag
         np.atleast_1d(ones)[..., (shape[-1] + 1) // 2 if ones.size > 1 else 0 :] = 0
     elif trial == 4 and len(shape) > 1:  # more of the last row, as the items of a batch differ
         ones[..., : shape[-1] // 4] = ones[-1:, ..., : shape[-1] // 2] = 0

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from graphscope.base.bisection import bisect_first_bad
 from graphscope.base.errors import GraphscopeError, brief_error
@@ -30,6 +27,10 @@ from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
+from graphscope.precision.hybrid import AlignedPair, Ends
+from graphscope.precision.output_error import tensor_error
+from graphscope.precision.ranking import Candidate, find_candidates, rank_by_harm
+from graphscope.precision.side import Side
 from graphscope.trace.model import Trace
 from graphscope.verify.case import ReproCase
 from graphscope.verify.false_shapes import blame_false_shapes, find_false_shapes, without_shapes
@@ -49,7 +50,7 @@ from graphscope.verify.suspects.model_file import (
 from graphscope.verify.wrong_kernels import non_constant
 
 _GraphOrError = Graph | GraphscopeError  # an error if the file is ONNX, but not a valid model
-_MANY_WEIGHTS = 64  # too many to fit float16 by chance
+_MANY_OPS = 6  # for one region
 _REPRO = repro_function(
     "import onnx", "", 'model = onnx.load(HERE / "against.onnx")', *RETURN_UNOPTIMISED
 )
@@ -80,6 +81,20 @@ class SecondModelSuspect(Suspect):
 
     def load(self, reference: Reference) -> ModelRun:
         return LazyRun(partial(self._load, self.other, self._file, reference))
+
+    def ends(self) -> Ends:
+        """The second model's names for the first's inputs and outputs."""
+        assert isinstance(self.other, Graph)
+        inputs = _match_by_position(self.graph.required_inputs(), self.other.required_inputs())
+        outputs = _match_by_position(self.graph.outputs(), self.other.outputs())
+        return Ends(inputs, outputs or {op.name: op.name for op in self.graph.outputs()})
+
+    def load_unmapped(self, reference: Reference) -> ModelRun:
+        """Load the second model to take and give its own names and types."""
+        assert isinstance(self.other, Graph)
+        if self._file is None:
+            return load_on_hosts(self.other, reference)
+        return load_model_file(self.process, self._file, reference, self.other)
 
     def _load(self, other: _GraphOrError, file: Path | None, reference: Reference) -> ModelRun:
         """Load `other`, from `file` if there is one, to take and give the first model's names."""
@@ -127,12 +142,27 @@ class SecondModelSuspect(Suspect):
         if self.trace.steps and is_bad(self.trace.steps[-1]):
             finding.step = bisect_first_bad(self.trace.steps, is_bad)
             finding.ops = source_ops(self.trace, finding.step)
+        if len(finding.ops) > _MANY_OPS and sought.symptom == "values" and isinstance(other, Graph):
+            self._narrow_region(finding, baseline, other)
         finding.intended = reason_if_intended(self.graph, finding.difference, finding.ops)
-        if sought.symptom == "values" and _uses_float16(other) and not _uses_float16(self.graph):
-            lenient = replace(baseline.reference.settings, precision="float16")
-            reference = Reference(self.graph, lenient)
-            if not reference.run(baseline.feeds).judge(self.load(reference)):
-                finding.intended = "it holds weights as float16, and is right to that precision"
+
+    def _narrow_region(self, finding: Finding, baseline: ReferenceRun, other: Graph) -> None:
+        """Of a large region, keep the ops behind the one tensor that does the most harm alone."""
+        with suppress(GraphscopeError, KeyError):
+            reference, name = baseline.reference, str(finding.difference.output)
+            sides = Side(reference.ops), Side(Reference(other, reference.settings).ops)
+            hybrid = AlignedPair(*sides, self.ends(), baseline.feeds).first
+
+            def harm_of(some: Sequence[Candidate]) -> float:
+                results = hybrid.run({each.op.id for each in some}, with_ends=False)
+                return tensor_error(results.get(name), baseline.outputs[name])
+
+            sought = finding.difference.relative_error
+            ranking = rank_by_harm(find_candidates(hybrid), harm_of, sought)
+            if ranking and ranking[0].harm >= sought / len(ranking):
+                finding.ops = sides[0].in_order(ranking[0].ops)
+                made = (op for unit in ranking[0].own_units for op in unit.converted)
+                finding.replacements = list(made)[::-1]
 
     def _blame_declarations(self, finding: Finding, baseline: ReferenceRun, other: Graph) -> bool:
         """If the second model is right without its false declared shapes, blame those."""
@@ -183,22 +213,6 @@ class SecondModelSuspect(Suspect):
 
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
         return _REPRO, ()
-
-
-def _uses_float16(graph: _GraphOrError) -> bool:
-    """Tell whether a graph has float16 values, or float32 weights that all fit float16.
-
-    The weights count since a converter or a reader may widen them again.
-    """
-    if not isinstance(graph, Graph):
-        return False
-    if any(value.dtype == "float16" for value in graph.store.values.values()):
-        return True
-    tensors = (op.attrs["value"] for op in graph.store.ops.values() if op.is_a(CONSTANT))
-    weights = [each for each in tensors if each.dtype == "float32" and each.size >= _MANY_WEIGHTS]
-    with np.errstate(over="ignore"):
-        arrays = (each.array() for each in weights)
-        return bool(weights) and all(np.array_equal(w, w.astype(np.float16)) for w in arrays)
 
 
 def _match_by_position(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
