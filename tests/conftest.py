@@ -18,6 +18,7 @@ if (icd := Path(sys.prefix, "pocl/etc/OpenCL/vendors/pocl.icd")).exists():
 import pytest  # noqa: E402
 
 import graphscope as gs  # noqa: E402
+from verify_fixture import _tools, verify  # noqa: E402, F401
 
 
 @pytest.fixture(scope="session")

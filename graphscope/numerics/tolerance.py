@@ -135,7 +135,7 @@ def _elementwise_errors(
         same = (actual == expected) | (np.isnan(a) & np.isnan(e))
         errors = np.where(same, 0, np.nan_to_num(np.abs(a - e), nan=np.inf, posinf=np.inf))
         if not is_float(expected) and tolerance.atol is None:
-            return np.asarray(~same), errors
+            return np.asarray(~same), np.maximum(errors, ~same)  # float64 may not tell them apart
         allowed = tolerance.atol_for(expected) + tolerance.rtol * np.abs(e)
         return np.asarray(~same & ~(np.isfinite(errors) & (errors <= allowed))), errors
 

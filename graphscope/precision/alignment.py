@@ -20,6 +20,7 @@ from graphscope.precision.side import Side
 
 _ALIKE, _VERY_ALIKE = 0.3, 0.15  # relative errors, for ops of one kind and for any two
 _MOST_OPS = 48  # between one aligned tensor and a candidate for the next
+_REPLACED = ("BatchNormalization", "Clip", "Conv", "Gemm", "MatMul", "Relu")  # by converters
 _AFFIXES = re.compile(
     r"^QLinear|^Q(?=Gemm|Attention)|^DynamicQuantize(?!Linear)|NBits$|BlockQuantized$"
 )
@@ -101,7 +102,8 @@ class _Aligner:
         a, b = self._a.graph, self._b.graph
         by_name = {b.value(v).name: v for v in self._b.varying if v is not None}
         names = ((v, a.value(v).name) for v in self._a.varying if v is not None)
-        pairs = {v: by_name[name] for v, name in names if name in by_name} | dict(self._ends)
+        pairs = {v: by_name[name] for v, name in names if name in by_name}
+        pairs = (pairs if self._are_kept(pairs) else {}) | dict(self._ends)
         taken, named = set(pairs.values()), {}
         for original, value in sorted(pairs.items(), key=lambda pair: pair[0] in self._ends):
             while not is_recoding(a, a.producer(original)) and is_recoding(
@@ -114,6 +116,17 @@ class _Aligner:
                 value = source
             named[value] = original
         return named
+
+    def _are_kept(self, pairs: Mapping[int, int]) -> bool:
+        """Whether equal names mostly come from equal kinds of op, and are no mere coincidence."""
+        a, b = self._a.graph, self._b.graph
+        ops = ((a.producer(old), b.producer(new)) for old, new in pairs.items())
+        telling = [
+            (x, y)
+            for x, y in ops
+            if x.kind not in _REPLACED and not y.domain and not is_recoding(b, y)
+        ]
+        return 4 * sum(x.kind != y.kind for x, y in telling) <= len(telling)
 
     def _find_original(self, op: Op, value: int) -> int | None:
         """The original's value of which this one is the twin, if there is one."""
@@ -134,11 +147,17 @@ class _Aligner:
         kin = [v for v in errors if _AFFIXES.sub("", graph.producer(v).kind) == kind]
         alike = [v for v in kin if errors[v] < _ALIKE]
         if not alike and all(v in self._is_direct or not self._sources.get(v) for v in op.inputs):
-            alike = [
-                v for v in kin if sources <= set(graph.producer(v).inputs)
-            ]  # it may be the fault
+            alike = [v for v in kin if sources <= set(graph.producer(v).inputs)] or kin[
+                :1
+            ]  # the fault
         alike = alike or [v for v in errors if errors[v] < _VERY_ALIKE]
-        return min(alike, key=lambda v: round(min(errors[v], 9), 3), default=None)
+        best = min(alike, key=lambda v: round(min(errors[v], 9), 3), default=None)
+        readers = graph.readers(best) if best is not None and op.kind.startswith("Q") else []
+        if len(readers) == 1 and readers[0].kind in ("Clip", "Relu"):  # which saturation may do
+            clipped = readers[0].outputs[0]
+            if clipped in errors and errors[clipped] <= errors[best or 0] + 1e-3:
+                return clipped
+        return best
 
     def _error(self, original: int, value: int) -> float | None:
         """How far a value is from one of the original's; None if it is another sort of tensor."""

@@ -202,7 +202,9 @@ class ConversionAnalysis:
             and (trial := self._search.completed())
             and trial.passes
         ):
-            self._is_completed, self.safer = trial.error < self.keep.error / 2, trial
+            # Where most of the repeats need it, the others will on other inputs.
+            is_needed = 2 * len(self.keep.kept) >= len(trial.kept)
+            self._is_completed, self.safer = is_needed or trial.error < self.keep.error / 2, trial
 
     def _find_harmless(self) -> None:
         """Note constants that changed a great deal, in ops that need not be kept."""

@@ -16,7 +16,7 @@ from graphscope.ops.kernels.table import dtype_limits
 from graphscope.precision.conversions import NARROW_FLOATS, Conversion, is_quantising
 from graphscope.precision.encodings import Encoding, quantiser_encoding
 from graphscope.precision.hybrid import Hybrid
-from graphscope.precision.output_error import index_text, small_part, without_masks
+from graphscope.precision.output_error import SURELY_MASKED, index_text, small_part, without_masks
 from graphscope.precision.ranking import Candidate
 from graphscope.precision.side import Side
 from graphscope.precision.units import Unit
@@ -71,8 +71,15 @@ def changed_constant(hybrid: Hybrid, unit: Unit) -> Cause | None:
     )
     narrow = [each for each in news if each.dtype.name in NARROW_FLOATS]
     for old in olds:
-        twins = [each.astype(old.dtype) for each in narrow if each.shape == old.shape]
-        new = min(twins, key=lambda each: relative_error(each, old), default=old)  # noqa: B023
+        if not (twins := [each.astype(old.dtype) for each in narrow if each.shape == old.shape]):
+            continue
+        held = np.clip(old, *dtype_limits(narrow[0].dtype))  # of several, the one that it became
+        new = min(
+            twins,
+            key=lambda each: relative_error(
+                np.nan_to_num(each, posinf=held.max(), neginf=held.min()), held
+            ),
+        )  # noqa: B023
         if relative_error(new, old) > _CHANGED:
             at = np.argmax(np.nan_to_num(np.abs(new - old)))
             was, now = float(old.flat[at]), float(new.flat[at])
@@ -209,7 +216,15 @@ def _outlier(tensors: list[Quantised]) -> Cause | None:
             typical_magnitude(without_masks(data)),
         )
         part = small_part(data) if median and largest <= _OUTLIER * median else None
-        if part and (small := typical_magnitude(data.take(part[1], part[0]))):
+        if data.size and float(data.min()) < SURELY_MASKED:
+            text = (
+                f"quantises a mask: {what} holds {format_figure(float(data.min()))}, which leaves "
+                "one level for all the rest"
+            )
+            found.append(
+                (np.inf, Cause("outlier", text, short=f"{what.removeprefix('its ')}: a mask"))
+            )
+        elif part and (small := typical_magnitude(data.take(part[1], part[0]))):
             sizes = (
                 f"about {format_figure(small)}, at {index_text(*part)}, and up to "
                 f"{format_figure(largest)}"

@@ -14,7 +14,6 @@ import numpy as np
 from graphscope.base.errors import GraphscopeError
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, Op
-from graphscope.ops.own import standard_kind
 
 Method = Literal["float", "dynamic", "static", "weights"]
 NARROW_FLOATS = ("float16", "bfloat16")
@@ -55,7 +54,7 @@ class Conversion:
 
 def is_quantising(op: Op) -> bool:
     """Whether an op quantises, dequantises, or computes on quantised tensors."""
-    kind = standard_kind(op)
+    kind = op.kind
     return kind.startswith(("QLinear", "QGemm", "QAttention")) or kind in (
         *_DYNAMIC,
         *_OF_WEIGHTS,
@@ -66,7 +65,7 @@ def is_quantising(op: Op) -> bool:
 def detect_conversion(original: Graph, other: Graph) -> Conversion | None:
     """Say how `other` was converted from `original`, or return None if it is no narrower."""
     before, after = (
-        Counter(standard_kind(op) for op in g.ops() if is_quantising(op)) for g in (original, other)
+        Counter(op.kind for op in g.ops() if is_quantising(op)) for g in (original, other)
     )
     # An optimiser fuses quantised ops into others, and repeats some, but leaves the weights' types.
     if after and (not before or _quantised_weights(other) > 1.1 * _quantised_weights(original) > 0):

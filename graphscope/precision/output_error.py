@@ -23,7 +23,7 @@ _GAP = 20  # times; between the sizes of two parts of a tensor that hold differe
 _LEAST_SLICE = 8  # elements, for a slice's size to say something
 _MOST_RUNS = 3
 _MASKED = -1e4  # a mask's number is at most this
-_SURELY_MASKED = -1e8
+SURELY_MASKED = -1e8
 
 
 class OutputError(NamedTuple):
@@ -114,8 +114,8 @@ def tensor_error(actual: Any, expected: Any) -> float:
     if not isinstance(expected, np.ndarray) or np.shape(actual) != expected.shape:
         return relative_error(actual, expected)
     if expected.dtype == np.float32 == actual.dtype and expected.size:
-        if expected.min() <= _SURELY_MASKED:
-            shown = (expected > _SURELY_MASKED) | ~(actual <= _MASKED)
+        if expected.min() <= SURELY_MASKED:
+            shown = (expected > SURELY_MASKED) | ~(actual <= _MASKED)
             hidden = np.maximum(expected, _MASKED)  # one that is lost counts, but dwarfs nothing
             return relative_error(actual[shown], hidden[shown])
         with np.errstate(all="ignore"):  # in float32, which is several times as fast
@@ -128,7 +128,7 @@ def tensor_error(actual: Any, expected: Any) -> float:
 def without_masks(data: Array) -> Array:
     """A tensor's finite numbers as a vector, without those of a mask."""
     numbers = data.astype(np.float64).ravel()
-    return numbers[np.isfinite(numbers) & (numbers > _SURELY_MASKED)]
+    return numbers[np.isfinite(numbers) & (numbers > SURELY_MASKED)]
 
 
 def small_part(expected: Any) -> tuple[int, Array] | None:

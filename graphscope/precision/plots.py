@@ -40,7 +40,7 @@ def errors_so_far(analysis: ConversionAnalysis) -> dict[int, float]:
 
 def plot_error_by_depth(page: Page, analysis: ConversionAnalysis, width: int) -> None:
     """Draw the error of each op's result, from the inputs to the outputs, on a scale of decades."""
-    errors = errors_so_far(analysis)
+    errors = {key: error for key, error in errors_so_far(analysis).items() if error}
     if len(errors) < 2:
         return
     cells = max(8, min(_MOST_CELLS, width - _AXIS_CELLS))
@@ -67,6 +67,7 @@ def plot_error_by_depth(page: Page, analysis: ConversionAnalysis, width: int) ->
     ends = justify([Span("inputs", "wire")], [Span("outputs", "wire")], repeat * len(groups))
     page.heading("error against depth")
     page.figure([*lines, [indent, *ends]])
+    page.gap()
 
 
 def plot_against_range(

@@ -36,6 +36,11 @@ class Candidate:
     is_measured: bool = False  # or else its harm is a guess, from that of a group
 
     @property
+    def is_ruined(self) -> bool:
+        """Whether its own result is far off, even on the original's operands."""
+        return self.local_error >= _RUINED
+
+    @property
     def own_units(self) -> list[Unit]:
         return [unit for unit in self.units if not unit.is_pair]
 
@@ -106,10 +111,10 @@ def rank_by_harm(
     samples: dict[Hashable, list[Candidate]] = {}
     rest, tried = [], 0
     for each in sorted(candidates, key=lambda each: -each.local_error):
-        kin = samples.setdefault(each.role, []) if each.local_error >= _RUINED else []
+        kin = samples.setdefault(each.role, []) if each.is_ruined else []
         if len(kin) >= _SAMPLES_OF_A_ROLE:
             each.harm = min(other.harm for other in kin)
-        elif tried < _TRIED_SINGLY or each.local_error >= _RUINED:
+        elif tried < _TRIED_SINGLY or each.is_ruined:
             each.harm, each.is_measured, tried = harm_of([each]), True, tried + 1
             kin.append(each)
         else:

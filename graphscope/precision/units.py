@@ -14,7 +14,7 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.ir.records import Op
 from graphscope.precision.alignment import Twin
 from graphscope.precision.conversions import is_quantising
-from graphscope.precision.encodings import Encoding
+from graphscope.precision.encodings import Encoding, is_recoding
 from graphscope.precision.side import Side
 
 
@@ -64,7 +64,10 @@ def split_into_units(a: Side, b: Side, twins: Mapping[int, Twin]) -> dict[int, U
         # An op that is kept reads a pair all the same, if another op needs that pair.
         through = {quantised[slot]: slot for slot in converted_reads.values() if slot < 0}
         original_reads = {each: through.get(each, each) for each in a_reads}
-        owners = frozenset([a.graph.producer(value).id] if original else ())
+        is_same = twin.encoding.dtype == a.graph.value(value).dtype and _only_decodes(
+            b, converted, b_reads, original
+        )
+        owners = frozenset([a.graph.producer(value).id] if original and not is_same else ())
         units[value] = Unit(
             value, value, twin, original, converted, original_reads, converted_reads, owners
         )
@@ -79,6 +82,17 @@ def split_into_units(a: Side, b: Side, twins: Mapping[int, Twin]) -> dict[int, U
         return {slot: units[slot] for slot in order}
     except nx.NetworkXUnfeasible:
         raise Unaligned("they compute their tensors in orders that contradict each other") from None
+
+
+def _only_decodes(b: Side, ops: Sequence[Op], reads: Sequence[int], original: Sequence[Op]) -> bool:
+    """Whether these ops widen their operands, and then are the original's: it was not converted."""
+    rest = [
+        op
+        for op in ops
+        if not (is_recoding(b.graph, op) and op.inputs[0] in reads and op.kind != "QuantizeLinear")
+    ]
+    dtypes = {b.graph.value(op.outputs[0]).dtype for op in ops if op not in rest}
+    return dtypes == {"float32"} and [op.kind for op in rest] == [op.kind for op in original]
 
 
 def _pairs_on(b: Side, value: int, twin: Twin, aligned: Mapping[int, int]) -> list[Unit]:

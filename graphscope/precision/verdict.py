@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ _HEADLINES = {
 }
 _LABEL_WIDTH = 10
 _RANKED_ROWS = 5
+_MOST_OPTIONS = 16  # words
 _MOST_PASTED = 400  # names
 
 
@@ -60,8 +61,8 @@ class ConversionVerdict:
         default = " by default" if analysis.limits.tolerance is None else ""
         return f"{subject} {size}; {percent(analysis.tolerance)} is allowed{default}"
 
-    def explain(self, page: Page) -> None:
-        """Write the verdict and, if it fails, the culprit, the ranking and the fix."""
+    def explain(self, page: Page, add_plot: Callable[[], None] = lambda: None) -> None:
+        """Write the verdict and, if it fails, the culprit, any plot, the ranking and the fix."""
         analysis, form = self.analysis, self.analysis.conversion.format
         if analysis.passes:
             text = f"{self.title}: with every result rounded as {form} has it, {self.summary}."
@@ -76,9 +77,12 @@ class ConversionVerdict:
         if analysis.culprit is not None:
             page.gap()
             self._explain_culprit(page, analysis.culprit)
+            add_plot()
             self._explain_ranking(page)
             self._explain_fix(page)
-        elif self.written:
+            return
+        add_plot()
+        if self.written:
             page.paragraph(self.written)
 
     def notes(self) -> Iterator[str]:
@@ -86,9 +90,13 @@ class ConversionVerdict:
         analysis = self.analysis
         if self.usual_run is not None:
             who, error, passes = self.usual_run
-            if passes and not analysis.passes and analysis.conversion.method == "float":
+            is_hidden = not analysis.passes and (passes or error < analysis.worst.error / 5)
+            if is_hidden and analysis.conversion.method == "float":
                 how = "fuses these ops" if "graphscope" in who else "computes these ops in float32"
-                yield f"{who} hides this (off by {percent(error)}), as it {how}."
+                yield (
+                    f"{who} hides {'this' if passes else 'most of this'} (off by "
+                    f"{percent(error)}), as it {how}."
+                )
             elif analysis.passes and not passes:
                 yield (
                     f"On this machine, {who} is off by {percent(error)}; `verify --with "
@@ -150,7 +158,7 @@ class ConversionVerdict:
             rows,
             right=(0, 3, 4),
             header=header,
-            elastic=2,
+            elastic=5,
             links=[("op", each.op.id) for each in shown],
         )
         page.paragraph(
@@ -192,7 +200,9 @@ class ConversionVerdict:
             )
         if self.written:
             write("wrote", self.written)
-        if self.place_options and len(ops) <= _MOST_PASTED:
+        if len(self.place_options) > _MOST_OPTIONS:
+            write("options", "--json has those that --place these ops on the host")
+        elif self.place_options:
             page.command(" ".join(self.place_options), "options", label_width=_LABEL_WIDTH)
         if 0 < len(ops) <= _MOST_PASTED:
             page.command(

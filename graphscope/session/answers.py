@@ -21,6 +21,7 @@ from graphscope.draw.scene.overlay import Overlay
 from graphscope.formats.onnx.torch_metadata import exported_path
 from graphscope.ir.facts import SourceModule
 from graphscope.ir.records import Op
+from graphscope.precision.analysis import ConversionAnalysis
 from graphscope.request.inputs.matching import binding_for, possible_input_files
 from graphscope.request.output_files import flatten_outputs
 from graphscope.request.sources import Request, runnable_graph
@@ -30,6 +31,7 @@ from graphscope.run.profile import profile_run
 from graphscope.run.profile_page import explain_profile
 from graphscope.session.bookmarks import Bookmark
 from graphscope.session.children import receive_request
+from graphscope.session.conversion import PairResults, is_conversion
 from graphscope.session.exports import export_step
 from graphscope.session.overlays import overlay_to_data
 from graphscope.session.questions import Reply
@@ -112,12 +114,36 @@ class QuestionHandler:
         """Show one of an op's tensors at a position, compared with the untouched model's."""
         yield "Running"
         subject = self._trace.at(position).op(self._op(op).id)
+        is_original = any(op.name == subject.name for op in self._trace.first.ops())
+        if analysis := is_original and not position and self._conversion():
+            return self._pair.explain_tensor(self.page, analysis, subject, port, width)
         self.facts |= self._values.explain(self.page, position, subject, port, plane, errors, width)
 
     def errors(self, position: int) -> Iterator[str]:
         """Measure how far each op's results are from the untouched model's."""
         yield "Running both"
-        self.facts["overlay"] = overlay_to_data(self._values.error_overlay(position))
+        if analysis := self._conversion():
+            overlay = self._pair.overlay(analysis, is_cumulative=True)
+        else:
+            overlay = self._values.error_overlay(position)
+        self.facts["overlay"] = overlay_to_data(overlay)
+
+    def compare_results(self, width: int) -> Iterator[str]:
+        """Verify the second model of a pair against the first, and colour a conversion's errors."""
+        yield "Running both, and searching for a culprit"
+        self._pair.explain(self.page, width)
+        if analysis := self._pair.analysis:
+            self.facts["overlay"] = overlay_to_data(
+                self._pair.overlay(analysis, is_cumulative=False)
+            )
+
+    @cached_property
+    def _pair(self) -> PairResults:
+        return PairResults(self._request, self._trace, self._inputs)
+
+    def _conversion(self) -> ConversionAnalysis | None:
+        """The analysis of the trace's two models, if the second is a conversion of the first."""
+        return self._pair.analysis if is_conversion(self._request, self._trace) else None
 
     def run(self, position: int) -> Iterator[str]:
         """Run the graph at a position, and show its outputs and the costs of its parts."""

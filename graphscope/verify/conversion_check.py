@@ -14,6 +14,7 @@ import numpy as np
 
 from graphscope.backends.hosts import HOSTS
 from graphscope.base.errors import GraphscopeError, WeightsError
+from graphscope.base.name_globs import globs_for
 from graphscope.compiler.devices import has_own_precision
 from graphscope.compiler.inputs import bind_inputs
 from graphscope.external.compiler_process import ExternalCompilerFailed
@@ -134,7 +135,11 @@ class ConversionCheck:
 
     def _placement(self) -> list[str]:
         """The options that move the kept ops to the host."""
-        names = (glob.escape(op.name) for op in self.verdict.analysis.kept_ops)
+        analysis = self.verdict.analysis
+        kept = [op.name for op in analysis.kept_ops]
+        globs = globs_for(kept, {op.name: op.name for op in analysis.original.graph.ops()})
+        covered = set().union(*globs.values())
+        names = [*globs, *(glob.escape(name) for name in kept if name not in covered)]
         return [word for name in names for word in ("--place", f"{name}={HOSTS[0].name}")]
 
     def finding(self) -> Finding | None:

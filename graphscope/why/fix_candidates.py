@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from graphscope.backends.hosts import HOSTS
+from graphscope.base.name_globs import globs_for
 from graphscope.base.wording import plural
 from graphscope.compiler.options import Options
 from graphscope.ir.graph import Graph
@@ -17,7 +18,6 @@ from graphscope.ops.own import is_layer
 from graphscope.plugin import Backend
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_rule_step
-from graphscope.why.name_globs import globs_for
 from graphscope.why.partition import Partition
 
 HEAVY_KINDS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Loop", "Scan")

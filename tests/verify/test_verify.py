@@ -188,13 +188,13 @@ def test_a_gross_fault_is_not_put_down_to_rounding_or_to_a_float16_elsewhere(ver
     assert verify(*pair(text % 1, text % 1.005))["output"] == "y"
 
 
-def test_weights_rounded_to_float16_and_widened_again_are_probably_intended(verify):
+def test_weights_rounded_to_float16_and_widened_again_are_a_sound_conversion(verify):
     text = "g (float[1,64] x) => (y) { y = MatMul(x, w) }"
     w = np.random.RandomState(0).randn(64, 64).astype(np.float32)
-    for other, intended in ((w, True), (w.T, False)):
+    for other, is_sound in ((w, True), (w.T, False)):
         onnx.save(model(text, w=other.astype(np.float16).astype(np.float32)), "b.onnx")
         report = verify(saved(text, w=w), "--against", "b.onnx")
-        assert not report["ok"] and report["probably_intended"] == intended
+        assert report["ok"] == is_sound and report["cause"] is None
 
 
 def test_amplified_rounding_in_one_output_does_not_take_the_blame_for_another(verify, tmp_path):

@@ -36,9 +36,7 @@ SYMPTOMS = {"invalid": "error", "missing-output": "error"}
 def live(name):
     case, folder = LIVE[name], DATA / "live" / name
     assert version(PACKAGES.get(case["tool"], case["tool"])) == case["version"]
-    tool = (
-        [] if case["tool"] == "onnxslim" else ["--with", case["tool"].replace("cv2.dnn", "opencv")]
-    )
+    tool = ["--with", case["tool"].replace("cv2.dnn", "opencv")]
     return [folder / "model.onnx", "--inputs", folder / "inputs.npz", *tool]
 
 
@@ -52,7 +50,7 @@ def repro_fails(folder):
     return done.stderr.decode() if done.returncode else ""
 
 
-@pytest.mark.parametrize("name", [name for name in LIVE if not name.startswith("onnxslim")])
+@pytest.mark.parametrize("name", LIVE)
 def test_the_recorded_culprit_is_found(name, verify):
     case, report = LIVE[name], verify(*live(name))
     assert report["symptom"] == SYMPTOMS.get(case["symptom"], case["symptom"])
@@ -73,7 +71,7 @@ def test_the_faults_of_onnxslim_show_through_against(name, verify):
     import onnxslim
 
     onnx.save(onnxslim.slim(onnx.load(DATA / "live" / name / "model.onnx")), "slim.onnx")
-    report = verify(*live(name), "--against", "slim.onnx")
+    report = verify(*live(name)[:3], "--against", "slim.onnx")
     assert report["symptom"] == SYMPTOMS.get(LIVE[name]["symptom"], LIVE[name]["symptom"])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphscope.why.name_globs import globs_for
+from graphscope.base.name_globs import globs_for
 from support import assert_outputs, floats, model, oracle, public_folder
 
 W = {"w": floats(4, 4), "c": np.array(3, np.float32), "k": np.array(2, np.float32)}

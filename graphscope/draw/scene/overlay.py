@@ -65,7 +65,7 @@ class Overlay:
         if self.unit == "ops":
             return f"✗ {round(amount):,}"
         if self.unit == "error":
-            return f"{amount:.1e}"
+            return f"{amount:.0%}" if 0.01 <= amount < 10 else f"{amount:.1e}"
         return format_seconds(amount) if self.unit == "seconds" else format_bytes(round(amount))
 
     def ink(self, amount: float, peak: float | None = None) -> str:

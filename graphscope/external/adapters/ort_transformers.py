@@ -29,7 +29,7 @@ _RUNTIME_PASS, _CLEAN_UP = (
     "clean-up",
 )  # what it does before, and between, its fusions
 _ARGUMENTS = ("model_type", "num_heads", "hidden_size", "opt_level", "only_onnxruntime")
-_RAW_MASK = {"attention_mask_format": "3"}  # in place of a length, which is wrong for left padding
+_RAW_MASK = {"attention_mask_format": "2"}  # in place of a length, which is wrong for left padding
 # The flag of FusionOptions that turns a fusion off, by a part of the fusion's name.
 _FLAGS = {
     "Attention": "enable_attention",

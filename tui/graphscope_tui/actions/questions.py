@@ -12,6 +12,7 @@ from graphscope.session.breakpoints import find_targets
 from graphscope.session.overlays import cause_overlay
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
+from graphscope.why.attention import is_of_transformer_optimiser
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
@@ -24,7 +25,11 @@ def why(ui: UI, recompiler: Recompiler) -> None:
     cursor = ui.cursor
     has_islands = bool(cursor.trace.header.backends or cursor.frame.model.islands)
     about_an_op = (cursor.inspected and cursor.view != "islands") or not has_islands
-    if about_an_op and cursor.subject:
+    if is_of_transformer_optimiser(cursor.trace) and not cursor.inspected:
+        AnswerDialog(ui, "Why is attention not fused?", ui.command_line("why")).ask(
+            "why_model"
+        ).open()
+    elif about_an_op and cursor.subject:
         _explain_op(ui, cursor.subject[1])
     elif has_islands:
         _explain_islands(ui, recompiler)

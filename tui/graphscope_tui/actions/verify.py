@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from graphscope.request.command_line import command_for
 from graphscope.session.bookmarks import Bookmark
+from graphscope.session.conversion import is_conversion
 from graphscope.session.exports import unused_file_name
 from graphscope.session.questions import Question, Reply
 from graphscope.session.session import RecordingVerdict
@@ -24,6 +27,7 @@ class BackgroundVerifier:
         self._ui, self._stepper = ui, stepper
         self._question: Question | None = None
         self._reply: Reply | None = None
+        self._has_looked_for_conversion = False
 
     @property
     def running(self) -> bool:
@@ -32,7 +36,9 @@ class BackgroundVerifier:
 
     def start(self) -> None:
         """Start verifying, or show the report if this recording is verified already."""
-        if verdict := self._ui.session.verdict:
+        if self._ui.session.request.other is not None:
+            self._compare_results()
+        elif verdict := self._ui.session.verdict:
             self._show_report(verdict)
         elif not self.running:
             self._question = self._ui.ask(self._on_reply, "verify")
@@ -46,6 +52,15 @@ class BackgroundVerifier:
     def poll(self) -> None:
         """Show the verdict once both it and the recording, whose steps it marks, are complete."""
         ui, reply, session = self._ui, self._reply, self._ui.session
+        if not session.recording.running and not self._has_looked_for_conversion:
+            self._has_looked_for_conversion = True  # whose errors are what the user came to see
+            if (
+                not ui.dialog
+                and not ui.cursor.position
+                and is_conversion(session.request, ui.cursor.trace)
+            ):
+                self._compare_results()
+                ui.redraw()
         if reply is None or session.recording.running:
             return
         self.stop()
@@ -64,6 +79,15 @@ class BackgroundVerifier:
             ui.show_status("The outputs are right. V shows the report.")
         else:
             self._show_report(session.verdict)
+
+    def _compare_results(self) -> None:
+        """Show how the results of a pair of models differ."""
+        ui, request = self._ui, self._ui.session.request
+        inputs = [word for spec in ui.session.inputs for word in ("--inputs", spec)]
+        command = command_for(
+            replace(request, other=None), "verify", "--against", str(request.other), *inputs
+        )
+        AnswerDialog(ui, "Verify", command).ask("compare_results", width=ui.answer_width - 4).open()
 
     def _on_reply(self, reply: Reply) -> None:
         """Keep the child's final reply, and ignore its progress reports."""

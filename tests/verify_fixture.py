@@ -1,3 +1,5 @@
+"""The `verify` fixture."""
+
 import pytest
 
 from graphscope.external.compiler_process import CompilerProcess
