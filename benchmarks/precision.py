@@ -1,4 +1,4 @@
-"""Time the analysis of a conversion as the model deepens, and beside ONNX Runtime's own debugger."""
+"""Time the analysis of a conversion as the model deepens, beside ONNX Runtime's own debugger."""
 
 import logging
 import math

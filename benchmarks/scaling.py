@@ -19,10 +19,10 @@ import graphscope as gs
 from graphscope.describe.json_reports import graph_report, log_report
 from graphscope.draw.render import frame_to_lines
 from graphscope.draw.scene.frame import Frame
+from graphscope.explain.model_answer import PartitionAnswer
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.text.spans import plain_text
-from graphscope.why.model_answer import PartitionAnswer
 
 SIZES = (2_000, 20_000)
 Work = Callable[[], object]

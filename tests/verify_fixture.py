@@ -3,7 +3,7 @@
 import pytest
 
 from graphscope.external.compiler_process import CompilerProcess
-from graphscope.verify import setup
+from graphscope.verification import setup
 
 
 class _SharedProcess(CompilerProcess):

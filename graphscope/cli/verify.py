@@ -20,10 +20,10 @@ from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
-from graphscope.verify.bug_report import check_report_folder, write_bug_report
-from graphscope.verify.reference import VerifySettings
-from graphscope.verify.suspects.saved_tensors import holds_tensors
-from graphscope.verify.verification import Verification
+from graphscope.verification.bug_report import check_report_folder, write_bug_report
+from graphscope.verification.job import Verification
+from graphscope.verification.reference import VerifySettings
+from graphscope.verification.suspects.saved_tensors import holds_tensors
 
 
 @shared.with_compile_options()

@@ -20,6 +20,9 @@ from graphscope.cli.output import (
     spinner_while,
     write_output,
 )
+from graphscope.explain.attention import AttentionAnswer, is_of_transformer_optimiser
+from graphscope.explain.model_answer import PartitionAnswer
+from graphscope.explain.questions import Report, why_apart, why_op
 from graphscope.ir.islands import IslandModel
 from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.command_line import command_for
@@ -27,9 +30,6 @@ from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.query import is_of_provider
-from graphscope.why.attention import AttentionAnswer, is_of_transformer_optimiser
-from graphscope.why.model_answer import PartitionAnswer
-from graphscope.why.questions import Report, why_apart, why_op
 
 
 @shared.with_compile_options()

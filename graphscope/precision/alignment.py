@@ -145,11 +145,11 @@ class _Aligner:
         }
         kind, graph = _AFFIXES.sub("", op.kind), self._a.graph
         kin = [v for v in errors if _AFFIXES.sub("", graph.producer(v).kind) == kind]
-        alike = [v for v in kin if errors[v] < _ALIKE]
+        closest = min(errors.values(), default=0)
+        # A dynamic quantiser's Mul by the scales ends a MatMul, and is not the Mul after that.
+        alike = [v for v in kin if errors[v] < min(_ALIKE, 1.5 * closest + 1e-3)]
         if not alike and all(v in self._is_direct or not self._sources.get(v) for v in op.inputs):
-            alike = [v for v in kin if sources <= set(graph.producer(v).inputs)] or kin[
-                :1
-            ]  # the fault
+            alike = [v for v in kin if sources <= set(graph.producer(v).inputs)]  # it is the fault
         alike = alike or [v for v in errors if errors[v] < _VERY_ALIKE]
         best = min(alike, key=lambda v: round(min(errors[v], 9), 3), default=None)
         readers = graph.readers(best) if best is not None and op.kind.startswith("Q") else []

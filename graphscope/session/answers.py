@@ -18,6 +18,11 @@ from graphscope.describe.ops import list_changes, list_changes_by_module
 from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.overlay import Overlay
+from graphscope.explain import questions as why
+from graphscope.explain.attention import AttentionAnswer, is_of_transformer_optimiser
+from graphscope.explain.model_answer import PartitionAnswer
+from graphscope.explain.outcome import CompileSummary
+from graphscope.explain.pages.outcomes import compare_compilations
 from graphscope.formats.onnx.torch_metadata import exported_path
 from graphscope.ir.facts import SourceModule
 from graphscope.ir.records import Op
@@ -38,14 +43,9 @@ from graphscope.session.questions import Reply
 from graphscope.session.values import TraceValues
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
-from graphscope.verify.bug_report import check_report_folder, write_bug_report
-from graphscope.verify.reference import VerifySettings
-from graphscope.verify.verification import Verification
-from graphscope.why import questions as why
-from graphscope.why.attention import AttentionAnswer, is_of_transformer_optimiser
-from graphscope.why.model_answer import PartitionAnswer
-from graphscope.why.outcome import CompileSummary
-from graphscope.why.pages.outcomes import compare_compilations
+from graphscope.verification.bug_report import check_report_folder, write_bug_report
+from graphscope.verification.job import Verification
+from graphscope.verification.reference import VerifySettings
 
 
 class QuestionHandler:

@@ -21,8 +21,8 @@ from graphscope.precision.verdict import percent
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
-from graphscope.verify.reference import VerifySettings
-from graphscope.verify.verification import Verification
+from graphscope.verification.job import Verification
+from graphscope.verification.reference import VerifySettings
 
 
 def is_conversion(request: Request, trace: Trace) -> bool:

@@ -30,9 +30,9 @@ from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.sources import Request, converts_precision, runnable_graph
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
-from graphscope.verify.input_sets import run_on_seeded_inputs
-from graphscope.verify.reference import Reference, ReferenceRun
-from graphscope.verify.setup import settings_for
+from graphscope.verification.input_sets import run_on_seeded_inputs
+from graphscope.verification.reference import Reference, ReferenceRun
+from graphscope.verification.setup import settings_for
 
 _MAX_OPERANDS = 6
 _WRONG_FROM = 10  # times the relative tolerance of one element, for the error of a whole tensor

@@ -1,4 +1,4 @@
-"""The settings, workarounds and hangs of other compilers, and the two that only these tests step."""
+"""Other compilers' settings, workarounds and hangs; onnxslim, and ort-transformers."""
 
 import json
 import subprocess
@@ -35,7 +35,8 @@ def unoptimised(model):
 """
 CHECK = """
 expected = np.load(sys.argv[1] + "/expected.npz")
-for name, y in zip(expected, session.run(list(expected), dict(np.load(sys.argv[1] + "/inputs.npz")))):
+feeds = dict(np.load(sys.argv[1] + "/inputs.npz"))
+for name, y in zip(expected, session.run(list(expected), feeds)):
     np.testing.assert_allclose(y, expected[name], 1e-4, 1e-12)
 """
 

@@ -12,12 +12,12 @@ from fuzz.cases import random_case
 from fuzz.compare import assert_same, passes_checker
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import plan
+from graphscope.explain.partition import Partition
+from graphscope.explain.plan.trials import OwnPartitioner
 from graphscope.formats.onnx.edited import SourceFile
 from graphscope.ir.binding import SizeBinding
 from graphscope.passes.respelling import REWRITES
 from graphscope.trace.recorder import record_pipeline
-from graphscope.why.partition import Partition
-from graphscope.why.plan.trials import OwnPartitioner
 from support import oracle
 
 COUNT = 200

@@ -26,10 +26,10 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.external.adapters import COMPILERS
 from graphscope.external.compiler_process import CompilerProcess
 from graphscope.request.sources import Request
-from graphscope.verify import setup
-from graphscope.verify.reference import VerifySettings
-from graphscope.verify.suspects.external_compiler import ExternalCompilerSuspect
-from graphscope.verify.verification import Verification
+from graphscope.verification import setup
+from graphscope.verification.job import Verification
+from graphscope.verification.reference import VerifySettings
+from graphscope.verification.suspects.external_compiler import ExternalCompilerSuspect
 
 OURS = "graphscope"
 CLEARLY = {2: 2e-2, 4: 2e-4, 8: 2e-4}  # a relative difference, by the bytes of the narrowest float

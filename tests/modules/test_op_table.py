@@ -7,10 +7,10 @@ import pytest
 import graphscope as gs
 from graphscope.draw.islands.census import IslandCensus
 from graphscope.draw.scene.frame import Frame
+from graphscope.explain.partition import Partition
 from graphscope.ir.islands import IslandModel
 from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.query import size_binding
-from graphscope.why.partition import Partition
 from layered_models import encoder
 
 

@@ -78,7 +78,8 @@ def test_tensors_that_were_all_renamed_are_aligned_by_structure(name, verify):
 def network(gain=1):
     """A small CNN, whose second Conv has a gain on one channel that the third undoes."""
     text = """g (float[4,3,12,12] x) => (float[4,8] y) {
-        [c1] a = Conv(x, w1) [r1] b = Relu(a) [pool] p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (b)
+        [c1] a = Conv(x, w1) [r1] b = Relu(a)
+        [pool] p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (b)
         [c2] c = Conv(p, w2) [r2] d = Relu(c) [c3] e = Conv(d, w3) [mean] f = GlobalAveragePool(e)
         [flat] h = Flatten(f) [fc] y = MatMul(h, w4) }"""
     w2, w3 = floats(8, 8, 3, 3, seed=2) / 4, floats(8, 8, 1, 1, seed=3)
@@ -158,7 +159,8 @@ def test_the_list_for_float16_is_one_that_the_converter_takes(verify):
 
 
 SQUARES = """g (T[4,8] x) => (T[4,1] y) {
-    [up] a = Mul(x, k) [square] b = Mul(a, a) [mean] c = ReduceMean <axes = [1]> (b) [root] y = Sqrt(c) }"""
+    [up] a = Mul(x, k) [square] b = Mul(a, a)
+    [mean] c = ReduceMean <axes = [1]> (b) [root] y = Sqrt(c) }"""
 
 
 @pytest.mark.parametrize(("dtype", "is_sound"), [("float16", False), ("bfloat16", True)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from graphscope.explain.attention import is_of_transformer_optimiser
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Op
 from graphscope.session.bookmarks import step_label
@@ -12,7 +13,6 @@ from graphscope.session.breakpoints import find_targets
 from graphscope.session.overlays import cause_overlay
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
-from graphscope.why.attention import is_of_transformer_optimiser
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items

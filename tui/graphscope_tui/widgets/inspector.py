@@ -8,13 +8,13 @@ from graphscope.base.wording import printable
 from graphscope.describe.modules import explain_module
 from graphscope.describe.ops import explain_island, explain_loaded_model, explain_op, list_ops
 from graphscope.describe.steps import explain_step
+from graphscope.explain.pages.history import list_steps
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span, shorten
 from graphscope.text.terminal import COMPACT_BELOW, TerminalText
 from graphscope.trace.lineage.descent import steps_about_op
-from graphscope.why.pages.history import list_steps
 from graphscope_tui.pager import Pager
 from graphscope_tui.widgets.base import Pane
 

@@ -1,0 +1,154 @@
+"""Getting ready to verify: loading the model and its inputs, and choosing the suspect."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from graphscope.backends.onnxruntime import nchwc
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import read_bytes
+from graphscope.compiler.devices import has_own_precision
+from graphscope.compiler.driver import apply_io_options
+from graphscope.compiler.inputs import bind_inputs, new_shapes
+from graphscope.compiler.options import IO_OPTIONS, Options
+from graphscope.external.compiler_process import (
+    CompilerProcess,
+    ExternalCompilerFailed,
+    is_binary_onnx,
+)
+from graphscope.external.providers.compilation import ProviderCompiler
+from graphscope.external.providers.partitioner import LivePartitioner
+from graphscope.external.tracing import prepare_model_file
+from graphscope.ir.graph import Graph
+from graphscope.numerics.feeds import read_feeds_widening_uint8
+from graphscope.ops.dialects import require_model
+from graphscope.request.sources import Request, load
+from graphscope.verification.finding import Suspect
+from graphscope.verification.reference import Reference, VerifySettings
+from graphscope.verification.suspects.external_compiler import ExternalCompilerSuspect
+from graphscope.verification.suspects.own_compiler import OwnCompilerSuspect
+from graphscope.verification.suspects.saved_tensors import (
+    SavedTensors,
+    SavedTensorsSuspect,
+    holds_tensors,
+)
+from graphscope.verification.suspects.second_model import SecondModelSuspect
+
+
+class Setup(NamedTuple):
+    """What a verification works with."""
+
+    request: Request  # with the shapes of the user's inputs
+    suspect: Suspect
+    reference: Reference
+    feeds: dict[str, Any] | None  # the user's
+
+
+def set_up(
+    request: Request,
+    inputs: Sequence[str],
+    against: str | None,
+    settings: VerifySettings,
+    stack: ExitStack,
+) -> Setup:
+    """Load all that is to be compared. `stack` is given any process that this starts."""
+    _check_request(request, against)
+    saved = SavedTensors(Path(against)) if against and holds_tensors(against) else None
+    name = request.compiler or ("onnxruntime" if against and not saved else None)
+    process = (
+        stack.enter_context(CompilerProcess(name, request.compiler_settings)) if name else None
+    )
+    source = request.graph()
+    nchwc.check_layout(source)
+    request, feeds = _read_inputs(
+        request, source, inputs or (saved.input_specs(source) if saved else ())
+    )
+    options, settings = request.options, settings_for(request, settings)
+    graph = apply_io_options(source, options)
+    suspect: Suspect
+    if saved is not None:
+        feeds = feeds or {}
+        suspect = SavedTensorsSuspect(graph, saved, feeds, settings)
+        graph, settings = suspect.compared, suspect.settings
+    elif process is None:
+        suspect = OwnCompilerSuspect(
+            source, request.pipeline, request.timeout, as_loaded=graph is source
+        )
+    elif against:
+        other = _load_second_model(against, options)
+        suspect = SecondModelSuspect(process, graph, against, other, as_loaded=graph is source)
+    else:
+        adapter = process.adapter
+        settings = replace(settings, precision=adapter.precision, keeps_types=adapter.keeps_types)
+        if request.uses_provider and options.rewrites:
+            graph = _respelt(process, source, options)
+            model = process.file_for(graph, as_loaded=False)
+        else:
+            graph, model = prepare_model_file(process, source, options)
+        reference = Reference(graph, settings)  # while the compiler starts
+        process.wait_until_ready()  # now, or a missing compiler would be judged a wrong result
+        suspect = ExternalCompilerSuspect(process, graph, model, as_loaded=graph is source)
+        return Setup(request, suspect, reference, feeds)
+    return Setup(request, suspect, Reference(graph, settings), feeds)
+
+
+def settings_for(request: Request, given: VerifySettings | None = None) -> VerifySettings:
+    """Complete `given` with the request's plugins, its time limit and its devices' precision."""
+    settings = replace(given or VerifySettings(), timeout=request.timeout)
+    if request.compiler is not None:
+        return settings
+    pipeline = request.pipeline
+    precision = "float16" if any(map(has_own_precision, pipeline.backends)) else "float32"
+    return replace(settings, precision=precision, plugins=pipeline.plugins)
+
+
+def _check_request(request: Request, against: str | None) -> None:
+    """Raise if the request gives nothing to verify, or options that cannot apply."""
+    if request.is_trace:
+        raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
+    if request.provider_log is not None:
+        raise GraphscopeError("a log holds no results, so verify cannot use --provider-log.")
+    if against and (request.compiler or set(request.options.changed_names()) - set(IO_OPTIONS)):
+        raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
+
+
+def _read_inputs(
+    request: Request, source: Graph, inputs: Sequence[str]
+) -> tuple[Request, dict[str, Any] | None]:
+    """Read the user's inputs, if any, and return the request too, reshaped to their sizes."""
+    if not inputs:
+        return request, None
+    graph = apply_io_options(source, request.options)
+    feeds = read_feeds_widening_uint8(graph, inputs, request.pipeline.uint8_inputs(graph))
+    shapes = new_shapes(graph, bind_inputs(graph, feeds))
+    return request.with_options(shapes=shapes) if shapes else request, feeds
+
+
+def _respelt(process: CompilerProcess, source: Graph, options: Options) -> Graph:
+    """The model with what a provider refuses respelt, as --rewrite asks."""
+    try:
+        return ProviderCompiler(LivePartitioner(process, source), source).edit(options).edits.graph
+    except ExternalCompilerFailed as failure:
+        raise GraphscopeError(f"{source.source.name}: {process.name} failed: {failure}.") from None
+
+
+def _load_second_model(source: str, options: Options) -> Graph | GraphscopeError:
+    """Load the model of --against, or return the error if it is ONNX but invalid.
+
+    A model that parses but is invalid is a finding; one that does not parse is bad input.
+    """
+    try:
+        other = load(source)
+    except GraphscopeError as error:
+        from graphscope.formats.onnx.parse import parse_model
+
+        if not is_binary_onnx(path := Path(source)):
+            raise
+        parse_model(read_bytes(path), source)
+        return error
+    require_model(other)
+    return apply_io_options(other, options)
