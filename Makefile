@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test test-all fuzz lint bench install-check screenshots clean
+.PHONY: run test test-all fuzz fuzz-verify lint bench install-check screenshots clean
 
 run: $(VENV)/.installed
 	@$(BIN)/graphscope tui $(ARGS)
@@ -22,6 +22,9 @@ test: $(READY)
 
 test-all: test $(VENV)/.opencl $(VENV)/.vulkan
 	$(PYTEST) -m slow $(ARGS)
+
+fuzz-verify: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m fuzz.verdicts $(ARGS)
 
 fuzz: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
@@ -36,6 +39,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/simplify.py
 	$(BIN)/python benchmarks/fusion.py
 	$(BIN)/python benchmarks/verify.py
+	$(BIN)/python benchmarks/precision.py
 	$(BIN)/python benchmarks/providers.py
 	$(BIN)/python benchmarks/tui.py
 	$(BIN)/python benchmarks/scaling.py

@@ -10,6 +10,7 @@ from graphscope.ir.records import Op, Value
 from graphscope.ir.steps import Refusal, Step
 from graphscope.ops.runtime.interpret import interpret
 from graphscope.plugin import Backend, Plugin
+from graphscope.python.verbs import diff, verify, why
 from graphscope.request.record import record
 from graphscope.request.sources import load, save
 from graphscope.rewrite.builder import Builder
@@ -37,6 +38,7 @@ __all__ = [
     "Trace",
     "Value",
     "compile",
+    "diff",
     "graph_pass",
     "interpret",
     "load",
@@ -46,4 +48,6 @@ __all__ = [
     "save",
     "to_dot",
     "to_networkx",
+    "verify",
+    "why",
 ]

@@ -1,4 +1,4 @@
-"""Helpers for testing passes and rules."""
+"""Helpers for a user's own tests: of passes and rules, and of a model's deployment."""
 
 from __future__ import annotations
 
@@ -9,18 +9,53 @@ import numpy as np
 
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.base.errors import CompileError, GraphscopeError
+from graphscope.base.wording import plural
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, rules_pass
 from graphscope.compiler.program import Program
 from graphscope.ir.graph import Graph, Source
+from graphscope.ir.islands import IslandModel
 from graphscope.passes.prepare import infer_shapes
 from graphscope.plugin import Plugin
+from graphscope.python.verbs import verify, why
 from graphscope.request.inputs.seeded import seeded_feeds
+from graphscope.request.record import record
 from graphscope.rewrite.passes import GraphPass
 from graphscope.rewrite.rules import Rule
 from graphscope.trace.recorder import record_pipeline
 
-__all__ = ["parse", "run_checked"]
+__all__ = ["assert_equivalent", "assert_islands", "parse", "run_checked"]
+
+
+def assert_islands(
+    graph: Graph, at_most: int, *, compiler: str | None = None, **options: Any
+) -> None:
+    """Raise AssertionError, with the answer of `why`, if the graph is cut into more islands.
+
+    The islands of all backends count. `options` and `compiler` are those of `record`.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    trace = record(graph, compiler=compiler, **options)
+    if trace.error is not None:
+        raise AssertionError(trace.error)
+    count = len(IslandModel(trace.at("end")).islands)
+    if not count and compiler is not None and not trace.header.backends:
+        raise GraphscopeError(f"{compiler} makes no islands; an execution provider does.")
+    if count > at_most:
+        explanation = why(graph, compiler=compiler, **options)
+        raise AssertionError(
+            f"{plural(count, 'island')}, and at most {at_most:,} may be.\n\n{explanation}"
+        )
+
+
+def assert_equivalent(graph: Graph, against: Any = None, **keywords: Any) -> None:
+    """Raise AssertionError, with the answer of `verify`, if that has a finding.
+
+    `against` and `keywords` are those of `graphscope.verify`.
+    """
+    __tracebackhide__ = True
+    if not (verdict := verify(graph, against=against, **keywords)).ok:
+        raise AssertionError(str(verdict))
 
 
 def parse(text: str) -> Graph:

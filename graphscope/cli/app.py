@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
-from graphscope.cli import diff, dump, listing, log, record, run, tui, verify, why
+from graphscope.cli import diff, dump, listing, log, record, report, run, tui, verify, why
 from graphscope.cli.output import note, note_on_source
 from graphscope.rewrite.failures import describe_error
 
@@ -26,6 +26,7 @@ HELP = """Step through the compilation of a neural network, and run the result.
   graphscope why model.onnx --backend npu          why so many islands, and what to change
   graphscope why model.onnx conv3 --rule conv-bn   what stopped a rewrite
   graphscope verify model.onnx --with onnxruntime  from a wrong output to the guilty rewrite
+  graphscope report model.onnx -o model.html       all of it as one page, to send to someone
   graphscope dump model.onnx --svg -o model.svg    a picture of the result
   graphscope learn                                 short lessons on how fusion works
 """
@@ -46,6 +47,7 @@ _FUNCTIONS = (
     record.record,
     run.run,
     verify.verify,
+    report.report,
 )
 _VERBS = {each.__name__: each for each in (*_FUNCTIONS, tui.learn)} | {"list": listing.listing}
 for name, verb in _VERBS.items():

@@ -28,7 +28,7 @@ from graphscope.describe.json_reports import diff_report
 from graphscope.describe.ops import list_changes, list_changes_by_module
 from graphscope.describe.steps import explain_other_changes, explain_step
 from graphscope.draw.graphviz.images import render_image
-from graphscope.draw.render import frame_to_dot, frame_to_lines
+from graphscope.draw.render import frame_to_captioned_dot, frame_to_dot, frame_to_lines
 from graphscope.draw.scene.frame import Frame
 from graphscope.external.inferred_trace import with_types
 from graphscope.formats import is_dot
@@ -83,8 +83,14 @@ def diff(
         elif file_format == "text":
             data = page_bytes(_changes_page(trace, frame, first, last, near), output)
         else:
-            data = render_image(frame_to_dot(frame, "ops", near), file_format, trace.source.name)
+            data = _picture(frame, near, file_format)
         write_output(data, output, trace.source.files)
+
+
+def _picture(frame: Frame, near: Sequence[Op], file_format: str) -> bytes:
+    """A diff as DOT, or as an image with a caption."""
+    to_dot = frame_to_dot if file_format == "dot" else frame_to_captioned_dot
+    return render_image(to_dot(frame, "ops", near), file_format, frame.graph.source.name)
 
 
 def _is_dot_file(path: Path) -> bool:
@@ -104,7 +110,7 @@ def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path 
         data = page_bytes(page, output)
     else:
         frame = Frame(found.overlay(), found.matching.old)
-        data = render_image(frame_to_dot(frame), file_format, graphs[1].source.name)
+        data = _picture(frame, [], file_format)
     write_output(data, output, [file for graph in graphs for file in graph.source.files])
     return int(not found.same)
 

@@ -26,7 +26,13 @@ from graphscope.cli.output import (
 )
 from graphscope.describe.json_reports import graph_report
 from graphscope.draw.graphviz.images import render_image
-from graphscope.draw.render import frame_to_dot, frame_to_lines, op_ids_around
+from graphscope.draw.render import (
+    default_picture_view,
+    frame_to_captioned_dot,
+    frame_to_dot,
+    frame_to_lines,
+    op_ids_around,
+)
 from graphscope.draw.scene.frame import Frame
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -48,7 +54,9 @@ def dump(
     at: Annotated[str, typer.Option(metavar="STEP", help=shared.STEP_HELP)] = "end",
     view: Annotated[
         Literal["modules", "ops", "islands", "lanes"] | None,
-        typer.Option(help="What to draw. By default, ops."),
+        typer.Option(
+            help="What to draw. By default ops, or modules in a large model's SVG or PNG."
+        ),
     ] = None,
     module: shared.ModulePath = None,
     around: Annotated[
@@ -70,11 +78,14 @@ def dump(
         raise GraphscopeError("--each writes numbered files, so name their folder with -o.")
     if module is not None and view not in (None, "modules"):
         raise GraphscopeError(f"--module opens a module, so it cannot go with --view {view}.")
+    is_view_open = view is None and file_format in ("svg", "png") and not around
     view = view or ("ops" if module is None else "modules")
     if file_format == "onnx" and (around or view != "ops"):
         raise GraphscopeError("--onnx writes the whole model, so it takes no --around or --view.")
     refuse_binary_on_terminal(file_format, output)
     with request_trace(request) as trace:
+        if is_view_open and module is None:
+            view = default_picture_view(Frame(trace.at(at)))
         writer = _Dumper(trace, file_format, view, around, module)
         if each and output is not None:
             writer.write_each(_numbered_files(trace, each, trace.position(at)), output)
@@ -159,5 +170,6 @@ class _Dumper:
             return text_bytes(
                 frame_to_lines(frame, self.view, near, self.module, text_width()), output
             )
-        dot = frame_to_dot(frame, self.view, near, self.module)
+        to_dot = frame_to_dot if self.file_format == "dot" else frame_to_captioned_dot
+        dot = to_dot(frame, self.view, near, self.module)
         return render_image(dot, self.file_format, graph.source.name)

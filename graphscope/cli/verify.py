@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +15,6 @@ from graphscope.cli.destinations import parse_destination, require_file, require
 from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
 from graphscope.precision.conversions import parse_tolerance
 from graphscope.request.code_files import plugin_and_profile_files
-from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
@@ -25,18 +23,26 @@ from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
 from graphscope.verification.suspects.saved_tensors import holds_tensors
 
+Against = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODEL|F.npz",
+        help="Compare SOURCE with this model, or saved tensors; no compiling.",
+    ),
+]
+Rtol = Annotated[float | None, typer.Option(min=0, help="Relative tolerance.")]
+Atol = Annotated[float | None, typer.Option(min=0, help="Absolute tolerance; by default, scaled.")]
+Tolerance = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="For a conversion, each output's relative error: 0.01 or 1%."),
+]
+
 
 @shared.with_compile_options()
 def verify(
     request: Request,
     inputs: shared.Inputs = None,
-    against: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODEL|F.npz",
-            help="Compare SOURCE with this model, or saved tensors; no compiling.",
-        ),
-    ] = None,
+    against: Against = None,
     reduce: Annotated[
         Path | None,
         typer.Option(
@@ -48,17 +54,9 @@ def verify(
     anonymise: Annotated[
         bool, typer.Option("--anonymise", help="With --reduce, replace names and weights.")
     ] = False,
-    rtol: Annotated[float | None, typer.Option(min=0, help="Relative tolerance.")] = None,
-    atol: Annotated[
-        float | None,
-        typer.Option(min=0, help="Absolute tolerance; by default, scaled."),
-    ] = None,
-    tolerance: Annotated[
-        str | None,
-        typer.Option(
-            metavar="T", help="For a conversion, each output's relative error: 0.01 or 1%."
-        ),
-    ] = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
+    tolerance: Tolerance = None,
     fix: Annotated[
         Path | None,
         typer.Option(
@@ -78,9 +76,7 @@ def verify(
         check_report_folder(reduce, sources)
     if fix is not None:
         require_model_file(fix, [*sources, *plugin_and_profile_files(request)])
-    if tolerance is not None and (rtol is not None or atol is not None):
-        raise GraphscopeError("--tolerance takes the place of --rtol and --atol, so give only one.")
-    settings = VerifySettings(rtol, atol, None if tolerance is None else parse_tolerance(tolerance))
+    settings = settings_from(rtol, atol, tolerance)
     if not inputs and not holds_tensors(against or ""):
         note("no --inputs were given, so they are seeded.")
     with Verification(request, inputs or (), against, settings) as job:
@@ -107,6 +103,13 @@ def verify(
     raise typer.Exit(1 if job.finding else 0)
 
 
+def settings_from(rtol: float | None, atol: float | None, tolerance: str | None) -> VerifySettings:
+    """The settings that the options for tolerances stand for."""
+    if tolerance is not None and (rtol is not None or atol is not None):
+        raise GraphscopeError("--tolerance takes the place of --rtol and --atol, so give only one.")
+    return VerifySettings(rtol, atol, None if tolerance is None else parse_tolerance(tolerance))
+
+
 def _conclude(job: Verification, fix: Path | None, *, as_json: bool) -> None:
     """Write the mended model, if one is wanted, and print the verdict even if that fails."""
     try:
@@ -122,14 +125,7 @@ def _conclude(job: Verification, fix: Path | None, *, as_json: bool) -> None:
 
 def _render_verdict(job: Verification) -> bytes:
     """Render the verdict for the terminal, with the command that shows the culprit."""
-    if job.against and job.conversion:
-        given = (word for spec in job.inputs for word in ("--inputs", spec))
-        command = shlex.join(["graphscope", "tui", job.request.source, job.against, *given])
-    elif job.against:
-        command = shlex.join(["graphscope", "diff", job.request.source, job.against])
-    else:
-        command = "" if job.conversion else command_for(job.request, "tui")
-    job.explain(page := Page(), command)
+    job.explain(page := Page(), job.command_to_look())
     return page_bytes(page)
 
 

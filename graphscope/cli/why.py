@@ -20,15 +20,11 @@ from graphscope.cli.output import (
     spinner_while,
     write_output,
 )
-from graphscope.explain.attention import AttentionAnswer, is_of_transformer_optimiser
-from graphscope.explain.model_answer import PartitionAnswer
-from graphscope.explain.questions import Report, why_apart, why_op
+from graphscope.explain.answer import Question, answer_why
 from graphscope.ir.islands import IslandModel
 from graphscope.request.code_files import plugin_and_profile_files
-from graphscope.request.command_line import command_for
 from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
-from graphscope.text.page import Page
 from graphscope.trace.query import is_of_provider
 
 
@@ -58,14 +54,13 @@ def why(
     An island is a group of ops that run together on one backend. With one OP, tell that op's
     history. With two, say why they are in different islands.
     """
-    if rule is not None and (op is None or other is not None):
-        raise GraphscopeError("--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`.")
+    (question := Question(op, other, rule)).check()
     if fix is not None:
         _check_fix(request, fix, inputs or (), is_about_an_op=op is not None)
     with ExitStack() as stack:
         if request.uses_provider:  # so that the plan goes on from the trace's answer
             stack.enter_context(request.provider())
-        trace, page = stack.enter_context(request_trace(request)), Page(list_limit=20)
+        trace = stack.enter_context(request_trace(request))
         if (
             trace.error is not None
             and is_of_provider(trace)
@@ -73,20 +68,11 @@ def why(
         ):
             return  # it has no islands to explain, and `request_trace` reports the failure
         with spinner_while(f"Looking into {request.source}"):
-            report: Report
-            if op is None and is_of_transformer_optimiser(trace):
-                (attention := AttentionAnswer(request, trace)).explain(page)
-                report = attention.report
-            elif op is None:
-                answer = PartitionAnswer(request, trace, inputs or ())
-                answer.explain(page, "" if fix else _fix_command(request, inputs or ()))
-                report = answer.report
-            elif other is None:
-                report = why_op(page, request, trace, op, rule)
-            else:
-                report = why_apart(page, trace, op, other)
+            page, report, answer = answer_why(
+                request, trace, question, inputs or (), offers_fix=not fix
+            )
         write_output(json_bytes(report()) if json else page_bytes(page))
-        if fix is not None and answer.plan is not None and not answer.plan.last.error:
+        if fix is not None and answer and answer.plan and not answer.plan.last.error:
             with spinner_while(f"Writing {fix}"):
                 result = answer.write_fixed_model(fix)
             note(result)
@@ -106,9 +92,3 @@ def _check_fix(
     require_model_file(
         path, [*named, *possible_input_files(inputs), *plugin_and_profile_files(request)]
     )
-
-
-def _fix_command(request: Request, inputs: Sequence[str]) -> str:
-    """The command that writes this request's model with its plan applied."""
-    words = (word for spec in inputs for word in ("--inputs", spec))
-    return command_for(request, "why", *words, "--fix", "fixed.onnx")

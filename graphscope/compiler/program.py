@@ -14,6 +14,7 @@ from graphscope.backends.hosts import HOSTS
 from graphscope.backends.numpy import NUMPY
 from graphscope.backends.onnxruntime import ONNXRUNTIME
 from graphscope.backends.onnxruntime.threads import islands_with_pools
+from graphscope.base.display import Displayed
 from graphscope.base.errors import GraphscopeError, ShapeError
 from graphscope.compiler.builds import BuildCache
 from graphscope.compiler.inputs import bind_inputs, new_shapes
@@ -45,7 +46,7 @@ class ProgramIsland:
     ops: tuple[Op, ...]
 
 
-class Program:
+class Program(Displayed):
     """A compiled graph that can be run, as `compile` returns it.
 
     `islands` are in execution order, and each is built on its first run.

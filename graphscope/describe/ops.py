@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from itertools import zip_longest
 from typing import Any
 
@@ -32,6 +33,7 @@ from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_of_provider
 
+_HIDES_WEIGHTS = ContextVar("hides_weights", default=False)
 _MAX_ITEMS = 16  # to show of a list
 _LONGEST_KIND = 18  # characters that fit beside a name
 _SLOW_TO_SCAN = 500  # ops; a larger island's inputs and outputs would slow every key press
@@ -140,10 +142,26 @@ def format_value(graph: Graph, value: int, page: Page | None = None) -> str:
     )
 
 
+@contextmanager
+def hiding_weights() -> Iterator[None]:
+    """Inside this, no constant's data is written unless it is a scalar, or sizes or axes."""
+    token = _HIDES_WEIGHTS.set(True)
+    try:
+        yield
+    finally:
+        _HIDES_WEIGHTS.reset(token)
+
+
 def format_attr(value: Any) -> str:
     """Format an attribute's value for one line, abbreviating tensors and long lists."""
     if isinstance(value, Tensor):
-        if len(value.shape) < 2 and 0 < value.size <= 8 and (byte_size(value.type) or 0) <= 64:
+        is_private = _HIDES_WEIGHTS.get() and value.size > 1 and value.dtype != "int64"
+        if (
+            not is_private
+            and len(value.shape) < 2
+            and 0 < value.size <= 8
+            and (byte_size(value.type) or 0) <= 64
+        ):
             with suppress(WeightsError):
                 data = map(format_attr, to_plain_data(value.array().ravel()))
                 return f"{format_type(Type(value.dtype, value.shape or None))} = {', '.join(data)}"

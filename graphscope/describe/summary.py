@@ -16,6 +16,7 @@ from graphscope.ir.islands import IslandModel, island_label
 from graphscope.ir.names import short_kind
 from graphscope.ir.records import Change, Island, created_ops
 from graphscope.ir.steps import Step
+from graphscope.text.page import Page
 from graphscope.text.palette import backend_hue
 from graphscope.text.spans import Line, Span
 from graphscope.trace.model import Trace
@@ -139,3 +140,15 @@ def _format_op_counts(removed: int, added: int) -> Line:
     """Format the numbers of ops removed and added, as in `-2 +1`."""
     gone = [Span(f"-{removed}", "bad")] if removed else []
     return [*gone, *([Span(f"{' ' if gone else ''}+{added}", "good")] if added else [])]
+
+
+def list_passes(page: Page, trace: Trace) -> None:
+    """Write a row for each pass that has steps, with what they add up to."""
+    runs = [run for run in trace.passes if run.steps]
+    summaries = ("".join(span.text for span in summarize_pass(trace, run)) for run in runs)
+    rows: list[list[str | Span]] = [
+        [run.name, f"{len(run.steps):,}", Span(text, "soft")]
+        for run, text in zip(runs, summaries, strict=True)
+    ]
+    if shown := list(page.limited(rows)):
+        page.table(shown, right=(1,), header=["pass", "steps", "result"])

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.wording import printable
 from graphscope.draw.islands.census import IslandCensus
 from graphscope.draw.islands.island_list import IslandList, partition_summary
 from graphscope.draw.modules.card_picture import CardPicture, module_heading
+from graphscope.draw.modules.cards import CardScene
 from graphscope.draw.modules.visibility import enclosing_picture
 from graphscope.draw.scene.annotations import Annotations
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.island_scene import island_scene
-from graphscope.draw.scene.ops_scene import ops_scene
-from graphscope.draw.scene.scene import Scene
+from graphscope.draw.scene.ops_scene import OpSubset, ops_scene
+from graphscope.draw.scene.scene import Mark, Scene
 from graphscope.draw.scene.stubs import cut_crowded_wires
+from graphscope.draw.scene.window import ops_to_draw, window_around
 from graphscope.draw.terminal.lanes import Lanes
 from graphscope.draw.terminal.picture import Picture
 from graphscope.ir.binding import SizeBinding
@@ -29,6 +33,7 @@ VIEWS = ("modules", "ops", "islands", "lanes")
 MAX_SMALL_MODEL = 48  # ops; a larger one opens on its modules, and its islands are a list
 _TEXT_WIDTH = 100
 _ROWS_AROUND = 3
+_MOST_IN_STEP = 24  # ops
 _MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
 
 
@@ -43,7 +48,11 @@ def to_dot(graph: Graph, *, view: str = "ops", around: str | None = None) -> str
 
 
 def frame_to_dot(
-    frame: Frame, view: str = "ops", around: Sequence[Op] = (), module: str | None = None
+    frame: Frame,
+    view: str = "ops",
+    around: Sequence[Op] = (),
+    module: str | None = None,
+    wrong_ops: Collection[int] = (),
 ) -> str:
     """Render a frame as Graphviz text: only the rows near `around`, or one module, if given."""
     from graphscope.draw.graphviz.dot import scenes_to_dot
@@ -56,10 +65,80 @@ def frame_to_dot(
         title = ", ".join(
             filter(None, (opened.path or frame.graph.source.name, annotations.binding.short_text()))
         )
-        return cards_to_dot(CardPicture(frame, opened, annotations, 10 * _TEXT_WIDTH).scene, title)
+        return cards_to_dot(card_scene(frame, opened, wrong_ops), title)
     reason = frame.step and frame.step.reason
     caption = f"Refused: {printable(reason.text)}" if reason else ""
-    return scenes_to_dot(_build_scenes(frame, view, around), caption)
+    scenes = _build_scenes(frame, view, around)
+    for box in (scene.boxes[key] for scene, _ in scenes for key in wrong_ops if key in scene.boxes):
+        box.mark = Mark.REFUSED
+    return scenes_to_dot(scenes, caption)
+
+
+def default_picture_view(frame: Frame) -> Literal["modules", "ops"]:
+    """The view that shows a graph whole in one picture: its ops, or else its modules."""
+    return "modules" if len(frame.graph.ops(ROOT)) > MAX_SMALL_MODEL else "ops"
+
+
+def frame_to_captioned_dot(
+    frame: Frame,
+    view: str = "ops",
+    around: Sequence[Op] = (),
+    module: str | None = None,
+    *,
+    verdict: str = "",
+    wrong_ops: Collection[int] = (),
+) -> str:
+    """Like `frame_to_dot`, but for a picture that stands alone, with a title and a legend."""
+    from graphscope.draw.graphviz.captions import with_caption
+
+    parts = [f"step {frame.step.number:,} ({frame.step.name})"] if frame.step else []
+    parts += [f"around {around[0].name}"] if around and not frame.step else []
+    if view == "modules":
+        parts += [
+            _module_to_open(frame, around, module).path,
+            _annotations(frame).binding.short_text(),
+        ]
+    dot, subject = (
+        frame_to_dot(frame, view, around, module, wrong_ops),
+        ", ".join(filter(None, parts)),
+    )
+    return with_caption(dot, frame, subject=subject, verdict=verdict, fits_slide=view == "modules")
+
+
+def card_scene(frame: Frame, module: Module, wrong_ops: Collection[int] = ()) -> CardScene:
+    """The cards of an open module, for a picture that has no limit to its width."""
+    annotations = replace(_annotations(frame), wrong_ops=wrong_ops)
+    return CardPicture(frame, module, annotations, 10 * _TEXT_WIDTH).scene
+
+
+def scene_around_step(frame: Frame) -> Scene | None:
+    """A small scene of what a frame's step is about, whatever the size of the graph."""
+    graph, places = frame.graph, frame.index.locations
+    near = [op for op in frame.focus if op.body == frame.body][:_MOST_IN_STEP]
+    readers = (
+        reader
+        for op in near
+        if op in frame.diff.before
+        for reader in frame.diff.before.consumers(op)
+    )
+    if (
+        anchor := next(
+            (op for op in (*near, *readers) if op in graph and op.id in places.rows), None
+        )
+    ) is None:
+        return None
+    ops = ops_to_draw(frame, anchor.body, window_around(graph, anchor, places), places)
+    scene = ops_scene(frame, anchor.body, OpSubset(ops, places.rows))
+    keys = (
+        [op.id for op in near if op.id in scene.boxes]
+        if frame.diff.changes_ops or frame.hops
+        else []
+    )
+    return scene.near(
+        keys
+        or [op.id for op in near[: 1 + bool(frame.merge_link)] if op.id in scene.boxes]
+        or [anchor.id]
+    )
 
 
 def frame_to_lines(

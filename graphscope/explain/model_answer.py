@@ -22,7 +22,7 @@ from graphscope.explain.plan.output_check import OutputCheck
 from graphscope.explain.plan.search import Plan, find_plan
 from graphscope.explain.plan.trials import OwnPartitioner, ProviderTrials
 from graphscope.explain.small_partitions import leave_small_partitions
-from graphscope.request.inputs.matching import binding_for
+from graphscope.request.inputs.matching import InputSpec, binding_for
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
@@ -32,7 +32,7 @@ from graphscope.trace.query import is_of_provider
 class PartitionAnswer:
     """Why a request's model is cut as it is. Making one tries the cures, which takes a while."""
 
-    def __init__(self, request: Request, trace: Trace, inputs: Sequence[str] = ()) -> None:
+    def __init__(self, request: Request, trace: Trace, inputs: Sequence[InputSpec] = ()) -> None:
         self._request, self._trace = request, trace
         self._is_provider = is_of_provider(trace)
         partition = self.partition = Partition.of(trace, binding_for(trace, inputs))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
 
+from graphscope.base.display import Displayed
 from graphscope.base.errors import GraphscopeError, InvariantError, did_you_mean
 from graphscope.ir.order import CycleError, topological_sort
 from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Model, Op, Value
@@ -26,7 +27,7 @@ class Source:
     files: tuple[Path, ...] = ()  # the model and its weights files, which we never overwrite
 
 
-class Graph:
+class Graph(Displayed):
     """A dataflow graph with ONNX semantics. It is read-only: passes write through an Editor.
 
     Methods that take a value accept a Value or its id.

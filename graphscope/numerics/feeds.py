@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from graphscope.ir.graph import Graph
-from graphscope.request.inputs.matching import read_feeds
+from graphscope.request.inputs.matching import InputSpec, read_feeds
 
 
 def read_feeds_widening_uint8(
-    graph: Graph, specs: Sequence[str], only: Collection[str] | None = None
+    graph: Graph, specs: Sequence[InputSpec], only: Collection[str] | None = None
 ) -> dict[str, Any]:
     """Read the files of --inputs, and convert uint8 data to float32 where the input is float32.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from graphscope.request.sources import Request
 
@@ -14,6 +14,13 @@ def command_for(request: Request, verb: str, *words: str) -> str:
     source = f"./{request.source}" if request.source.startswith("-") else request.source
     sources = [source, *[request.other] * (request.other is not None)]
     return shlex.join(["graphscope", verb, *map(str, sources), *option_words(request), *words])
+
+
+def is_spellable(request: Request, inputs: Sequence[object] = ()) -> bool:
+    """Whether a command line can say all that a request does: it has no object of a caller's."""
+    parts = (*inputs, *request.options.backends, *request.options.plugins)
+    has_file = request.loaded is None or bool(request.loaded.source.files)
+    return has_file and all(isinstance(each, str | os.PathLike) for each in parts)
 
 
 def option_words(request: Request) -> Iterator[str]:

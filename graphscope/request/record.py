@@ -10,6 +10,7 @@ from graphscope.compiler.pipeline import plan
 from graphscope.compiler.plugin_files import PluginSpec
 from graphscope.external.tracing import trace_compiler
 from graphscope.ir.graph import Graph, require_graph
+from graphscope.request.sources import with_own_files
 from graphscope.trace.model import Trace
 from graphscope.trace.recorder import record_pipeline
 
@@ -43,5 +44,5 @@ def record(
     del keywords["compiler"]
     options = Options(**keywords)
     if compiler is not None:
-        return trace_compiler(compiler, graph, options)
+        return trace_compiler(compiler, with_own_files(graph), options)
     return record_pipeline(graph, plan(options))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from graphscope.backends.hosts import modelled_device
 from graphscope.backends.onnxruntime import nchwc
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 SAMPLE_PREFIX = "sample:"
 DEFAULT_SOURCE = SAMPLE_PREFIX + DEFAULT
 _OPEN_PROVIDER = "_provider"
+_AS_LOADED: WeakSet[Graph] = WeakSet()
 
 
 def load(
@@ -59,12 +61,18 @@ def load(
             return _from_proto(sample.build(), name, data)
         if is_trace(Path(name)):
             raise GraphscopeError(f"{name}: this is a trace, not a model; use open_trace.")
-        return read_model(Path(name), data)
+        _AS_LOADED.add(graph := read_model(Path(name), data))
+        return graph
     if type(source).__name__ != "ModelProto":
         raise GraphscopeError(f"load takes a path or a ModelProto, not a {type(source).__name__}.")
     own = type(source)()
     own.CopyFrom(source)  # weights are read on demand, by when the caller may have changed them
     return _from_proto(own, source.graph.name or "model", data)
+
+
+def with_own_files(graph: Graph) -> Graph:
+    """The graph, with no files unless it is just as they were read: a tool may be given them."""
+    return graph if graph in _AS_LOADED else Graph(Source(graph.source.name), graph.store)
 
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:
@@ -88,10 +96,19 @@ class Request:
     provider_log: Path | None = None  # taken on a device, whose partitioner it stands for
     compiler_options: Mapping[str, str] | None = None
     timeout: float | None = None  # seconds, for each compilation or run
+    loaded: Graph | None = None  # the source, if it is in memory
+    recorded: Trace | None = None  # likewise
+
+    @classmethod
+    def for_graph(cls, graph: Graph, options: Options, compiler: str | None) -> Request:
+        """A request for a graph that a caller has."""
+        return cls(graph.source.name, options, compiler=compiler, loaded=with_own_files(graph))
 
     @cached_property
     def is_trace(self) -> bool:
         """Whether the source is compiled already: a trace, a folder of snapshots, DOT or a pair."""
+        if self.loaded is not None or self.recorded is not None:
+            return self.recorded is not None
         path = Path(self.source)
         return self.other is not None or (
             _sample(self.source) is None and (os.path.isdir(path) or is_trace(path) or is_dot(path))
@@ -132,12 +149,12 @@ class Request:
 
     def graph(self) -> Graph:
         """Load the source model."""
-        return load(self.source, weights=self.weights)
+        return self.loaded or load(self.source, weights=self.weights)
 
     @cached_property
     def pipeline(self) -> Pipeline:
         """The passes and backends that the options ask for."""
-        sample = _sample(self.source)
+        sample = None if self.loaded else _sample(self.source)
         if sample and not self.options.backends:
             return plan(replace(self.options, backends=sample.backends))
         return plan(self.options)
@@ -147,6 +164,8 @@ class Request:
 
         `on_pass` may be given an external compiler's trace as it grows.
         """
+        if self.recorded is not None:
+            return self.recorded
         if self.other is not None:
             return trace_differences(*self.graphs_to_compare(), Path(self.other).name)
         if self.uses_our_compiler:

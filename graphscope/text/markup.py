@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from graphscope.base.wording import printable
 from graphscope.text.page import Block, Field, Figure, Heading, Linked, Page, Paragraph, Row, Table
@@ -16,21 +17,24 @@ _MARKDOWN_SIGN = re.compile(
 )
 
 
-def to_markdown(page: Page, title: str) -> str:
-    """Render a page as a Markdown document, as for an issue or a pull request."""
-    parts = [f"# {_md_escape([Span(title)])}", *map(_markdown_block, _flatten(page.blocks))]
-    return "\n\n".join(parts) + "\n"
+def to_markdown(page: Page, title: str, level: int = 1) -> str:
+    """Render a page as Markdown, as for an issue, below a title of this level."""
+    blocks = (_markdown_block(block, level) for block in _flatten(page.blocks))
+    return "\n\n".join([f"{'#' * level} {_md_escape([Span(title)])}", *blocks]) + "\n"
 
 
 def to_html(page: Page) -> str:
-    """Render a page as an HTML fragment, in which each span's class is its ink."""
-    return "\n".join(map(_html_block, _flatten(page.blocks))) + "\n"
+    """Render a page as an HTML fragment, in which each span's class is its ink.
+
+    What links to ops is in a `<div>` whose `data-ops` has their ids.
+    """
+    return "\n".join(map(_html_block, page.blocks)) + "\n"
 
 
 def _flatten(blocks: Iterable[Block]) -> Iterator[Heading | Row | Field | Table | Figure]:
     """Yield the blocks with links unwrapped, gaps dropped and paragraphs turned into rows.
 
-    Both formats wrap any line, so a row and a paragraph are the same to them.
+    Markdown wraps any line, so a row and a paragraph are the same to it.
     """
     for block in blocks:
         if isinstance(block, Linked):
@@ -41,10 +45,10 @@ def _flatten(blocks: Iterable[Block]) -> Iterator[Heading | Row | Field | Table 
             yield block
 
 
-def _markdown_block(block: Heading | Row | Field | Table | Figure) -> str:
+def _markdown_block(block: Heading | Row | Field | Table | Figure, level: int) -> str:
     match block:
         case Heading(text):
-            return f"## {_md_escape([Span(text)])}"
+            return f"{'#' * (level + 1)} {_md_escape([Span(text)])}"
         case Row(spans):
             return _md_escape(spans)
         case Field(label, text, copyable=copyable):
@@ -77,26 +81,62 @@ def _code_fence(text: str, separator: str) -> str:
     return separator.join([fence, text, fence])
 
 
-def _html_block(block: Heading | Row | Field | Table | Figure) -> str:
+def _html_block(block: Block) -> str:
     match block:
+        case None:
+            return '<div class="gap"></div>'
+        case Linked(blocks, action, subject):
+            return f"<div{_link_to_ops(action, subject)}>{''.join(map(_html_block, blocks))}</div>"
         case Heading(text):
-            return f"<h2>{_html_spans([Span(text)])}</h2>"
-        case Row(spans):
-            return f"<p>{_html_spans(spans)}</p>"
-        case Field(label, text, copyable=copyable):
-            value = f"<code>{_html_spans([text])}</code>" if copyable else _html_spans([text])
-            return f"<dl><dt>{_html_spans([Span(label)])}</dt><dd>{value}</dd></dl>"
-        case Table(rows, _, has_header):
-            tags = ["th" if has_header and not number else "td" for number in range(len(rows))]
-            cells = (
-                "".join(f"<{tag}>{_html_spans([cell])}</{tag}>" for cell in row)
-                for tag, row in zip(tags, rows, strict=True)
+            return f"<h2>{spans_to_html([Span(text)])}</h2>"
+        case Paragraph(text, lead):
+            return (
+                f'<p class="led">{spans_to_html([lead, text])}</p>'
+                if lead
+                else f"<p>{spans_to_html([text])}</p>"
             )
-            return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
-    return "<pre>{}</pre>".format("\n".join(map(_html_spans, block.lines)))
+        case Row([first, *rest]) if first.text.startswith(" "):  # indented like a paragraph
+            words = first.text.lstrip(" ")
+            return _html_block(
+                Paragraph(
+                    Span(words + "".join(s.text for s in rest), first.ink),
+                    Span(first.text.removesuffix(words)),
+                )
+            )
+        case Row(spans):
+            return f'<p class="row">{spans_to_html(spans)}</p>'
+        case Field(label, text, width, copyable):
+            value = f"<code>{spans_to_html([text])}</code>" if copyable else spans_to_html([text])
+            if not label.strip():
+                return f'<p class="led">{spans_to_html([Span(label.ljust(width))])}{value}</p>'
+            return f"<dl><dt>{spans_to_html([Span(label)])}</dt><dd>{value}</dd></dl>"
+        case Table():
+            return _html_table(block)
+    return "<pre>{}</pre>".format("\n".join(map(spans_to_html, block.lines)))
 
 
-def _html_spans(line: Line) -> str:
+def _html_table(table: Table) -> str:
+    rows, links = [], [None] * table.has_header + list(table.links)
+    for number, row in enumerate(table.rows):
+        tag = "th" if table.has_header and not number else "td"
+        sides = (' class="right"' * (column in table.right) for column in range(len(row)))
+        cells = (
+            f"<{tag}{side}>{spans_to_html([cell])}</{tag}>"
+            for side, cell in zip(sides, row, strict=True)
+        )
+        link = links[number] if number < len(links) else None
+        rows.append(f"<tr{_link_to_ops(*link) if link else ''}>{''.join(cells)}</tr>")
+    return f"<table>{''.join(rows)}</table>"
+
+
+def _link_to_ops(action: str, subject: Any) -> str:
+    """The attribute for a link, if it is to ops."""
+    ids = [subject] if action == "op" else subject if action == "ops" else ()
+    numbers = " ".join(str(int(each)) for each in ids[:20])
+    return f' data-ops="{numbers}"' * bool(numbers)
+
+
+def spans_to_html(line: Line) -> str:
     """Render a line as escaped HTML, with a <span> for each of its spans."""
     escaped = (
         (html.escape(s.ink.replace("!", " bold")), html.escape(_printable_text([s]))) for s in line

@@ -6,6 +6,7 @@ import bisect
 import os
 from pathlib import Path
 
+from graphscope.base.display import Displayed
 from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.wording import plural
 from graphscope.ir.graph import Graph, Source
@@ -27,7 +28,7 @@ class StepGraph(Graph):
         self.position, self.step = position, step
 
 
-class Trace:
+class Trace(Displayed):
     """A recorded compilation: the first graph and every step.
 
     `status` is `ok`, `failed` or `unfinished`.

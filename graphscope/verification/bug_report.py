@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,26 @@ from tempfile import TemporaryDirectory
 from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.files import read_bytes, refuse_overwrite
 from graphscope.base.wording import printable
+from graphscope.draw.graphviz.images import render_image
+from graphscope.draw.render import default_picture_view, frame_to_captioned_dot
+from graphscope.draw.scene.frame import Frame
+from graphscope.external.inferred_trace import with_types
 from graphscope.numerics.tolerance import is_float
 from graphscope.request.output_files import flatten_outputs, save_arrays
+from graphscope.verification.case import ReproCase
 from graphscope.verification.finding import Finding, Suspect
-from graphscope.verification.page import finding_markdown
+from graphscope.verification.page import culprit_phrase, finding_markdown
 
-_FILES = ("model.onnx", "inputs.npz", "expected.npz", "test_repro.py", "report.md", "against.onnx")
+_PICTURE = "model.svg"
+_FILES = (
+    "model.onnx",
+    "inputs.npz",
+    "expected.npz",
+    "test_repro.py",
+    "report.md",
+    "against.onnx",
+    _PICTURE,
+)
 # Names from the model reach the test only through the .npz files, or as literals from `ascii`.
 _TEST = Template('''"""Fails for as long as the fault in report.md is there. Run it with pytest."""
 
@@ -104,13 +118,16 @@ def write_bug_report(
     shown = replace(finding, difference=difference, smallest_case=case)
     if anonymous and finding.culprit_kind == "declaration":  # those hold the names of values
         shown = replace(shown, culprits=["a value"], workarounds_in_python=())
+    picture = _draw(case, shown) if rerun else b""
     report = finding_markdown(title, shown, revealed if anonymous else None)
+    report += f"\n![The model, with what goes wrong]({_PICTURE})\n" * bool(picture)
     files = {
         **_read_support_files(folder, [Path(path) for path in needed]),
         **({"against.onnx": case.other.SerializeToString()} if case.other else {}),
         "model.onnx": case.model.SerializeToString(),
         "test_repro.py": test.encode(),
         "report.md": report.encode(),
+        **({_PICTURE: picture} if picture else {}),
     }
     check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*_FILES, *files, *earlier])
     with _staged_folder(folder) as staged:
@@ -121,6 +138,21 @@ def write_bug_report(
         save_arrays(feeds, staged / "inputs.npz")
         save_arrays(expected, staged / "expected.npz")
     return revealed
+
+
+def _draw(case: ReproCase, finding: Finding) -> bytes:
+    """A picture of the case that says what is wrong, or nothing if it cannot be drawn."""
+    with suppress(GraphscopeError):
+        graph = with_types(case.graph)
+        frame, names = Frame(graph), {op.name for op in finding.ops}
+        wrong = [op.id for op in graph.ops() if op.name in names] or [op.id for op in graph.ops()]
+        culprit = "" if finding.culprit_kind == "model" else f" Culprit: {culprit_phrase(finding)}."
+        verdict = f"{finding.difference.text}.{culprit}"
+        dot = frame_to_captioned_dot(
+            frame, default_picture_view(frame), verdict=verdict, wrong_ops=wrong
+        )
+        return render_image(dot, "svg", _PICTURE)
+    return b""
 
 
 def _read_support_files(folder: Path, needed: Sequence[Path]) -> dict[str, bytes]:
@@ -142,9 +174,10 @@ def _staged_folder(folder: Path) -> Iterator[Path]:
                 yield staged
             except GraphscopeError as error:
                 raise GraphscopeError(str(error).replace(str(staged), str(folder))) from None
-            # An earlier report's second model may not be anonymous.
+            # An earlier report's second model and picture may not be anonymous.
             if (folder / "report.md").exists():
-                (folder / "against.onnx").unlink(missing_ok=True)
+                for name in ("against.onnx", _PICTURE):
+                    (folder / name).unlink(missing_ok=True)
             if base != folder:
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 staged.rename(folder)

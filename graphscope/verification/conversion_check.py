@@ -27,6 +27,7 @@ from graphscope.precision.conversions import Conversion, detect_conversion
 from graphscope.precision.device_twin import device_twin
 from graphscope.precision.hybrid import Ends
 from graphscope.precision.verdict import ConversionVerdict, percent
+from graphscope.request.inputs.matching import InputSpec
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.sources import save
 from graphscope.verification.finding import Finding
@@ -44,7 +45,12 @@ class ConversionCheck:
     """The check of a second model that is a conversion, or of the twin that a device implies."""
 
     def __init__(
-        self, setup: Setup, twin: Graph, conversion: Conversion, ends: Ends, inputs: Sequence[str]
+        self,
+        setup: Setup,
+        twin: Graph,
+        conversion: Conversion,
+        ends: Ends,
+        inputs: Sequence[InputSpec],
     ) -> None:
         self._setup, self._settings = setup, setup.reference.settings
         runs = list(self._reference_runs(inputs))
@@ -57,7 +63,7 @@ class ConversionCheck:
         )
 
     @classmethod
-    def of_second_model(cls, setup: Setup, inputs: Sequence[str]) -> ConversionCheck | None:
+    def of_second_model(cls, setup: Setup, inputs: Sequence[InputSpec]) -> ConversionCheck | None:
         """Measure the second model, if it is a conversion and gives outputs of the right shapes."""
         suspect, graph = setup.suspect, setup.reference.graph
         if not isinstance(suspect, SecondModelSuspect) or not isinstance(suspect.other, Graph):
@@ -80,7 +86,7 @@ class ConversionCheck:
         return None if any(misfits) else check
 
     @classmethod
-    def of_device(cls, setup: Setup, inputs: Sequence[str]) -> ConversionCheck | None:
+    def of_device(cls, setup: Setup, inputs: Sequence[InputSpec]) -> ConversionCheck | None:
         """Measure the model as its float16 devices would compute it, if there are any."""
         suspect, graph = setup.suspect, setup.reference.graph
         if not isinstance(suspect, OwnCompilerSuspect):
@@ -98,7 +104,7 @@ class ConversionCheck:
             return check
         return None
 
-    def _reference_runs(self, inputs: Sequence[str]) -> Iterator[ReferenceRun]:
+    def _reference_runs(self, inputs: Sequence[InputSpec]) -> Iterator[ReferenceRun]:
         """Run the original on each of the user's sets of inputs, or on a few seeded ones."""
         reference = self._setup.reference
         if self._setup.feeds is not None:
@@ -207,7 +213,7 @@ def _determined_outputs(run: ReferenceRun) -> dict[str, Any]:
     return {name: y for name, y in run.outputs.items() if name not in run.leeway.random_outputs}
 
 
-def _separate_sets(graph: Graph, inputs: Sequence[str]) -> list[dict[str, Any]]:
+def _separate_sets(graph: Graph, inputs: Sequence[InputSpec]) -> list[dict[str, Any]]:
     """A set of inputs for each of several specs, if each has all that the model needs."""
     with suppress(GraphscopeError):
         sets = [read_feeds_widening_uint8(graph, [spec]) for spec in inputs if len(inputs) > 1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
@@ -12,9 +13,12 @@ from graphscope.modules.origins import Origin, read_origins
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
 from graphscope.precision.conversions import detect_conversion
+from graphscope.request.command_line import command_for, is_spellable
+from graphscope.request.inputs.matching import InputSpec
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
+from graphscope.trace.model import Trace
 from graphscope.verification.conversion_check import ConversionCheck
 from graphscope.verification.finding import Finding, Suspect
 from graphscope.verification.input_sets import InputSet, describe_inputs, seeded_sets
@@ -32,7 +36,7 @@ from graphscope.verification.page import (
 )
 from graphscope.verification.reference import ModelRun, Reference, ReferenceRun, VerifySettings
 from graphscope.verification.second_opinion import Dispute, SecondOpinion
-from graphscope.verification.setup import Setup, set_up
+from graphscope.verification.setup import Against, Setup, set_up
 from graphscope.verification.suspects.own_compiler import OwnCompilerSuspect
 from graphscope.verification.suspects.second_model import SecondModelSuspect
 
@@ -48,9 +52,16 @@ class Verification(ExitStack):
     baseline: ReferenceRun
 
     def __init__(
-        self, request: Request, inputs: Sequence[str], against: str | None, settings: VerifySettings
+        self,
+        request: Request,
+        inputs: Sequence[InputSpec],
+        against: Against,
+        settings: VerifySettings,
+        trace: Trace | None = None,
     ) -> None:
+        """`trace` is the request's, if it has been recorded already."""
         super().__init__()
+        self._trace = trace
         self.request, self.inputs, self.against, self.settings = request, inputs, against, settings
         self.finding: Finding | None = None
         self.conversion: ConversionCheck | None = None  # if that is what the verdict is about
@@ -66,7 +77,7 @@ class Verification(ExitStack):
         conversion to a narrower format is judged by its relative error instead; with
         `needs_conversion`, anything else is an error.
         """
-        setup = set_up(self.request, self.inputs, self.against, self.settings, self)
+        setup = set_up(self.request, self.inputs, self.against, self.settings, self, self._trace)
         self.request, self.suspect, reference, self._given_feeds = setup
         self.conversion = ConversionCheck.of_second_model(setup, self.inputs)
         if self.conversion is None:
@@ -109,6 +120,19 @@ class Verification(ExitStack):
             explain_provider_share(page, self.suspect.trace)
         if coverage := describe_coverage(self.baseline, self._opinion):
             page.paragraph(coverage, "soft")
+
+    def command_to_look(self) -> str:
+        """The command that shows the finding; empty if there is none."""
+        request, against = self.request, self.against
+        if not is_spellable(request, [against] * (against is not None)):
+            return ""
+        if against is None:
+            return "" if self.conversion else command_for(request, "tui")
+        given = [
+            word for spec in self.inputs if isinstance(spec, str) for word in ("--inputs", spec)
+        ]
+        verb, more = ("tui", given) if self.conversion else ("diff", [])
+        return shlex.join(["graphscope", verb, request.source, str(against), *more])
 
     def report(self) -> dict[str, object]:
         """The verdict as JSON data."""

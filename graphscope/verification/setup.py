@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from graphscope.backends.onnxruntime import nchwc
 from graphscope.base.errors import GraphscopeError
@@ -26,7 +26,9 @@ from graphscope.external.tracing import prepare_model_file
 from graphscope.ir.graph import Graph
 from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.ops.dialects import require_model
-from graphscope.request.sources import Request, load
+from graphscope.request.inputs.matching import InputSpec
+from graphscope.request.sources import Request, load, with_own_files
+from graphscope.trace.model import Trace
 from graphscope.verification.finding import Suspect
 from graphscope.verification.reference import Reference, VerifySettings
 from graphscope.verification.suspects.external_compiler import ExternalCompilerSuspect
@@ -37,6 +39,9 @@ from graphscope.verification.suspects.saved_tensors import (
     holds_tensors,
 )
 from graphscope.verification.suspects.second_model import SecondModelSuspect
+
+# A second model or saved tensors: as a file, or in memory.
+Against: TypeAlias = str | Graph | Mapping[str, Any] | None
 
 
 class Setup(NamedTuple):
@@ -50,15 +55,24 @@ class Setup(NamedTuple):
 
 def set_up(
     request: Request,
-    inputs: Sequence[str],
-    against: str | None,
+    inputs: Sequence[InputSpec],
+    against: Against,
     settings: VerifySettings,
     stack: ExitStack,
+    trace: Trace | None = None,
 ) -> Setup:
-    """Load all that is to be compared. `stack` is given any process that this starts."""
+    """Load all that is to be compared. `stack` is given any process that this starts.
+
+    `trace` is the request's, if it has been recorded already.
+    """
+    given = request
     _check_request(request, against)
-    saved = SavedTensors(Path(against)) if against and holds_tensors(against) else None
-    name = request.compiler or ("onnxruntime" if against and not saved else None)
+    saved = (
+        SavedTensors(against)
+        if isinstance(against, str | Mapping) and holds_tensors(against)
+        else None
+    )
+    name = request.compiler or ("onnxruntime" if against is not None and not saved else None)
     process = (
         stack.enter_context(CompilerProcess(name, request.compiler_settings)) if name else None
     )
@@ -76,11 +90,21 @@ def set_up(
         graph, settings = suspect.compared, suspect.settings
     elif process is None:
         suspect = OwnCompilerSuspect(
-            source, request.pipeline, request.timeout, as_loaded=graph is source
+            source,
+            request.pipeline,
+            request.timeout,
+            trace if request is given else None,
+            as_loaded=graph is source,
         )
-    elif against:
+    elif isinstance(against, str | Graph):
         other = _load_second_model(against, options)
-        suspect = SecondModelSuspect(process, graph, against, other, as_loaded=graph is source)
+        title = against if isinstance(against, str) else against.source.name
+        files = (
+            (Path(against),) if isinstance(against, str) else with_own_files(against).source.files
+        )
+        suspect = SecondModelSuspect(
+            process, graph, title, other, files[:1], as_loaded=graph is source
+        )
     else:
         adapter = process.adapter
         settings = replace(settings, precision=adapter.precision, keeps_types=adapter.keeps_types)
@@ -106,18 +130,20 @@ def settings_for(request: Request, given: VerifySettings | None = None) -> Verif
     return replace(settings, precision=precision, plugins=pipeline.plugins)
 
 
-def _check_request(request: Request, against: str | None) -> None:
+def _check_request(request: Request, against: Against) -> None:
     """Raise if the request gives nothing to verify, or options that cannot apply."""
     if request.is_trace:
         raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
     if request.provider_log is not None:
         raise GraphscopeError("a log holds no results, so verify cannot use --provider-log.")
-    if against and (request.compiler or set(request.options.changed_names()) - set(IO_OPTIONS)):
+    if against is not None and (
+        request.compiler or set(request.options.changed_names()) - set(IO_OPTIONS)
+    ):
         raise GraphscopeError("--against compiles nothing, so it takes no options for that.")
 
 
 def _read_inputs(
-    request: Request, source: Graph, inputs: Sequence[str]
+    request: Request, source: Graph, inputs: Sequence[InputSpec]
 ) -> tuple[Request, dict[str, Any] | None]:
     """Read the user's inputs, if any, and return the request too, reshaped to their sizes."""
     if not inputs:
@@ -136,19 +162,19 @@ def _respelt(process: CompilerProcess, source: Graph, options: Options) -> Graph
         raise GraphscopeError(f"{source.source.name}: {process.name} failed: {failure}.") from None
 
 
-def _load_second_model(source: str, options: Options) -> Graph | GraphscopeError:
+def _load_second_model(source: str | Graph, options: Options) -> Graph | GraphscopeError:
     """Load the model of --against, or return the error if it is ONNX but invalid.
 
     A model that parses but is invalid is a finding; one that does not parse is bad input.
     """
     try:
-        other = load(source)
+        other = load(source) if isinstance(source, str) else source
     except GraphscopeError as error:
         from graphscope.formats.onnx.parse import parse_model
 
-        if not is_binary_onnx(path := Path(source)):
+        if not is_binary_onnx(path := Path(str(source))):
             raise
-        parse_model(read_bytes(path), source)
+        parse_model(read_bytes(path), str(source))
         return error
     require_model(other)
     return apply_io_options(other, options)

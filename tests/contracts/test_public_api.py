@@ -16,6 +16,10 @@ COMPILE = (
     "islands=None, shapes=None, mean=None, scale=None, fusion='onepass', freeze=False, rewrites=())"
 )
 SIGNATURES = {
+    "why": "(graph, op=None, other=None, *, rule=None, inputs=None, compiler=None, **options)",
+    "verify": "(graph, *, against=None, inputs=None, compiler=None, "
+    "rtol=None, atol=None, tolerance=None, **options)",
+    "diff": "(a, b)",
     "load": "(source, *, weights=None)",
     "save": "(graph, path)",
     "compile": COMPILE,
@@ -48,7 +52,12 @@ METHODS = {
 def test_the_public_names():
     classes = "Graph Op Value Program Trace Step Editor Builder Match P GraphscopeError".split()
     assert set(gs.__all__) == {name for name in SIGNATURES if "." not in name} | set(classes)
-    assert graphscope.testing.__all__ == ["parse", "run_checked"]
+    assert graphscope.testing.__all__ == [
+        "assert_equivalent",
+        "assert_islands",
+        "parse",
+        "run_checked",
+    ]
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import count, pairwise
 
 import graphviz
@@ -18,24 +19,29 @@ from graphscope.draw.graphviz.style import (
     new_digraph,
     small_text,
 )
-from graphscope.draw.modules.cards import Card, CardScene, Tally
+from graphscope.draw.modules.cards import Card, CardScene, Subject, Tally
 from graphscope.draw.scene.scene import Mark
 from graphscope.modules.tree import Module
 
+_WRONG = BOX_MARKS[Mark.REFUSED] | {"fillcolor": BOX_MARKS[Mark.REMOVED]["fillcolor"]}
 
-def cards_to_dot(scene: CardScene, title: str) -> str:
-    """Render a module's scene as a DOT graph with a title."""
+
+def cards_to_dot(
+    scene: CardScene, title: str, class_of: Callable[[Subject], str] | None = None
+) -> str:
+    """Render a module's scene as a DOT graph. `class_of` gives what it shows a class, for SVG."""
     dot = new_digraph()
-    _DotWriter(dot).add_scene(dot, scene)
-    dot.attr(label=html_label([escape(title)]), labelloc="t")  # last, or clusters would inherit it
+    _DotWriter(dot, class_of).add_scene(dot, scene)
+    if title:  # last, or clusters would inherit it
+        dot.attr(label=html_label([escape(title)]), labelloc="t")
     return str(dot.source)
 
 
 class _DotWriter:
     """Adds scenes to a graph. Edges go in the graph itself, where they move no node's cluster."""
 
-    def __init__(self, root: graphviz.Digraph) -> None:
-        self._root, self._numbers = root, count(1)
+    def __init__(self, root: graphviz.Digraph, class_of: Callable[[Subject], str] | None) -> None:
+        self._root, self._numbers, self._class_of = root, count(1), class_of
 
     def add_scene(self, dot: graphviz.Digraph, scene: CardScene) -> tuple[str, str]:
         """Add a scene's cards and wires, and return the ids of its first and last nodes."""
@@ -93,8 +99,22 @@ class _DotWriter:
             shape = card.output.shape if card.output and card.around.parent is None else ""
             lines, style = [title, small_text(shape, 8)], {"fillcolor": "#eceff4"}
         far = [small_text(f"also reads {name}", 8) for name in card.far_inputs[:3]]
+        style = style | (_WRONG if card.is_wrong else {}) | self._classes(card)
         node = self._add_node(dot, [*lines, *far], style)
         return node, node, ""
+
+    def _classes(self, card: Card) -> dict[str, str]:
+        """The attribute that tells a page's script what a card shows."""
+        if self._class_of is None or card.role in ("input", "output"):
+            return {}
+        shown = (group.card.subject for group in card.groups if group.inside)
+        subjects: list[Subject] = [op.id for op in card.ops]
+        subjects = subjects or [next(shown, card.subject)]
+        return {
+            "class": " ".join(
+                [*map(self._class_of, subjects), *["wrong"] * (card.is_wrong and not card.groups)]
+            )
+        }
 
     def _add_stack(self, dot: graphviz.Digraph, card: Card) -> tuple[str, str, str]:
         assert card.tally is not None
@@ -102,7 +122,9 @@ class _DotWriter:
         title = f"{card.title}  ×{layers:,}{' alike' * (not card.groups[1:])}"
         notes = [_counts(card.tally), *(f"also reads {name}" for name in card.far_inputs[:3])]
         lines = [f"<b>{escape(title)}</b>", small_text("; ".join(notes), 9)]
-        stack = self._new_cluster(lines, **filled(WIRE, "#f6f7fa"), penwidth="2")
+        stack = self._new_cluster(
+            lines, **filled(WIRE, "#f6f7fa"), penwidth="2", **self._classes(card)
+        )
         ends = []
         for group in card.groups:
             name = group.card.title + " differs" * group.is_odd

@@ -192,6 +192,14 @@ class Scene:
                 wires.append(wire)
         return replace(self, boxes=above | kept | below, wires=wires)
 
+    def near(self, keys: Collection[int]) -> Scene:
+        """Return these boxes and their direct neighbours, with the wires that touch the first."""
+        wires = [wire for wire in self.wires if wire.source in keys or wire.target in keys]
+        ends = {*keys, *(key for wire in wires for key in (wire.source, wire.target))}
+        return replace(
+            self, boxes={k: box for k, box in self.boxes.items() if k in ends}, wires=wires
+        )
+
 
 def group_wires(wires: Iterable[Wire], key: Callable[[Wire], K]) -> defaultdict[K, list[Wire]]:
     """Group wires by a key, keeping their order."""

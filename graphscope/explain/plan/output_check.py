@@ -16,6 +16,7 @@ from graphscope.numerics.tolerance import Tolerance, compare, relative_error
 from graphscope.numerics.untouched import compile_unoptimised
 from graphscope.ops.schema import is_random
 from graphscope.plugin import Plugin
+from graphscope.request.inputs.matching import InputSpec
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.output_files import flatten_outputs
 
@@ -36,7 +37,7 @@ class OutputCheck:
     """Runs edited models beside the `original`, unoptimised, on given or seeded inputs."""
 
     def __init__(
-        self, original: Callable[[], Graph], inputs: Sequence[str], plugins: Sequence[Plugin]
+        self, original: Callable[[], Graph], inputs: Sequence[InputSpec], plugins: Sequence[Plugin]
     ) -> None:
         self._make_original, self._inputs, self._plugins = original, inputs, plugins
         self._expected: dict[str, dict[str, Any]] = {}  # by the inputs' set and shapes

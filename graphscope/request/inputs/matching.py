@@ -7,7 +7,9 @@ import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning, did_you_mean
 from graphscope.base.wording import plural
@@ -22,10 +24,11 @@ from graphscope.request.inputs.image_files import ImageFile
 from graphscope.trace.model import Trace
 from graphscope.trace.query import size_binding
 
+InputSpec: TypeAlias = str | Mapping[str, Any]  # a value of --inputs, or arrays by name
 _SEQUENCE_ITEM = re.compile(r"(.*)\[(\d{1,9})\]", re.DOTALL)  # as `run -o` names it
 
 
-def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
+def read_feeds(graph: Graph, specs: Sequence[InputSpec]) -> dict[str, Any]:
     """Read inputs by name, in the model's dtypes. Whatever is converted or left out is warned of.
 
     Each spec is a file, `NAME=FILE`, or an ONNX `test_data_set_N` folder.
@@ -41,14 +44,18 @@ def read_feeds(graph: Graph, specs: Sequence[str]) -> dict[str, Any]:
     return feeds
 
 
-def match_inputs(graph: Graph, specs: Sequence[str]) -> list[tuple[Op, Path, Any]]:
+def match_inputs(graph: Graph, specs: Sequence[InputSpec]) -> list[tuple[Op, Path, Any]]:
     """Find each input that the specs give, with its file and its data as yet unconverted."""
     inputs = {op.name: op for op in graph.inputs()}
     given: dict[str, tuple[Op, Path, Any]] = {}
     spare: dict[str, Path] = {}
     for spec in specs:
-        name, path = _split(spec, inputs)
-        arrays = _read_folder(graph, path) if os.path.isdir(path) else read_arrays(path)
+        arrays: Mapping[str, Any]
+        if isinstance(spec, str):
+            name, path = _split(spec, inputs)
+            arrays = _read_folder(graph, path) if os.path.isdir(path) else read_arrays(path)
+        else:
+            name, path, arrays = "", Path("inputs"), {k: _as_data(x) for k, x in spec.items()}
         arrays = _gather_sequences(graph, _name_arrays(graph, arrays, name, path))
         unknown = [key for key in arrays if key not in inputs]
         if unknown and len(unknown) == len(arrays):
@@ -59,7 +66,14 @@ def match_inputs(graph: Graph, specs: Sequence[str]) -> list[tuple[Op, Path, Any
     return list(given.values())
 
 
-def binding_for(trace: Trace, specs: Sequence[str]) -> SizeBinding:
+def _as_data(given: Any) -> Any:
+    """What a caller gave for an input, as the reader of a file would have given it."""
+    if isinstance(given, list) and given and all(isinstance(x, np.ndarray) for x in given):
+        return given  # a sequence
+    return np.asarray(given) if hasattr(given, "__array__") else JsonData(given)
+
+
+def binding_for(trace: Trace, specs: Sequence[InputSpec]) -> SizeBinding:
     """Bind a trace's dynamic dimensions, to the sizes of the inputs that any specs give."""
     given = match_inputs(trace.first, specs) if specs else []
     return size_binding(trace, {op.name: getattr(data, "shape", ()) for op, _, data in given})

@@ -47,12 +47,18 @@ class OwnCompilerSuspect(Suspect):
     title = "graphscope"
 
     def __init__(
-        self, graph: Graph, pipeline: Pipeline, timeout: float | None, *, as_loaded: bool = False
+        self,
+        graph: Graph,
+        pipeline: Pipeline,
+        timeout: float | None,
+        trace: Trace | None = None,
+        *,
+        as_loaded: bool = False,
     ) -> None:
         self.graph, self.pipeline, self.as_loaded = graph, pipeline, as_loaded
         self.sources, self._timeout = graph.source.files, timeout
         with time_limit(timeout, graph.source.name):
-            self._trace = record_pipeline(graph, pipeline)
+            self._trace = trace or record_pipeline(graph, pipeline)
 
     @property
     def trace(self) -> Trace:

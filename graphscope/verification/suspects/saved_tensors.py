@@ -20,6 +20,7 @@ from graphscope.modules.origins import read_origins
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference, compare, relative_error
 from graphscope.request.inputs.array_files import read_arrays
+from graphscope.request.inputs.matching import InputSpec
 from graphscope.text.spans import join_first
 from graphscope.trace.model import Trace
 from graphscope.verification.case import ReproCase
@@ -33,27 +34,29 @@ from graphscope.verification.reference import (
 )
 
 
-def holds_tensors(source: str) -> bool:
-    """Whether --against names a file of arrays, and not a model."""
-    return Path(source).suffix.lower() in (".npz", ".npy")
+def holds_tensors(source: object) -> bool:
+    """Whether what a model is verified against is arrays, or a file of them, and not a model."""
+    is_file = isinstance(source, str) and Path(source).suffix.lower() in (".npz", ".npy")
+    return is_file or isinstance(source, Mapping)
 
 
 class SavedTensors:
     """The arrays of a file: a model's outputs, and perhaps its inputs and inner tensors."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.arrays = {k: x for k, x in read_arrays(path).items() if isinstance(x, np.ndarray)}
+    def __init__(self, source: str | Mapping[str, Any]) -> None:
+        self.path = Path(source if isinstance(source, str) else "against")
+        given = read_arrays(self.path) if isinstance(source, str) else source
+        self.arrays = {k: np.asarray(x) for k, x in given.items() if hasattr(x, "__array__")}
 
-    def input_specs(self, graph: Graph) -> list[str]:
-        """The file's own arrays as specs for --inputs. Raises unless it has all that are needed."""
+    def input_specs(self, graph: Graph) -> list[InputSpec]:
+        """The inputs among these arrays. Raises unless it has all that are needed."""
         needed = [op.name for op in graph.required_inputs() if graph.is_used(op.outputs[0])]
         if missing := [name for name in needed if name not in self.arrays]:
             raise GraphscopeError(
                 f"{self.path}: it lacks the input {missing[0]!r}, so give the inputs from which "
                 "these tensors were computed with --inputs."
             )
-        return [f"{op.name}={self.path}" for op in graph.inputs() if op.name in self.arrays]
+        return [{op.name: self.arrays[op.name] for op in graph.inputs() if op.name in self.arrays}]
 
 
 class SavedTensorsSuspect(Suspect):

@@ -69,16 +69,20 @@ class SecondModelSuspect(Suspect):
         graph: Graph,
         name: str,
         other: _GraphOrError,
+        file: Sequence[Path],
         *,
         as_loaded: bool,
     ) -> None:
+        """`file` has the second model's, unless it has none."""
         self.process, self.graph, self.title, self.other = process, graph, name, other
-        path, self.as_loaded = Path(name), as_loaded
+        self.as_loaded = as_loaded
         is_whole = as_loaded or not isinstance(other, Graph)
         # See `CompilerProcess.file_for`.
         is_undecoded = isinstance(other, Graph) and find_undecoded_name(other)
-        self._file = path if is_whole and not is_undecoded and is_binary_onnx(path) else None
-        self.sources = [*graph.source.files, path]
+        self._file = (
+            next(filter(is_binary_onnx, file), None) if is_whole and not is_undecoded else None
+        )
+        self.sources = [*graph.source.files, *file]
         if isinstance(other, Graph) and (weights := other.source.files[1:]):
             require_weights(other)
             self.sources += weights
