@@ -41,13 +41,14 @@ bench: $(READY)
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/precision.py
 	$(BIN)/python benchmarks/providers.py
+	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/tui.py
 	$(BIN)/python benchmarks/scaling.py
 
 install-check: $(READY)
 	tests/install_check.sh $(BIN)/python $(PYTHONS)
 
-# Needs rsvg-convert and the DejaVu fonts.
+# Needs rsvg-convert, chromium and the DejaVu fonts.
 screenshots: $(READY)
 	$(BIN)/python docs/screenshots.py
 

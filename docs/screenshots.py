@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import os
 import re
+import shutil
 import subprocess
+import sys
 from contextlib import chdir, closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import hf_hub_download
+from playwright.sync_api import sync_playwright
 
 import graphscope as gs
 from graphscope.compiler.options import Options
@@ -51,6 +54,17 @@ async def screenshot(
     subprocess.run(["rsvg-convert", "-o", IMAGES / name], input=svg.encode(), check=True)
 
 
+def report_picture(name: str, *words: str) -> None:
+    """Write a report with these arguments, and save the top of its page in docs/images."""
+    command = [sys.executable, "-m", "graphscope", "report", *words, "-o", "report.html"]
+    subprocess.run(command, check=True)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        page.goto(Path("report.html").resolve().as_uri())
+        page.screenshot(path=IMAGES / name)
+
+
 def tutorial() -> None:
     """Take the pictures of start.md, in a folder with its model and its profile."""
     profile = re.findall(r"```toml\n(.*?)```", (IMAGES.parent / "start.md").read_text(), re.DOTALL)
@@ -66,6 +80,9 @@ def tutorial() -> None:
         asyncio.run(screenshot("minilm-why.png", request, plan, size=(150, 36)))
         on_npu = replace(request, options=replace(request.options, backends=["npu"]))
         asyncio.run(screenshot("minilm-modules.png", on_npu, ["G", "w"], size=(150, 34)))
+        report_picture(
+            "report.png", "minilm.onnx", "--backend=edge.toml", "--shape=input_ids=1,128"
+        )
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ use() {
 import importlib.resources, os, select, subprocess, termios
 
 assert (importlib.resources.files("graphscope.backends.opencl") / "kernels.cl").is_file()
+subprocess.run(["env/bin/graphscope", "report", "sample:diamond", "-o", "report.html"], check=True)
 for words in (["tui"], ["learn", "greedy"]):
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (36, 120))

@@ -42,7 +42,9 @@ def check_example(cli, words, shown):
         return
     is_finding = words[0] == "verify" and any(row.startswith("✗") for row in shown)
     assert result.code == int(is_finding), (words, result.err)
-    parts = re.split(r"(?m)^\.\.\.\n", "".join(f"{row}\n" for row in shown))
+    parts = re.split(
+        r"\.\.\.\n", "".join(f"{row}\n" for row in shown)
+    )  # the rest of a row, or rows
     assert re.search("(?ms)" + ".*".join(f"^{re.escape(part)}" for part in parts), result.out), (
         words
     )

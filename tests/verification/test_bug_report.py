@@ -53,7 +53,7 @@ def test_names_stay_text(name, cli):
     onnx.save(proto, "m.onnx")
     result = cli(*VERIFY, "out")
     assert result.code == 1 and "\x1b" not in result.out + result.err
-    written = "expected.npz inputs.npz model.onnx report.md test_repro.py".split()
+    written = "expected.npz inputs.npz model.onnx model.svg report.md test_repro.py".split()
     assert set(contents(".")) == {Path("m.onnx"), Path("out"), *(Path("out", n) for n in written)}
     report = Path("out/report.md").read_text()
     assert report.replace("\n", "").isprintable()
