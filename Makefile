@@ -20,7 +20,7 @@ test: $(READY)
 	@$(BIN)/python -m compileall -q graphscope tui samples
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: test $(VENV)/.opencl $(VENV)/.vulkan
+test-all: test $(VENV)/.torch $(VENV)/.opencl $(VENV)/.vulkan
 	$(PYTEST) -m slow $(ARGS)
 
 fuzz-verify: $(READY)
@@ -66,6 +66,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 $(READY): $(VENV)/.installed
 	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+# By its version, since the tests rely on its bugs.
+$(VENV)/.torch: $(READY)
+	$(INSTALL) torch==2.13.0
 	@touch $@
 
 # PyPI's PoCL is for x86-64 only, and its LLVM may not know a newer CPU. conda-forge's is current.

@@ -12,6 +12,7 @@ import typer
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.cli import diff, dump, listing, log, record, report, run, tui, verify, why
+from graphscope.cli.options import with_script_arguments
 from graphscope.cli.output import note, note_on_source
 from graphscope.rewrite.failures import describe_error
 
@@ -82,7 +83,7 @@ def run_command() -> None:
     try:
         with warnings.catch_warnings(action="default", category=GraphscopeWarning):
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-            app(_with_default_verb(sys.argv[1:]), prog_name="graphscope")
+            app(with_script_arguments(_with_default_verb(sys.argv[1:])), prog_name="graphscope")
     except GraphscopeError as error:
         note(str(error))
         sys.exit(3 if isinstance(error, CompileError) else 2)

@@ -31,7 +31,7 @@ from graphscope.draw.graphviz.images import render_image
 from graphscope.draw.render import frame_to_captioned_dot, frame_to_dot, frame_to_lines
 from graphscope.draw.scene.frame import Frame
 from graphscope.external.inferred_trace import with_types
-from graphscope.formats import is_dot
+from graphscope.formats import is_view_only
 from graphscope.ir.records import Op
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
@@ -64,7 +64,7 @@ def diff(
         if at != "end" or start is not None:
             raise GraphscopeError("A and B are compared whole, so --at and --from do not apply.")
         requests = [request, replace(request, source=other)]
-        has_steps = all(each.is_trace and not _is_dot_file(Path(each.source)) for each in requests)
+        has_steps = all(map(_has_steps, requests))
         compare = _compare_traces if has_steps else _compare_graphs
         raise typer.Exit(compare(requests, file_format, output))
     with request_trace(request) as trace:
@@ -93,8 +93,9 @@ def _picture(frame: Frame, near: Sequence[Op], file_format: str) -> bytes:
     return render_image(to_dot(frame, "ops", near), file_format, frame.graph.source.name)
 
 
-def _is_dot_file(path: Path) -> bool:
-    return path.is_file() and is_dot(path)
+def _has_steps(request: Request) -> bool:
+    """Whether a source is, or gives, a record of decisions, and not just a graph."""
+    return request.is_script or (request.is_trace and not is_view_only(Path(request.source)))
 
 
 def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path | None) -> int:

@@ -7,6 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ from graphscope.cli.destinations import STDOUT, parse_destination
 from graphscope.cli.output import note
 from graphscope.compiler.options import Options
 from graphscope.external.adapters import COMPILERS
+from graphscope.external.inductor.script import INDUCTOR
 from graphscope.external.providers.catalogue import PROVIDERS
 from graphscope.ir.graph import Graph
 from graphscope.request.code_files import plugin_and_profile_files
@@ -25,7 +27,8 @@ from graphscope.request.shape_specs import parse_shapes
 from graphscope.request.sources import DEFAULT_SOURCE, Request
 
 _SOURCE_HELP = (
-    "A model (ONNX, Caffe, OpenVINO), a trace, DOT, a folder of snapshots or sample:NAME."
+    "A model (ONNX, Caffe, OpenVINO, .pt2), a trace, DOT, a folder of snapshots or sample:NAME; "
+    "with --with inductor, a Python script, and after -- its arguments."
 )
 STEP_HELP = "start, end, a step's number, PASS (after it) or PASS:N."
 
@@ -135,9 +138,15 @@ def _build_request(
             "--with",
             metavar="COMPILER",
             help=f"Trace an external compiler ({', '.join(COMPILERS)}) or an execution "
-            f"provider's partitioner ({', '.join(PROVIDERS)}).",
+            f"provider's partitioner ({', '.join(PROVIDERS)}). {INDUCTOR} runs a Python script, "
+            "and traces its torch.compile calls.",
         ),
     ] = None,
+    graph: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="With --with inductor, which of the script's graphs."),
+    ] = None,
+    script_argument: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
     option: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="With --with, one of that compiler's own settings."),
@@ -189,12 +198,34 @@ def _build_request(
         raise GraphscopeError(
             "--option is a setting of the compiler that --with names, so add that."
         )
+    if graph is not None and compiler != INDUCTOR:
+        raise GraphscopeError(
+            f"--graph chooses one of a script's graphs, so it needs --with {INDUCTOR}."
+        )
     if timeout is not None and not 0 < timeout < 1e9:
         raise GraphscopeError(f"--timeout takes a number of seconds above 0, not {timeout:g}.")
     settings = dict(map(_parse_option, option or ())) or None
     return Request(
-        source, options, weights, compiler, all_passes, None, provider_log, settings, timeout
+        source,
+        options,
+        weights,
+        compiler,
+        all_passes,
+        None,
+        provider_log,
+        settings,
+        timeout,
+        script_arguments=tuple(script_argument or ()),
+        graph_id=graph,
     )
+
+
+def with_script_arguments(words: list[str]) -> list[str]:
+    """Turn what follows `--` into hidden options, if a script is to be run."""
+    own = words[: words.index("--")] if "--" in words else words
+    if ("--with", INDUCTOR) not in pairwise(own) and f"--with={INDUCTOR}" not in own:
+        return words
+    return [*own, *(f"--script-argument={word}" for word in words[len(own) + 1 :])]
 
 
 def _parse_option(spec: str) -> tuple[str, str]:

@@ -11,11 +11,13 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import typer
 from rich.color import ColorSystem
 
 from graphscope.base.errors import CompileError, GraphscopeError, brief_error
 from graphscope.base.files import write_bytes
 from graphscope.base.wording import printable
+from graphscope.external.inductor.summary import ScriptSummary
 from graphscope.ir.decisions import INFER, is_built_in
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
@@ -71,6 +73,8 @@ def request_trace(request: Request) -> Iterator[Trace]:
         note(str(error))
     if trace.error is not None:
         raise CompileError(trace.error)
+    if request.is_script and ScriptSummary.of_trace(trace).problem:
+        raise typer.Exit(3)  # a warning has said how the script ended
 
 
 def _warn_of_bad_shape(request: Request, trace: Trace) -> None:

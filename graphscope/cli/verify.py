@@ -21,6 +21,7 @@ from graphscope.text.page import Page
 from graphscope.verification.bug_report import check_report_folder, write_bug_report
 from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
+from graphscope.verification.script_check import REPORT_FILES, ScriptVerification, refuse_for_script
 from graphscope.verification.suspects.saved_tensors import holds_tensors
 
 Against = Annotated[
@@ -71,6 +72,18 @@ def verify(
     if anonymise and reduce is None:
         raise GraphscopeError("--anonymise applies to what --reduce DIR writes, so add that.")
     require_file(reduce, "--reduce writes a folder")
+    if request.is_script:
+        others = {
+            "--inputs": inputs,
+            "--against": against,
+            "--anonymise": anonymise or None,
+            "--rtol": rtol,
+            "--atol": atol,
+            "--tolerance": tolerance,
+            "--fix": fix,
+        }
+        refuse_for_script(name for name, value in others.items() if value is not None)
+        raise typer.Exit(_verify_script(request, reduce, as_json=json))
     sources = [Path(request.source), Path(against or ""), *possible_input_files(inputs or ())]
     if reduce is not None:
         check_report_folder(reduce, sources)
@@ -101,6 +114,29 @@ def verify(
         if reduce is not None:
             _write_report(job, reduce, anonymise)
     raise typer.Exit(1 if job.finding else 0)
+
+
+def _verify_script(request: Request, folder: Path | None, *, as_json: bool) -> int:
+    """Verify a script's graphs, write any bug report to `folder`, and return the exit code."""
+    if folder is not None:
+        check_report_folder(folder, [Path(request.source)], REPORT_FILES)
+    job, interrupt = ScriptVerification(request), None
+    try:
+        with spinner_while(f"Verifying {request.source}") as progress:
+            job.run(progress, reduces=folder is not None)
+    except KeyboardInterrupt as error:
+        if job.wrong is None:
+            raise
+        interrupt = error  # what has been found is still worth printing
+    job.explain(page := Page(), offers_command=True)
+    write_output(json_bytes(job.report()) if as_json else page_bytes(page))
+    if folder is not None:
+        with spinner_while(f"Writing {folder}"):
+            result = job.write_bug_report(folder)
+        note(result)
+    if interrupt is not None:
+        raise interrupt
+    return 1 if job.wrong else 0 if job.is_complete else 3
 
 
 def settings_from(rtol: float | None, atol: float | None, tolerance: str | None) -> VerifySettings:

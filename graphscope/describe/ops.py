@@ -16,7 +16,7 @@ from graphscope.draw.scene.frame import Frame
 from graphscope.formats.dot.build import FAR_END, DotNode
 from graphscope.formats.dot.sketch import LABEL_TEXT
 from graphscope.ir.binding import SizeBinding
-from graphscope.ir.facts import DeviceStage, PerItem, to_plain_data
+from graphscope.ir.facts import DeviceStage, KernelCode, PerItem, to_plain_data
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import LiveIsland, declined_reasons
 from graphscope.ir.names import short_kind
@@ -31,9 +31,10 @@ from graphscope.text.spans import Span, join_first, pad
 from graphscope.trace.diff import GraphDiff
 from graphscope.trace.lineage.source_layers import source_layers
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_of_provider
+from graphscope.trace.query import is_of_provider, is_of_script
 
 _HIDES_WEIGHTS = ContextVar("hides_weights", default=False)
+_MAX_CODE_LINES = 300
 _MAX_ITEMS = 16  # to show of a list
 _LONGEST_KIND = 18  # characters that fit beside a name
 _SLOW_TO_SCAN = 500  # ops; a larger island's inputs and outputs would slow every key press
@@ -271,6 +272,18 @@ def explain_island(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -
         page.field(label, ", ".join(names[:6]) + more or "nothing")
 
 
+def explain_code(page: Page, frame: Frame, island: LiveIsland) -> None:
+    """Write the code that another compiler generated for an island, if there is any."""
+    facts = (frame.graph.fact(op, KernelCode) for op in island.ops[:_SLOW_TO_SCAN])
+    for kernel in filter(None, facts):
+        page.heading(f"code of {island.label}")
+        for line in kernel.code.splitlines()[:_MAX_CODE_LINES]:
+            indent = line[: len(line) - len(line.lstrip())]
+            page.paragraph(line.strip(), "soft", Span(indent))
+        if (more := kernel.code.count("\n") + 1 - _MAX_CODE_LINES) > 0:
+            page.paragraph(f"… and {plural(more, 'more line')}", "wire")
+
+
 def _explain_backend(page: Page, trace: Trace, frame: Frame, island: LiveIsland) -> None:
     """Write an island's backend, and the name that the user gave the island, if any."""
     page.field("on", backend_phrase(trace, island.backend), frame.hue(island.backend))
@@ -304,13 +317,17 @@ def explain_loaded_model(page: Page, trace: Trace, graph: Graph, binding: SizeBi
     for name, size in page.limited(list(binding.sizes.items())):
         page.field(binding.letters[name], f"{name}, taken as {size}")
     page.gap()
-    if binding.sizes and trace.header.backends:
+    if binding.sizes and trace.header.backends and not is_of_script(trace):
         page.paragraph("sets a size", lead=Span("S ", "accent!"))
     if is_drawing(graph) and not trace.steps:
         page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
     else:
         page.paragraph("takes the first step", lead=Span("j ", "accent!"))
-    if trace.header.rules or is_of_provider(trace):  # no other says what it did not do
+    if is_of_script(trace):
+        page.paragraph("explains its graphs and kernels", lead=Span("w ", "accent!"))
+    if (
+        trace.header.rules or is_of_provider(trace) or is_of_script(trace)
+    ):  # no other says what it did not do
         page.paragraph("goes to the next refusal", lead=Span("x ", "accent!"))
     if len(graph.ops(ROOT)) > MAX_SMALL_MODEL:
         page.paragraph("selects a module, and enter opens it", lead=Span("↓ ", "accent!"))
@@ -318,6 +335,10 @@ def explain_loaded_model(page: Page, trace: Trace, graph: Graph, binding: SizeBi
         page.heading(str(trace.header.options.get("compiler_version")))
     elif compiler := trace.header.options.get("compiler"):
         page.heading(f"{compiler} {trace.header.options.get('compiler_version', '')}")
+        if is_of_script(trace):
+            return page.paragraph(
+                "This is the graph as Dynamo traced it. Kernels are islands.", "soft"
+            )
         page.paragraph("Its steps are inferred, by comparing snapshots of the graph.", "soft")
     if trace.header.backends:
         page.heading("backends, in order")

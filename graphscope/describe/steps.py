@@ -9,6 +9,7 @@ from graphscope.base.wording import plural
 from graphscope.describe.modules import explain_origin
 from graphscope.describe.ops import (
     backend_phrase,
+    explain_code,
     explain_island,
     format_attr,
     format_op_attr,
@@ -24,14 +25,17 @@ from graphscope.draw.terminal.picture import short_backend
 from graphscope.ir.decisions import (
     Assignment,
     MergeAttempt,
+    StoredResult,
     as_assignment,
     as_merge,
+    as_store,
+    emitted_function,
     is_device_staging,
     traceback_of,
 )
 from graphscope.ir.facts import UNSUPPORTED, Affinity
 from graphscope.ir.island_paths import Hop
-from graphscope.ir.islands import LiveIsland, declined_reasons, split_reason
+from graphscope.ir.islands import LiveIsland, declined_reasons, island_label, split_reason
 from graphscope.ir.records import CONSTANT
 from graphscope.ir.steps import Step
 from graphscope.ir.types import Type, format_type
@@ -59,6 +63,13 @@ def explain_step(page: Page, trace: Trace, frame: Frame, step: Step) -> None:
         list_ops(page, ops_in_step(trace, step))
         explain_origin(page, trace, ops_in_step(trace, step))
         _explain_purpose(page, trace, step)
+    elif store := as_store(step):
+        _explain_store(page, trace, step, store)
+    elif function := emitted_function(step):
+        page.title("✓ Written", "good", function)
+        for island in dict.fromkeys(map(frame.model.island_of.get, step.about)):
+            if island is not None:
+                explain_code(page, frame, island)
     elif is_device_staging(step):
         _explain_staging(page, trace, frame, step)
     elif frame.diff.changes_ops:
@@ -187,6 +198,17 @@ def _explain_assignment(page: Page, trace: Trace, step: Step, assignment: Assign
     page.heading("kinds")
     for kind, count in page.limited(Counter(op.kind for op in ops).most_common()):
         page.row(Span(f"{count:>4} ", "wire"), Span(kind))
+
+
+def _explain_store(page: Page, trace: Trace, step: Step, store: StoredResult) -> None:
+    """Write which result a step kept in memory and why, and the ops that compute it."""
+    ops = ops_in_step(trace, step)
+    page.title("✓ Stored", "good", f"{store.result}, by {island_label(store.number)}")
+    page.field("because", store.cause)
+    page.field("calls" if store.backend == "extern" else "loops", store.detail)
+    explain_origin(page, trace, ops)
+    page.heading(f"{plural(len(ops), 'op')} on {store.backend}")
+    list_ops(page, ops)
 
 
 def _explain_staging(page: Page, trace: Trace, frame: Frame, step: Step) -> None:

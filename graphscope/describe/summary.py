@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 from graphscope.base.wording import plural, printable
 from graphscope.draw.terminal.picture import short_backend
-from graphscope.ir.decisions import MergeAttempt, as_assignment, as_merge, placing_backend
+from graphscope.ir.decisions import (
+    MergeAttempt,
+    as_assignment,
+    as_merge,
+    as_store,
+    emitted_function,
+    placing_backend,
+)
 from graphscope.ir.facts import UNSUPPORTED
 from graphscope.ir.islands import IslandModel, island_label
 from graphscope.ir.names import short_kind
@@ -75,11 +82,15 @@ def summarize_step(trace: Trace, step: Step) -> StepSummary:
         return StepSummary(f"{who} takes", "", [Span(plural(len(step.about), "op"), "wire")])
     ops = ops_in_step(trace, step)
     count = [Span(plural(len(ops), "op"), "wire")]
+    if store := as_store(step):
+        return StepSummary(f"{island_label(store.number)} stores", printable(store.result), count)
+    if function := emitted_function(step):
+        return StepSummary("write", printable(function), count)
     if as_assignment(step):
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
         return StepSummary(f"{backend}: no {', '.join(kinds)}", "", count)
     name = printable(_inferred_label(step) if trace.pass_of(step.number).inferred else step.name)
-    subject = printable(ops[0].name) if ops else ""
+    subject = printable(ops[0].name) if ops and ops[0].name != step.name else ""
     removed, added = count_removed_and_added([step])
     if code or removed or added:
         return StepSummary(name, subject, code or _format_op_counts(removed, added))
@@ -111,6 +122,8 @@ def summarize_pass(trace: Trace, run: PassRun) -> Line:
         return [Span(f"{outcomes['refused']} refused" if run.steps else "no change", "wire")]
     if assignments := [s for s in run.steps if as_assignment(s) and s.outcome == "applied"]:
         return [Span(f"{len(assignments)} used", "wire")]
+    if all(map(as_store, run.steps)):
+        return [Span(f"{len(run.steps)} stored", "wire")]
     changes = [change for step in run.steps for change in step.changes if change.table == "island"]
     if changes and not any(count_removed_and_added(run.steps)):
         before, after = _island_counts(trace, run, changes)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.explain.attention import AttentionAnswer, is_of_transformer_optimiser
+from graphscope.explain.kernels import KernelAnswer
 from graphscope.explain.model_answer import PartitionAnswer
 from graphscope.explain.questions import Report, why_apart, why_op
 from graphscope.request.command_line import command_for, is_spellable
@@ -14,6 +15,7 @@ from graphscope.request.inputs.matching import InputSpec
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_of_script
 
 
 class Question(NamedTuple):
@@ -50,9 +52,12 @@ def answer_why(
     """Answer a question about a request's trace. `offers_fix` adds the command for --fix."""
     page = Page(list_limit=20)
     if question.op is not None and question.other is not None:
-        return WhyAnswer(page, why_apart(page, trace, question.op, question.other))
+        return WhyAnswer(page, why_apart(page, request, trace, question.op, question.other))
     if question.op is not None:
         return WhyAnswer(page, why_op(page, request, trace, question.op, question.rule))
+    if is_of_script(trace):
+        (kernels := KernelAnswer(request, trace)).explain(page)
+        return WhyAnswer(page, kernels.report)
     if is_of_transformer_optimiser(trace):
         (attention := AttentionAnswer(request, trace)).explain(page)
         return WhyAnswer(page, attention.report)

@@ -50,6 +50,11 @@ class DecisionApplier:
             self._declined[key] = (*self._declined.get(key, ()), entry)
         return Step(number, ASSIGN, "refused", about, (), reason, details)
 
+    def island_number(self, op: str) -> int:
+        """The number of the island that the op with this name is in."""
+        self._model = self._model or IslandModel(self._graph)
+        return self._model.island_of[self._ops[op].id].number
+
     def _assign(self, op: Op, backend: str) -> Change:
         """Give an op its backend, with the refusals of those that were asked before."""
         if self._graph.fact(op, Affinity):

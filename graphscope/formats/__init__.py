@@ -10,6 +10,8 @@ from pathlib import Path
 from graphscope.base.decoding import AS_BYTE_ESCAPES, ESCAPED_BYTE_PATTERN, decode_text
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.files import read_bytes
+from graphscope.formats.pytorch.archive import is_exported_program
+from graphscope.formats.pytorch.exported import read_exported_program
 from graphscope.formats.unsupported import describe_by_signature, describe_unparsed
 from graphscope.ir.graph import Graph, Source
 
@@ -24,8 +26,13 @@ _DOT = re.compile(
 _SNIFFED_BYTES = 1 << 20
 
 
+def is_view_only(path: Path) -> bool:
+    """Whether the file is DOT or an exported PyTorch program, which we show but do not compile."""
+    return is_dot(path) or is_exported_program(path)
+
+
 def is_dot(path: Path) -> bool:
-    """Whether `read_model` would read this file as DOT, which can be viewed but not compiled."""
+    """Whether `read_model` would read this file as DOT."""
     start = read_bytes(path, _SNIFFED_BYTES) if path.is_file() else b""
     return _is_dot(decode_text(start))
 
@@ -46,10 +53,15 @@ def _is_onnx_protobuf_text(start: str) -> bool:
 
 
 def read_model(path: Path, weights: Path | None = None) -> Graph:
-    """Read an ONNX, Caffe or OpenVINO model, or a DOT file."""
+    """Read an ONNX, Caffe or OpenVINO model, an exported PyTorch program, or a DOT file."""
+    if is_exported_program(path):  # which is not read whole, as it holds the weights
+        return read_exported_program(path)
     data = read_bytes(path)
     if not data or data.isspace():
         raise GraphscopeError(f"{path}: the file is empty.")
+    if path.suffix == ".py":
+        advice = "to run it and trace its torch.compile calls, add --with inductor"
+        raise GraphscopeError(f"{path}: this is a Python script, not a model; {advice}.")
     if description := describe_by_signature(data):
         raise GraphscopeError(f"{path}: {description}.")
     graph = _parse(data, Source(path.name, hashlib.sha256(data).hexdigest(), (path,)), weights)

@@ -25,6 +25,11 @@ _BY_SIGNATURE = (
     ),
     (rb"...\0TFL3", "a TensorFlow Lite model; " + _TF2ONNX.format("--tflite FILE")),
     (rb"...\0ET\d\d", f"an ExecuTorch program; {_FROM_SOURCE}"),
+    (
+        rb"PK\x03\x04.{26}[^\0]*(/data/weights/|/archive_format|/models/|serialized_exported_program)",
+        "a .pt2 archive that is cut short, or is from before torch 2.8; save it again with "
+        "torch.export.save",
+    ),
     (rb"PK\x03\x04.{26}[^\0]*/data\.pkl", f"a PyTorch zip archive; {_FROM_PYTORCH}"),
     (rb"PK\x03\x04.{26}[^\0]*\.npy", "a zip archive of arrays (.npz); give it with --inputs"),
     (rb"PK\x03\x04.{26}metadata\.json.*keras_version", f"a Keras zip archive; {_FROM_KERAS}"),

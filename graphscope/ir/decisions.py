@@ -14,6 +14,7 @@ from graphscope.ir.steps import Step
 
 MERGE, MERGE_ALL, ASSIGN = "merge", "merge-all", "assign"
 DUPLICATE, INFER, TAKE_BRANCH = "duplicate", "infer", "take-branch"
+STORE, EMIT = "store", "emit"
 
 
 class MergeAttempt(NamedTuple):
@@ -39,6 +40,30 @@ class Assignment(NamedTuple):
 
     backend: str
     accepted: bool
+
+
+class StoredResult(NamedTuple):
+    """Inductor's decision to keep a result in memory, which makes a kernel of a step's `about`."""
+
+    number: int  # of the island
+    backend: str
+    result: str
+    cause: str
+    detail: str  # the sizes of its loops, or the library function that it calls
+
+
+def as_store(step: Step) -> StoredResult | None:
+    """The result that a step stored, if it is such a step."""
+    fields = StoredResult._fields
+    if not is_built_in(step, STORE) or not isinstance(step.details.get("number"), int):
+        return None
+    return StoredResult(step.details["number"], *(str(step.details.get(key)) for key in fields[1:]))
+
+
+def emitted_function(step: Step) -> str | None:
+    """The name of the function that a step generated, if it is such a step."""
+    is_emitting = is_built_in(step, EMIT) and "function" in step.details
+    return str(step.details["function"]) if is_emitting else None
 
 
 def as_merge(step: Step | None) -> MergeAttempt | None:

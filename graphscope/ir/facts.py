@@ -45,6 +45,14 @@ class SourceModule:
 
 
 @dataclass(frozen=True)
+class KernelCode:
+    """The code that another compiler generated for an island. One of its ops holds it."""
+
+    function: str  # that the code is part of
+    code: str
+
+
+@dataclass(frozen=True)
 class DeviceStage:
     """Whether a device runs an op in `hardware` or in `software`."""
 

@@ -50,7 +50,9 @@ class Namer:
 
 
 def short_kind(kind: str) -> str:
-    """An op kind abbreviated for display, such as `BatchNorm`."""
+    """An op kind abbreviated for display, such as `BatchNorm`, or `add` for `aten.add.Tensor`."""
+    if kind.startswith(("aten.", "prims.")):
+        return kind.split(".")[1]
     return _SHORT_KINDS.get(kind, kind)
 
 

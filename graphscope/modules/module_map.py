@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
+from graphscope.ir.facts import SourceModule
 from graphscope.ir.records import Op, Value
+from graphscope.ir.steps import CodeLocation
 from graphscope.modules.grouping import TreeBuilder
 from graphscope.modules.origins import Origin, read_origins, scopes_in_name
 from graphscope.modules.tree import Module, common_module
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_of_script
 
 _maps: WeakKeyDictionary[Trace, ModuleMap] = WeakKeyDictionary()
 
@@ -59,6 +62,7 @@ class ModuleMap:
             self._places[key] = _Place(origin if origin.scopes else _in_block(origin, home), home)
         self._nowhere = _Place(Origin(), self.root)
         self._replaced: dict[int, _Replaced] = {}  # by step
+        self._noted: dict[int, dict[object, Any]] = {}  # each step's facts
 
     def origin(self, op: int) -> Origin:
         """The module and source line of the op with this id."""
@@ -108,6 +112,8 @@ class ModuleMap:
 
     def _inherit(self, key: int, parents: Sequence[Op]) -> _Place:
         """Choose the place of an op that a step made from these parents."""
+        if noted := self._noted_place(key):
+            return noted
         if not parents:  # another compiler added it, so its name is all that there is to go by
             origin = Origin(scopes_in_name(self._trace.known_ops[key].name))
             home = self.by_path.get(origin.module or "", self.root)
@@ -125,6 +131,23 @@ class ModuleMap:
         if model is None and not replaced.common.origin.module:
             model = writer
         return self._places[model.id] if model else replaced.common
+
+    def _noted_place(self, key: int) -> _Place | None:
+        """The place that Inductor noted on an op as it made it, if that module is in the tree."""
+        if (
+            not is_of_script(self._trace)
+            or (made := self._trace.lineage.creations.get(key)) is None
+        ):
+            return None
+        if made.step not in self._noted:
+            changes = self._trace.steps[made.step - 1].changes
+            self._noted[made.step] = {c.key: c.after for c in changes if c.table == "fact"}
+        if (fields := self._noted[made.step].get((key, SourceModule.__name__))) is None:
+            return None
+        note = SourceModule(**fields)
+        origin = Origin(note.scopes, CodeLocation(note.file, note.line) if note.file else None)
+        home = self.by_path.get(origin.module or "")
+        return _Place(origin, home) if home else None
 
     def _index_replaced(self, step: int, parents: Sequence[Op]) -> _Replaced:
         """Index the parents, which all the new ops of one step share."""

@@ -16,7 +16,7 @@ from graphscope.ops.own import standard_counterpart
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
 
-DOT_DOMAIN = "dot"
+DOT_DOMAIN, FX_DOMAIN = "dot", "torch.fx"
 # Attributes of the ops that are read from DOT.
 EDGE_LABELS = "edge_labels"  # one for each operand
 LOOPS_TO = "loops_to"  # on the op that a cut edge leaves: the kinds of the ops that it goes to
@@ -31,7 +31,9 @@ class Dialect:
 
     is_standard = False  # its kinds are those of the ONNX specification
     is_drawing = False  # its ops mean nothing, so they can be viewed but not compiled
+    view_only_origin = ""  # where its ops come from, if that is why they cannot be run
     shows_domain = True  # beside an op's kind
+    names_ops_by_kind = False  # as in `add_3`, so that a box need not show both
     uses_numpy_kernels = False  # `ops.kernels` holds its kernels, by kind
     hidden_attributes: tuple[str, ...] = ()  # which are shown in some other way
 
@@ -85,6 +87,7 @@ class _DotDialect(Dialect):
     """The nodes of a DOT file."""
 
     is_drawing, shows_domain, hidden_attributes = True, False, (EDGE_LABELS, LOOPS_TO)
+    view_only_origin = "DOT, which is only a drawing"
 
     def edge_labels(self, op: Op) -> tuple[str, ...]:
         labels: tuple[str, ...] = op.attr(EDGE_LABELS, ())
@@ -94,7 +97,19 @@ class _DotDialect(Dialect):
         return len(op.outputs) > 1 or "kernel" in op.attrs  # G-API's ops have the latter
 
 
-_DIALECTS = {"": _OnnxDialect(), OWN_DOMAIN: _GraphscopeDialect(), DOT_DOMAIN: _DotDialect()}
+class _FxDialect(Dialect):
+    """The nodes of PyTorch's graphs, whose kinds are names such as `aten.add.Tensor`."""
+
+    shows_domain, view_only_origin = False, "PyTorch, whose ops are only shown here"
+    names_ops_by_kind = True
+
+
+_DIALECTS = {
+    "": _OnnxDialect(),
+    OWN_DOMAIN: _GraphscopeDialect(),
+    DOT_DOMAIN: _DotDialect(),
+    FX_DOMAIN: _FxDialect(),
+}
 _OTHER = Dialect()
 
 
@@ -108,10 +123,11 @@ def is_drawing(graph: Graph) -> bool:
 
 
 def require_model(graph: Graph) -> None:
-    """Raise GraphscopeError if the graph has ops read from DOT, which cannot be run."""
-    if any(dialect_of(op).is_drawing for op in graph.store.ops.values()):
-        text = "this graph comes from DOT, which is only a drawing, so it cannot be compiled"
-        raise GraphscopeError(f"{graph.source.name}: {text}, run or saved as ONNX.")
+    """Raise GraphscopeError if the graph has ops from DOT or PyTorch, which cannot be run."""
+    origins = (dialect_of(op).view_only_origin for op in graph.store.ops.values())
+    if origin := next(filter(None, origins), None):
+        text = f"this graph comes from {origin}, so it cannot be compiled, run or saved as ONNX"
+        raise GraphscopeError(f"{graph.source.name}: {text}.")
 
 
 @cache

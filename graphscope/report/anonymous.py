@@ -18,6 +18,9 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.compiler.driver import apply_io_options
 from graphscope.compiler.inputs import bind_inputs, new_shapes
 from graphscope.compiler.options import IO_OPTIONS, Options
+from graphscope.external.inductor.events import LIBRARY
+from graphscope.external.inductor.summary import ScriptSummary
+from graphscope.ir.decisions import as_store
 from graphscope.ir.facts import Affinity, SourceModule, fact_fields
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Body, Change, Model, Op, Value
@@ -28,6 +31,7 @@ from graphscope.ops.schema import schema_of
 from graphscope.report.content import Subject
 from graphscope.request.sources import Request, load
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_of_script
 from graphscope.trace.sections import TraceHeader
 from graphscope.verification.suspects.saved_tensors import holds_tensors
 
@@ -39,7 +43,7 @@ def anonymous_subject(subject: Subject) -> Subject:
     """The same subject with no name of an op, a tensor, a module, a dimension or a file in it."""
     request, inputs, against = subject
     names, options = _Names(), request.options
-    if request.is_trace:
+    if request.is_trace or request.is_script:
         return Subject(replace(Request("model"), recorded=names.trace(request.trace())))
     if (
         request.provider_log
@@ -118,6 +122,9 @@ class _Names:
         options = {
             k: v for k, v in trace.header.options.items() if k in ("compiler", "compiler_version")
         }
+        if is_of_script(trace):
+            summary = ScriptSummary.of_trace(trace)._replace(breaks=(), recompiles=(), problem="")
+            options["script"] = summary.to_data()
         copy = Trace(
             self.graph(trace.first, "model"), TraceHeader(options, trace.header.backends, {})
         )
@@ -140,6 +147,9 @@ class _Names:
             for c in step.changes
         )
         details = {k: v for k, v in step.details.items() if k in _KEPT_DETAILS or not _has_text(v)}
+        if store := as_store(step):
+            detail = "" if store.backend == LIBRARY else store.detail  # a user's op may be called
+            details = store._replace(result=self.of(store.result), detail=detail)._asdict()
         reason = step.reason and Refusal(
             step.reason.code,
             step.reason.code,

@@ -20,8 +20,10 @@ from graphscope.request.sources import Request, load
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_of_script
 from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
+from graphscope.verification.script_check import NotChecked, ScriptVerification, refuse_for_script
 from graphscope.verification.setup import Against
 from graphscope.verification.suspects.saved_tensors import holds_tensors
 
@@ -55,6 +57,8 @@ def gather(
 ) -> Content:
     """Compile, verify and explain. `on_trace` is given the trace as soon as there is one."""
     request = subject.request
+    if request.is_script:
+        return _gather_for_script(subject, settings, on_trace, progress)
     with ExitStack() as stack:
         if request.uses_provider:
             stack.enter_context(request.provider())
@@ -67,6 +71,33 @@ def gather(
         _add_verdict(content, subject, settings, progress)
         progress("explaining the islands")
         _add_causes(content, subject)
+    return content
+
+
+def _gather_for_script(
+    subject: Subject,
+    settings: VerifySettings,
+    on_trace: Callable[[Trace], object],
+    progress: Callable[[str], object],
+) -> Content:
+    """The content for a script, which is run once. It shows the wrong graph, if one is."""
+    given = {
+        "--inputs": subject.inputs,
+        "--against": subject.against,
+        "A tolerance": settings != VerifySettings(),
+    }
+    refuse_for_script(name for name, value in given.items() if value)
+    job, page = ScriptVerification(subject.request), Page()
+    try:
+        job.run(progress)
+    except NotChecked as error:
+        page.paragraph(str(error), "changed")
+    else:
+        job.explain(page)
+    content = Content(job.trace, [("Are the results right?", page)], job.wrong is not None)
+    content.wrong_step = job.step.number if job.step else None
+    on_trace(content.trace)
+    _add_causes(content, subject)
     return content
 
 
@@ -125,6 +156,9 @@ def _explain_job(page: Page, job: Verification) -> None:
 def _add_causes(content: Content, subject: Subject) -> None:
     """Add the answer of `why`, if the trace has more than one island or is about attention."""
     trace = content.trace
+    if is_of_script(trace):
+        page = answer_why(subject.request, trace, Question()).page
+        return content.answers.append(("Why these graphs and kernels?", page))
     is_about_attention = is_of_transformer_optimiser(trace)
     islands = len(IslandModel(trace.at("end")).islands)
     is_cut = islands > 1 or (islands and subject.request.uses_provider)

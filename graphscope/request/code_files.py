@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import shlex
 import sys
@@ -40,9 +41,16 @@ def find_source_file(request: Request, place: CodeLocation) -> Path | None:
 
 def find_model_source(request: Request, file: str) -> Path | None:
     """Find one of a model's Python files: here, beside the model, or in an installed package."""
-    folders = (".", os.path.dirname(request.source), *sys.path)
+    beside = os.path.dirname(request.source)
+    folders = (beside, ".", *sys.path) if request.is_script else (".", beside, *sys.path)
     paths = (Path(folder, file) for folder in folders if file.endswith(".py"))
     return next((path for path in paths if os.path.isfile(path)), None)
+
+
+def source_line_text(request: Request, file: str, line: int) -> str:
+    """The text of a line of a script that was just run, or of a file that it uses; else ""."""
+    path = find_model_source(request, file) if request.is_script else None
+    return linecache.getline(str(path), line).strip() if path else ""
 
 
 def editor_command(path: Path, line: int) -> list[str]:

@@ -13,7 +13,10 @@ def command_for(request: Request, verb: str, *words: str) -> str:
     """Spell a request as a shell command, with `words` last."""
     source = f"./{request.source}" if request.source.startswith("-") else request.source
     sources = [source, *[request.other] * (request.other is not None)]
-    return shlex.join(["graphscope", verb, *map(str, sources), *option_words(request), *words])
+    last = ["--", *request.script_arguments] * bool(request.script_arguments)
+    return shlex.join(
+        ["graphscope", verb, *map(str, sources), *option_words(request), *words, *last]
+    )
 
 
 def is_spellable(request: Request, inputs: Sequence[object] = ()) -> bool:
@@ -39,6 +42,7 @@ def option_words(request: Request) -> Iterator[str]:
     lists: dict[str, Iterable[object]] = {
         "--weights": [request.weights] * bool(request.weights),
         "--with": [request.compiler] * bool(request.compiler),
+        "--graph": [request.graph_id] * bool(request.graph_id),
         "--option": [f"{key}={value}" for key, value in (request.compiler_options or {}).items()],
         "--timeout": [f"{request.timeout:g}"] if request.timeout else [],
         "--provider-log": [request.provider_log] * bool(request.provider_log),

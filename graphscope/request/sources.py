@@ -20,6 +20,8 @@ from graphscope.compiler.pipeline import Pipeline, known_backends, plan
 from graphscope.compiler.plugin_files import PluginSpec, load_plugin
 from graphscope.compiler.program import Program
 from graphscope.external.compiler_process import CompilerProcess, CompilerSettings
+from graphscope.external.inductor.script import INDUCTOR, Script
+from graphscope.external.inductor.tracing import trace_script
 from graphscope.external.inferred_trace import TraceBuilder, trace_differences
 from graphscope.external.providers.catalogue import find_provider
 from graphscope.external.providers.compilation import ProviderCompiler
@@ -27,7 +29,7 @@ from graphscope.external.providers.device_log import LogPartitioner
 from graphscope.external.providers.partitioner import LivePartitioner, ProviderPartitioner
 from graphscope.external.snapshot_folders import trace_folder
 from graphscope.external.tracing import trace_compiler
-from graphscope.formats import is_dot, read_model
+from graphscope.formats import is_view_only, read_model
 from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.plugin import Backend
 from graphscope.process.time_limit import time_limit
@@ -98,6 +100,8 @@ class Request:
     timeout: float | None = None  # seconds, for each compilation or run
     loaded: Graph | None = None  # the source, if it is in memory
     recorded: Trace | None = None  # likewise
+    script_arguments: Sequence[str] = ()
+    graph_id: str | None = None  # which of a script's graphs
 
     @classmethod
     def for_graph(cls, graph: Graph, options: Options, compiler: str | None) -> Request:
@@ -111,13 +115,42 @@ class Request:
             return self.recorded is not None
         path = Path(self.source)
         return self.other is not None or (
-            _sample(self.source) is None and (os.path.isdir(path) or is_trace(path) or is_dot(path))
+            _sample(self.source) is None
+            and not self.is_script
+            and (os.path.isdir(path) or is_trace(path) or is_view_only(path))
+        )
+
+    @property
+    def is_script(self) -> bool:
+        """Whether the source is to be run, so that its calls of `torch.compile` are traced."""
+        return self.compiler == INDUCTOR and self.other is None
+
+    def script(self) -> Script:
+        """The script and how to run it. Raises if an option does not apply to one."""
+        given = {
+            "--weights": self.weights,
+            "--option": self.compiler_options,
+            "a loaded graph": self.loaded,
+        }
+        unusable = [name for name, value in given.items() if value]
+        if unusable := unusable + [name for name in self.options.changed_names() if name != "veto"]:
+            raise GraphscopeError(
+                f"--with {INDUCTOR} runs a script, which has its own model and settings, so of the "
+                f"compile options only --veto applies, and not {unusable[0]}."
+            )
+        return Script(
+            self.source, self.script_arguments, self.options.veto, self.graph_id, self.timeout
         )
 
     @property
     def uses_our_compiler(self) -> bool:
         """Whether the source is a model that our own compiler is to compile."""
         return self.compiler is None and self.provider_log is None and not self.is_trace
+
+    @property
+    def takes_vetoes(self) -> bool:
+        """Whether the compiler can be forbidden one of its decisions."""
+        return self.uses_our_compiler or self.is_script
 
     @property
     def uses_provider(self) -> bool:
@@ -168,6 +201,8 @@ class Request:
             return self.recorded
         if self.other is not None:
             return trace_differences(*self.graphs_to_compare(), Path(self.other).name)
+        if self.is_script:
+            return trace_script(self.script(), all_passes=self.all_passes)
         if self.uses_our_compiler:
             with time_limit(self.timeout, self.source):
                 return record_pipeline(self.graph(), self.pipeline)
@@ -184,7 +219,7 @@ class Request:
             )
         if Path(self.source).is_dir():
             return trace_folder(Path(self.source), all_passes=self.all_passes)
-        if is_dot(Path(self.source)):
+        if is_view_only(Path(self.source)):
             return TraceBuilder(self.graph()).finish()
         return open_trace(self.source, weights=self.weights)
 
@@ -208,6 +243,10 @@ class Request:
         """The `program`, and the trace that its graph is from."""
         if at == "end" and self.uses_our_compiler:
             return self._compile(recorder := Recorder()), recorder.trace
+        if self.is_script:
+            raise GraphscopeError(
+                f"{self.source}: a script runs its own graphs, so use python, or verify."
+            )
         trace = self.trace()
         if trace.error is not None and at == "end":
             raise CompileError(trace.error)

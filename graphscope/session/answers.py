@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,15 @@ from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.overlay import Overlay
 from graphscope.explain import questions as why
 from graphscope.explain.attention import AttentionAnswer, is_of_transformer_optimiser
+from graphscope.explain.kernels import KernelAnswer
 from graphscope.explain.model_answer import PartitionAnswer
 from graphscope.explain.outcome import CompileSummary
 from graphscope.explain.pages.outcomes import compare_compilations
+from graphscope.external.inductor.summary import ScriptSummary
 from graphscope.formats.onnx.torch_metadata import exported_path
 from graphscope.ir.facts import SourceModule
 from graphscope.ir.records import Op
+from graphscope.ops.dialects import require_model
 from graphscope.precision.analysis import ConversionAnalysis
 from graphscope.request.inputs.matching import binding_for, possible_input_files
 from graphscope.request.output_files import flatten_outputs
@@ -43,9 +47,11 @@ from graphscope.session.questions import Reply
 from graphscope.session.values import TraceValues
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
+from graphscope.trace.query import is_of_script
 from graphscope.verification.bug_report import check_report_folder, write_bug_report
 from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
+from graphscope.verification.script_check import ScriptVerification
 
 
 class QuestionHandler:
@@ -83,7 +89,9 @@ class QuestionHandler:
         """Explain why the model has the islands that it has, with fixes."""
         yield "Trying fixes"
         self.page.compact = True
-        if is_of_transformer_optimiser(self._trace):
+        if is_of_script(self._trace):
+            KernelAnswer(self._request, self._trace).explain(self.page)
+        elif is_of_transformer_optimiser(self._trace):
             AttentionAnswer(self._request, self._trace).explain(self.page)
         else:
             PartitionAnswer(self._request, self._trace, self._inputs).explain(self.page)
@@ -96,7 +104,7 @@ class QuestionHandler:
     def why_apart(self, ops: Sequence[int]) -> Iterator[str]:
         """Explain why two ops are in different islands."""
         yield "Looking"
-        why.why_apart(self.page, self._trace, *(self._op(key).name for key in ops))
+        why.why_apart(self.page, self._request, self._trace, *(self._op(key).name for key in ops))
 
     def changes(self, first: int, last: int) -> Iterator[str]:
         """List what changed between two positions of the trace."""
@@ -148,6 +156,7 @@ class QuestionHandler:
     def run(self, position: int) -> Iterator[str]:
         """Run the graph at a position, and show its outputs and the costs of its parts."""
         yield "Running"
+        require_model(self._trace.first)
         graph, feeds = runnable_graph(self._trace, position), self._values.feeds_at(position)
         program = Program(graph, self._request.backends_for(self._trace))
         results, profile = profile_run(program, feeds, self._trace, graph)
@@ -159,6 +168,8 @@ class QuestionHandler:
     def find_source(self, file: str) -> Iterator[str]:
         """Find the path that one of the model's source files had when it was exported."""
         yield "Looking"
+        if self._request.is_script:
+            return
         graph = self._request.graph()
         noted = (
             op for op in graph.ops() if (note := graph.fact(op, SourceModule)) and note.file == file
@@ -169,6 +180,9 @@ class QuestionHandler:
         """Compile again with changed options, and compare the two outcomes."""
         yield "Compiling with the change"
         requests = self._request, self._request.with_options(**changes)
+        if self._request.is_script:
+            yield from self._try_on_script(requests)
+            return
         traces = self._trace, requests[1].trace()
         outcomes = [CompileSummary.of(each, binding_for(each, self._inputs)) for each in traces]
         compare_compilations(self.page, *outcomes)
@@ -178,9 +192,23 @@ class QuestionHandler:
         self.page = Page()
         compare_compilations(self.page, *outcomes)
 
+    def _try_on_script(self, requests: Sequence[Request]) -> Iterator[str]:
+        """Run a script under each request, and compare the outcomes for the graph on screen."""
+        outcomes, graph = [], ScriptSummary.of_trace(self._trace).graph
+        for request, doing in zip(requests, ("as it is", "with the change"), strict=True):
+            yield f"Running the script {doing}"
+            (job := ScriptVerification(replace(request, graph_id=graph))).run(blames=False)
+            outcomes.append(outcome := CompileSummary.of(job.trace, binding_for(job.trace, ())))
+            outcome.outputs, outcome.detail = (
+                ("wrong", job.wrong.wrong) if job.wrong else ("right", "")
+            )
+        compare_compilations(self.page, *outcomes)
+
     def verify(self) -> Iterator[str]:
         """Verify the compilation, and report the culprit of any difference."""
         yield "Verifying"
+        if self._request.is_script:
+            return self._verify_script()
         with Verification(self._request, self._inputs, None, VerifySettings()) as job:
             job.run()
             job.explain(self.page)
@@ -190,12 +218,30 @@ class QuestionHandler:
         if job.finding is not None and (step := job.finding.step) is not None:
             self.facts["culprit"] = Bookmark.at(job.suspect.trace, step.number)
 
+    def _verify_script(self) -> None:
+        """Verify a script's graphs. The culprit's step is marked only in the graph on screen."""
+        (job := ScriptVerification(self._request)).run()
+        summary = ScriptSummary.of_trace(job.trace)
+        is_on_screen = summary.graph == (self._request.graph_id or summary.graphs[0].id)
+        job.explain(self.page, offers_command=not is_on_screen)
+        self.facts |= {
+            "right": job.wrong is None,
+            "workaround": [],
+            "text": job.wrong and f"{job.wrong.wrong}.",
+        }
+        if job.step is not None and is_on_screen:
+            self.facts["culprit"] = Bookmark.at(job.trace, job.step.number)
+
     def reduce(self, folder: str) -> Iterator[str]:
         """Verify, cut the model down to its fault, and write a bug report to `folder`."""
         check_report_folder(
             Path(folder), [Path(self._request.source), *possible_input_files(self._inputs)]
         )
         yield "Verifying"
+        if self._request.is_script:
+            (script := ScriptVerification(self._request)).run(reduces=True)
+            result = script.write_bug_report(Path(folder))
+            return self.page.paragraph(result[0].upper() + result[1:])
         with Verification(self._request, self._inputs, None, VerifySettings()) as job:
             job.run()
             if job.finding is not None:

@@ -114,3 +114,8 @@ def size_binding(trace: Trace, fed: Shapes | None = None) -> SizeBinding:
 def is_of_provider(trace: Trace) -> bool:
     """Whether a trace shows the partitioner of one of ONNX Runtime's execution providers."""
     return "partitions" in trace.header.options
+
+
+def is_of_script(trace: Trace) -> bool:
+    """Whether a trace shows one of the graphs that Inductor compiled for a script."""
+    return "script" in trace.header.options

@@ -130,7 +130,7 @@ def write_bug_report(
         **({_PICTURE: picture} if picture else {}),
     }
     check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*_FILES, *files, *earlier])
-    with _staged_folder(folder) as staged:
+    with staged_folder(folder) as staged:
         for name, data in files.items():
             (staged / name).write_bytes(data)
         for name, each in earlier.items():
@@ -164,7 +164,7 @@ def _read_support_files(folder: Path, needed: Sequence[Path]) -> dict[str, bytes
 
 
 @contextmanager
-def _staged_folder(folder: Path) -> Iterator[Path]:
+def staged_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder, whose files move to `folder` only once all are written."""
     base = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     with reraise(f"{folder}: cannot write the report", OSError):

@@ -22,7 +22,7 @@ from graphscope.text.spans import Span, join_first, join_names
 from graphscope.trace.model import Trace
 from graphscope.verification.finding import Finding, Suspect
 
-_HEADLINES = {
+HEADLINES = {
     "values": "Wrong values",
     "shape": "Wrong shape",
     "dtype": "Wrong dtype",
@@ -42,13 +42,13 @@ _CULPRIT_PHRASES = {
     "tensor": "{} is the first to differ",
     "model": "{}",
 }
-_LABEL_WIDTH = 12
+LABEL_WIDTH = 12
 
 
 def explain_finding(page: Page, title: str, finding: Finding, command: str) -> None:
     """Write a finding on `page`. `command` opens the trace, or is empty to offer none."""
-    difference, field = finding.difference, partial(page.field, label_width=_LABEL_WIDTH)
-    page.row(Span(f"✗ {_HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
+    difference, field = finding.difference, partial(page.field, label_width=LABEL_WIDTH)
+    page.row(Span(f"✗ {HEADLINES[difference.symptom]}", "bad!"), Span(f"  from {title}"))
     page.paragraph(f"{difference.text}.", lead=Span("  "))
     page.gap()
     is_comparison = finding.culprit_kind in ("model", "tensor")  # so nothing can be turned off
@@ -76,12 +76,12 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
         _explain_workarounds(page, finding)
     if finding.step is not None and command:
         at = "" if is_comparison else f" --at {finding.step.number}"
-        page.command(command + at, "to look", label_width=_LABEL_WIDTH)
+        page.command(command + at, "to look", label_width=LABEL_WIDTH)
 
 
 def _explain_ops(page: Page, finding: Finding, label: str) -> None:
     """Write the finding's ops, the If or Loop that they are in, and their modules and lines."""
-    field = partial(page.field, label_width=_LABEL_WIDTH)
+    field = partial(page.field, label_width=LABEL_WIDTH)
     is_nested = any(op.body != ROOT for op in finding.ops)
     around = [op for op in finding.ops if op.bodies and is_nested]
     for name, ops in ((label, [op for op in finding.ops if op not in around]), ("inside", around)):
@@ -114,10 +114,10 @@ def _error_phrase(finding: Finding) -> str:
 def _explain_workarounds(page: Page, finding: Finding) -> None:
     """Write each workaround: as our options, or as lines of the other tool's Python."""
     if not finding.workarounds_in_python:
-        page.command(workaround_phrase(finding), "workaround", label_width=_LABEL_WIDTH)
+        page.command(workaround_phrase(finding), "workaround", label_width=LABEL_WIDTH)
     for number, lines in enumerate(finding.workarounds_in_python):
         for label, line in zip_longest(["or" if number else "workaround"], lines, fillvalue=""):
-            page.command(line, label, label_width=_LABEL_WIDTH)
+            page.command(line, label, label_width=LABEL_WIDTH)
 
 
 def _modules_and_lines(finding: Finding) -> tuple[list[str], list[str]]:
@@ -233,5 +233,5 @@ def finding_markdown(title: str, finding: Finding, revealed: Sequence[str] | Non
         tensor.CopyFrom(empty)
     text = onnx.printer.to_text(model).splitlines()
     page.figure([[Span(line[:200])] for line in [*text[:60], *["…"] * (len(text) > 60)]])
-    headline = _HEADLINES[difference.symptom].lower()
+    headline = HEADLINES[difference.symptom].lower()
     return to_markdown(page, f"{title}: {headline} on {', '.join(kinds[:6])}{culprit}")

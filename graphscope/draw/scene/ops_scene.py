@@ -138,6 +138,8 @@ class _BoxMaker:
             repeated = op.kind.lower() in (op.name.lower(), op.name.rpartition("/")[2])
             box.caption = printable(node.caption) if node and node.caption else None
             box.caption = box.caption or ("" if repeated else None)
+        elif dialect_of(op).names_ops_by_kind and op.name.startswith(short_kind(op.kind)):
+            box.kind, box.caption = printable(op.name), ""
         elif not op.computes and FAR_END in op.attrs:  # half of an edge that closes a cycle
             way = "from" if role == "input" else "to"
             box.kind, box.name = f"↺ {way}", printable(op.attrs[FAR_END])

@@ -16,6 +16,7 @@ from graphscope.formats.dot.build import DotNode
 from graphscope.ir.facts import (
     Affinity,
     DeviceStage,
+    KernelCode,
     PerItem,
     SourceLayer,
     SourceModule,
@@ -30,7 +31,7 @@ VERSION = 1
 _MAX_BITS = 1000  # so that it still converts to a float
 _FACTS = {
     kind.__name__: (kind, get_type_hints(kind))
-    for kind in (Affinity, DeviceStage, DotNode, PerItem, SourceLayer, SourceModule)
+    for kind in (Affinity, DeviceStage, DotNode, KernelCode, PerItem, SourceLayer, SourceModule)
 }
 # Fingerprints hash the JSON, so the order of these is part of the format.
 _STORED_FIELDS = {

@@ -13,7 +13,7 @@ from graphscope.rewrite.provenance import Provenance
 from graphscope.rewrite.vetoes import parse_veto
 from graphscope.trace.lineage.op_lineage import Lineage
 from graphscope.trace.model import Trace
-from graphscope.trace.query import ops_named, subject_ids
+from graphscope.trace.query import is_of_script, ops_named, subject_ids
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ def find_op(trace: Trace, name: str) -> Op:
         values = (value for value in first.store.values.values() if value.name == name)
         if value := next(values, None):
             return first.producer(value)
-    op = ops_named(trace, name)[0]
+    # Inductor numbers its ops afresh, and those are the names that kernels show.
+    op = ops_named(trace, name)[-1 if is_of_script(trace) else 0]
     return first.producer(op.inputs[0]) if op.is_a(OUTPUT) else op
 
 

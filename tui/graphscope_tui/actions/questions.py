@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from graphscope.explain.attention import is_of_transformer_optimiser
@@ -13,6 +14,7 @@ from graphscope.session.breakpoints import find_targets
 from graphscope.session.overlays import cause_overlay
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
+from graphscope.trace.query import is_of_script
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.dialogs.answer import AnswerDialog
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
@@ -97,11 +99,28 @@ def show_printed(ui: UI) -> None:
 
 def _explain_islands(ui: UI, recompiler: Recompiler) -> None:
     """Show why there are so many islands, with fixes that can be tried from the dialog."""
+    if is_of_script(ui.cursor.trace):
+        return _explain_kernels(ui, recompiler)
     links = {"try": lambda fix: recompiler.compare_options(*fix)}
     if ui.cursor.is_large:  # the answer is about the end
         ui.cursor.go(ui.cursor.last)
         ui.cursor.overlay = cause_overlay(ui.cursor.frame)
     PlanDialog(ui, links, recompiler.record).ask("why_model").open()
+
+
+def _explain_kernels(ui: UI, recompiler: Recompiler) -> None:
+    """Show a script's graphs, any of which can be opened, and why this one has its kernels."""
+
+    def open_graph(graph: str) -> None:
+        ui.close_all_dialogs()
+        if not ui.session.request.is_script:
+            return ui.show_status(
+                f"A trace holds one graph; record the script with --graph {graph}."
+            )
+        recompiler.record(replace(ui.session.request, graph_id=graph), f"This is graph {graph}.")
+
+    command, links = ui.command_line("why"), {"graph": open_graph}
+    AnswerDialog(ui, "Why these graphs and kernels?", command, links).ask("why_model").open()
 
 
 def _explain_op(ui: UI, op: Op, rule: str | None = None) -> None:

@@ -40,8 +40,8 @@ class Recompiler:
         """Compare this compilation with one that vetoes the current step, or lifts its veto."""
         ui, step, request = self._ui, self._ui.cursor.step, self._ui.session.request
         vetoes = list(request.options.veto)
-        if not request.uses_our_compiler:
-            ui.show_status("A veto needs graphscope's own compiler, and the source model.")
+        if not request.takes_vetoes:
+            ui.show_status("A veto needs a model and our own compiler, or a script and inductor.")
         elif step and step.veto in vetoes:
             rest = [each for each in vetoes if each != step.veto]
             self.compare_options(["--veto", step.veto or ""], {"veto": rest}, "Without")

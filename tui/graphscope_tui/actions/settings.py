@@ -21,6 +21,8 @@ _USUAL_SIZE = 128  # offered for a dynamic dimension until a number is typed
 def choose_shapes(ui: UI, recompiler: Recompiler) -> None:
     """Ask for a size as --shape takes it, and compile again with it."""
     request, names = ui.session.request, list(ui.cursor.binding.sizes)
+    if request.is_script:
+        return ui.show_status("The script sets the shapes; R runs it again.")
     if request.is_trace:
         return ui.show_status("This is compiled already; open its model to change shapes.")
 

@@ -73,7 +73,7 @@ class BackgroundVerifier:
             self._stepper.pause()
             ui.cursor.go(first_wrong)
             ui.cursor.wrong_ops = tuple(op.id for op in ui.cursor.frame.focus if op.computes)
-            veto = "; ! tries without it" if session.request.uses_our_compiler else ""
+            veto = "; ! tries without it" if session.request.takes_vetoes else ""
             ui.show_status(f"This is the first wrong step. V shows the report{veto}.")
         elif session.verdict.passed:
             ui.show_status("The outputs are right. V shows the report.")

@@ -6,7 +6,13 @@ import bisect
 
 from graphscope.base.wording import printable
 from graphscope.describe.modules import explain_module
-from graphscope.describe.ops import explain_island, explain_loaded_model, explain_op, list_ops
+from graphscope.describe.ops import (
+    explain_code,
+    explain_island,
+    explain_loaded_model,
+    explain_op,
+    list_ops,
+)
 from graphscope.describe.steps import explain_step
 from graphscope.explain.pages.history import list_steps
 from graphscope.ir.graph import Graph
@@ -137,7 +143,7 @@ class InspectorPane(Pane):
             explain_island(page, trace, frame, island)
             page.heading("ops (enter opens)")
             list_ops(page, island.ops)
-            return
+            return explain_code(page, frame, island)
         explain_op(page, trace, frame, graph, op)
         history = [
             number for number in steps_about_op(cursor.index, op.id) if number <= cursor.last
@@ -148,3 +154,5 @@ class InspectorPane(Pane):
             page.heading("history" if self.is_active else "history (3, ↓, enter)")
             steps = [trace.steps[number - 1] for number in history[first : first + LIST_LIMIT]]
             list_steps(page, trace, steps, cursor.position)
+        if island:
+            explain_code(page, frame, island)
