@@ -25,7 +25,7 @@ from graphscope.ir.records import Change, Island, created_ops
 from graphscope.ir.steps import Step
 from graphscope.text.page import Page
 from graphscope.text.palette import backend_hue
-from graphscope.text.spans import Line, Span
+from graphscope.text.spans import Line, Span, shorten
 from graphscope.trace.model import Trace
 from graphscope.trace.query import count_removed_and_added, ops_in_step
 from graphscope.trace.sections import PassRun
@@ -85,7 +85,7 @@ def summarize_step(trace: Trace, step: Step) -> StepSummary:
     if store := as_store(step):
         return StepSummary(f"{island_label(store.number)} stores", printable(store.result), count)
     if function := emitted_function(step):
-        return StepSummary("write", printable(function), count)
+        return StepSummary("write", shorten(printable(function), 36), count)
     if as_assignment(step):
         kinds = dict.fromkeys(printable(short_kind(op.kind)) for op in ops)
         return StepSummary(f"{backend}: no {', '.join(kinds)}", "", count)

@@ -144,7 +144,7 @@ class KernelAnswer:
         for text, ops in page.limited(sorted(causes.items(), key=lambda item: -len(item[1]))):
             with page.link("ops", [op.id for op in ops]):
                 page.paragraph(text, lead=Span(f"{len(ops):>{width}} ", "accent!"))
-            places = Counter((short_kind(op.kind), self._source(op)) for op in ops)
+            places = Counter(map(self._kind_and_source, ops))
             for (kind, source), count in places.most_common(_MAX_PLACES):
                 label = f"{' ' * (width + 3)}{f'{count} × ' * (count > 1)}{kind}  "
                 page.row(Span(label, "soft"), *self._place(source), elastic=2 if source else None)
@@ -155,6 +155,12 @@ class KernelAnswer:
                         "wire",
                     )
                 )
+
+    def _kind_and_source(self, op: Op) -> tuple[str, CodeLocation | None]:
+        """An op's kind and line; with no line, its module stands beside the kind."""
+        origin = module_map(self._trace).origin(op.id)
+        module = f" in {origin.module}" if origin.module and not origin.source else ""
+        return short_kind(op.kind) + module, origin.source
 
     def _source(self, op: Op) -> CodeLocation | None:
         return module_map(self._trace).origin(op.id).source

@@ -256,7 +256,10 @@ def test_minilm_in_float16_is_sound_and_in_int8_is_led_by_its_output_layers(veri
     ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
     np.savez("in.npz", input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=0 * ids)
     words = [minilm_file(), "--inputs", "in.npz", "--against"]
-    assert verify(*words, minilm_file("model_fp16.onnx"))["error"] < 0.005
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    onnx.save(convert_float_to_float16(onnx.load(minilm_file()), keep_io_types=True), "half.onnx")
+    assert verify(*words, "half.onnx")["error"] < 0.005
     report = verify(*words, minilm_file("model_quantized.onnx"), "--tolerance", "10%")
     assert report["cause"] == "outlier" and report["modules"][0].endswith("output.dense")
     assert report["error_with_keep"] <= 0.1 < report["error"] and len(report["keep"]) <= 12

@@ -62,7 +62,7 @@ def look_as_the_tui_does(trace, step):
         if cursor.step:
             explain_step(page, trace, frame, cursor.step)
         else:
-            explain_loaded_model(page, trace, frame.graph)
+            explain_loaded_model(page, trace, frame.graph, cursor.binding)
         for op in frame.graph.store.ops.values():
             explain_op(page, trace, frame, frame.graph, op)
         for cursor.view in ("ops", "islands"):  # noqa: B020

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -50,6 +51,12 @@ class Snapshot(NamedTuple):
     graph: Any
     is_aten: bool
     changed: list[Node]  # that the event replaced
+
+
+def quiet_copy(graph: Any) -> Any:
+    """A deep copy of a graph or a module, without torch's warnings about its own classes."""
+    with warnings.catch_warnings(action="ignore"):
+        return copy.deepcopy(graph)
 
 
 class Compilation:
@@ -212,7 +219,7 @@ class GraphLog:
 
     def _keep_snapshot(self, changed: list[Node]) -> None:
         if SESSION.verifies and not self.compilation.is_trial:
-            graph = copy.deepcopy(self.module.graph)
+            graph = quiet_copy(self.module.graph)
             self.snapshots.append(
                 Snapshot(len(self.events) - 1, self.module, graph, self.is_aten, changed)
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -15,7 +14,7 @@ from torch._inductor import compile_fx, config
 
 from graphscope.external.inductor.child import decompositions, patches
 from graphscope.external.inductor.child.calls import record_calls
-from graphscope.external.inductor.child.compilation import Changes, Compilation
+from graphscope.external.inductor.child.compilation import Changes, Compilation, quiet_copy
 from graphscope.external.inductor.child.dynamo import current_graph
 from graphscope.external.inductor.child.nodes import input_label
 from graphscope.external.inductor.child.session import SESSION
@@ -95,7 +94,7 @@ def _keep_for_trials(
     """Copy the graph before the passes change it, with the settings that it is compiled under."""
     for node in module.graph.find_nodes(op="placeholder"):
         compilation.input_labels.append(input_label(node))
-    compilation.source = copy.deepcopy(module)
+    compilation.source = quiet_copy(module)
     compilation.settings = config._get_dict(skip_default=True) | (
         keywords.get("config_patches") or {}
     )
@@ -112,7 +111,7 @@ def _keep_for_trials(
         keeps_symbols = is_dynamic and source is compilation.source
         with torch._guards.tracing(context if keeps_symbols else None):
             given = examples if keeps_symbols else arguments
-            trial.run = _compile(trial, original, copy.deepcopy(source), given, patched)
+            trial.run = _compile(trial, original, quiet_copy(source), given, patched)
         return trial
 
     compilation.recompile = recompile

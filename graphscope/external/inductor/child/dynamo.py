@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import torch
 
 from graphscope.external.inductor.events import GraphBreak, Recompile
-from graphscope.formats.pytorch.origins import model_frame, short_path
+from graphscope.formats.pytorch.origins import model_frame
 
 _PLAIN_REASONS = {
     "Data-dependent branching": (
@@ -23,6 +25,7 @@ _PLAIN_REASONS = {
 }
 _BUILTIN = re.compile(r"builtin operator `(\w+)`")
 _FOLDERS = re.compile(r"(?<![\w.])/(?:[^\s/'\"`]+/)+")
+_TYPE_GUARD = re.compile(r"___check_type_id\((.*), \d+\), type=<class '(.*)'>")
 _ADDRESS = re.compile(r" at 0x\w+")
 
 
@@ -49,8 +52,15 @@ def describe_recompile(reasons: Sequence[str], code: Any) -> Recompile:
     guards = (
         re.sub(r"^\S+: ", "", each).partition("\n")[0].partition("  #")[0] for each in reasons
     )
-    texts = list(dict.fromkeys(map(_without_paths, guards)))
-    return Recompile(current_graph(), texts, short_path(code.co_filename), code.co_firstlineno)
+    texts = list(
+        dict.fromkeys(_TYPE_GUARD.sub(r"type(\1) is \2", _without_paths(each)) for each in guards)
+    )
+    # A module of torch's own has no line of the user's but its call.
+    callers = takewhile(lambda each: "_dynamo" not in each.filename, traceback.extract_stack())
+    frames = [(each.filename, str(each.lineno)) for each in callers]
+    frames.append((code.co_filename, str(code.co_firstlineno)))
+    _, file, line = model_frame(frames, ())
+    return Recompile(current_graph(), texts, file, line)
 
 
 def _first_sentence(text: str, label: str) -> str:

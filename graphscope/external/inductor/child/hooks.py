@@ -107,7 +107,8 @@ def store(original: Original, lowering: Any, operation: Any) -> Any:
     name = original(lowering, operation)
     if (log := SESSION.active) and (node := lowering.current_node) is not None:
         with SESSION.observing("the causes of stores"):
-            log.causes[name] = scheduling.cause_of_store(operation, node), node.name
+            saves = log.compilation.is_training and log is log.compilation.forward
+            log.causes[name] = scheduling.cause_of_store(operation, node, saves=saves), node.name
     return name
 
 

@@ -19,11 +19,7 @@ _MAX_INLINE = 2000  # elements; more go into inputs.pt
 _SCRIPT = Template('''\
 """Fails for as long as the fault in report.md is there. Run it with pytest or python."""
 
-from math import inf, nan
-from pathlib import Path
-
-import torch
-from torch import device
+$imports
 $definitions
 OPTIONS = $options
 
@@ -52,6 +48,13 @@ def test_torch_compile_gives_what_eager_gives():
 if __name__ == "__main__":
     test_torch_compile_gives_what_eager_gives()
 ''')
+_IMPORTS = {  # by a pattern for their use in the text of a graph or of its inputs
+    r"\bmath[._]": "import math",
+    r"\b(inf|nan)\b": "from math import inf, nan",
+    r"\bPath\(": "from pathlib import Path",
+    "": "import torch",
+    r"(?<!\.)\bdevice\(": "from torch import device",
+}
 _GRADIENTS = """\
     ends = [each for each in outputs if each.requires_grad]
     torch.manual_seed(0)
@@ -81,10 +84,14 @@ def write_repro(judge: Judge, wrong: Wrong, settings: Mapping[str, Any]) -> dict
         settings[name] for name in options if inspect.isfunction(settings[name])
     )
     floor = relative_floor(getattr(judge.eager.get(wrong.result), "dtype", torch.float32)) or 1e-3
+    function = _function(judge.source)
     script = _SCRIPT.substitute(
+        imports="\n".join(
+            line for use, line in _IMPORTS.items() if re.search(use, function + inputs)
+        ),
         definitions="".join(line for each in functions for line in _definition(each)),
         options="{" + ", ".join(f'"{name}": {text}' for name, text in options.items()) + "}",
-        function=_function(judge.source),
+        function=function,
         inputs=textwrap.indent(inputs, "    "),
         modes=", ".join(modes),
         gradients=_GRADIENTS * any(name.startswith("the gradient") for name in judge.eager),
@@ -97,12 +104,16 @@ def write_repro(judge: Judge, wrong: Wrong, settings: Mapping[str, Any]) -> dict
 def _function(module: Any) -> str:
     """A graph as the source of a function called `model`."""
     code = re.sub(r"(?m);  [\w =]+ = None$", "", module.code.strip())  # it frees each value
+    code = re.sub(r"\bmath_(?=\w+\()", "math.", code)
     return re.sub(r"def forward\(self,? ?", "def model(", code)
 
 
 def _literal(tensor: Any) -> str:
     """An expression for a tensor, with its strides."""
-    data = textwrap.fill(repr(tensor.tolist()), 88, initial_indent="    ", subsequent_indent="    ")
+    numbers = repr(tensor.tolist())
+    if tensor.dtype != torch.float64:  # nine digits tell any two float32s apart
+        numbers = re.sub(r"\d+\.\d{9,}(e[-+]\d+)?", lambda found: f"{float(found[0]):.9g}", numbers)
+    data = textwrap.fill(numbers, 88, initial_indent="    ", subsequent_indent="    ")
     layout = f'{tuple(tensor.shape)}, {tensor.stride()}, device="{tensor.device}"'
     made = f"torch.empty_strided({layout}, dtype={tensor.dtype})"
     text = f"torch.tensor(\n{data},\n    dtype={tensor.dtype},\n)"

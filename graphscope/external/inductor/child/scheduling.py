@@ -38,13 +38,22 @@ _REASONS = {
         "other-order",
         "the second reads the first's result in another order than it is written",
     ),
+    "Nodes are too far away. Fusing them may increase peak memory.": (
+        "too-far",
+        "they run so far apart that fusing them could raise the peak of memory",
+    ),
     "exceeds max fusion": ("too-large", "together they are larger than max_fusion_size"),
 }
 _REVERSED = "node1 must go before node2"  # the pair is also tried in the right order
 
 
-def cause_of_store(operation: Any, node: Any) -> str:
-    """Why Inductor stores a result, which it does while it lowers `node`."""
+def cause_of_store(operation: Any, node: Any, *, saves: bool) -> str:
+    """Why Inductor stores a result as it lowers `node`, in a graph that `saves` some for later."""
+    cause = _cause(operation, node)
+    return f"{cause}, or is saved for the backward graph" if saves and cause == _OUTPUT else cause
+
+
+def _cause(operation: Any, node: Any) -> str:
     if isinstance(operation, ir.ExternKernel):
         return "a library call writes it"
     if isinstance(data := getattr(operation, "data", None), ir.Reduction | ir.Scan | ir.Sort):
@@ -64,20 +73,24 @@ def cause_of_store(operation: Any, node: Any) -> str:
         if is_lowered and not any(user.target in needs_realized_inputs for user in node.users):
             return "it is too large to inline into its readers"
         return "a library call needs it in memory"
-    return f"{op_name(kind_of(node))} needs it in memory"
+    return f"the lowering of {op_name(kind_of(node))} stores it"
 
 
 def describe_stores(
     nodes: Sequence[Any], causes: Mapping[str, tuple[str, str]]
 ) -> dict[str, Store]:
     """Describe the scheduler's nodes, but for those that only name or reserve memory."""
-    stores = {}
-    for node in (each for group in nodes for each in group.get_nodes()):
+    stores, parts = {}, [each for group in nodes for each in group.get_nodes()]
+    # A loop that prepares an operand for a library call lists the call too.
+    calls = {causes.get(each.get_name(), ("", ""))[1] for each in parts if each.is_extern()}
+    for node in parts:
         operation, name = node.node, node.get_name()
         if isinstance(operation, ir.MultiOutput) or operation.is_no_op():
             continue
         cause, lowering = causes.get(name, ("", ""))
         origins = [each.name for each in sorted(operation.origins) if each.op == "call_function"]
+        if not node.is_extern():
+            origins = [each for each in origins if each not in calls] or origins
         roots = (getattr(operation.origin_node, "name", ""), lowering, *origins[-1:])
         if node.is_extern():
             backend, roots = LIBRARY, (lowering, *roots)
