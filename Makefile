@@ -35,13 +35,14 @@ lint: $(READY)
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: $(VENV)/.torch
 	$(BIN)/python benchmarks/simplify.py
 	$(BIN)/python benchmarks/fusion.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/precision.py
 	$(BIN)/python benchmarks/providers.py
 	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/inductor.py
 	$(BIN)/python benchmarks/tui.py
 	$(BIN)/python benchmarks/scaling.py
 

@@ -3,6 +3,8 @@
 import gc
 import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +18,19 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def time_python(*words: object, code: int = 0) -> float:
+    """Time Python with these arguments, in a process that must exit with `code`."""
+    command = [sys.executable, *map(str, words)]
+    seconds, done = timed(lambda: subprocess.run(command, capture_output=True))
+    assert done.returncode == code, done.stderr.decode()
+    return seconds
+
+
+def time_verb(*words: object, code: int = 0) -> float:
+    """Time a graphscope command."""
+    return time_python("-m", "graphscope", *words, code=code)
 
 
 def medians(rounds: int, *sides: Callable[[], float]) -> list[float]:

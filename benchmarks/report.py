@@ -1,20 +1,12 @@
 """Time `report` on MiniLM, beside the `why` whose answer it holds."""
 
-import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import medians, report, timed
+from harness import medians, report, time_verb
 from huggingface_hub import hf_hub_download
-
-
-def time_verb(*words: object) -> float:
-    """Time a graphscope command, which must succeed."""
-    command = [sys.executable, "-m", "graphscope", *map(str, words)]
-    return timed(lambda: subprocess.run(command, capture_output=True, check=True))[0]
-
 
 if __name__ == "__main__":
     source = [hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "--backend", "npu"]

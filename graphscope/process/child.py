@@ -22,6 +22,7 @@ from graphscope.process.exit_status import ExitStatus
 
 NO_ROOM_ADVICE = "free some disk space, or point TMPDIR at another disk."
 _ENV = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "PYTHONBREAKPOINT": "0"}
+_LASTING_TMPDIR = "GRAPHSCOPE_OUTER_TMPDIR"
 _STDERR_BYTES = 1 << 16  # that an ExitStatus keeps
 
 
@@ -43,6 +44,7 @@ class ChildProcess:
             text = f"cannot make a temporary folder ({brief_error(error)}); {NO_ROOM_ADVICE}"
             raise GraphscopeError(text) from None
         self._argv, self._env = [code, *arguments], {**env, **_ENV, "TMPDIR": str(self.folder)}
+        self._env[_LASTING_TMPDIR] = lasting_temporary_folder()
         self._lock = threading.Lock()
         atexit.register(self.close)  # for an interrupt that comes before the caller's `with`
         self._start()
@@ -113,6 +115,11 @@ class ChildProcess:
         """Kill the child, its watchdog and whatever else is in its process group."""
         with suppress(ProcessLookupError, PermissionError):  # the second is macOS's, for zombies
             os.killpg(self.process.pid, signal.SIGKILL)
+
+
+def lasting_temporary_folder() -> str:
+    """The user's temporary folder, even in a child, whose own goes when it does."""
+    return os.environ.get(_LASTING_TMPDIR) or tempfile.gettempdir()
 
 
 def run_child(

@@ -1,6 +1,7 @@
 """The child process that answers the TUI's slow questions, with the command line's code.
 
-It compiles the request for itself, since a recording carries no weights.
+A recording carries no weights, so it compiles the request for itself; but another compiler's trace
+it loads from where the recording saved it.
 """
 
 from __future__ import annotations
@@ -44,6 +45,7 @@ from graphscope.session.conversion import PairResults, is_conversion
 from graphscope.session.exports import export_step
 from graphscope.session.overlays import overlay_to_data
 from graphscope.session.questions import Reply
+from graphscope.session.shared_trace import load_shared_trace
 from graphscope.session.values import TraceValues
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
@@ -61,8 +63,8 @@ class QuestionHandler:
     `facts`, and yields a progress message before each slow stage.
     """
 
-    def __init__(self, request: Request, inputs: Sequence[str]) -> None:
-        self._request, self._inputs = request, inputs
+    def __init__(self, request: Request, inputs: Sequence[str], shared_folder: str | None) -> None:
+        self._request, self._inputs, self._shared_folder = request, inputs, shared_folder
 
     def answer(self, method: str, arguments: Mapping[str, Any]) -> Iterator[Reply]:
         """Call the method for a question; yield a reply at each stage, and then the answer."""
@@ -71,7 +73,7 @@ class QuestionHandler:
         error = ""
         try:
             if "_trace" not in vars(self) and method not in ("verify", "reduce", "find_source"):
-                yield Reply(doing="Compiling")
+                yield Reply(doing="Loading" if self._shared_folder else "Compiling")
                 self._trace  # noqa: B018
             for doing in work(**arguments):
                 yield self._reply(doing=doing)
@@ -209,7 +211,9 @@ class QuestionHandler:
         yield "Verifying"
         if self._request.is_script:
             return self._verify_script()
-        with Verification(self._request, self._inputs, None, VerifySettings()) as job:
+        with Verification(
+            self._request, self._inputs, None, VerifySettings(), self._shared_trace
+        ) as job:
             job.run()
             job.explain(self.page)
         self.facts["right"] = job.finding is None
@@ -242,7 +246,9 @@ class QuestionHandler:
             (script := ScriptVerification(self._request)).run(reduces=True)
             result = script.write_bug_report(Path(folder))
             return self.page.paragraph(result[0].upper() + result[1:])
-        with Verification(self._request, self._inputs, None, VerifySettings()) as job:
+        with Verification(
+            self._request, self._inputs, None, VerifySettings(), self._shared_trace
+        ) as job:
             job.run()
             if job.finding is not None:
                 yield "Cutting the model down"
@@ -263,7 +269,12 @@ class QuestionHandler:
 
     @cached_property
     def _trace(self) -> Trace:
-        return self._request.trace()
+        return self._shared_trace or self._request.trace()
+
+    @cached_property
+    def _shared_trace(self) -> Trace | None:
+        folder = self._shared_folder
+        return load_shared_trace(Path(folder), self._request) if folder else None
 
     def _op(self, key: int) -> Op:
         """Return the op with this id, or raise if the model has changed since the recording."""
@@ -292,7 +303,7 @@ def main() -> None:
     """Answer questions from the parent process until it ends this one."""
     request, channel = receive_request()
     warnings.simplefilter("ignore", GraphscopeWarning)  # the recording has shown them
-    handler = QuestionHandler(request, channel.get())
+    handler = QuestionHandler(request, *channel.get())
     while True:
         for reply in handler.answer(*channel.get()):
             channel.outgoing.write(reply.encode())

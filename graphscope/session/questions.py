@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from graphscope.process.child import ChildProcess
@@ -40,8 +41,8 @@ class AnswerPool:
     A child keeps its compilation, so an idle one is used again. If all are busy, another starts.
     """
 
-    def __init__(self, request: Request, inputs: Sequence[str] = ()) -> None:
-        self._request, self._inputs = request, list(inputs)
+    def __init__(self, request: Request, inputs: Sequence[str], shared_folder: Path | None) -> None:
+        self._request, self._setup = request, [list(inputs), shared_folder]
         self._idle: list[ChildProcess] = []
         self._busy: list[ChildProcess] = []
         self._lock = threading.Lock()
@@ -51,7 +52,7 @@ class AnswerPool:
         with self._lock:
             if not self._idle:
                 self._idle.append(start_child("graphscope.session.answers", self._request))
-                self._idle[0].channel.put(self._inputs)
+                self._idle[0].channel.put(self._setup)
             self._busy.append(child := self._idle.pop())
         child.channel.put([method, arguments])
         return Question(self, child)

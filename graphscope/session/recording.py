@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.describe.summary import SummaryCache
@@ -38,6 +39,11 @@ class Recording:
         self._child = None if ready else start_child("graphscope.session.recording_child", request)
         self._thread = threading.Thread(target=self._run, args=[trace], daemon=True)
         self._thread.start()
+
+    @property
+    def shared_folder(self) -> Path | None:
+        """Where another compiler's trace is saved once it is whole, for questions about it."""
+        return self._child.folder if self._child and not self.request.uses_our_compiler else None
 
     def wait_until_open(self) -> Recording:
         """Wait for the first graph and return self, or raise if there will be none."""
@@ -102,12 +108,12 @@ class Recording:
             if passes < len(self.trace.passes):
                 self._summarize(passes)
                 passes += 1
-        where, cause = self.request.source, child.wait().describe()
+        where = self.request.source
         if reader.trace is None:
-            raise GraphscopeError(f"{where}: reading it crashed ({cause}).")
+            raise GraphscopeError(f"{where}: reading it crashed ({child.wait().describe()}).")
         if self.trace.status == "unfinished" and not self._closed:
             place = f" in pass {self.trace.passes[-1].name}" if self.trace.passes else ""
-            raise GraphscopeError(f"{where}: the compiler died{place} ({cause}).")
+            raise GraphscopeError(f"{where}: the compiler died{place} ({child.wait().describe()}).")
 
     def _summarize(self, count: int) -> None:
         """Cache the first `count` passes' summaries, which is too slow for the UI's thread."""

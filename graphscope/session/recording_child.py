@@ -5,13 +5,16 @@ from __future__ import annotations
 import io
 import os
 import sys
+import tempfile
 import warnings
 from functools import partial
+from pathlib import Path
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
 from graphscope.compiler.driver import run_passes
 from graphscope.process.channel import Channel
 from graphscope.session.children import receive_request
+from graphscope.session.shared_trace import hold_until_exit, save_shared_trace
 from graphscope.trace.file.writer import IncrementalTraceWriter, TraceWriter
 from graphscope.trace.model import Trace
 
@@ -48,8 +51,13 @@ def main() -> None:
         if request.uses_our_compiler:
             run_passes(request.graph(), request.pipeline, [writer])
         else:
+            hold_until_exit(folder := Path(tempfile.gettempdir()))
             write = partial(Trace.write_to, follower=IncrementalTraceWriter(writer))
-            write(request.trace(on_pass=write))
+            write(trace := request.trace(on_pass=write))
+            channel.outgoing.close()  # so the TUI does not wait for the saving
+            # The weights of a sample, or those that --weights names, could not be found again.
+            if request.weights is None and os.path.isfile(request.source):
+                save_shared_trace(folder, trace)
     except CompileError:
         pass  # the trace says why
     except GraphscopeError as error:

@@ -42,7 +42,7 @@ class Session:
         self.recording, self.inputs = recording, inputs
         self.cursor = Cursor(recording.index, position)
         self.cursor.binding = binding_for(recording.trace, inputs)
-        self.answerers = AnswerPool(recording.request, inputs)
+        self.answerers = AnswerPool(recording.request, inputs, recording.shared_folder)
         self.first_request = recording.request
         self.verdict: RecordingVerdict | None = None
         self.pending: Recording | None = None
@@ -59,7 +59,7 @@ class Session:
         self.answerers.close()
         self.inputs, self.verdict, self.cursor.overlay = inputs, None, None
         self.cursor.wrong_ops = ()
-        self.answerers = AnswerPool(self.request, inputs)
+        self.answerers = AnswerPool(self.request, inputs, self.recording.shared_folder)
 
     def start_recording(self, request: Request) -> None:
         """Start a pending recording. The current one is shown until `switch_to_pending`."""
@@ -90,7 +90,7 @@ class Session:
             self.undo_stack.append(self.request)
         self.close()
         old_source, self.recording, self.verdict = self.request.source, new, None
-        self.answerers = AnswerPool(new.request, self.inputs)
+        self.answerers = AnswerPool(new.request, self.inputs, new.shared_folder)
         place = Bookmark.at(old.trace, old.position).position_in(new.trace)
         was_at_end = old.position == old.last and old.view == "islands"  # to compare the results
         if new.trace.error or was_at_end:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import platform
 import sys
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -23,7 +22,7 @@ from graphscope.external.inductor.tracing import GraphTracer
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Step
 from graphscope.modules.module_map import module_map
-from graphscope.process.child import run_child
+from graphscope.process.child import lasting_temporary_folder, run_child
 from graphscope.request.code_files import source_line_text
 from graphscope.request.command_line import command_for
 from graphscope.request.sources import Request
@@ -253,7 +252,7 @@ class ScriptVerification:
                 "report.md": to_markdown(page, title).encode(),
             }.items():
                 write_bytes(staged / name, data)
-            arguments = str(staged / "test_repro.py"), tempfile.gettempdir()
+            arguments = str(staged / "test_repro.py"), lasting_temporary_folder()
             _, status = run_child(
                 _RUN_TEST, *arguments, seconds=self._request.timeout or CompilerAdapter.timeout
             )

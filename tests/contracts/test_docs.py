@@ -51,7 +51,7 @@ def check_example(cli, words, shown):
 
 
 def needs_an_extra(words):
-    return not {"onnxscript", "opencl", "openvino", "qnn"}.isdisjoint(words)
+    return not {"inductor", "onnxscript", "opencl", "openvino", "qnn"}.isdisjoint(words)
 
 
 def pages_with(*, extras):
@@ -77,6 +77,7 @@ def users_files(cli, tmp_path):
     ir = sorted(DATA.glob("layers/*/**/model.xml"))[0]
     (tmp_path / "model.xml").write_bytes(ir.read_bytes())
     (tmp_path / "other.bin").write_bytes(ir.with_suffix(".bin").read_bytes())
+    (tmp_path / "tracker.py").write_text(blocks("pytorch.md", "py")[0])
     (tmp_path / "tests").symlink_to(REPO / "tests")
 
 

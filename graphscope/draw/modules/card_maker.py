@@ -17,6 +17,7 @@ from graphscope.ir.names import count_kinds, short_kind
 from graphscope.ir.records import Op
 from graphscope.ir.types import Array
 from graphscope.modules.tree import Module
+from graphscope.ops.dialects import dialect_of
 
 
 class CardMaker:
@@ -95,4 +96,6 @@ class CardMaker:
 def _kind_and_name(op: Op) -> tuple[str, str]:
     """An op's kind, and its name without its modules' path. `Add_1` serves as both."""
     name, kind = op.name.partition(";")[0].rpartition("/")[2], short_kind(op.kind)
+    if dialect_of(op).names_ops_by_kind and name.startswith(kind):
+        return name, ""
     return (kind + name.removeprefix(op.kind), "") if name.startswith(op.kind) else (kind, name)

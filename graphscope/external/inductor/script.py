@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import subprocess
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -79,7 +78,6 @@ class ScriptRun:
             "vetoes": list(map(normalise_veto, script.vetoes)),
             "graph": script.graph,
             "timeout": (seconds := script.timeout or CompilerAdapter.timeout),
-            "temporary_folder": tempfile.gettempdir(),
             "goal": goal,
         }
         with closing(ChildProcess(_MAIN)) as child:

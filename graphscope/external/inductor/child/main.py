@@ -17,6 +17,7 @@ from graphscope.external.inductor.child import patches
 from graphscope.external.inductor.child.session import SESSION
 from graphscope.external.inductor.events import Note, ScriptEnded
 from graphscope.process.channel import connect_to_parent
+from graphscope.process.child import lasting_temporary_folder
 
 
 def main() -> None:
@@ -26,7 +27,7 @@ def main() -> None:
     SESSION.vetoes, SESSION.chosen_graph = job["vetoes"], job["graph"]
     SESSION.verifies = job["goal"] != "trace"
     # Torch keeps its compiled headers and kernels there, and without them takes 15 s longer.
-    os.environ["TMPDIR"], tempfile.tempdir = job["temporary_folder"], None
+    os.environ["TMPDIR"], tempfile.tempdir = lasting_temporary_folder(), None
     cast(io.TextIOWrapper, sys.stdout).reconfigure(line_buffering=True)
     patches.install()
     problem = _run(job["script"], job["arguments"], job["timeout"], is_program=job["is_program"])

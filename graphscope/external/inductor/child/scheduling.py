@@ -44,6 +44,7 @@ _REASONS = {
     ),
     "exceeds max fusion": ("too-large", "together they are larger than max_fusion_size"),
 }
+_INDEX_CAST = re.compile(r"static_cast<int64_t>(\((?:(\d+)L?|[x\dL +*]+)\))")
 _REVERSED = "node1 must go before node2"  # the pair is also tried in the right order
 
 
@@ -137,7 +138,8 @@ def _loops(node: Any) -> str:
 
 
 def compact_code(code: str) -> str:
-    """Generated C++ with one space for each level and no brace on a line of its own."""
+    """Generated C++ in less room: with no casts of indices, small indents and no lone braces."""
+    code = _INDEX_CAST.sub(lambda found: found[2] or found[1], code)
     code = re.sub(
         r"(?m)^(?:    )+", lambda found: " " * (len(found[0]) // 4), textwrap.dedent(code)
     )
