@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import graphscope as gs
+from graphscope.session.recording import Recording
 from support import DATA, REPO, check_graph, command
 from tui_driver import opened, request
 
@@ -198,7 +199,7 @@ torch.export.save(torch.export.export(Model(), (torch.ones(4, 3),), dynamic_shap
 async def test_the_tui_finds_the_wrong_merge_and_vetoes_it(tmp_path):
     counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n"
     (tmp_path / "s.py").write_text(script("tracker").read_text() + counting)
-    async with opened(request(tmp_path / "s.py", "inductor"), at="end") as tui:
+    async with opened(Recording(request(tmp_path / "s.py", "inductor")).wait(), at="end") as tui:
         assert "cpp_fused" in tui.screen
         await tui.press("w")
         assert "library calls" in await tui.settled()
