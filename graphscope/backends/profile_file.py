@@ -122,7 +122,7 @@ def _validate_limits(kind: str, limits: Any) -> None:
     """Raise unless `limits` is a table of valid limits on the attributes of `kind`."""
     if not isinstance(limits, dict):
         raise _BadKey(kind, f"write `{kind} = {{}}`, with any limits between the braces.")
-    holds_text = None if "::" in kind else attribute_names(kind)
+    holds_text = None if "::" in kind or not limits else attribute_names(kind)
     for key, limit in limits.items():
         if key == "max_rank":
             if not _is_count(limit, least=0):

@@ -1,9 +1,11 @@
 """The `graphscope` command."""
 
+import gc
 import os
 import signal
 import sys
 
+from graphscope.base.garbage import FEW_COLLECTIONS
 from graphscope.cli.interrupts import INTERRUPTED, clear_spinner, exit_promptly_on_signal
 from graphscope.process.supervisor import STOP_SIGNALS, fork_supervised
 
@@ -12,12 +14,16 @@ _EXECUTING = ("run", "verify")  # the verbs that hand a model's numbers to a run
 
 def main() -> None:
     """Run the command; under a supervising parent, if a runtime may crash on the model."""
+    gc.set_threshold(FEW_COLLECTIONS)
     verb = next(iter(sys.argv[1:]), None)
     status = fork_supervised() if verb in _EXECUTING else None
     if status is None:
-        main_in_this_process()
+        try:
+            main_in_this_process()
+        finally:
+            gc.freeze()  # or the exit would scan every record once more
     elif status.code < 0 and -status.code not in STOP_SIGNALS:
-        from graphscope.cli.output import note_on_source
+        from graphscope.cli.notes import note_on_source
 
         clear_spinner()
         note_on_source(

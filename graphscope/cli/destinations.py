@@ -8,7 +8,7 @@ from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.files import refuse_overwrite
-from graphscope.cli.output import note
+from graphscope.cli.notes import note
 
 STDOUT = Path("-")
 _SUFFIXES = {

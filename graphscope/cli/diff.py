@@ -27,8 +27,10 @@ from graphscope.compare.divergence_page import divergence_report, explain_diverg
 from graphscope.describe.json_reports import diff_report
 from graphscope.describe.ops import list_changes, list_changes_by_module
 from graphscope.describe.steps import explain_other_changes, explain_step
-from graphscope.draw.graphviz.images import render_image
-from graphscope.draw.render import frame_to_captioned_dot, frame_to_dot, frame_to_lines
+from graphscope.draw.render import (
+    frame_to_file,
+    frame_to_lines,
+)
 from graphscope.draw.scene.frame import Frame
 from graphscope.external.inferred_trace import with_types
 from graphscope.formats import is_view_only
@@ -83,14 +85,8 @@ def diff(
         elif file_format == "text":
             data = page_bytes(_changes_page(trace, frame, first, last, near), output)
         else:
-            data = _picture(frame, near, file_format)
+            data = frame_to_file(frame, file_format, around=near)
         write_output(data, output, trace.source.files)
-
-
-def _picture(frame: Frame, near: Sequence[Op], file_format: str) -> bytes:
-    """A diff as DOT, or as an image with a caption."""
-    to_dot = frame_to_dot if file_format == "dot" else frame_to_captioned_dot
-    return render_image(to_dot(frame, "ops", near), file_format, frame.graph.source.name)
 
 
 def _has_steps(request: Request) -> bool:
@@ -111,7 +107,7 @@ def _compare_graphs(requests: Sequence[Request], file_format: str, output: Path 
         data = page_bytes(page, output)
     else:
         frame = Frame(found.overlay(), found.matching.old)
-        data = _picture(frame, [], file_format)
+        data = frame_to_file(frame, file_format)
     write_output(data, output, [file for graph in graphs for file in graph.source.files])
     return int(not found.same)
 

@@ -15,9 +15,9 @@ from graphscope.base.errors import GraphscopeError, reraise
 from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, chosen_format, require_file
+from graphscope.cli.notes import note
 from graphscope.cli.output import (
     json_bytes,
-    note,
     refuse_binary_on_terminal,
     request_trace,
     text_bytes,
@@ -25,11 +25,9 @@ from graphscope.cli.output import (
     write_output,
 )
 from graphscope.describe.json_reports import graph_report
-from graphscope.draw.graphviz.images import render_image
 from graphscope.draw.render import (
     default_picture_view,
-    frame_to_captioned_dot,
-    frame_to_dot,
+    frame_to_file,
     frame_to_lines,
     op_ids_around,
 )
@@ -170,6 +168,4 @@ class _Dumper:
             return text_bytes(
                 frame_to_lines(frame, self.view, near, self.module, text_width()), output
             )
-        to_dot = frame_to_dot if self.file_format == "dot" else frame_to_captioned_dot
-        dot = to_dot(frame, self.view, near, self.module)
-        return render_image(dot, self.file_format, graph.source.name)
+        return frame_to_file(frame, self.file_format, self.view, near, self.module)

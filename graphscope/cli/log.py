@@ -10,7 +10,8 @@ import typer
 
 from graphscope.base.wording import printable
 from graphscope.cli import options as shared
-from graphscope.cli.output import json_bytes, note, request_trace, text_bytes, write_output
+from graphscope.cli.notes import note
+from graphscope.cli.output import json_bytes, request_trace, text_bytes, write_output
 from graphscope.describe.json_reports import log_report
 from graphscope.describe.modules import module_of_ops
 from graphscope.describe.summary import OUTCOME_SIGNS, summarize_pass, summarize_step

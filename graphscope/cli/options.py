@@ -7,7 +7,6 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,7 @@ import typer
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.files import refuse_overwrite
 from graphscope.cli.destinations import STDOUT, parse_destination
-from graphscope.cli.output import note
+from graphscope.cli.notes import note
 from graphscope.compiler.options import Options
 from graphscope.external.adapters import COMPILERS
 from graphscope.external.inductor.script import INDUCTOR
@@ -218,14 +217,6 @@ def _build_request(
         script_arguments=tuple(script_argument or ()),
         graph_id=graph,
     )
-
-
-def with_script_arguments(words: list[str]) -> list[str]:
-    """Turn what follows `--` into hidden options, if a script is to be run."""
-    own = words[: words.index("--")] if "--" in words else words
-    if ("--with", INDUCTOR) not in pairwise(own) and f"--with={INDUCTOR}" not in own:
-        return words
-    return [*own, *(f"--script-argument={word}" for word in words[len(own) + 1 :])]
 
 
 def _parse_option(spec: str) -> tuple[str, str]:

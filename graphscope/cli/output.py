@@ -17,6 +17,7 @@ from rich.color import ColorSystem
 from graphscope.base.errors import CompileError, GraphscopeError, brief_error
 from graphscope.base.files import write_bytes
 from graphscope.base.wording import printable
+from graphscope.cli.notes import note
 from graphscope.external.inductor.summary import ScriptSummary
 from graphscope.ir.decisions import INFER, is_built_in
 from graphscope.request.sources import Request
@@ -25,11 +26,6 @@ from graphscope.text.palette import ANSI
 from graphscope.text.spans import Line, plain_text
 from graphscope.text.terminal import TerminalText
 from graphscope.trace.model import Trace
-
-
-def note(text: str) -> None:
-    """Print a message on stderr."""
-    print(f"graphscope: {printable(text)}", file=sys.stderr)
 
 
 @contextmanager
@@ -127,8 +123,3 @@ def write_output(data: bytes, output: Path | None = None, sources: Iterable[Path
 def refuse_binary_on_terminal(file_format: str, output: Path | None) -> None:
     if file_format in ("png", "onnx") and output is None and sys.stdout.isatty():
         raise GraphscopeError(f"--{file_format} writes a binary file, so name one with -o.")
-
-
-def note_on_source(cause: str) -> None:
-    """Print an error that knows of no file, naming the first one on the command line."""
-    note(next((f"{word}: {cause}" for word in sys.argv[2:] if os.path.exists(word)), cause))

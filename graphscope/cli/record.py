@@ -13,7 +13,8 @@ from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import require_file, suits
-from graphscope.cli.output import note, request_trace, spinner_while
+from graphscope.cli.notes import note
+from graphscope.cli.output import request_trace, spinner_while
 from graphscope.compiler.driver import run_passes
 from graphscope.compiler.observer import Observer
 from graphscope.ir.steps import Step

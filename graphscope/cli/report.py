@@ -12,7 +12,8 @@ from graphscope.base.files import refuse_overwrite, write_bytes
 from graphscope.base.wording import format_bytes
 from graphscope.cli import options as shared
 from graphscope.cli import verify
-from graphscope.cli.output import note, spinner_while
+from graphscope.cli.notes import note
+from graphscope.cli.output import spinner_while
 from graphscope.report.anonymous import anonymous_subject
 from graphscope.report.content import Subject, gather
 from graphscope.report.html import HtmlReport

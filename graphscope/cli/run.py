@@ -14,7 +14,8 @@ from graphscope.base.errors import GraphscopeError, RunError
 from graphscope.base.files import atomic_write, refuse_overwrite
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import STDOUT, format_by_suffix
-from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
+from graphscope.cli.notes import note
+from graphscope.cli.output import json_bytes, page_bytes, spinner_while, write_output
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.ir.types import Array, dtype_name
 from graphscope.process.time_limit import time_limit

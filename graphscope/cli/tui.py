@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -89,10 +88,9 @@ def _open_tui(
     aim: Callable[[Cursor], object] = id,
 ) -> None:
     """Start recording a request, and run the TUI on it until the user quits."""
-    # Each key makes and drops a scene. Collect a few at a time, and seldom scan the whole trace.
-    gc.set_threshold(5_000, 10, 100)
     sys.setswitchinterval(0.001)  # or each write to the terminal waits 5 ms for the recording
     with closing(Recording(request)) as recording:
+        recording.may_follow.clear()
         from graphscope_tui.app import GraphscopeApp  # while the child starts
 
         with spinner_while(f"Opening {request.source}"):

@@ -12,7 +12,8 @@ from graphscope.base.files import refuse_overwrite
 from graphscope.base.wording import plural
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_file, require_model_file
-from graphscope.cli.output import json_bytes, note, page_bytes, spinner_while, write_output
+from graphscope.cli.notes import note
+from graphscope.cli.output import json_bytes, page_bytes, spinner_while, write_output
 from graphscope.precision.conversions import parse_tolerance
 from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.inputs.matching import possible_input_files

@@ -12,14 +12,8 @@ import typer
 from graphscope.base.errors import GraphscopeError
 from graphscope.cli import options as shared
 from graphscope.cli.destinations import parse_destination, require_model_file
-from graphscope.cli.output import (
-    json_bytes,
-    note,
-    page_bytes,
-    request_trace,
-    spinner_while,
-    write_output,
-)
+from graphscope.cli.notes import note
+from graphscope.cli.output import json_bytes, page_bytes, request_trace, spinner_while, write_output
 from graphscope.explain.answer import Question, answer_why
 from graphscope.ir.islands import IslandModel
 from graphscope.request.code_files import plugin_and_profile_files

@@ -6,6 +6,7 @@ added or changed are equal, however good the guesses were.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from graphscope.compare.op_signatures import OpSignatures
@@ -21,14 +22,24 @@ def match(old: Graph, new: Graph) -> Matching:
     """
     numbers: dict[Hashable, int] = {}
     before, after = OpSignatures(old, numbers), OpSignatures(new, numbers)
-    found = []
+    found, fewest = [], max(1, _fewest_edits(before, after))
     for strategy in (Pairing.pair_by_names, Pairing.pair_by_weights, Pairing.pair_by_order):
         strategy(pairing := Pairing(before, after))
         matching = Matching(pairing)
         found.append((len(matching.removed() + matching.added() + matching.changed()), matching))
-        if found[-1][0] <= 1:
+        if found[-1][0] <= fewest:
             break
     return min(found, key=lambda each: each[0])[1]
+
+
+def _fewest_edits(before: OpSignatures, after: OpSignatures) -> int:
+    """A count of edits that no matching can beat.
+
+    Only ops of one kind can be paired, and a pair is an edit unless all else is equal too.
+    """
+    kinds = Counter(before.by_kind.values()) | Counter(after.by_kind.values())
+    equal = Counter(before.with_weights.values()) & Counter(after.with_weights.values())
+    return kinds.total() - equal.total()
 
 
 class Matching:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from graphscope.base.errors import WeightsError
@@ -32,6 +33,8 @@ def explicit_attributes(graph: Graph, op: Op) -> dict[str, Any]:
     """An op's attributes, without those that only spell out a default, as some exporters do."""
     if not op.computes:
         return {name: value for name, value in op.attrs.items() if name == "default"}
+    if not op.attrs:
+        return {}
     bare, found = replace(op, attrs=NO_ATTRS), {}
     for name, value in sorted(op.attrs.items()):
         default = None if op.domain else effective_attribute(graph, bare, name)
@@ -63,38 +66,69 @@ class OpSignatures:
         self.with_weights: Signatures = {}
         for op in self.ops.values():
             self._add_op(op)
-        self.upstream: Signatures = {}
-        self.downstream: Signatures = {}
-        needs = {key: [op for _, op in self.producers[key]] + self.body_io[key] for key in self.ops}
-        order = postorder(needs)
-        for key in order:
-            before = (self.upstream[source] for source in needs[key])
-            self.upstream[key] = hash((self.with_weights[key], *before))
-        for key in reversed(order):
-            readers = sorted((n, self.downstream[reader]) for n, reader in self.readers[key])
-            self.downstream[key] = hash((self.with_weights[key], *readers))
-        outputs = [op.id for op in graph.outputs()]
-        unused = sorted((k for k in order if not self.readers[k]), key=self.upstream.__getitem__)
-        self.order = [*postorder(needs, outputs + unused)]  # independent of names and file order
+
+    # Ops that keep their names can be paired without these three.
+
+    @cached_property
+    def upstream(self) -> Signatures:
+        found: Signatures = {}
+        for key in self._sorted:
+            found[key] = hash((self.with_weights[key], *[found[each] for each in self._needs[key]]))
+        return found
+
+    @cached_property
+    def downstream(self) -> Signatures:
+        found: Signatures = {}
+        for key in reversed(self._sorted):
+            readers = sorted([(n, found[reader]) for n, reader in self.readers[key]])
+            found[key] = hash((self.with_weights[key], *readers))
+        return found
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The ops in an order that depends neither on their names nor on the file's."""
+        unused = sorted(
+            (k for k in self._sorted if not self.readers[k]), key=self.upstream.__getitem__
+        )
+        return [*postorder(self._needs, [op.id for op in self.graph.outputs()] + unused)]
+
+    @cached_property
+    def _needs(self) -> dict[int, list[int]]:
+        return {key: [op for _, op in self.producers[key]] + self.body_io[key] for key in self.ops}
+
+    @cached_property
+    def _sorted(self) -> list[int]:
+        return [*postorder(self._needs)]
 
     def _add_op(self, op: Op) -> None:
         """Record an op's edges, and the signatures that depend on that op alone."""
         graph, key = self.graph, op.id
-        operands = self.operands[key] = [graph.outer_value(value) for value in op.operands]
+        operands: list[int | None] = list(op.operands)
+        if op.body != ROOT:
+            operands = [graph.outer_value(value) for value in operands]
         while operands and operands[-1] is None:
             operands.pop()
-        weights = [(n, t) for n, value in enumerate(operands) if (t := graph.constant(value))]
-        self.edges[key] = [(n, v) for n, v in enumerate(operands) if v and not graph.constant(v)]
-        self.producers[key] = [(n, graph.producer(value).id) for n, value in self.edges[key]]
-        for position, source in self.producers[key]:
-            self.readers[source].append((position, key))
-        bodies = [(label, graph.inputs(b), graph.outputs(b)) for label, b in op.bodies]
-        ports = [(label, [e.id for e in i + o if e.id in self.ops]) for label, i, o in bodies]
-        self.body_io[key] = [port for _, keys in ports for port in keys]
-        owner = None if op.body == ROOT else graph.owner(op.body)
-        label = owner and next(label for label, body in owner.bodies if body == op.body)
-        sizes = [(label, [self.ops[port].kind for port in keys]) for label, keys in ports]
-        self.by_kind[key] = self._intern(op.qualified_kind, label, repr(sizes))
+        weights, edges, producers = [], [], []
+        for position, value in enumerate(operands):
+            if value is None:
+                continue
+            if (source := graph.producer(value)).is_a(CONSTANT):
+                weights.append((position, source.attrs["value"]))
+            else:
+                edges.append((position, value))
+                producers.append((position, source.id))
+                self.readers[source.id].append((position, key))
+        self.operands[key], self.edges[key], self.producers[key] = operands, edges, producers
+        self.body_io[key], label, sizes = [], None, []
+        for name, body in op.bodies:
+            ports = [
+                each.id for each in graph.inputs(body) + graph.outputs(body) if each.id in self.ops
+            ]
+            self.body_io[key] += ports
+            sizes.append((name, *(self.ops[port].kind for port in ports)))
+        if op.body != ROOT:
+            label = next(name for name, body in graph.owner(op.body).bodies if body == op.body)
+        self.by_kind[key] = self._intern(op.domain, op.kind, label, *sizes)
         attrs = explicit_attributes(graph, op)
         results = tuple(n for n, value in enumerate(op.outputs) if value is not None)
         is_input = op.is_a(INPUT) and op.body == ROOT and not attrs

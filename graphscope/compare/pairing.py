@@ -85,6 +85,8 @@ class Pairing:
 
     def pair_by_weights(self) -> None:
         """Pair ops that have a unique context or weights, and the rest as `pair_by_order`."""
+        if self._is_complete():
+            return
         for key in (_context_key, _key_if_weighted):
             self._pair_unique(key, self.old.ops, self.new.ops)
         self._pair_by_operands(_weights_key)
@@ -94,12 +96,19 @@ class Pairing:
     def pair_by_order(self) -> None:
         """Pair ops by their place among those already paired, under ever coarser signatures."""
         for key_of in (_weights_key, _attrs_key, _kind_key):
+            if self._is_complete():
+                return
             self._pair_by_operands(key_of)
             self._pair_neighbours(key_of)
             self._pair_neighbours(_downstream_key)
             self._pair_by_alignment(key_of)
             self._pair_neighbours(_weights_key)
         self._pair_unique(_context_key, self.old.ops, self.new.ops)
+
+    def _is_complete(self) -> bool:
+        """Whether no kind of op has one left over on both sides."""
+        olds, news = self._unpaired(self.old.ops, self.new.ops)
+        return {self.old.by_kind[k] for k in olds}.isdisjoint(self.new.by_kind[k] for k in news)
 
     def _unpaired(self, olds: Iterable[int], news: Iterable[int]) -> tuple[list[int], list[int]]:
         """Filter old and new op ids down to those that have no partner yet."""

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from graphscope.backends import BackendSpec
 from graphscope.base.errors import CompileError, GraphscopeWarning, OptionError, ShapeError
+from graphscope.base.garbage import fewer_collections
 from graphscope.compiler.builds import BuildCache
 from graphscope.compiler.observer import Observer
 from graphscope.compiler.option_checks import check_options
@@ -90,22 +89,7 @@ def apply_io_options(graph: Graph, options: Options) -> Graph:
     return run_passes(graph, replace(pipeline, passes=preparing))
 
 
-@contextmanager
-def _fewer_gc_runs() -> Iterator[None]:
-    """Make the garbage collector run less often for the duration.
-
-    Passes make many records that live on and form no cycles. At its usual pace the collector would
-    scan them again and again, which on a large graph takes half the time.
-    """
-    usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], 200_000))
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_fewer_gc_runs()
+@fewer_collections()
 def run_passes(
     graph: Graph,
     pipeline: Pipeline,

@@ -8,6 +8,7 @@ from typing import Literal
 
 from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.base.wording import printable
+from graphscope.draw.graphviz.captions import Caption, caption_of, with_caption
 from graphscope.draw.islands.census import IslandCensus
 from graphscope.draw.islands.island_list import IslandList, partition_summary
 from graphscope.draw.modules.card_picture import CardPicture, module_heading
@@ -33,6 +34,7 @@ VIEWS = ("modules", "ops", "islands", "lanes")
 MAX_SMALL_MODEL = 48  # ops; a larger one opens on its modules, and its islands are a list
 _TEXT_WIDTH = 100
 _ROWS_AROUND = 3
+_MOST_FOR_GRAPHVIZ = 200  # boxes
 _MOST_IN_STEP = 24  # ops
 _MAX_BREADTH = 200  # each wire of a join needs a row of its own, so the area grows as its square
 
@@ -89,8 +91,42 @@ def frame_to_captioned_dot(
     wrong_ops: Collection[int] = (),
 ) -> str:
     """Like `frame_to_dot`, but for a picture that stands alone, with a title and a legend."""
-    from graphscope.draw.graphviz.captions import with_caption
+    dot, caption = (
+        frame_to_dot(frame, view, around, module, wrong_ops),
+        _caption(frame, view, around, module, verdict),
+    )
+    return with_caption(dot, caption, fits_slide=view == "modules")
 
+
+def frame_to_file(
+    frame: Frame,
+    file_format: str,
+    view: str = "ops",
+    around: Sequence[Op] = (),
+    module: str | None = None,
+) -> bytes:
+    """Render a frame as `dot`, or as an `svg` or a `png` with a caption.
+
+    Graphviz draws best, but its time grows far faster than the graph, so a large SVG is our own.
+    """
+    from graphscope.draw.graphviz.images import render_image
+    from graphscope.draw.svg import scenes_to_svg
+
+    if file_format == "dot":
+        return frame_to_dot(frame, view, around, module).encode()
+    if file_format == "svg" and view in ("ops", "islands") and not around:
+        scenes = [scene for scene, _ in _build_scenes(frame, view, around)]
+        if sum(len(scene.boxes) for scene in scenes) > _MOST_FOR_GRAPHVIZ:
+            scenes = list(map(cut_crowded_wires, scenes))
+            if all(scene.breadth() <= _MAX_BREADTH for scene in scenes):
+                return scenes_to_svg(scenes, _caption(frame, view, around, module)).encode()
+    dot = frame_to_captioned_dot(frame, view, around, module)
+    return render_image(dot, file_format, frame.graph.source.name)
+
+
+def _caption(
+    frame: Frame, view: str, around: Sequence[Op], module: str | None, verdict: str = ""
+) -> Caption:
     parts = [f"step {frame.step.number:,} ({frame.step.name})"] if frame.step else []
     parts += [f"around {around[0].name}"] if around and not frame.step else []
     if view == "modules":
@@ -98,11 +134,7 @@ def frame_to_captioned_dot(
             _module_to_open(frame, around, module).path,
             _annotations(frame).binding.short_text(),
         ]
-    dot, subject = (
-        frame_to_dot(frame, view, around, module, wrong_ops),
-        ", ".join(filter(None, parts)),
-    )
-    return with_caption(dot, frame, subject=subject, verdict=verdict, fits_slide=view == "modules")
+    return caption_of(frame, subject=", ".join(filter(None, parts)), verdict=verdict)
 
 
 def card_scene(frame: Frame, module: Module, wrong_ops: Collection[int] = ()) -> CardScene:

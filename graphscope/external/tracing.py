@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import chain, groupby
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
 from graphscope.compiler.driver import apply_io_options
@@ -25,6 +25,10 @@ from graphscope.ir.facts import SourceModule
 from graphscope.ir.graph import Graph, Source
 from graphscope.trace.model import Trace
 from graphscope.trace.sections import TraceHeader
+
+if TYPE_CHECKING:
+    from graphscope.external.shared_weights import SharedWeights
+from graphscope.base.garbage import fewer_collections
 
 
 def trace_compiler(
@@ -57,6 +61,7 @@ def prepare_model_file(
     return prepared, process.file_for(prepared, as_loaded=prepared is graph)
 
 
+@fewer_collections()
 def trace_process(
     process: CompilerProcess,
     graph: Graph,
@@ -71,7 +76,11 @@ def trace_process(
     if isinstance(process.adapter, ProviderAdapter):
         fileless = Graph(Source(graph.source.name), graph.store)  # as its own may not be `model`
         return ProviderCompiler(LivePartitioner(process, fileless), fileless).trace(Options())
+    from graphscope.external.shared_weights import SharedWeights  # which imports onnx
+
     builder: TraceBuilder | None = None
+    weights = SharedWeights(process, graph, model)
+    reader = _SnapshotReader(process, graph.source, weights)
 
     def builder_from(first: Graph) -> TraceBuilder:
         """The builder, begun with this graph if there is none yet."""
@@ -81,11 +90,11 @@ def trace_process(
         return builder or TraceBuilder(first, header)
 
     try:
-        for _, group in groupby(process.events(model), _pass_key):
+        for _, group in groupby(process.events(weights.model), _pass_key):
             event = next(group)
             name = event.pass_name
             if isinstance(event, Snapshot):
-                snapshot = _read_snapshot(process, event, graph.source)
+                snapshot = reader.read(event)
                 builder = builder_from(
                     _with_modules_of(graph, snapshot) if snapshot and not name else graph
                 )
@@ -129,23 +138,35 @@ def _pass_key(event: CompilerEvent) -> object:
     return object() if isinstance(event, Snapshot) else event.pass_name
 
 
-def _read_snapshot(process: CompilerProcess, snapshot: Snapshot, source: Source) -> Graph | None:
-    """Read a snapshot's file, if it has one, wholly into memory, since the file is about to go."""
-    if not snapshot.file:
-        return None
-    path, fileless = Path(snapshot.file), Source(source.name)  # no source file has its weights
-    data = path.read_bytes()
-    try:
-        if path.suffix == ".dot":
-            return read_dot(data, fileless, labels=False)
-        from graphscope.formats.onnx.parse import parse_model
-        from graphscope.formats.onnx.reader import graph_from_model
+class _SnapshotReader:
+    """Reads each snapshot's file wholly into memory, since the file is about to go."""
 
-        path.unlink()
-        return graph_from_model(parse_model(data, source.name), fileless)
-    except GraphscopeError as error:
-        process.require_room()
-        cause = brief_error(error).removeprefix(f"{source.name}: ")
-        raise ExternalCompilerFailed(
-            f"it left an invalid model ({cause})", snapshot.pass_name
-        ) from None
+    def __init__(self, process: CompilerProcess, source: Source, weights: SharedWeights) -> None:
+        self._process, self._weights = process, weights
+        self._source = Source(source.name)  # no source file has its weights
+        self._last = b""
+
+    def read(self, snapshot: Snapshot) -> Graph | None:
+        """The snapshot's graph; None if it has no file, or the same as the last."""
+        if not snapshot.file:
+            return None
+        path, name = Path(snapshot.file), self._source.name
+        data = path.read_bytes()
+        try:
+            if path.suffix == ".dot":
+                return read_dot(data, self._source, labels=False)
+            from graphscope.formats.onnx.parse import parse_model
+            from graphscope.formats.onnx.reader import graph_from_model
+
+            path.unlink()
+            if data == self._last:
+                return None
+            self._last, model = data, parse_model(data, name)
+            graph = graph_from_model(model, self._source, self._weights.model.parent)
+            return self._weights.restore(model, graph)
+        except GraphscopeError as error:
+            self._process.require_room()
+            cause = brief_error(error).removeprefix(f"{name}: ")
+            raise ExternalCompilerFailed(
+                f"it left an invalid model ({cause})", snapshot.pass_name
+            ) from None

@@ -10,6 +10,7 @@ from pathlib import Path
 from graphscope.base.decoding import AS_BYTE_ESCAPES, ESCAPED_BYTE_PATTERN, decode_text
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.files import read_bytes
+from graphscope.base.garbage import fewer_collections
 from graphscope.formats.pytorch.archive import is_exported_program
 from graphscope.formats.pytorch.exported import read_exported_program
 from graphscope.formats.unsupported import describe_by_signature, describe_unparsed
@@ -52,6 +53,7 @@ def _is_onnx_protobuf_text(start: str) -> bool:
     return bool(has_fields) or start.lstrip().startswith("ir_version")
 
 
+@fewer_collections()
 def read_model(path: Path, weights: Path | None = None) -> Graph:
     """Read an ONNX, Caffe or OpenVINO model, an exported PyTorch program, or a DOT file."""
     if is_exported_program(path):  # which is not read whole, as it holds the weights

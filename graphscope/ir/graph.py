@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from graphscope.base.display import Displayed
 from graphscope.base.errors import GraphscopeError, InvariantError, did_you_mean
 from graphscope.ir.order import CycleError, topological_sort
-from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, ROOT, Model, Op, Value
+from graphscope.ir.records import CONSTANT, INPUT, OUTPUT, OWN_DOMAIN, ROOT, Model, Op, Value
 from graphscope.ir.store import GraphStore
 from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Type
@@ -69,13 +69,14 @@ class Graph(Displayed):
     def value(self, value: int | Value | None) -> Value:
         """The present record of a value. Raises InvariantError if the graph has no such value."""
         try:
-            return self.store.values[_value_id(value)]
+            return self.store.values[value if type(value) is int else _value_id(value)]
         except (KeyError, TypeError):
             raise InvariantError(_invalid_value_message(value)) from None
 
     def producer(self, value: int | Value | None) -> Op:
         """The op that has this value among its outputs."""
-        return self.store.ops[self.store.links.producer[_value_id(value)]]
+        store = self.store
+        return store.ops[store.links.producer[value if type(value) is int else _value_id(value)]]
 
     def readers(self, value: int | Value | None) -> list[Op]:
         """Each op that reads the value, once. Output ops count."""
@@ -89,6 +90,9 @@ class Graph(Displayed):
     def constant(self, value: int | Value | None) -> Tensor | None:
         """The value's data if it is a constant, or else None. An overridable initializer is not."""
         if value is None:
+            return None
+        origin = self.producer(value)
+        if origin.domain != OWN_DOMAIN:  # the usual case, in the hottest query
             return None
         origin = self.origin(value)
         return origin.attrs["value"] if origin.is_a(CONSTANT) else None
@@ -106,7 +110,10 @@ class Graph(Displayed):
 
     def opset(self, domain: str = "") -> int | None:
         """The opset version that the model imports for a domain, or None."""
-        return dict(self.model.opsets).get(domain)
+        for name, version in self.model.opsets:
+            if name == domain:
+                return version
+        return None
 
     def __contains__(self, op: Op | int) -> bool:
         return (op if isinstance(op, int) else op.id) in self.store.ops

@@ -64,7 +64,7 @@ def validate_type(dtype: Any, shape: Any) -> Type:
 def check_rewiring(graph: Graph, old: int, new: int, readers: Sequence[Op]) -> None:
     """Raise InvariantError if making `readers` read `new` in place of `old` forms a cycle."""
     start, targets = graph.producer(new), {reader.id for reader in readers}
-    if not start.inputs:
+    if not start.inputs or new in graph.producer(old).inputs:
         return
     # What lies upstream of `old` is safe, and a replacement is nearly always made from that.
     upstream = _walk_upstream(graph, graph.producer(old), {})

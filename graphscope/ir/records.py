@@ -76,7 +76,7 @@ class Op:
     @property
     def operands(self) -> tuple[int | None, ...]:
         """The inputs that ONNX lists: all but the values that its bodies capture."""
-        return self.inputs[: len(self.inputs) - len(self.captures)]
+        return self.inputs[: -len(self.captures)] if self.captures else self.inputs
 
     @property
     def captured(self) -> dict[int, int | None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from graphscope.ir.records import TABLES, Body, Change, FactKey, Island, Key, Op, Record, Value
@@ -65,15 +66,14 @@ class GraphStore:
         self.islands: dict[int, Island] = self.tables["island"]
         self.facts: dict[FactKey, Mapping[str, Any]] = self.tables["fact"]
         self.orders = {} if orders is None else orders  # a cache, by body
-        self._links = links
         self._shares_links = links is not None  # with a copy, until either changes an op
+        if links is not None:
+            self.links = links
 
-    @property
+    @cached_property
     def links(self) -> LinkTables:
         """The index of producers and readers, built on first use."""
-        if self._links is None:
-            self._links = LinkTables(self.ops.values())
-        return self._links
+        return LinkTables(self.ops.values())
 
     def write(self, table: str, key: Key, record: Record | None) -> Change:
         """Set one record, or delete it with None."""
@@ -85,12 +85,17 @@ class GraphStore:
             rows[key] = record
         if table == "op":
             if self._shares_links:
-                self._links, self._shares_links = None, False
-            for op, relink in ((before, LinkTables.drop), (record, LinkTables.add)):
-                if isinstance(op, Op):
-                    self.orders.pop(op.body, None)
-                    if self._links is not None:
-                        relink(self._links, op)
+                del self.links
+                self._shares_links = False
+            links = vars(self).get("links")
+            if isinstance(before, Op):
+                self.orders.pop(before.body, None)
+                if links is not None:
+                    links.drop(before)
+            if isinstance(record, Op):
+                self.orders.pop(record.body, None)
+                if links is not None:
+                    links.add(record)
         return Change(table, key, before, record)
 
     def records(self) -> Iterator[tuple[str, Key, Record]]:
@@ -109,5 +114,5 @@ class GraphStore:
         tables = {table: dict(rows) for table, rows in self.tables.items()}
         if not with_caches:
             return GraphStore(tables)
-        self._shares_links = self._links is not None
-        return GraphStore(tables, self._links, dict(self.orders))
+        self._shares_links = "links" in vars(self)
+        return GraphStore(tables, vars(self).get("links"), dict(self.orders))

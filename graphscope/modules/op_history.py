@@ -73,9 +73,9 @@ class _Rows:
             self._stops[row] = position
         if count := len(cells) // self._width:
             self._current[key] = range(len(self._starts), len(self._starts) + count)
-            self._cells.extend(cells)
-            self._starts.extend([position] * count)
-            self._stops.extend([_FOREVER] * count)
+            self._cells.fromlist(cells)
+            self._starts.fromlist([position] * count)
+            self._stops.fromlist([_FOREVER] * count)
 
     def at(self, position: int) -> Array:
         """The columns of the rows that hold at a position."""
@@ -99,7 +99,7 @@ class OpHistory:
         self._dataflow_in = lru_cache(maxsize=2)(self._dataflow)
         self.table_at = lru_cache(maxsize=2)(self._table)
         first = index.graph_at(0)
-        self._record(0, (("op", op.id, op) for op in first.nodes(ROOT)))
+        self._record(0, (("op", op.id, op) for op in first.nodes(ROOT) if not op.is_a(CONSTANT)))
         for table, records in first.store.tables.items():
             self._record(0, ((table, key, row) for key, row in records.items() if table != "op"))
 

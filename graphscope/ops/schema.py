@@ -41,21 +41,27 @@ def is_random(graph: Graph, op: Op) -> bool:
 
 
 @cache
-def standard_kinds() -> frozenset[str]:
-    """The op kinds that are written without a domain: ONNX's, and our layers."""
+def _schemas_by_kind() -> dict[str, list[OpSchema]]:
+    """Every version of every schema that onnx has. It is slow to ask, since it copies them all."""
     import onnx.defs
 
-    history = onnx.defs.get_all_schemas_with_history()
+    found: dict[str, list[OpSchema]] = {}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        found.setdefault(schema.name, []).append(schema)
+    return found
+
+
+@cache
+def standard_kinds() -> frozenset[str]:
+    """The op kinds that are written without a domain: ONNX's, and our layers."""
+    history = (schema for versions in _schemas_by_kind().values() for schema in versions)
     return frozenset([*(schema.name for schema in history if not schema.domain), *LAYERS])
 
 
 @cache
 def attribute_names(kind: str) -> dict[str, bool]:
     """The attribute names of a kind in any of its versions, each with whether it holds text."""
-    import onnx.defs
-
-    history = [layer_schema(kind)] if kind in LAYERS else onnx.defs.get_all_schemas_with_history()
-    versions = (schema for schema in history if schema.name == kind)
+    versions = [layer_schema(kind)] if kind in LAYERS else _schemas_by_kind().get(kind, [])
     attributes = (each for schema in versions for each in schema.attributes.values())
     return {each.name: "STRING" in str(each.type) for each in attributes}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -20,18 +20,36 @@ from graphscope.ops.inference.single_op import infer_op, small_constants
 from graphscope.ops.runtime.interpret import run_op
 from graphscope.ops.schema import is_random, schema_of
 from graphscope.passes.quantized import folding_refusal
+from graphscope.rewrite.editor import Editor
 from graphscope.rewrite.refusals import no_weights, not_constant
+from graphscope.rewrite.vetoes import veto_id
 from graphscope.rewrite.worklist import MissedRewrite, Rewriter
 
 MAX_RESULT_BYTES = 64 << 20
+_WIDE = 100  # operands; those of a wider op are folded in one step
 
 
 class FoldConstants(Rewriter):
     """Compute ahead of time each op whose operands are all constant, up to 64 MB a result."""
 
+    def __init__(self, ed: Editor) -> None:
+        super().__init__(ed)
+        self._waiting: dict[int, tuple[Op, list[Array]]] = {}  # for a wide reader's turn, by id
+        self._visited_wide: set[int] = set()
+
     def visit(self, op: Op) -> Iterable[MissedRewrite]:
         """Replace an op by constants if all its operands are constant."""
         ed, graph = self.ed, self.graph
+        if len(op.inputs) > _WIDE and op.id not in self._visited_wide:
+            self._visited_wide.add(op.id)
+            waiting = (self._waiting.pop(each.id, None) for each in graph.producers(op))
+            if ready := [
+                each for each in waiting if each and graph.store.ops.get(each[0].id) is each[0]
+            ]:
+                return self._fold(ready)
+        for value in op.inputs:
+            if value is not None and graph.producer(value).computes:
+                return
         operands = (value for value in op.inputs if value is not None)
         if not all(graph.constant(value) or graph.is_overridable(value) for value in operands):
             return
@@ -41,14 +59,41 @@ class FoldConstants(Rewriter):
         results = _evaluate(graph, op)
         if isinstance(results, Refusal):
             yield MissedRewrite("fold", [op], results, self.source)
-            return
-        with ed.step("fold", op):
+        elif self._can_wait(op):
+            self._waiting[op.id] = op, results
+        else:
+            self._fold([(op, results)])
+
+    def _can_wait(self, op: Op) -> bool:
+        """Whether the op is read by a wide one that is yet to be visited.
+
+        A step records each op that it changes, so a step for each operand would be quadratic.
+        """
+        wide = (each for each in self.graph.consumers(op) if len(each.inputs) > _WIDE)
+        is_vetoed = veto_id("fold", [op], self.ed.provenance) in self.ed.vetoes.ids
+        return not is_vetoed and any(each.id not in self._visited_wide for each in wide)
+
+    def _fold(self, folded: Sequence[tuple[Op, list[Array]]]) -> None:
+        """Replace ops by their results, in one step."""
+        ed, graph = self.ed, self.graph
+        with ed.step("fold", *(op for op, _ in folded)):
             ed.mutator.step.source = self.source
-            for value, array in zip(op.outputs, results, strict=True):
-                if graph.is_used(value):
-                    constant = ed.builder(op).const(array, graph.value(value).name)
-                    ed.mutator.replace_uses(value, constant)
-            ed.remove(op)
+            constants = {
+                value: ed.builder(op).const(array, graph.value(value).name).id
+                for op, results in folded
+                for value, array in zip(op.outputs, results, strict=True)
+                if value is not None and graph.is_used(value)
+            }
+            if len(folded) > 1:
+                readers = {each.id: each for value in constants for each in graph.readers(value)}
+                for reader in readers.values():
+                    ed.mutator.update(
+                        reader, inputs=tuple(constants.get(v or 0, v) for v in reader.inputs)
+                    )
+            for value, constant in constants.items():
+                ed.mutator.replace_uses(value, constant)
+            for op, _ in folded:
+                ed.remove(op)
 
 
 def _evaluate(graph: Graph, op: Op) -> list[Array] | Refusal:

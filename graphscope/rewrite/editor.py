@@ -83,7 +83,7 @@ class Editor:
         if not step.cancelled:
             changes = tuple([c for c in step.changes.values() if c.before is not c.after])
             outcome: Outcome = "applied" if step.refusal is None else "refused"
-            notes = step.refusal, step.details, step.source, step.veto, step.replaced
+            notes = step.refusal, step.details, step.source, step.veto, tuple(step.replaced)
             self._publish(Step(self._steps + 1, name, outcome, ids, changes, *notes))
 
     def refuse(self, reason: Refusal) -> None:

@@ -118,8 +118,28 @@ def match_pattern(
     values. With `past_mismatches`, it also goes on past ops of the wrong kind, to explain them.
     """
     if root.outputs and root.outputs[0] is not None:
+        if not (past_mismatches or _has_kinds_of(graph, pattern, root.outputs[0])):
+            return
         matcher = _PatternMatcher(graph, past_mismatches)
         yield from matcher.match_value(pattern, root.outputs[0], 0, Bindings({}, (), (), ()))
+
+
+def _has_kinds_of(graph: Graph, pattern: Pattern, value: int | None) -> bool:
+    """Whether the ops above a value are of the kinds that a match needs. Most are not.
+
+    It binds nothing, so it is far quicker than the search, and says yes wherever that could.
+    """
+    if isinstance(pattern, OpPattern):
+        if value is None or standard_kind(op := graph.producer(value)) not in pattern.kinds:
+            return False
+        for wanted in pattern.operands:
+            # One with a name may be bound already, and a mismatch is then reported.
+            if isinstance(wanted, OpPattern) and wanted.name is None:
+                if not any(_has_kinds_of(graph, wanted, each) for each in op.inputs):
+                    return False
+    elif isinstance(pattern, EitherPattern):
+        return any(_has_kinds_of(graph, choice, value) for choice in pattern.choices)
+    return True
 
 
 class _PatternMatcher(NamedTuple):

@@ -31,7 +31,7 @@ class OpenStep:
     within_one_island: bool = False  # so the islands need no check for a cycle
     can_be_vetoed: bool = True  # not if an option asked for it
     near: dict[int, Op] = field(default_factory=dict)  # whose place each new op takes
-    replaced: tuple[tuple[int, int], ...] = ()  # see Step
+    replaced: list[tuple[int, int]] = field(default_factory=list)  # see Step
 
 
 class Mutator:
@@ -63,7 +63,7 @@ class Mutator:
             self.update(reader, inputs=tuple(inputs))
         if self.graph.is_used(before):
             return
-        self.step.replaced += ((before.id, after.id),)
+        self.step.replaced.append((before.id, after.id))
         if after.id >= self.step.first_id:
             # It is the same tensor made another way, so it keeps its name and what we knew.
             shape = _merge_shapes(before.shape, after.shape)

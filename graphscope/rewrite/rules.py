@@ -72,7 +72,9 @@ class RuleSet(Rewriter):
         for each in self._by_kind.get(standard_kind(op), ()):
             matches = match_pattern(self.graph, each.pattern, op)
             allowed = [found for found in matches if self.ed.placement.may_fuse(found.ops)]
-            nearest = min((found.distance for found in allowed), default=None)
+            if not allowed:
+                continue
+            nearest = min(found.distance for found in allowed)
             for found in (found for found in allowed if found.distance == nearest):
                 result = try_rule(self.ed, each, found)
                 if isinstance(result, Value):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from graphscope.ir.graph import Graph
@@ -55,19 +55,20 @@ def _run_to_fixpoint(ed: Editor, rewriters: Sequence[Rewriter]) -> dict[int, lis
     """Visit ops until no rewriter applies, and return the latest near misses by op id."""
     graph, reach = ed.graph, max((each.reach for each in rewriters), default=1)
     queue = deque(op.id for op in ed.ops())
-    queued = set(queue)
+    queued, ops = set(queue), graph.store.ops
     misses: dict[int, list[MissedRewrite]] = {}
     while queue:
         queued.remove(key := queue.popleft())
-        if key not in graph:
+        if key not in ops:
             continue
-        op, last = graph.op(key), ed.last_applied
+        op, last = ops[key], ed.last_applied
         missed: list[MissedRewrite] = []
         for rewriter in rewriters:
             missed += rewriter.visit(op)
             if ed.last_applied is not last and ed.last_applied is not None:
                 misses.pop(key, None)
-                due = [k for k in _affected_ops(graph, ed.last_applied, reach) if k not in queued]
+                affected = _affected_ops(graph, ed.last_applied, reach)
+                due = [k for k in affected if k not in queued and ops[k].computes]
                 # Next in line, so that the steps on one part of the graph stand together.
                 queue.extendleft(reversed(due))
                 queued.update(due)
@@ -78,19 +79,25 @@ def _run_to_fixpoint(ed: Editor, rewriters: Sequence[Rewriter]) -> dict[int, lis
     return misses
 
 
-def _affected_ops(graph: Graph, step: Step, reach: int) -> Iterator[int]:
-    """Yield the ids of the ops at which a step may have completed a pattern `reach` ops deep."""
-    wave: dict[int, Op] = {}
+def _affected_ops(graph: Graph, step: Step, reach: int) -> list[int]:
+    """Return the ids of the ops at which a step may have completed a pattern `reach` ops deep."""
+    ops, readers = graph.store.ops, graph.store.links.readers
+    wave: dict[int, None] = {}
     for _, _, before, after in step.changes:
         if isinstance(after, Op):
-            wave[after.id] = after
+            wave[after.id] = None
         for value in before.inputs if isinstance(before, Op) else ():
             # A value that has lost a reader may now have just one.
-            if len(graph.store.links.readers.get(value or -1, ())) == 1:
-                wave |= {reader.id: reader for reader in graph.readers(value)}
-    seen = set(wave)
-    for _ in range(reach):
-        yield from (op.id for op in wave.values() if op.computes)
-        readers = (r for op in wave.values() for v in op.outputs for r in graph.readers(v))
-        wave = {reader.id: reader for reader in readers if reader.id not in seen}
-        seen |= wave.keys()
+            if len(left := readers.get(value or -1, {})) == 1:
+                wave |= left
+    found, seen = list(wave), set(wave)
+    start = 0
+    for _ in range(reach - 1):
+        last_wave, start = found[start:], len(found)
+        for key in last_wave:
+            for value in ops[key].outputs:
+                for reader in sorted(readers.get(value or -1, ())):
+                    if reader not in seen:
+                        seen.add(reader)
+                        found.append(reader)
+    return found

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError
 from graphscope.base.files import write_bytes
-from graphscope.draw.graphviz.images import render_image
-from graphscope.draw.render import frame_to_captioned_dot, frame_to_dot, frame_to_lines
+from graphscope.draw.render import (
+    frame_to_file,
+    frame_to_lines,
+)
 from graphscope.draw.scene.frame import Frame
 from graphscope.request.sources import save
 from graphscope.text.spans import plain_text
@@ -55,9 +57,8 @@ def export_step(
     if path.suffix == ".txt":
         data = plain_text(frame_to_lines(frame, view, near, module)).encode()
     else:
-        to_dot = frame_to_captioned_dot if path.suffix in (".svg", ".png") else frame_to_dot
-        dot = to_dot(frame, "ops" if view == "lanes" else view, near, module)
-        data = render_image(dot, path.suffix[1:].replace("gv", "dot"), trace.source.name)
+        file_format = path.suffix[1:].replace("gv", "dot")
+        data = frame_to_file(frame, file_format, "ops" if view == "lanes" else view, near, module)
     write_bytes(path, data, graph.source.files)
 
 

@@ -16,6 +16,7 @@ from graphscope.trace.index.trace_index import TraceIndex
 from graphscope.trace.model import Trace
 
 _MAX_PRINTED = 10_000  # lines
+_FIRST_FRAME_SECONDS = 20
 
 
 class Recording:
@@ -35,6 +36,8 @@ class Recording:
         self.printed: list[tuple[int, str]] = []  # by a plugin, with the number of the next step
         self._failure: BaseException | None = None
         self._open, self._closed = threading.Event(), False
+        self.may_follow = threading.Event()  # clear while steps would slow the first frame down
+        self.may_follow.set()
         ready = trace is not None or request.is_trace
         self._child = None if ready else start_child("graphscope.session.recording_child", request)
         self._thread = threading.Thread(target=self._run, args=[trace], daemon=True)
@@ -54,12 +57,14 @@ class Recording:
 
     def wait(self) -> Recording:
         """Wait for the whole trace and return self, or raise if there is none."""
+        self.may_follow.set()
         self._thread.join()
         return self.wait_until_open()
 
     def close(self) -> None:
         """Stop compiling. What has been recorded stays."""
         self._closed = True
+        self.may_follow.set()
         if self._child is not None:
             self._child.close()
 
@@ -104,6 +109,7 @@ class Recording:
                 continue
             if not self._open.is_set():
                 self._begin(reader.trace)
+                self.may_follow.wait(_FIRST_FRAME_SECONDS)
             self.index.catch_up()
             if passes < len(self.trace.passes):
                 self._summarize(passes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from graphscope.base.errors import CompileError, GraphscopeError, GraphscopeWarning
+from graphscope.base.garbage import FEW_COLLECTIONS
 from graphscope.compiler.driver import run_passes
 from graphscope.process.channel import Channel
 from graphscope.session.children import receive_request
@@ -38,6 +40,7 @@ class _Printed(io.StringIO):
 
 def main() -> None:
     """Write the lines of the request's trace, with any warnings and errors between them."""
+    gc.set_threshold(FEW_COLLECTIONS)
     request, channel = receive_request()
 
     def send_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:

@@ -72,6 +72,10 @@ class Suspect(ABC):
     def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Shrink the model while the fault remains, and set `finding.smallest_case`."""
 
+    def likely_ops(self, finding: Finding) -> Iterable[Sequence[Op]]:
+        """Groups of the source's ops, any of which may show the fault by itself."""
+        return [finding.ops]
+
     @abstractmethod
     def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
         """Return the case's difference if it has the finding's symptom and culprit, else None."""

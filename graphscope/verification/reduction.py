@@ -6,8 +6,9 @@ used in two bodies, may be just what trips another compiler. Importing it import
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import networkx as nx
@@ -17,6 +18,7 @@ from onnx import FunctionProto, ModelProto, NodeProto, ValueInfoProto, helper
 from graphscope.base.bisection import minimise
 from graphscope.base.errors import GraphscopeError
 from graphscope.formats.onnx.limits import all_nodes, function_key
+from graphscope.ir.records import Op
 from graphscope.ir.types import dtype_name
 from graphscope.numerics.probe import Feeds
 from graphscope.ops.proto import decode_string, type_to_proto
@@ -26,6 +28,7 @@ from graphscope.verification.finding import Finding, Suspect
 from graphscope.verification.reference import probe_reference
 
 _LARGE_SHARE = 0.1  # of the whole model's relative error
+_FEW_NODES, _MAX_PLACES = 32, 4
 
 
 def reduce_case(suspect: Suspect, finding: Finding, whole: ReproCase) -> None:
@@ -46,11 +49,20 @@ def reduce_case(suspect: Suspect, finding: Finding, whole: ReproCase) -> None:
         finding.smallest_case = case
         return True
 
-    output = finding.difference.output
-    cone = cutter.upstream_nodes(output) if output else []
-    nodes = cone if fails(cutter.cut(cone)) else whole.nodes
+    output, large = (
+        finding.difference.output,
+        _LARGE_SHARE * min(finding.difference.relative_error, 1),
+    )
+    # A trial costs as much as its model is large, so begin with the places under suspicion.
+    places = (
+        islice(suspect.likely_ops(finding), _MAX_PLACES) if len(whole.nodes) > _FEW_NODES else ()
+    )
+    seeds = (part for ops in places for part in cutter.surroundings(ops))
+    if not (nodes := next((part for part in seeds if fails(cutter.cut(part), large)), [])):
+        cone = cutter.upstream_nodes(output) if output else []
+        nodes = cone if fails(cutter.cut(cone)) else whole.nodes
     # Of two faults keep the larger, and then all that shows it, however faintly.
-    for least in dict.fromkeys([_LARGE_SHARE * min(finding.difference.relative_error, 1), 0]):
+    for least in dict.fromkeys([large, 0]):
         nodes = minimise(nodes, lambda some: fails(cutter.cut(some), least))  # noqa: B023
     with suppress(GraphscopeError):
         reduce_bodies(finding.smallest_case, fails)
@@ -81,6 +93,22 @@ class _CaseCutter:
         flow = nx.from_dict_of_lists({output: []} | operands, nx.DiGraph)
         needed = {output, *nx.descendants(flow, output)}
         return [node for node in nodes if not needed.isdisjoint(node.output)]
+
+    def surroundings(self, ops: Sequence[Op]) -> Iterator[list[NodeProto]]:
+        """Yield the nodes of these ops, and then those with their neighbours."""
+        nodes, graph = self.whole.nodes, self.whole.graph
+        names = {op.name for op in ops}
+        written = {
+            graph.value(v).name for op in graph.ops() if op.name in names for v in op.outputs if v
+        }
+        if part := [node for node in nodes if not written.isdisjoint(node.output)]:
+            yield part
+            near = written | ({name for node in part for name in names_read(node)} & self.computed)
+            yield [
+                node
+                for node in nodes
+                if not (near.isdisjoint(node.output) and written.isdisjoint(node.input))
+            ]
 
     def cut(self, nodes: Sequence[NodeProto]) -> ReproCase | None:
         """Make a case of `nodes` alone; None if a new input or output is no tensor."""

@@ -40,12 +40,12 @@ def test_replay_gives_the_fingerprint_stored_at_each_pass_end(source, cli, tmp_p
 
 @pytest.mark.slow
 def test_traces_and_dot_do_not_depend_on_the_hash_seed(tmp_path):
-    code = """from graphscope.cli.app import app
+    code = """from graphscope.cli.app import build_app
 from graphscope_samples import SAMPLES
 for name in SAMPLES:
-    assert not app(["record", f"sample:{name}", "-o", name], standalone_mode=False)
+    assert not build_app("record")(["record", f"sample:{name}", "-o", name], standalone_mode=False)
     print(open(name).read(), flush=True)
-    assert not app(["dump", name, "--dot"], standalone_mode=False)"""
+    assert not build_app("dump")(["dump", name, "--dot"], standalone_mode=False)"""
     results = {
         subprocess.check_output(
             [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}

@@ -71,7 +71,7 @@ def test_the_assertions_fail_with_the_explanation():
 
 def test_the_functions_are_there_whatever_was_imported_first():
     code = (
-        "import graphscope.cli.app, graphscope as gs; assert all(map(callable, (gs.why, "
+        "import graphscope.cli.report, graphscope as gs; assert all(map(callable, (gs.why, "
         "gs.verify, gs.diff)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

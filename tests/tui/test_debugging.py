@@ -236,6 +236,6 @@ async def test_an_external_compilers_steps_arrive_and_can_be_questioned():
 
     async with opened(Recording(request("sample:resnet", "onnxruntime")).wait_until_open()) as tui:
         await tui.settled()
-        assert "A veto needs graphscope's own compiler" in await tui.press("j", "!")
+        assert "A veto needs a model and our own compiler" in await tui.press("j", "!")
         await tui.press("i")
         assert "= as in the untouched model" in await tui.settled()

@@ -73,9 +73,15 @@ class GraphscopeApp(UI):
 
     def on_mount(self) -> None:
         """Start polling the background work, and draw the first frame."""
-        gc.freeze()
         self.set_interval(POLL_SECONDS, self._poll)
         self.redraw()
+        self.call_after_refresh(self._after_first_frame)
+
+    def _after_first_frame(self) -> None:
+        gc.freeze()
+        # Each key makes and drops a scene. Collect a few at a time, and seldom scan the trace.
+        gc.set_threshold(5_000, 10, 100)
+        self.session.recording.may_follow.set()
 
     def on_unmount(self) -> None:
         """Give the objects that were frozen back to the garbage collector."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from graphscope.base.wording import plural
 from graphscope.draw.graphviz.style import BOX_MARKS, HUES, WIRE, escape
@@ -19,17 +20,38 @@ _SLIDE = "13.3,7.5"  # inches
 _RED = BOX_MARKS[Mark.REFUSED]["color"]
 
 
-def with_caption(
-    dot: str, frame: Frame, *, subject: str = "", verdict: str = "", fits_slide: bool = False
-) -> str:
-    """Put a caption at the top of a frame's DOT. `subject` says what part of the model is shown."""
-    rows = [f'<font point-size="14"><b>{escape(frame.graph.source.name)}</b></font>']
-    rows.append(escape(", ".join(filter(None, (subject, _size(frame))))))
-    for text, colour in ((verdict, _RED), *_causes(frame)):
-        lines = textwrap.wrap(text, _COLUMNS, max_lines=6)
-        rows += [f'<font color="{colour}">{escape(line)}</font>' for line in lines]
-    keys = "   ".join(_legend(frame, has_verdict=bool(verdict)))
-    rows.append(f'<font point-size="8">{keys}</font>')
+class Caption(NamedTuple):
+    """What stands above a picture. Each remark and each key of the legend has its colour."""
+
+    title: str
+    summary: str
+    remarks: list[tuple[str, str]]
+    legend: list[tuple[str, str, str]]  # a symbol, its colour and its meaning
+
+
+def caption_of(frame: Frame, *, subject: str = "", verdict: str = "") -> Caption:
+    """The caption of a frame. `subject` says what part of the model is shown."""
+    texts = ((verdict, _RED), *_causes(frame))
+    remarks = [
+        (line, colour)
+        for text, colour in texts
+        for line in textwrap.wrap(text, _COLUMNS, max_lines=6)
+    ]
+    summary = ", ".join(filter(None, (subject, _size(frame))))
+    return Caption(
+        frame.graph.source.name, summary, remarks, list(_legend(frame, has_verdict=bool(verdict)))
+    )
+
+
+def with_caption(dot: str, caption: Caption, *, fits_slide: bool = False) -> str:
+    """Put a caption at the top of DOT."""
+    rows = [f'<font point-size="14"><b>{escape(caption.title)}</b></font>', escape(caption.summary)]
+    rows += [f'<font color="{colour}">{escape(line)}</font>' for line, colour in caption.remarks]
+    keys = (
+        f'<font color="{colour}">{sign}</font> {escape(text)}'
+        for sign, colour, text in caption.legend
+    )
+    rows.append(f'<font point-size="8">{"   ".join(keys)}</font>')
     cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
     label = (
         f'<<table border="0" cellspacing="0" cellpadding="1">{cells}<tr><td> </td></tr></table>>'
@@ -61,7 +83,7 @@ def _causes(frame: Frame) -> Iterator[tuple[str, str]]:
             yield f"Cut by {plural(rest, 'more op')}, for other reasons", HUES["host"][0]
 
 
-def _legend(frame: Frame, *, has_verdict: bool) -> Iterator[str]:
+def _legend(frame: Frame, *, has_verdict: bool) -> Iterator[tuple[str, str, str]]:
     """Yield a key for each colour in the picture."""
     backends = dict.fromkeys(island.backend for island in frame.model.islands.values())
     keys = [(HUES[frame.hue(name)][0], f"on {name}") for name in backends]
@@ -74,5 +96,5 @@ def _legend(frame: Frame, *, has_verdict: bool) -> Iterator[str]:
         keys += [(BOX_MARKS[mark]["color"], mark.name.lower())] * bool(ops)
     keys += [(BOX_MARKS[Mark.JOINED]["color"], "joined")] * bool(frame.joined_ops)
     keys += [(_RED, "goes wrong")] * has_verdict
-    yield from (f'<font color="{colour}">■</font> {escape(text)}' for colour, text in keys)
-    yield f'<font color="{WIRE}">→</font> a tensor, with its shape'
+    yield from (("■", colour, text) for colour, text in keys)
+    yield "→", WIRE, "a tensor, with its shape"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable
-
-import graphviz
+from typing import TYPE_CHECKING
 
 from graphscope.base.wording import printable
 from graphscope.draw.scene.scene import Mark
 from graphscope.text.spans import shorten
+
+if TYPE_CHECKING:
+    import graphviz
 
 _FONT = {"fontname": "Helvetica", "fontcolor": "#1f2430"}
 _EDGE_FONT = _FONT | {"fontcolor": "#5b6475"}
@@ -41,6 +43,8 @@ SIGNS = {Mark.REMOVED: "− ", Mark.ADDED: "+ ", Mark.CHANGED: "~ "}
 
 def new_digraph() -> graphviz.Digraph:
     """Start a graph with our defaults for nodes and edges."""
+    import graphviz  # which captions and our own SVG can do without
+
     dot = graphviz.Digraph("model")
     dot.attr(**_FONT, fontsize="10", nodesep="0.3", ranksep="0.22", pad="0.15")
     dot.attr(newrank="true", compound="true")  # ranks by the whole graph, not cluster by cluster

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
-from unittest import mock
+
+from graphscope.external.adapters.base import patched
 
 Miss: TypeAlias = tuple[str, str]  # the name of a block's Softmax, and why it was not fused
 _MAX_DISTANCE = 10  # ops, from a block's Softmax down to the norm at which a fusion starts
@@ -49,7 +50,7 @@ def recording_misses(fusion: Any, *, is_wanted: bool) -> Iterator[list[Miss]]:
         if not is_fused and (softmax := _softmax_above(node, producers)):
             misses.append((softmax.name or softmax.output[0], attempt.reason()))
 
-    with mock.patch.object(fusion, "fuse", watched):
+    with patched(fusion, "fuse", watched):
         yield misses
 
 
@@ -68,10 +69,10 @@ class _Attempt(logging.Handler):
         self._producers = producers
         logger = logging.getLogger(self._fuse.__module__)
         with (
-            mock.patch.object(self._model, "match_parent_path", self._watched_match),
-            mock.patch.multiple(
-                logger, handlers=[self], propagate=False, isEnabledFor=lambda _: True
-            ),
+            patched(self._model, "match_parent_path", self._watched_match),
+            patched(logger, "handlers", [self]),
+            patched(logger, "propagate", False),
+            patched(logger, "isEnabledFor", lambda _: True),
         ):
             sys.setprofile(self._on_return)
             try:

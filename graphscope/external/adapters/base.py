@@ -6,6 +6,7 @@ import ast
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -54,6 +55,7 @@ class CompilerAdapter(ABC):
     tested_version: str  # that the adapter was written for
     has_kernels = False  # other than ONNX Runtime's
     keeps_types = True  # if not, its results are cast and reshaped before they are judged
+    keeps_external_data = False  # its snapshots refer to the weights that it has not changed
     reads: tuple[str, ...] = ()  # suffixes of the formats that it takes besides ONNX
     backends: tuple[str, ...] = ()  # that its events assign ops to, in order of preference
     precision = "float32"  # in which it may compute a float32 model
@@ -161,6 +163,13 @@ class OptimiserAdapter(CompilerAdapter):
         is_huge = sum(len(each.raw_data) for each in result.graph.initializer) > 1.5e9
         (data := Path(f"{path}.data")).unlink(missing_ok=True)  # onnx would append to it
         onnx.save(result, path, save_as_external_data=is_huge, location=data.name)
+
+
+def patched(owner: object, name: str, value: object) -> AbstractContextManager[Any]:
+    """Replace an attribute for the duration of a `with`."""
+    from unittest import mock  # which is slow to import, and which only the child needs
+
+    return mock.patch.object(owner, name, value)
 
 
 def loaded_session(session: Any) -> LoadedModel:

@@ -63,7 +63,7 @@ class OnnxRuntime(CompilerAdapter):
     """Finds ONNX Runtime's optimizers in its log, and steps them by disabling the later ones."""
 
     name, requirement = "onnxruntime", "onnxruntime>=1.32"
-    tested_version = "1.32"
+    tested_version, keeps_external_data = "1.32", True
 
     def start(self) -> str:
         return str(runtime().__version__)
@@ -106,22 +106,27 @@ class OnnxRuntime(CompilerAdapter):
 
         A snapshot that is loaded again would be optimised differently.
         """
+        # This one needs no order, and the parent can read it while the real run goes on.
+        if error := self._load(model, self._optional, path := str(Path(folder, "0.onnx"))).error:
+            raise PassFailed("loading", error)
+        yield Snapshot(
+            "loading", path, "What loading does, with every optimizer disabled that can be."
+        )
         real = self._load(model, (), result := str(Path(folder, "result.onnx")))
         order = [name for name in dict.fromkeys(real.changes) if name in self._optional]
         if real.error:  # the log does not name the one that failed
             order = self._optional
         idle = [name for name in self._optional if name not in order]
         unlisted = list(idle)
-        for count, name in enumerate(["loading", *order]):
+        for count, name in enumerate(order, start=1):
             path = str(Path(folder, f"{count}.onnx"))
             load = self._load(model, [*order[count:], *idle], path)
             if load.error:
                 raise PassFailed(name, load.error)
-            earlier = self._optional[: self._optional.index(name)] if count else []
+            earlier = self._optional[: self._optional.index(name)]
             while unlisted and unlisted[0] in earlier:
                 yield Snapshot(unlisted.pop(0))
-            changed = not count or name in load.changes
-            yield Snapshot(name, path if changed else None, _caveat(name, load, real))
+            yield Snapshot(name, path if name in load.changes else None, _caveat(name, load, real))
         if real.error:
             raise PassFailed(self.name, real.error)
         yield from map(Snapshot, unlisted)
@@ -210,8 +215,6 @@ def _split_options(given: Settings) -> tuple[dict[str, str], dict[str, Any]]:
 
 def _caveat(name: str, load: _LoadLog, real: _LoadLog) -> str:
     """Say how far an optimizer's snapshot can be trusted; `real` is the load with none off."""
-    if name == "loading":
-        return "What loading does, with every optimizer disabled that can be."
     rounds = real.changes.count(name)
     text = f"It changed the graph in {rounds} rounds, which cannot be told apart. " * (rounds > 1)
     exact = load.changes == real.changes[: len(load.changes)]

@@ -7,11 +7,16 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
-from unittest import mock
 
 from graphscope.base.errors import brief_error
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import CannotStep, OptimiserAdapter, PassFailed, Settings
+from graphscope.external.adapters.base import (
+    CannotStep,
+    OptimiserAdapter,
+    PassFailed,
+    Settings,
+    patched,
+)
 from graphscope.external.events import Snapshot
 
 _Watcher = Callable[[str, Any], None]  # given a pass's name and its result
@@ -130,8 +135,8 @@ class OnnxScript(OptimiserAdapter):
         disabled = disabled if rules else [*disabled, _REWRITING]
         rules = rules or tuple(rule for _, rule in self._rules)
         with (
-            mock.patch.object(passes.PassBase, "__call__", wrapped),
-            mock.patch.object(onnxscript.rewriter, "_DEFAULT_REWRITE_RULES", rules),
+            patched(passes.PassBase, "__call__", wrapped),
+            patched(onnxscript.rewriter, "_DEFAULT_REWRITE_RULES", rules),
         ):
             try:
                 return onnxscript.optimizer.optimize(onnx.load(model), **keywords)

@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Any
-from unittest import mock
 
 from graphscope.base.errors import brief_error
 from graphscope.external.adapters import base
-from graphscope.external.adapters.base import CannotStep, OptimiserAdapter, PassFailed, Settings
+from graphscope.external.adapters.base import (
+    CannotStep,
+    OptimiserAdapter,
+    PassFailed,
+    Settings,
+    patched,
+)
 from graphscope.external.events import Snapshot
 
 _Watcher = Callable[[str, Any], None]  # given a pass's name, and the graph after it
@@ -112,10 +117,10 @@ class OnnxSlim(OptimiserAdapter):
             return result
 
         with ExitStack() as patches:
-            patches.enter_context(mock.patch.object(onnxslim.core, "optimize_model", one_round))
+            patches.enter_context(patched(onnxslim.core, "optimize_model", one_round))
             for name, function in _FUNCTIONS.items():
                 wrapped = watched(name, getattr(self._passes, function))
-                patches.enter_context(mock.patch.object(self._passes, function, wrapped))
+                patches.enter_context(patched(self._passes, function, wrapped))
             try:
                 self.announce(_FOLDING)
                 return onnxslim.slim(onnx.load(model), **keywords)

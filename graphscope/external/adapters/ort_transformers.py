@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 from graphscope.backends.onnxruntime import error_text, runtime
 from graphscope.external.adapters import base
@@ -18,6 +17,7 @@ from graphscope.external.adapters.base import (
     PassFailed,
     Settings,
     Unavailable,
+    patched,
 )
 from graphscope.external.events import Snapshot
 
@@ -154,8 +154,8 @@ class OrtTransformers(OptimiserAdapter):
             return optimize_by_fusion(proto, *arguments)
 
         with (
-            mock.patch.object(self._fusion, "apply", watched_apply),
-            mock.patch.object(self._optimizer, "optimize_by_fusion", watched_fusions),
+            patched(self._fusion, "apply", watched_apply),
+            patched(self._optimizer, "optimize_by_fusion", watched_fusions),
         ):
             _stand_in_for_torch()
             try:

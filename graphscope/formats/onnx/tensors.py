@@ -18,6 +18,7 @@ from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, format_shape, numpy_dtype
 from graphscope.ops.proto import DTYPE_NAMES
 
+_PLAIN = ("float32", "int64")
 _SPARSEST = 100  # elements for each one stored; only zeros beyond that count as expansion
 
 
@@ -48,6 +49,8 @@ class TensorReader:
                 if dtype == "string":  # onnx would pad each to the length of the longest
                     texts = [item.decode() for item in proto.string_data]
                     return np.array(texts, object).reshape(shape)
+                if dtype in _PLAIN and proto.HasField("raw_data"):  # several times quicker
+                    return np.frombuffer(proto.raw_data, dtype).reshape(shape)
                 return numpy_helper.to_array(proto)
             except (ValueError, TypeError, IndexError, OverflowError, MemoryError) as error:
                 raise WeightsError(

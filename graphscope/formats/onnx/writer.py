@@ -27,7 +27,7 @@ from graphscope.ir.graph import Graph
 from graphscope.ir.metadata import Metadata, merge_metadata
 from graphscope.ir.names import Namer
 from graphscope.ir.records import CONSTANT, ROOT, Op, Value
-from graphscope.ir.tensor import Tensor
+from graphscope.ir.tensor import Tensor, tensor_bytes
 from graphscope.ir.types import DerivedDim, Shape, Type, byte_size
 from graphscope.ops.dialects import require_model
 from graphscope.ops.expansions import FunctionLibrary
@@ -237,18 +237,30 @@ class OnnxWriter:
         self, proto: GraphProto, tensor: Tensor, name: str, node_metadata: Metadata | None = None
     ) -> None:
         """Append a tensor as an initializer, with large data in the external file, if any."""
-        message = numpy_helper.from_array(tensor.array(), name)
-        if self.external and len(data := message.raw_data) > SMALL_BYTES:
+        # It is built in place, since appending a message would copy its data twice more.
+        array, message = tensor.array(), proto.initializer.add(name=name)
+        data: bytes | memoryview
+        if array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1:  # which need no packing
+            message.dims.extend(array.shape)
+            message.data_type, data = (
+                helper.np_dtype_to_tensor_dtype(array.dtype),
+                tensor_bytes(array),
+            )
+        else:
+            message.CopyFrom(numpy_helper.from_array(array, name))
+            data = message.raw_data
+        if self.external and len(data) > SMALL_BYTES:
             location, file = self.external
             file.write(bytes(-file.tell() % _PAGE))  # aligned, so that runtimes can map it
             fields = {"location": location, "offset": file.tell(), "length": len(data)}
             file.write(data)
-            message = TensorProto(name=name, dims=message.dims, data_type=message.data_type)
+            message.ClearField("raw_data")
             message.data_location = TensorProto.EXTERNAL
             for key, value in fields.items():
                 message.external_data.add(key=key, value=str(value))
+        elif isinstance(data, memoryview):
+            message.raw_data = bytes(data)
         self.attach_metadata(message, merge_metadata([tensor.source_metadata, node_metadata]))
-        proto.initializer.append(message)
 
 
 def _without_derived_dims(shape: Shape | None) -> Shape | None:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.base.limits import MAX_RANK
 from graphscope.ir.graph import Graph
-from graphscope.ir.records import Op
+from graphscope.ir.records import Op, RawAttr
+from graphscope.ir.tensor import Tensor
 from graphscope.ir.types import Array, Shape, Type, format_shape
 from graphscope.ops.dialects import dialect_of
 from graphscope.ops.inference.corrections import correct_result_types
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 SMALL_SIZE = 64  # elements. Operands that decide a shape (axes, pads, scales) are no larger.
 # Ops that are given their result's sizes, and by which operand.
 SIZES_OPERAND = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
+_MAX_KNOWN = 20_000
+_known: dict[Hashable, list[Type] | None] = {}
 
 
 class InferenceError(GraphscopeError):
@@ -49,6 +52,30 @@ def infer_op(
 
     `data` holds the operands that are constant, by position. Raises InferenceError.
     """
+    # A model's layers repeat, and so do its snapshots, while a call of onnx takes 50 µs.
+    is_large = (
+        any(x.size > SMALL_SIZE or x.dtype.hasobject for x in data.values()) if data else False
+    )
+    if is_large or any(isinstance(value, Tensor | RawAttr) for value in op.attrs.values()):
+        return _infer_op(graph, op, types, data)
+    key = (
+        (op.kind, op.domain, graph.model.opsets, repr(op.attrs), *types),
+        tuple([value is None for value in op.inputs + op.outputs]),
+        tuple([(n, x.dtype, x.shape, x.tobytes()) for n, x in data.items()]),
+    )
+    try:
+        results = _known[key]
+    except KeyError:
+        if len(_known) > _MAX_KNOWN:
+            _known.clear()
+        results = _known[key] = _infer_op(graph, op, types, data)
+    return None if results is None else list(results)
+
+
+def _infer_op(
+    graph: Graph, op: Op, types: Sequence[Type], data: Mapping[int, Array]
+) -> list[Type] | None:
+    """Do what `infer_op` does, without looking at what it has done before."""
     import onnx
     from onnx import numpy_helper
 

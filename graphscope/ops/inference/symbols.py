@@ -61,6 +61,8 @@ class DimSymbols:
 
     def broadcast(self, shapes: Sequence[Shape]) -> Shape:
         """The shape that these shapes broadcast to."""
+        if len(set(shapes)) == 1 and all(isinstance(dim, int) for dim in shapes[0]):
+            return shapes[0]
         columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
         return tuple(map(self._broadcast_dims, columns))[::-1]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from graphscope.ir.graph import Graph
@@ -47,10 +48,13 @@ class InferredTypes(NamedTuple):
         """The types as the graph stores them, with names in place of symbols."""
         names = name_symbols(self.graph, self.symbolic_types, self.data)
         inputs = {op.outputs[0] for op in self.graph.inputs()}  # these stay as they are declared
+
+        @cache
+        def named(type_: Type) -> Type:
+            return Type(type_.dtype, tuple(names.get(d) or label_of(d) for d in type_.shape or ()))
+
         return {
-            value: with_labels(type_)
-            if value in inputs or not type_.shape
-            else Type(type_.dtype, tuple(names.get(d) or label_of(d) for d in type_.shape))
+            value: with_labels(type_) if value in inputs or not type_.shape else named(type_)
             for value, type_ in self.symbolic_types.items()
         }
 
@@ -113,7 +117,7 @@ class TypeInference:
             types = [self._declared_result_type(value, operands) for value in op.outputs]
         for value, type_ in zip(op.outputs, types, strict=False):
             if value is not None and type_.dtype is not None:
-                self.types[value] = self.symbols.fill_unknown_dims(type_)
+                self.types.maps[0][value] = self.symbols.fill_unknown_dims(type_)
 
     def _declared_result_type(self, value: int | None, operands: Sequence[Type]) -> Type:
         """A result's declared type; only its rank if it is static and an operand is dynamic.
@@ -126,8 +130,10 @@ class TypeInference:
 
     def _operand_data(self, op: Op) -> dict[int, Array]:
         """The data of the op's operands that are small constants or were evaluated, by position."""
-        computed = ((n, v) for n, v in enumerate(op.operands) if v is not None and v in self.data)
-        return small_constants(self.graph, op) | {n: self.data[v] for n, v in computed}
+        data = small_constants(self.graph, op)
+        for known in reversed(self.data.maps):
+            data |= {n: known[v] for n, v in enumerate(op.operands) if v and v in known}
+        return data
 
     def _infer_simple(self, op: Op, operands: list[Type]) -> list[Type] | None:
         """Infer the result types of an op without bodies, and evaluate any shape arithmetic."""

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ir.types import byte_size
 from graphscope.ops.dialects import dialect_of
 from graphscope.ops.kernels.table import bind_kernel
 from graphscope.ops.runtime import control_flow
@@ -24,6 +26,9 @@ from graphscope.ops.schema import schema_of
 Runner: TypeAlias = Callable[[Mapping[str, Any]], dict[str, Any]]
 BoundOp: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 _Binder: TypeAlias = Callable[[Graph, Op], BoundOp | None]
+
+
+_KEPT_BYTES = 1 << 28
 
 
 class NoKernel(GraphscopeError):
@@ -140,7 +145,7 @@ class _BodyRunner:
         self.inputs = graph.inputs(body)
         self.outputs = graph.outputs(body)
         nodes = graph.nodes(body)
-        self._constants = [op for op in nodes if op.is_a(CONSTANT)]
+        self._constants = {op.outputs[0]: op.attrs["value"] for op in nodes if op.is_a(CONSTANT)}
         ops = graph.ops(body)
         self._kernels = [
             (op, (custom and custom(graph, op)) or bind_op(graph, op, custom)) for op in ops
@@ -149,8 +154,22 @@ class _BodyRunner:
 
     @cached_property
     def _weights(self) -> dict[int | None, Any]:
-        """The constants' arrays by value id, kept so that external data is read only once."""
-        return {op.outputs[0]: op.attrs["value"].array() for op in self._constants}
+        """The constants' arrays by value id, kept so that external data is read only once.
+
+        Beyond a limit they are left out, and read for each use.
+        """
+        sizes = accumulate(byte_size(each.type) or 0 for each in self._constants.values())
+        kept = (
+            value
+            for value, total in zip(self._constants, sizes, strict=True)
+            if total <= _KEPT_BYTES
+        )
+        return {value: self._constants[value].array() for value in kept}
+
+    def _data(self, value: int | None, live: Mapping[int | None, Any]) -> Any:
+        if value is None:
+            return None
+        return live[value] if value in live else self._constants[value].array()
 
     def run(
         self,
@@ -170,7 +189,7 @@ class _BodyRunner:
         uses_left = dict(self._use_counts)
         for op, kernel in self._kernels:
             start = time.perf_counter()
-            results = call_kernel(op, kernel, [None if v is None else live[v] for v in op.inputs])
+            results = call_kernel(op, kernel, [self._data(v, live) for v in op.inputs])
             if seconds is not None:
                 seconds[op.name] = time.perf_counter() - start
             for value in op.inputs:
@@ -178,4 +197,4 @@ class _BodyRunner:
                 if not uses_left[value]:
                     live.pop(value, None)
             live.update((v, r) for v, r in zip(op.outputs, results, strict=True) if v in uses_left)
-        return [live[node.inputs[0]] for node in self.outputs]
+        return [self._data(node.inputs[0], live) for node in self.outputs]

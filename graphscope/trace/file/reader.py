@@ -13,6 +13,7 @@ from typing import Any
 
 from graphscope.base.errors import GraphscopeError, InvariantError, brief_error, reraise
 from graphscope.base.files import read_bytes
+from graphscope.base.garbage import fewer_collections
 from graphscope.base.limits import MAX_FILE_BYTES
 from graphscope.ir.graph import Graph, Source
 from graphscope.ir.records import Change
@@ -28,6 +29,7 @@ _PIECE = 1 << 12
 _MALFORMED = (LookupError, TypeError, ValueError, OverflowError, RecursionError, InvariantError)
 
 
+@fewer_collections()
 def open_trace(
     path: str | os.PathLike[str], *, weights: str | os.PathLike[str] | None = None
 ) -> Trace:

@@ -25,7 +25,7 @@ from graphscope.verification.false_shapes import (
     find_false_shapes,
     without_shapes,
 )
-from graphscope.verification.finding import Finding, Suspect, reason_if_intended
+from graphscope.verification.finding import Finding, Suspect, reason_if_intended, source_ops
 from graphscope.verification.reference import ModelRun, Reference, ReferenceRun
 from graphscope.verification.suspects.model_file import (
     UNSUPPORTED_BY_RUNTIME,
@@ -245,6 +245,13 @@ class ExternalCompilerSuspect(Suspect):
 
         if finding.smallest_case is None:
             reduce_case(self, finding, ReproCase.from_run(baseline, as_loaded=self.as_loaded))
+
+    def likely_ops(self, finding: Finding) -> Iterator[Sequence[Op]]:
+        """Yield what each step of the culprit's pass rewrote."""
+        with suppress(GraphscopeError):
+            for step in self.trace.steps if finding.pass_name else ():
+                if step.name == finding.pass_name and step.outcome == "applied":
+                    yield source_ops(self.trace, step)
 
     def reproduces(self, finding: Finding, case: ReproCase) -> Difference | None:
         """Return the case's difference if the same passes give it the same symptom, else None."""
