@@ -19,22 +19,22 @@ HELP = """A debugger for neural-network graph compilers. It has three jobs.
 
 \b
 Watch a compilation
-  graphscope tui                                   try the built-in sample
-  graphscope model.onnx                            step through our compiler on your model
-  graphscope tui model.onnx --with onnxruntime     or through another compiler
-  graphscope tui script.py --with inductor         or through torch.compile
-  graphscope learn                                 short lessons on how fusion works
+  graphscope tui                                     try the built-in sample
+  graphscope model.onnx                              step through our compiler
+  graphscope model.onnx --with onnxruntime           or through another one
+  graphscope script.py --with inductor               or through torch.compile
+  graphscope learn                                   short lessons on fusion
 
 \b
 Cure its cuts
-  graphscope why model.onnx --with qnn             why an accelerator cuts it into pieces
-  graphscope why model.onnx --with qnn --fix f.onnx   and a model that it cuts less
+  graphscope why model.onnx --with qnn               why a device cuts it up
+  graphscope why model.onnx --with qnn --fix f.onnx  a model that it cuts less
 
 \b
 Find its wrong number
-  graphscope verify model.onnx --with onnxruntime  the rewrite or kernel at fault
-  graphscope verify model.onnx --against int8.onnx what a conversion did, and its cure
-  graphscope verify script.py --with inductor      the fusion at fault, and the line
+  graphscope verify model.onnx --with onnxruntime    the rewrite at fault
+  graphscope verify model.onnx --against int8.onnx   what a conversion broke
+  graphscope verify script.py --with inductor        the fusion, and its line
 """
 # Each verb's module and function, and its line in the help. Only the one that runs is imported.
 _VERBS = {

@@ -22,7 +22,7 @@ from graphscope.plugin import Backend
 from graphscope.text.page import Page
 from graphscope.text.spans import Span
 from graphscope.text.terminal import TerminalText
-from graphscope_samples import LESSONS, SAMPLES
+from graphscope_samples.catalogue import LESSON_JOBS, LESSONS, SAMPLES
 
 _Rows = list[dict[str, Any]]
 
@@ -108,7 +108,13 @@ def _lessons(options: Options) -> _Rows:
     """The rows of `list lessons`."""
     lessons = map(load_lesson, LESSONS)
     return [
-        {"name": each.name, "title": each.title, "description": each.summary} for each in lessons
+        {
+            "name": each.name,
+            "job": LESSON_JOBS[each.name],
+            "title": each.title,
+            "description": each.summary,
+        }
+        for each in lessons
     ]
 
 

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from rich.color import ColorSystem
 
 from graphscope.base.errors import CompileError, GraphscopeError, brief_error
 from graphscope.base.files import write_bytes
+from graphscope.base.progress import progress_to
 from graphscope.base.wording import printable
 from graphscope.cli.notes import note
 from graphscope.external.inductor.summary import ScriptSummary
@@ -29,13 +30,12 @@ from graphscope.trace.model import Trace
 
 
 @contextmanager
-def spinner_while(text: str, *, shown: bool = True) -> Iterator[Callable[[str], object]]:
-    """Show a spinner on a terminal's stderr. What a plugin prints meanwhile goes there too.
+def spinner_while(text: str, *, shown: bool = True) -> Iterator[None]:
+    """Show a spinner and the work's progress on a terminal's stderr.
 
-    Yields a function that says, beside the spinner, how far the work has got.
+    What a plugin prints meanwhile goes to stderr too.
     """
     with ExitStack() as stack:
-        report: Callable[[str], object] = id
         if shown and sys.stderr.isatty():
             from rich.console import Console
             from rich.text import Text
@@ -43,12 +43,11 @@ def spinner_while(text: str, *, shown: bool = True) -> Iterator[Callable[[str], 
             console, label = Console(stderr=True), Text(printable(text))
             status = console.status(label, spinner_style="none", refresh_per_second=4)
             stack.enter_context(status)
-
-            def report(doing: str) -> None:
-                status.update(Text(printable(f"{text}: {doing}")))
-
+            stack.enter_context(
+                progress_to(lambda doing: status.update(Text(printable(f"{text}: {doing}"))))
+            )
         stack.enter_context(redirect_stdout(sys.stderr))
-        yield report
+        yield
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import typer
 
 from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.base.files import refuse_overwrite, write_bytes
+from graphscope.base.progress import report_progress
 from graphscope.base.wording import format_bytes
 from graphscope.cli import options as shared
 from graphscope.cli import verify
@@ -55,10 +56,10 @@ def report(
         verify.settings_from(rtol, atol, tolerance),
         Subject(request, inputs or (), against),
     )
-    with spinner_while(f"Reporting on {request.source}") as progress, HtmlReport() as page:
+    with spinner_while(f"Reporting on {request.source}"), HtmlReport() as page:
         subject = anonymous_subject(subject) if anonymise else subject
-        content = gather(subject, settings, page.begin if is_html else id, progress)
-        progress("drawing")
+        content = gather(subject, settings, page.begin if is_html else id)
+        report_progress("drawing")
         text = page.finish(content) if is_html else markdown_report(content)
     data = without_folders(text, sources).encode()
     write_bytes(output, data, content.trace.source.files)

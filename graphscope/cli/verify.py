@@ -96,8 +96,8 @@ def verify(
     with Verification(request, inputs or (), against, settings) as job:
         try:
             try:
-                with spinner_while(f"Verifying {request.source}") as progress:
-                    job.run(progress, needs_conversion=bool(tolerance or fix))
+                with spinner_while(f"Verifying {request.source}"):
+                    job.run(needs_conversion=bool(tolerance or fix))
             except KeyboardInterrupt:
                 if job.conversion is not None and job.finding is not None:
                     _conclude(job, fix, as_json=json)
@@ -123,8 +123,8 @@ def _verify_script(request: Request, folder: Path | None, *, as_json: bool) -> i
         check_report_folder(folder, [Path(request.source)], REPORT_FILES)
     job, interrupt = ScriptVerification(request), None
     try:
-        with spinner_while(f"Verifying {request.source}") as progress:
-            job.run(progress, reduces=folder is not None)
+        with spinner_while(f"Verifying {request.source}"):
+            job.run(reduces=folder is not None)
     except KeyboardInterrupt as error:
         if job.wrong is None:
             raise

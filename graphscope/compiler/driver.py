@@ -10,6 +10,7 @@ from functools import partial
 from graphscope.backends import BackendSpec
 from graphscope.base.errors import CompileError, GraphscopeWarning, OptionError, ShapeError
 from graphscope.base.garbage import fewer_collections
+from graphscope.base.progress import report_progress
 from graphscope.compiler.builds import BuildCache
 from graphscope.compiler.observer import Observer
 from graphscope.compiler.option_checks import check_options
@@ -111,6 +112,7 @@ def run_passes(
     try:
         for each in pipeline.passes:
             if each.backend is None or runner.has_ops_on(each.backend):
+                report_progress(each.name)
                 runner.run(each)
     except (CompileError, OptionError) as error:
         for observer in observers:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from graphscope.backends import choose_backends
 from graphscope.base.errors import CompileError, GraphscopeWarning, OptionError
+from graphscope.base.progress import progress_stage
 from graphscope.compiler.driver import run_passes
 from graphscope.compiler.pipeline import Pipeline, known_backends, plan
 from graphscope.explain.fix_candidates import FixCandidate, FixProposer, SupportGap
@@ -118,7 +119,10 @@ class _FixTrials:
             passes = [each for each in passes if each.stage not in _EARLY_STAGES]
             graph, provenance = self._simplified, self._provenance
         try:
-            with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
+            with (
+                warnings.catch_warnings(action="ignore", category=GraphscopeWarning),
+                progress_stage(f"trying {' '.join(candidate.options[:2])}"),
+            ):
                 graph = run_passes(graph, replace(pipeline, passes=tuple(passes)), (), provenance)
         except (CompileError, OptionError):
             return None  # it clashes with another option

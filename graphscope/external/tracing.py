@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
+from graphscope.base.garbage import fewer_collections
+from graphscope.base.progress import report_progress
 from graphscope.compiler.driver import apply_io_options
 from graphscope.compiler.options import IO_OPTIONS, Options
 from graphscope.external.compiler_process import (
@@ -28,7 +30,6 @@ from graphscope.trace.sections import TraceHeader
 
 if TYPE_CHECKING:
     from graphscope.external.shared_weights import SharedWeights
-from graphscope.base.garbage import fewer_collections
 
 
 def trace_compiler(
@@ -92,7 +93,7 @@ def trace_process(
     try:
         for _, group in groupby(process.events(weights.model), _pass_key):
             event = next(group)
-            name = event.pass_name
+            report_progress(name := event.pass_name)
             if isinstance(event, Snapshot):
                 snapshot = reader.read(event)
                 builder = builder_from(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphscope.base.errors import GraphscopeError, WeightsError, brief_error
+from graphscope.base.progress import report_progress
 from graphscope.base.wording import plural
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
@@ -136,9 +137,9 @@ class ConversionAnalysis:
         """The ops that the conversion has changed, in the model's order."""
         return find_candidates(self.pair.first)
 
-    def explain_failure(self, progress: Callable[[str], object]) -> None:
+    def explain_failure(self) -> None:
         """Rank the ops by their harm, find a set to keep, and name the causes."""
-        progress("aligning the two models")
+        report_progress("aligning the two models")
         try:
             hybrid, candidates = self.pair.first, self.candidates
         except WeightsError:
@@ -150,7 +151,7 @@ class ConversionAnalysis:
 
         def harm_of(some: Sequence[Candidate]) -> float:
             nonlocal tried
-            progress(
+            report_progress(
                 f"ranking {plural(len(candidates), 'op')} by harm: trial {(tried := tried + 1)}"
             )
             return self.judge.worst(
@@ -159,7 +160,7 @@ class ConversionAnalysis:
 
         def try_keeping(kept: Collection[Candidate]) -> tuple[float, bool]:
             best = f"; {len(self.keep.kept):,} will do" if self.keep else ""
-            progress(f"trying to keep {plural(len(kept), 'op')}{best}")
+            report_progress(f"trying to keep {plural(len(kept), 'op')}{best}")
             return self._try_keeping(kept)
 
         self.ranking = rank_by_harm(candidates, harm_of, self.tolerance)

@@ -140,25 +140,21 @@ class ConversionVerdict:
         shown = [c for c in analysis.ranking[:_RANKED_ROWS] if c.harm > analysis.tolerance / 10]
         if not analysis.trade or len(shown) < 2:
             return
-        has_modules = any(each.origin.module for each in shown)
-        rows = [
-            [
-                str(rank),
-                each.op.name,
-                _last_names(each) if has_modules else each.op.kind,
-                percent(each.harm),
-                percent(each.local_error),
-                analysis.causes[each].short,
-            ]
-            for rank, each in enumerate(shown, start=1)
-        ]
-        header = ["", "op", "module" if has_modules else "kind", "alone", "local", ""]
+        columns = {"": [str(rank) for rank, _ in enumerate(shown, start=1)]}
+        columns["op"] = [each.op.name for each in shown]
+        if not any(each.origin.module for each in shown):
+            columns["kind"] = [each.op.kind for each in shown]
+        elif not all(_last_names(each) in each.op.name.replace("/", ".") for each in shown):
+            columns["module"] = [_last_names(each) for each in shown]
+        columns["alone"] = [percent(each.harm) for each in shown]
+        columns["local"] = [percent(each.local_error) for each in shown]
+        columns["cause"] = [analysis.causes[each].short for each in shown]
         page.gap()
         page.table(
-            rows,
-            right=(0, 3, 4),
-            header=header,
-            elastic=5,
+            list(zip(*columns.values(), strict=True)),
+            right=(0, len(columns) - 3, len(columns) - 2),
+            header=list(columns),
+            elastic=1,
             links=[("op", each.op.id) for each in shown],
         )
         page.paragraph(

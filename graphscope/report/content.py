@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.progress import progress_stage
 from graphscope.explain.answer import Question, answer_why
 from graphscope.explain.attention import is_of_transformer_optimiser
 from graphscope.external.inferred_trace import TraceBuilder, trace_differences
@@ -53,12 +54,11 @@ def gather(
     subject: Subject,
     settings: VerifySettings,
     on_trace: Callable[[Trace], object],
-    progress: Callable[[str], object],
 ) -> Content:
     """Compile, verify and explain. `on_trace` is given the trace as soon as there is one."""
     request = subject.request
     if request.is_script:
-        return _gather_for_script(subject, settings, on_trace, progress)
+        return _gather_for_script(subject, settings, on_trace)
     with ExitStack() as stack:
         if request.uses_provider:
             stack.enter_context(request.provider())
@@ -67,10 +67,10 @@ def gather(
         if content.trace.error is not None:
             (page := Page()).paragraph(content.trace.error, lead=Span("✗ ", "bad!"))
             content.answers.append(("The compilation failed", page))
-        progress("verifying")
-        _add_verdict(content, subject, settings, progress)
-        progress("explaining the islands")
-        _add_causes(content, subject)
+        with progress_stage("verifying"):
+            _add_verdict(content, subject, settings)
+        with progress_stage("explaining the islands"):
+            _add_causes(content, subject)
     return content
 
 
@@ -78,7 +78,6 @@ def _gather_for_script(
     subject: Subject,
     settings: VerifySettings,
     on_trace: Callable[[Trace], object],
-    progress: Callable[[str], object],
 ) -> Content:
     """The content for a script, which is run once. It shows the wrong graph, if one is."""
     given = {
@@ -89,7 +88,7 @@ def _gather_for_script(
     refuse_for_script(name for name, value in given.items() if value)
     job, page = ScriptVerification(subject.request), Page()
     try:
-        job.run(progress)
+        job.run()
     except NotChecked as error:
         page.paragraph(str(error), "changed")
     else:
@@ -115,9 +114,7 @@ def _trace_of(subject: Subject) -> Trace:
     return TraceBuilder(request.graph()).finish()
 
 
-def _add_verdict(
-    content: Content, subject: Subject, settings: VerifySettings, progress: Callable[[str], object]
-) -> None:
+def _add_verdict(content: Content, subject: Subject, settings: VerifySettings) -> None:
     """Verify, and add the verdict; or, unless an option asks for one, why there is none."""
     request, page = subject.request, Page()
     is_wanted = subject.against is not None or settings != VerifySettings()
@@ -127,7 +124,7 @@ def _add_verdict(
                 "it takes a model and its compiler to run, and this is a record of them."
             )
         with Verification(request, subject.inputs, subject.against, settings, content.trace) as job:
-            job.run(progress, needs_conversion=settings.tolerance is not None)
+            job.run(needs_conversion=settings.tolerance is not None)
             _explain_job(page, job)
     except GraphscopeError as error:
         if is_wanted or subject.inputs:

@@ -6,6 +6,7 @@ it loads from where the recording saved it.
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
+from graphscope.base.progress import progress_to
 from graphscope.base.wording import plural, printable
 from graphscope.compiler.program import Program
 from graphscope.describe.ops import list_changes, list_changes_by_module
@@ -54,6 +56,8 @@ from graphscope.verification.bug_report import check_report_folder, write_bug_re
 from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
 from graphscope.verification.script_check import ScriptVerification
+
+_PROGRESS_SECONDS = 0.5  # between two reports of progress
 
 
 class QuestionHandler:
@@ -304,7 +308,20 @@ def main() -> None:
     request, channel = receive_request()
     warnings.simplefilter("ignore", GraphscopeWarning)  # the recording has shown them
     handler = QuestionHandler(request, *channel.get())
-    while True:
-        for reply in handler.answer(*channel.get()):
-            channel.outgoing.write(reply.encode())
-            channel.outgoing.flush()
+    stage, sent_at = Reply(), time.monotonic()
+
+    def send(reply: Reply) -> None:
+        nonlocal sent_at
+        channel.outgoing.write(reply.encode())
+        channel.outgoing.flush()
+        sent_at = time.monotonic()
+
+    def send_progress(doing: str) -> None:
+        if stage.doing and time.monotonic() - sent_at > _PROGRESS_SECONDS:
+            send(Reply(facts=stage.facts, doing=f"{stage.doing}: {printable(doing)}"))
+
+    with progress_to(send_progress):
+        while True:
+            for reply in handler.answer(*channel.get()):
+                stage = Reply(facts=dict(reply.facts), doing=reply.doing)
+                send(reply)

@@ -128,11 +128,11 @@ class ConversionCheck:
             analysis.judge.passes(results),
         )
 
-    def explain_failure(self, progress: Callable[[str], object]) -> None:
+    def explain_failure(self) -> None:
         """Search for the culprit and the ops to keep. If interrupted, the verdict says so."""
         verdict, analysis = self.verdict, self.verdict.analysis
         verdict.is_interrupted = True
-        analysis.explain_failure(progress)
+        analysis.explain_failure()
         verdict.is_interrupted = False
         if analysis.keep and analysis.set_count == 1 and (mirrored := _mirrored(analysis.feeds)):
             verdict.mirrored_error = analysis.error_on_other_inputs(mirrored)

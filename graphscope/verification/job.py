@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from graphscope.base.errors import GraphscopeError, RunError
+from graphscope.base.progress import progress_stage, report_progress
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.modules.origins import Origin, read_origins
@@ -68,18 +69,20 @@ class Verification(ExitStack):
         self._sets: list[InputSet] = []  # those that have been checked
         self._opinion = SecondOpinion()
 
-    def run(
-        self, progress: Callable[[str], object] = id, *, needs_conversion: bool = False
-    ) -> None:
+    def run(self, *, needs_conversion: bool = False) -> None:
         """Check the suspect on each set of inputs, and blame the first difference that shows.
 
         Where the reference itself proves wrong, it is corrected, and all begins again. A
         conversion to a narrower format is judged by its relative error instead; with
         `needs_conversion`, anything else is an error.
         """
-        setup = set_up(self.request, self.inputs, self.against, self.settings, self, self._trace)
+        with progress_stage("loading"):
+            setup = set_up(
+                self.request, self.inputs, self.against, self.settings, self, self._trace
+            )
         self.request, self.suspect, reference, self._given_feeds = setup
-        self.conversion = ConversionCheck.of_second_model(setup, self.inputs)
+        with progress_stage("running the models"):
+            self.conversion = ConversionCheck.of_second_model(setup, self.inputs)
         if self.conversion is None:
             if needs_conversion:
                 _require_conversion(setup)
@@ -91,7 +94,7 @@ class Verification(ExitStack):
             self.baseline = self.conversion.baseline
             if not self.conversion.verdict.analysis.passes:
                 try:
-                    self.conversion.explain_failure(progress)
+                    self.conversion.explain_failure()
                 finally:
                     self.finding = self.conversion.finding()
 
@@ -153,6 +156,7 @@ class Verification(ExitStack):
         try:
             for inputs in self._input_sets(reference):
                 self.baseline = inputs.baseline
+                report_progress(f"running input set {len(self._sets) + 1}")
                 difference = self._judge(loaded)
                 if difference or not self._sets or self._opinion.has_budget:
                     if disputes := self._audit(is_confirmed=difference is None):
@@ -179,6 +183,7 @@ class Verification(ExitStack):
 
     def _check_again(self, loaded: ModelRun, reference: Reference) -> list[Dispute]:
         """Run the first set of inputs again, and then one with other sizes on a fresh load."""
+        report_progress("running earlier inputs again")
         self.baseline = self._sets[0].baseline
         if difference := self._judge(loaded):
             return self._blame(difference, self._sets[0])
@@ -191,7 +196,8 @@ class Verification(ExitStack):
         """Find the culprit. If the reference is wrong about its ops, return those disputes."""
         baseline = self.baseline = inputs.baseline
         finding = self.finding = Finding(difference, inputs=describe_inputs(inputs, self._sets))
-        self.suspect.blame(finding, baseline)
+        with progress_stage("finding the culprit"):
+            self.suspect.blame(finding, baseline)
         unchecked = {op.name for op in finding.ops} - self._opinion.checked
         if unchecked and (disputes := self._audit(unchecked)):
             return disputes
@@ -207,6 +213,7 @@ class Verification(ExitStack):
         that outvotes a lone dissent.
         """
         baseline, reference = self.baseline, self.baseline.reference
+        report_progress("asking numpy for a second opinion")
         disputes = self._opinion.find_disputes(reference.ops, baseline.feeds, blamed)
         if is_confirmed and self.suspect.has_kernels:
             self._opinion.outvoted += [each for each in disputes if not each.sides_with_numpy]

@@ -17,6 +17,8 @@ from onnx import FunctionProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphscope.base.bisection import minimise
 from graphscope.base.errors import GraphscopeError
+from graphscope.base.progress import report_progress
+from graphscope.base.wording import plural
 from graphscope.formats.onnx.limits import all_nodes, function_key
 from graphscope.ir.records import Op
 from graphscope.ir.types import dtype_name
@@ -40,6 +42,9 @@ def reduce_case(suspect: Suspect, finding: Finding, whole: ReproCase) -> None:
 
     def fails(case: ReproCase | None, least_error: float = 0) -> bool:
         """Tell whether a case reproduces the finding, and if so record it."""
+        report_progress(
+            f"reducing, at {plural(len((finding.smallest_case or whole).nodes), 'node')}"
+        )
         try:
             difference = case and suspect.reproduces(finding, case)
         except GraphscopeError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import platform
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -65,11 +65,9 @@ class ScriptVerification:
     def __init__(self, request: Request) -> None:
         self._request, self._run = request, ScriptRun(request.script())
 
-    def run(
-        self, progress: Callable[[str], object] = id, *, blames: bool = True, reduces: bool = False
-    ) -> None:
+    def run(self, *, blames: bool = True, reduces: bool = False) -> None:
         """Run the script and the checks. Raises if no graph could be checked."""
-        run = self._run.run(progress, "reduce" if reduces else "blame" if blames else "check")
+        run = self._run.run("reduce" if reduces else "blame" if blames else "check")
         if self.wrong is None and (run.interruption or not any(each.calls for each in run.checks)):
             causes = [f"in graph {each.graph}, {each.note}" for each in run.checks if each.note]
             causes = [f"the check ended with {run.interruption}"] * bool(run.interruption) + causes

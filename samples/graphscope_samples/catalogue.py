@@ -47,3 +47,8 @@ LESSONS = {  # in the order of the numbers that their files begin with
     path.stem.partition("-")[2]: path
     for path in sorted(Path(__file__).with_name("lessons").glob("*.toml"))
 }
+LESSON_JOBS = {  # which of the debugger's three jobs each lesson teaches
+    **dict.fromkeys(("diffs", "patterns", "sharing"), "watch a compilation"),
+    **dict.fromkeys(("islands", "slots", "cycles", "greedy", "detector"), "cure its cuts"),
+    "bug": "find its wrong number",
+}

@@ -1,6 +1,5 @@
 """The examples in the docs run, and their links lead somewhere."""
 
-import os
 import re
 import shlex
 import shutil
@@ -12,11 +11,12 @@ import pytest
 import graphscope as gs
 from graphscope.lessons.lesson import load_lesson
 from graphscope_samples import SAMPLES
-from support import DATA, REPO, floats
+from support import DATA, REPO, floats, minilm_file
 from tui_driver import opened
 
 PAGES = {path.name: path for path in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]}
 TUTORIAL = "start.md"
+ON_REAL_MODELS = ("README.md", TUTORIAL)
 
 
 def blocks(page, *languages):
@@ -55,8 +55,8 @@ def needs_an_extra(words):
 
 
 def pages_with(*, extras):
-    """The pages that have commands which need an extra, or which do not; but not the tutorial."""
-    pages = (page for page in PAGES if page != TUTORIAL)
+    """The pages that have commands which need an extra, or which do not, and no download."""
+    pages = (page for page in PAGES if page not in ON_REAL_MODELS)
     return [p for p in pages if any(needs_an_extra(words) == extras for words, _ in examples(p))]
 
 
@@ -95,17 +95,13 @@ def test_the_commands_run_and_print_what_is_shown(page, extras, cli, users_files
 
 
 @pytest.mark.slow
-def test_the_tutorial_can_be_followed(cli, tmp_path):
-    from huggingface_hub import hf_hub_download
-
-    download = r"curl -L -o (\S+) https://huggingface.co/(\S+)/resolve/main/(\S+)"
-    ((name, repository, file),) = re.findall(download, PAGES[TUTORIAL].read_text())
-    try:
-        shutil.copyfile(hf_hub_download(repository, file), tmp_path / name)
-    except Exception as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot fetch MiniLM: {error}")
+@pytest.mark.parametrize("page", ON_REAL_MODELS)
+def test_the_pages_on_real_models_can_be_followed(page, cli, users_files, tmp_path):
+    download = r"curl -L -o (\S+) \S+/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/(\S+)"
+    for name, file in re.findall(download, PAGES[page].read_text()):
+        shutil.copyfile(minilm_file(file), tmp_path / name)
     (tmp_path / "edge.toml").write_text(blocks(TUTORIAL, "toml")[0])
-    for words, shown in examples(TUTORIAL):
+    for words, shown in examples(page):
         check_example(cli, words, shown)
 
 

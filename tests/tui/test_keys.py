@@ -88,7 +88,7 @@ async def test_select_an_op_enter_its_body_and_come_back():
 
 async def test_help_zoom_mouse_and_quit(inception):
     async with opened(inception) as tui:
-        assert "Next refusal" in await tui.press("?")
+        assert "cure its cuts" in await tui.press("?")
         assert "Inspector" not in await tui.press("escape", "z")
         assert "Inspector" in await tui.press("z")
         assert "this pane: steps" in await tui.press("1", "?")

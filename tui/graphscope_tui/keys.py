@@ -36,9 +36,35 @@ def listed_keys(
     finder, highlight = search.Finder(ui), partial(colours.highlight_dataflow, ui)
     why, why_menu = (partial(each, ui, recompiler) for each in (questions.why, questions.why_menu))
     groups: KeyGroups = {
-        "move": [
+        "watch a compilation": [
             ("j", "Next step", lambda: stepper.step(1)),
             ("k", "Previous step", lambda: stepper.step(-1)),
+            ("space", "Play or pause", stepper.toggle_playing),
+            ("d", "Diff of this whole pass", lambda: questions.show_pass_diff(ui)),
+        ],
+        "cure its cuts": [
+            ("w", "Explain the islands, with fixes; or the selected op", why),
+            ("W", "Explain a missed rule, or why two ops are in different islands", why_menu),
+            (
+                "r",
+                "Run at this step, and time each module, op and island",
+                lambda: questions.show_profile(ui),
+            ),
+            ("B", "Change backends", lambda: settings.choose_backends(ui, recompiler)),
+            ("S", "Change shapes", lambda: settings.choose_shapes(ui, recompiler)),
+        ],
+        "find its wrong number": [
+            ("V", "Verify the outputs, and go to the first wrong step", verifier.start),
+            ("i", "Inspect tensor values at this step", lambda: ValuesDialog(ui).open()),
+            ("!", "Veto this decision, and compare", recompiler.toggle_veto),
+            ("I", "Change inputs", lambda: settings.choose_inputs(ui, verifier.stop)),
+            (
+                "o",
+                "Open the selection's source line, or this rule, in $EDITOR",
+                recompiler.open_in_editor,
+            ),
+        ],
+        "move": [
             ("J", "Next pass; also l", lambda: stepper.go_to_pass(1)),
             ("K", "Previous pass; also h", lambda: stepper.go_to_pass(-1)),
             ("x", "Next refusal", lambda: stepper.go_to_refusal(1)),
@@ -49,7 +75,6 @@ def listed_keys(
             ("<", "Same place, previous layer", lambda: stepper.go_to_layer(-1)),
             ("g", "Start: the model as loaded", lambda: ui.cursor.go(0)),
             ("G", "Last step", lambda: ui.cursor.go(ui.cursor.last)),
-            ("space", "Play or pause", stepper.toggle_playing),
             ("+", "Play faster", lambda: stepper.change_speed(2)),
             ("-", "Play slower", lambda: stepper.change_speed(0.5)),
         ],
@@ -66,39 +91,12 @@ def listed_keys(
             ("c", "Continue to a breakpoint", lambda: stepper.go_to_breakpoint(1)),
             ("C", "Continue backwards to a breakpoint", lambda: stepper.go_to_breakpoint(-1)),
         ],
-        "ask": [
-            ("w", "Explain the islands, with fixes; or the selected op", why),
-            ("W", "Explain a missed rule, or why two ops are in different islands", why_menu),
-            ("i", "Inspect tensor values at this step", lambda: ValuesDialog(ui).open()),
-            ("V", "Verify the outputs, and go to the first wrong step", verifier.start),
-            (
-                "r",
-                "Run at this step, and time each module, op and island",
-                lambda: questions.show_profile(ui),
-            ),
-            ("d", "Diff of this whole pass", lambda: questions.show_pass_diff(ui)),
-            ("T", "Table of ops, to sort and filter", lambda: OpTableDialog(ui).open()),
-            ("P", "What plugins printed", lambda: questions.show_printed(ui)),
-        ],
-        "change": [
-            ("S", "Change shapes", lambda: settings.choose_shapes(ui, recompiler)),
-            ("B", "Change backends", lambda: settings.choose_backends(ui, recompiler)),
-            ("I", "Change inputs", lambda: settings.choose_inputs(ui, verifier.stop)),
-            ("!", "Veto this decision, and compare", recompiler.toggle_veto),
-            ("u", "Undo the last veto, fix or change", recompiler.undo),
-            (
-                "o",
-                "Open the selection's source line, or this rule, in $EDITOR",
-                recompiler.open_in_editor,
-            ),
-            ("R", "Record again", recompiler.record_again),
-            ("s", "Stop compiling or verifying", lambda: _stop_background_work(ui, verifier)),
-        ],
         "view": [
             ("v", "View: modules, ops, islands, lanes, DOT", lambda: ui.cursor.cycle_view()),
             ("a", "Colour by time, bytes, error or cause", lambda: colours.choose_colours(ui)),
             ("f", "Highlight all that feeds the selection", lambda: highlight(upstream=True)),
             ("F", "Highlight all that follows the selection", lambda: highlight(upstream=False)),
+            ("T", "Table of ops, to sort and filter", lambda: OpTableDialog(ui).open()),
             ("b", "Before, after or diff of a rewrite", lambda: _cycle_side(ui)),
             ("tab", "Next pane; also 1, 2 and 3", lambda: _cycle_pane(ui, 1)),
             ("z", "Zoom the pane", ui.toggle_zoom),
@@ -107,6 +105,10 @@ def listed_keys(
             ("y", "Copy the command for this view", lambda: export.copy_command(ui)),
         ],
         "more": [
+            ("u", "Undo the last veto, fix or change", recompiler.undo),
+            ("R", "Record again", recompiler.record_again),
+            ("s", "Stop compiling or verifying", lambda: _stop_background_work(ui, verifier)),
+            ("P", "What plugins or the script printed", lambda: questions.show_printed(ui)),
             ("L", "Lessons", lessons.open_picker),
             ("ctrl+p", "Palette of all actions", lambda: open_palette(ui, groups)),
             ("?", "Help for this pane", lambda: open_help(ui, groups)),

@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_error
+from graphscope.base.progress import progress_stage
 from graphscope.explain.plan.cures import Cure, cures_for
 from graphscope.explain.plan.output_check import OutputChange, OutputCheck
 from graphscope.explain.plan.trials import Partitioner, Trial
@@ -166,7 +167,8 @@ class _Search:
             if self._trials_left:
                 self._trials_left -= 1
                 try:
-                    self._tried[cures] = self._partitioner.trial(options)
+                    with progress_stage(f"trying {' '.join(cures[-1].words)}"):
+                        self._tried[cures] = self._partitioner.trial(options)
                 except GraphscopeError as error:
                     self._note_failure(cures, error)
         trial = self._tried[cures]
@@ -206,7 +208,8 @@ class _Search:
         meant = [*(cure for entry in entries for cure in entry.cures), *attempt.cures]
         is_exact, source = all(cure.is_exact for cure in meant), trial.source()
         is_rounded = _rounds_coarsely(source)
-        change = self._check.measure(source, is_harsh=is_exact and not is_rounded)
+        with progress_stage("comparing the outputs"):
+            change = self._check.measure(source, is_harsh=is_exact and not is_rounded)
         if change.relative > (_MAX_EXACT_ERROR if is_exact else _MAX_INEXACT_ERROR):
             text = "; ".join(cure.describe(trial) for cure in attempt.cures)
             harm = f"outputs move by {change.max_abs_error:.2g} of {change.largest:.2g}"

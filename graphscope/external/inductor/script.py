@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.files import read_bytes
+from graphscope.base.progress import report_progress
 from graphscope.external.adapters.base import CompilerAdapter
 from graphscope.external.inductor import events
 from graphscope.external.inductor.events import (
@@ -68,7 +69,7 @@ class ScriptRun:
     reduced: Reduced | None = None
     interruption: str = ""  # of the checks
 
-    def run(self, progress: Callable[[str], object] = id, goal: Goal = "trace") -> ScriptRun:
+    def run(self, goal: Goal = "trace") -> ScriptRun:
         """Run the script, work up to `goal`, and return self. Raises if it compiles no graph."""
         script = self.script
         job = {
@@ -83,19 +84,17 @@ class ScriptRun:
         with closing(ChildProcess(_MAIN)) as child:
             child.channel.put(job)
             with _forwarding(child.folder / "stderr"):
-                has_ended = self._receive(child, seconds + _GRACE_SECONDS, progress)
+                has_ended = self._receive(child, seconds + _GRACE_SECONDS)
             if not has_ended:
                 self.problem = _how_it_died(child, seconds)
-            elif not self._receive(child, max(seconds, CompilerAdapter.timeout), progress):
+            elif not self._receive(child, max(seconds, CompilerAdapter.timeout)):
                 self.interruption = child.wait().describe()
             with suppress(subprocess.TimeoutExpired):  # so that the script's files are flushed
                 child.process.wait(_GRACE_SECONDS)
         self._conclude()
         return self
 
-    def _receive(
-        self, child: ChildProcess, seconds: float, progress: Callable[[str], object]
-    ) -> bool:
+    def _receive(self, child: ChildProcess, seconds: float) -> bool:
         """Take events until the script ends or the child is done. Returns False if it died."""
         while True:
             try:
@@ -105,15 +104,15 @@ class ScriptRun:
                 return False
             if message is None:
                 return True
-            self._take(event := events.decode(message), progress)
+            self._take(event := events.decode(message))
             if isinstance(event, ScriptEnded):
                 return True
 
-    def _take(self, event: Event, progress: Callable[[str], object]) -> None:
+    def _take(self, event: Event) -> None:
         match event:
             case GraphBegan():  # perhaps again, if Inductor had Dynamo start over
                 self.graphs[event.graph] = [event]
-                progress(f"graph {event.graph}")
+                report_progress(f"graph {event.graph}")
             case GraphBreak():  # which is reported again by each frame around it
                 if all(event[1:] != each[1:] for each in self.breaks):
                     self.breaks.append(event)
@@ -122,7 +121,7 @@ class ScriptRun:
             case Note():
                 self._warn(event.text)
             case Progress():
-                progress(event.text)
+                report_progress(event.text)
             case ScriptEnded():
                 self.torch_version, self.problem = event
             case Checked():

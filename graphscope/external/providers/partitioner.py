@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphscope.base.files import write_bytes
+from graphscope.base.progress import report_progress
 from graphscope.external.compiler_process import (
     CompilerProcess,
     require_exportable,
@@ -58,6 +59,7 @@ class LivePartitioner(ProviderPartitioner):
         options: Mapping[str, str] | None = None,
     ) -> ProviderAnswer:
         """Partition a graph, with further `options`; and compile it too, if asked to `in_full`."""
+        report_progress(f"{'compiling on' if in_full else 'asking'} {self.name}")
         path = self.file_for(graph, is_edited=is_edited)
         groups, log, failure = self._process.call("partition", path, in_full, dict(options or {}))
         self.title = self._process.version

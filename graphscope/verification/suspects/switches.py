@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from graphscope.base.bisection import bisect_first_bad, minimise
+from graphscope.base.progress import report_progress
 from graphscope.numerics.tolerance import Difference
 
 _MAX_FAULTS = 8  # how many separate faults a workaround may cover
@@ -43,6 +44,7 @@ class SwitchSearch:
         switches = self._switches
 
         def fails(passes: Collection[str], rules: Collection[str] | None = None) -> bool:
+            report_progress(f"trying {len(passes)} of {len(switches)} passes")
             return sought.recurs_in(
                 self._check([*off, *self._all_but(passes, rules)], sought.output)
             )

@@ -9,7 +9,7 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.lessons.exercise import Exercise
 from graphscope.lessons.lesson import Lesson, load_lesson
 from graphscope.text.spans import Span
-from graphscope_samples import LESSONS
+from graphscope_samples.catalogue import LESSON_JOBS, LESSONS
 from graphscope_tui.actions.recompile import Recompiler
 from graphscope_tui.actions.stepping import Stepper
 from graphscope_tui.dialogs.picker import Picker, PickerItem, filter_items
@@ -39,7 +39,8 @@ class LessonPlayer:
         for n, lesson in enumerate(map(load_lesson, LESSONS), start=1):
             start = partial(self._open_page, lesson, 0)
             tick = Span("✓ " if lesson.name in self.finished else "  ", "good")
-            items.append(PickerItem(f"{n}  {lesson.title}", lesson.name, start, tick))
+            job = LESSON_JOBS[lesson.name]
+            items.append(PickerItem(f"{n}  {lesson.title}", lesson.name, start, tick, job))
         title = "Lessons" if self.lesson else "Lessons (u returns to your model)"
         Picker(self._ui, title, partial(filter_items, items), "choose one").open()
 

@@ -87,13 +87,13 @@ def show_pass_diff(ui: UI) -> None:
 
 
 def show_printed(ui: UI) -> None:
-    """Show what plugins printed while compiling, with each line linked to its step."""
+    """Show what plugins or the script printed, with each line linked to its step."""
     page, printed, last = Page(), ui.session.recording.printed, ui.cursor.last
     for step, text in printed:
         with page.link("step", min(step, last)):
             page.paragraph(text, lead=Span(f"{step:>{len(str(last))}} ", "wire"))
     if not printed:
-        page.paragraph("Nothing was printed. What a plugin's rule or pass prints is shown here.")
+        page.paragraph("Nothing was printed. What a plugin or a script prints is shown here.")
     AnswerDialog(ui, "Printed, by step", links={"step": ui.close_dialog_and_go}, static=page).open()
 
 

@@ -67,5 +67,9 @@ def open_help(ui: UI, groups: KeyGroups) -> None:
 
 def open_palette(ui: UI, groups: KeyGroups) -> None:
     """Open a picker that runs any action by its description."""
-    items = [PickerItem(text, key, action) for key, text, action in chain(*groups.values())]
+    items = [
+        PickerItem(text, key, action, heading=heading)
+        for heading, keys in groups.items()
+        for key, text, action in keys
+    ]
     Picker(ui, "All actions", partial(filter_items, items), "what to do").open()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from graphscope.base.wording import printable
@@ -22,6 +22,7 @@ class PickerItem(NamedTuple):
     note: str
     on_pick: Callable[[], object]
     lead: Span = Span("")
+    heading: str = ""  # of its group, which is drawn above the group's first item
 
 
 def filter_items(items: Iterable[PickerItem], text: str) -> list[PickerItem]:
@@ -58,18 +59,34 @@ class Picker(Dialog):
             self._matches = list(islice(self._search(self._text), MAX_ITEMS))
         return self._matches
 
+    @property
+    def _rows(self) -> list[int | str]:
+        """The rows of the list: each is a heading, or an index into the items."""
+        rows: list[int | str] = []
+        for heading, group in groupby(enumerate(self._items), lambda pair: pair[1].heading):
+            rows += [*[heading] * bool(heading), *(number for number, _ in group)]
+        return rows
+
     def preferred_height(self, width: int) -> int:
         """The rows needed for the text field, a rule, and up to MAX_ROWS items."""
-        return 2 + max(1, min(MAX_ROWS, len(self._items)))
+        return 2 + max(1, min(MAX_ROWS, len(self._rows)))
 
     def paint(self, width: int, height: int) -> tuple[list[Line], int, int]:
         """Draw the text field and the visible items, scrolling to the chosen one."""
         room, text = max(1, height - 2), printable(self._text)
-        self._top = min(max(self._top, self._chosen - room + 1), self._chosen)
+        listed = self._rows
+        chosen = listed.index(self._chosen) if listed else 0
+        self._top = min(max(self._top, chosen - room + 1), chosen if self._chosen else 0)
         typed = [Span(" › ", "accent!"), Span(shorten(text, width - 4)), Span(" ", selected=True)]
         prompt = [] if text else [Span(self._prompt, "wire")]
         rows = [typed + prompt, [Span(" " + "─" * width, "faint")]]
-        for number, item in enumerate(self._items[self._top : self._top + room], start=self._top):
+        for number in listed[self._top : self._top + room]:
+            if isinstance(number, str):
+                rows.append(
+                    [Span(f" {number} ", "soft"), Span("─" * (width - len(number) - 2), "faint")]
+                )
+                continue
+            item = self._items[number]
             note = [Span(shorten(printable(item.note), width * 3 // 5), "wire")]
             left = width - line_width([*note, item.lead]) - 3
             line = justify([item.lead, Span(shorten(printable(item.text), left))], note, width - 2)
@@ -77,7 +94,7 @@ class Picker(Dialog):
                 line = [span._replace(tint="cursor") for span in crop(line, 0, width - 2)]
             rows.append([Span("► " if number == self._chosen else "  ", "accent"), *line])
         nothing = [[Span("  Nothing matches.", "soft")]] * (not self._items)
-        return rows + nothing, self._top, len(self._items) + 2
+        return rows + nothing, self._top, len(listed) + 2
 
     def hints(self) -> Hints:
         """The picker's keys, for the footer."""
@@ -105,8 +122,9 @@ class Picker(Dialog):
 
     def click(self, row: int) -> None:
         """Run the item on a visible row."""
-        if 2 <= row and self._top + row - 2 < len(self._items):
-            self._chosen = self._top + row - 2
+        visible = dict(enumerate(self._rows[self._top :], start=2))
+        if isinstance(number := visible.get(row), int):
+            self._chosen = number
             self.press("enter")
 
     def _set_text(self, text: str) -> None:
