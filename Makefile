@@ -45,6 +45,8 @@ bench: $(VENV)/.torch
 	$(BIN)/python benchmarks/inductor.py
 	$(BIN)/python benchmarks/tui.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/decoder.py
 
 install-check: $(READY)
 	tests/install_check.sh $(BIN)/python $(PYTHONS)

@@ -3,7 +3,8 @@
 import random
 from collections.abc import Callable, Sequence
 
-from onnx import ModelProto, TensorProto, helper
+import numpy as np
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 Node = tuple[str, Sequence[int]]  # a kind, and its operands by number; 0 is the input
 
@@ -60,4 +61,35 @@ def as_model(nodes: Sequence[Node]) -> ModelProto:
         [helper.make_tensor_value_info(f"v{n}", TensorProto.FLOAT, [8, 8])] for n in (0, len(nodes))
     ]
     graph = helper.make_graph(protos, "synthetic", *ends)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def wide_concat(size: int) -> ModelProto:
+    """A Concat of an input and of `size` ops that can be folded."""
+    nodes = [helper.make_node("Neg", [f"w{n}"], [f"c{n}"]) for n in range(size)]
+    nodes.append(helper.make_node("Concat", ["x", *(f"c{n}" for n in range(size))], ["y"], axis=0))
+    weights = [helper.make_tensor(f"w{n}", TensorProto.FLOAT, [1], [n]) for n in range(size)]
+    x, y = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [length])
+        for name, length in (("x", 1), ("y", size + 1))
+    )
+    graph = helper.make_graph(nodes, "wide", [x], [y], weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def conv_blocks(size: int) -> ModelProto:
+    """Conv, BatchNormalization and Relu in turn, which every compiler fuses."""
+    random, nodes, weights = np.random.default_rng(0), [], []
+    for n in range(size):
+        kind = ("Conv", "BatchNormalization", "Relu")[n % 3]
+        shapes = {"Conv": [(4, 4, 1, 1)], "BatchNormalization": [(4,)] * 4}.get(kind, [])
+        arrays = [random.uniform(0.2, 0.6, shape).astype("f") for shape in shapes]
+        own = [numpy_helper.from_array(each, f"w{n}_{k}") for k, each in enumerate(arrays)]
+        operands = [f"v{n}", *(each.name for each in own)]
+        nodes.append(helper.make_node(kind, operands, [f"v{n + 1}"], f"n{n}"))
+        weights += own
+    ends = (
+        [helper.make_tensor_value_info(f"v{n}", TensorProto.FLOAT, [1, 4, 8, 8])] for n in (0, size)
+    )
+    graph = helper.make_graph(nodes, "convs", *ends, weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -20,10 +20,10 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def time_python(*words: object, code: int = 0) -> float:
+def time_python(*words: object, code: int = 0, env: dict[str, str] | None = None) -> float:
     """Time Python with these arguments, in a process that must exit with `code`."""
     command = [sys.executable, *map(str, words)]
-    seconds, done = timed(lambda: subprocess.run(command, capture_output=True))
+    seconds, done = timed(lambda: subprocess.run(command, capture_output=True, env=env))
     assert done.returncode == code, done.stderr.decode()
     return seconds
 
@@ -39,8 +39,16 @@ def medians(rounds: int, *sides: Callable[[], float]) -> list[float]:
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def report(what: str, figure: float, detail: str, *, most: float = 0, least: float = 0) -> bool:
+def report(
+    what: str, figure: float, detail: str, *, most: float = 0, least: float = 0, aim: float = 0
+) -> bool:
+    """Print a figure beside its limit, and return whether it is within that.
+
+    `aim` is a target that has not been reached yet; `most` then guards what has.
+    """
     met = figure <= most if most else figure >= least
     target = f"≤ {most:g}" if most else f"≥ {least:g}"
-    print(f"{'ok  ' if met else 'MISS'} {what}: {figure:,.2f} ({target}); {detail}", flush=True)
+    target += f", but the aim is {aim:g}" if aim else ""
+    label = "MISS " if not met else "SHORT" if 0 < aim < figure else "ok   "
+    print(f"{label} {what}: {figure:,.2f} ({target}); {detail}", flush=True)
     return met

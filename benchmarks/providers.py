@@ -1,12 +1,11 @@
 """Time `why --with qnn` on real models, beside one load of the cured model on that provider."""
 
-import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import medians, report, timed
+from harness import medians, report, time_python, time_verb
 from huggingface_hub import hf_hub_download
 
 _LOAD = """
@@ -20,20 +19,12 @@ ort.InferenceSession(sys.argv[1], options, enable_fallback=False)
 """
 
 
-def time_python(*words: object) -> float:
-    """Time a Python process, which must succeed."""
-    command = [sys.executable, *map(str, words)]
-    return timed(lambda: subprocess.run(command, capture_output=True, check=True))[0]
-
-
 def bench_plan(file: str) -> bool:
     """Report how much longer finding and writing the cure takes than compiling its result."""
     source = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
     with tempfile.TemporaryDirectory() as folder:
         fixed = Path(folder, "fixed.onnx")
-        why = partial(
-            time_python, "-m", "graphscope", "why", source, "--with", "qnn", "--fix", fixed
-        )
+        why = partial(time_verb, "why", source, "--with", "qnn", "--fix", fixed)
         planned, loaded = medians(3, why, partial(time_python, "-c", _LOAD, fixed))
     detail = f"{planned:.1f} s, against {loaded:.1f} s"
     return report(f"why --with qnn over one load, {file}", planned / loaded, detail, most=10)

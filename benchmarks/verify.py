@@ -1,23 +1,14 @@
 """Time `verify --reduce` on a fault buried in 200 ops, beside a `verify` that finds nothing."""
 
-import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import onnx
-from harness import medians, report, timed
+from harness import medians, report, time_verb
 
 LIVE = Path(__file__).parent.parent / "tests/data/live"
-
-
-def time_verify(code: int, *words: object) -> float:
-    """Time `graphscope verify` with these arguments, and check its exit code."""
-    command = [sys.executable, "-m", "graphscope", "verify", *map(str, words)]
-    time, done = timed(lambda: subprocess.run(command, capture_output=True))
-    assert done.returncode == code, done.stderr
-    return time
 
 
 def bench_reduction(case: Path) -> bool:
@@ -27,8 +18,10 @@ def bench_reduction(case: Path) -> bool:
     """
     given = [case / "model.onnx", "--inputs", case / "inputs.npz"]
     with tempfile.TemporaryDirectory() as folder:
-        reducing = partial(time_verify, 1, *given, "--with", "onnxruntime", "--reduce", folder)
-        clean, reduced = medians(3, partial(time_verify, 0, *given), reducing)
+        reducing = partial(
+            time_verb, "verify", *given, "--with", "onnxruntime", "--reduce", folder, code=1
+        )
+        clean, reduced = medians(3, partial(time_verb, "verify", *given), reducing)
         size = len(onnx.load(Path(folder, "model.onnx")).graph.node)
     detail = f"to {size} nodes in {reduced:.1f} s, against {clean:.1f} s"
     return report(f"reduce over verify, {case.name}", reduced / clean, detail, most=30)

@@ -1,6 +1,7 @@
 """The verbs on another compiler's run."""
 
 import tomllib
+from contextlib import closing
 
 import numpy as np
 import onnx
@@ -9,7 +10,11 @@ import pytest
 import graphscope as gs
 from graphscope.base.errors import GraphscopeWarning
 from graphscope.external.adapters import COMPILERS
-from support import DATA, REPO, floats, model
+from graphscope.request.sources import Request
+from graphscope.session.answers import QuestionHandler
+from graphscope.session.recording import Recording
+from graphscope_samples import SAMPLES
+from support import DATA, REPO, assert_outputs, floats, model, oracle
 
 pytestmark = pytest.mark.slow
 
@@ -68,3 +73,34 @@ def test_what_a_compiler_asks_to_install_is_what_the_package_requires(name):
     project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
     listed = project["optional-dependencies"].get(name, project["dependencies"])
     assert COMPILERS[name].requirement in listed
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_large_weights_that_no_pass_touches_make_no_step(is_external, cli):
+    proto = model(
+        """g (float[1,512] x) => (float[1,512] y) {
+        a = MatMul(x, u)  same = Identity(a)  b = Sin(same)  y = MatMul(b, v) }""",
+        u=floats(512, 512),
+        v=floats(512, 512, seed=1),
+    )
+    feeds = {"x": floats(1, 512)}
+    expected = oracle(proto, feeds)
+    onnx.save(proto, "m.onnx", save_as_external_data=is_external)
+    assert cli("record", "m.onnx", "--with", "onnxruntime", "-o", "t.gstrace").code == 0
+    trace = gs.open_trace("t.gstrace")
+    assert len(trace.steps) == 1
+    assert trace.at("end").kinds() == ["MatMul", "Sin", "MatMul"]
+    assert_outputs(gs.interpret(trace.at("end"))(feeds), expected, atol=1e-3)
+
+
+def test_a_question_in_the_tui_does_not_run_the_compiler_again(tmp_path, monkeypatch):
+    onnx.save(SAMPLES["resnet"].build(), path := tmp_path / "m.onnx")
+    request = Request(str(path), compiler="onnxruntime")
+    with closing(Recording(request)) as recording:
+        recording.wait()
+        monkeypatch.setattr(Request, "trace", None)
+        handler = QuestionHandler(request, (), str(recording.shared_folder))
+        relu = next(op for op in recording.trace.first.ops() if op.name == "relu0")
+        *_, reply = handler.answer("why_op", {"op": relu.id, "rule": None})
+    assert not reply.error
+    assert b"ConvActivationFusion" in reply.encode()

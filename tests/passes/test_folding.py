@@ -77,3 +77,29 @@ def test_an_op_that_fails_on_its_constants_is_left_for_the_run_to_report():
     assert "cannot-compute" in [r.code for r in refusals(gs.record(graph))]
     with pytest.raises(gs.GraphscopeError, match="gather1"):
         gs.compile(graph).run({})
+
+
+def wide_concat(count):
+    """A Concat of an input and of `count` foldable ops, one of which is also an output."""
+    ops = " ".join(f"c{n} = Neg(w{n})" for n in range(count))
+    operands = ", ".join(f"c{n}" for n in range(count))
+    text = f"""g (float[1] x) => (float[{count + 1}] y, float[1] c3) {{
+        {ops}  y = Concat <axis = 0> (x, {operands}) }}"""
+    return model(text, **{f"w{n}": floats(1, seed=n) for n in range(count)})
+
+
+@pytest.mark.parametrize(("count", "steps"), [(20, 20), (150, 1)])
+def test_the_operands_of_a_wide_op_are_folded_in_one_step(count, steps):
+    proto, feeds = wide_concat(count), {"x": floats(1)}
+    trace = gs.record(gs.load(proto))
+    assert sum(step.name == "fold" for step in trace.steps) == steps
+    assert trace.at("end").kinds() == ["Concat"]
+    assert_outputs(gs.interpret(trace.at("end"))(feeds), oracle(proto, feeds))
+
+
+def test_one_operand_of_a_wide_op_can_be_vetoed():
+    proto, feeds = wide_concat(150), {"x": floats(1)}
+    veto = next(step.veto for step in gs.record(gs.load(wide_concat(20))).steps if step.veto)
+    program = gs.compile(gs.load(proto), veto=[veto])
+    assert program.graph.kinds() == ["Neg", "Concat"]
+    assert_outputs(program.run(feeds), oracle(proto, feeds))
