@@ -78,7 +78,11 @@ def run_checked(
     Raises AssertionError, naming the step, if the outputs after any step differ from those of
     `graph`. Both run on unoptimised ONNX Runtime wherever it has the kernels.
     """
-    parts = [p for w in work for p in ((*w.passes, *w.rules) if isinstance(w, Plugin) else [w])]
+    parts = [
+        p
+        for w in work
+        for p in ((*w.passes, *w.rules, *w.rewrites) if isinstance(w, Plugin) else [w])
+    ]
     if not parts or not all(isinstance(each, Rule | GraphPass) for each in parts):
         raise GraphscopeError("run_checked takes a graph, then rules, passes or Plugins.")
     rules = tuple(each for each in parts if isinstance(each, Rule))

@@ -14,7 +14,7 @@ from graphscope.cli import options as shared
 from graphscope.cli.output import json_bytes, spinner_while, text_bytes, write_output
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import known_backends, known_rewrites, plan
-from graphscope.compiler.plugin_files import load_plugin
+from graphscope.compiler.plugin_files import load_plugins
 from graphscope.describe.json_reports import SCHEMA
 from graphscope.formats.layered.layer_types import LAYER_TYPES
 from graphscope.lessons.lesson import load_lesson
@@ -41,7 +41,7 @@ def listing(
 ) -> None:
     """List what is available."""
     with spinner_while(f"Listing {what}", shown=False):
-        plugins = [load_plugin(path) for path in dict.fromkeys(plugin or ())]
+        plugins = load_plugins(plugin or ())
         rows = _LISTS[what](Options(backends=backend or [], plugins=plugins, freeze=True))
     if json:
         write_output(json_bytes({"schema": SCHEMA, what: rows}))
@@ -74,7 +74,7 @@ def _rules(options: Options) -> _Rows:
 
 def _rewrites(options: Options) -> _Rows:
     """The rows of `list rewrites`."""
-    rewrites = known_rewrites([load_plugin(each) for each in options.plugins])
+    rewrites = known_rewrites(load_plugins(options.plugins))
     return [{"name": each.name, "description": each.doc} for each in rewrites]
 
 
@@ -120,7 +120,7 @@ def _lessons(options: Options) -> _Rows:
 
 def _selected_backends(options: Options) -> list[Backend]:
     """The backends that --backend names, or else all that are known."""
-    known, specs = known_backends([load_plugin(each) for each in options.plugins]), options.backends
+    known, specs = known_backends(load_plugins(options.plugins)), options.backends
     return choose_backends(specs, known)[: len(set(specs))] if specs else known
 
 

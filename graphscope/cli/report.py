@@ -16,7 +16,7 @@ from graphscope.cli import verify
 from graphscope.cli.notes import note
 from graphscope.cli.output import spinner_while
 from graphscope.report.anonymous import anonymous_subject
-from graphscope.report.content import Subject, gather
+from graphscope.report.content import ReportSubject, gather
 from graphscope.report.html import HtmlReport
 from graphscope.report.markdown import markdown_report
 from graphscope.report.overview import without_folders
@@ -54,7 +54,7 @@ def report(
     refuse_overwrite(output, sources)
     settings, subject = (
         verify.settings_from(rtol, atol, tolerance),
-        Subject(request, inputs or (), against),
+        ReportSubject(request, inputs or (), against),
     )
     with spinner_while(f"Reporting on {request.source}"), HtmlReport() as page:
         subject = anonymous_subject(subject) if anonymise else subject

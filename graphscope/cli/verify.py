@@ -19,10 +19,12 @@ from graphscope.request.code_files import plugin_and_profile_files
 from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope.text.page import Page
-from graphscope.verification.bug_report import check_report_folder, write_bug_report
+from graphscope.verification.bug_report import write_bug_report
 from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
-from graphscope.verification.script_check import REPORT_FILES, ScriptVerification, refuse_for_script
+from graphscope.verification.report_folder import check_report_folder
+from graphscope.verification.script_check import ScriptVerification, refuse_for_script
+from graphscope.verification.script_report import write_script_report
 from graphscope.verification.suspects.saved_tensors import holds_tensors
 
 Against = Annotated[
@@ -120,7 +122,7 @@ def verify(
 def _verify_script(request: Request, folder: Path | None, *, as_json: bool) -> int:
     """Verify a script's graphs, write any bug report to `folder`, and return the exit code."""
     if folder is not None:
-        check_report_folder(folder, [Path(request.source)], REPORT_FILES)
+        check_report_folder(folder, [Path(request.source)])
     job, interrupt = ScriptVerification(request), None
     try:
         with spinner_while(f"Verifying {request.source}"):
@@ -133,7 +135,7 @@ def _verify_script(request: Request, folder: Path | None, *, as_json: bool) -> i
     write_output(json_bytes(job.report()) if as_json else page_bytes(page))
     if folder is not None:
         with spinner_while(f"Writing {folder}"):
-            result = job.write_bug_report(folder)
+            result = write_script_report(job, folder)
         note(result)
     if interrupt is not None:
         raise interrupt

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,20 @@ class Options:
         """Return only the options that change the model's inputs and outputs."""
         return Options(**{name: getattr(self, name) for name in IO_OPTIONS})
 
+    def without_io_options(self) -> Options:
+        """Return the other options, for a model to which `io_options` have been applied."""
+        return replace(self, **{name: getattr(Options(), name) for name in IO_OPTIONS})
+
+    def refuse_for(self, compiler: str, also_allowed: Collection[str] = ()) -> None:
+        """Raise if an option is set that only our own compiler takes."""
+        allowed = (*IO_OPTIONS, *also_allowed)
+        if name := next((name for name in self.changed_names() if name not in allowed), None):
+            *flags, last = map(_flag, allowed)
+            raise GraphscopeError(
+                f"{compiler} takes the place of our compiler, so of its options only "
+                f"{', '.join(flags)} and {last} apply, and not {_flag(name)}."
+            )
+
     def added_kinds(self) -> dict[str, list[str]]:
         """Parse `support` into the kinds of op that it adds to each backend."""
         kinds: dict[str, list[str]] = {}
@@ -124,6 +138,11 @@ class Options:
             "fusion": self.fusion,
             "freeze": self.freeze,
         } | ({"rewrites": list(self.rewrites)} if self.rewrites else {})
+
+
+def _flag(option: str) -> str:
+    """The command line's name for a field of Options."""
+    return f"--{option.removesuffix('s')}"
 
 
 def _parse_shape(name: str, sizes: Any) -> Shape:

@@ -14,7 +14,7 @@ from graphscope.backends.what_if import with_extra_kinds
 from graphscope.base.errors import GraphscopeError, did_you_mean
 from graphscope.compiler.devices import DEVICE_PASSES, device_passes, has_own_precision
 from graphscope.compiler.options import Options
-from graphscope.compiler.plugin_files import load_plugin
+from graphscope.compiler.plugin_files import load_plugins
 from graphscope.ir.graph import Graph
 from graphscope.ir.types import Shape
 from graphscope.ops.schema import standard_kinds
@@ -69,7 +69,7 @@ class Pipeline:
 
 def plan(options: Options) -> Pipeline:
     """Load the plugins, choose the backends, and order the passes that the options select."""
-    plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
+    plugins = load_plugins(options.plugins)
     offered, place = _resolve_backends(options, known_backends(plugins), _custom_kernels(plugins))
     backends = list({each.name: each for each in (*offered, *place.values())}.values())
     plugin_rules = [rule for each in plugins for rule in each.rules]

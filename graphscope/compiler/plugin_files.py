@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 import types
+from collections.abc import Iterable
 from pathlib import Path
 
 from graphscope.base.errors import GraphscopeError, brief_error, did_you_mean
@@ -15,6 +16,11 @@ from graphscope.plugin import Plugin
 from graphscope_samples import PLUGINS
 
 PluginSpec = str | os.PathLike[str] | Plugin
+
+
+def load_plugins(specs: Iterable[PluginSpec]) -> list[Plugin]:
+    """Load each plugin once, however often it is named."""
+    return [load_plugin(spec) for spec in dict.fromkeys(specs)]
 
 
 def load_plugin(spec: PluginSpec) -> Plugin:

@@ -27,6 +27,8 @@ class Question(NamedTuple):
 
     def check(self) -> None:
         """Raise if the parts do not go together."""
+        if self.op is None and self.other is not None:
+            raise GraphscopeError("`other` is the second of two ops, so give `op` too.")
         if self.rule is not None and (self.op is None or self.other is not None):
             raise GraphscopeError(
                 "--rule asks about one op, as in `why MODEL conv3 --rule conv-bn`."
@@ -47,10 +49,11 @@ def answer_why(
     question: Question,
     inputs: Sequence[InputSpec] = (),
     *,
+    page: Page | None = None,
     offers_fix: bool = True,
 ) -> WhyAnswer:
     """Answer a question about a request's trace. `offers_fix` adds the command for --fix."""
-    page = Page(list_limit=20)
+    page = Page(list_limit=20) if page is None else page
     if question.op is not None and question.other is not None:
         return WhyAnswer(page, why_apart(page, request, trace, question.op, question.other))
     if question.op is not None:

@@ -11,7 +11,7 @@ from typing import Any
 from graphscope.base.errors import GraphscopeError
 from graphscope.compiler.driver import apply_io_options
 from graphscope.compiler.pipeline import known_rewrites
-from graphscope.compiler.plugin_files import load_plugin
+from graphscope.compiler.plugin_files import load_plugins
 from graphscope.explain.fixes import FixResults, find_fixes
 from graphscope.explain.pages import causes, overview
 from graphscope.explain.pages.fixes import explain_fixes, fixes_report
@@ -20,7 +20,7 @@ from graphscope.explain.partition import Partition
 from graphscope.explain.plan.fixed_model import write_fixed_model
 from graphscope.explain.plan.output_check import OutputCheck
 from graphscope.explain.plan.search import Plan, find_plan
-from graphscope.explain.plan.trials import OwnPartitioner, ProviderTrials
+from graphscope.explain.plan.trials import OwnTrials, ProviderTrials
 from graphscope.explain.small_partitions import leave_small_partitions
 from graphscope.request.inputs.matching import InputSpec, binding_for
 from graphscope.request.sources import Request
@@ -47,7 +47,7 @@ class PartitionAnswer:
         self.plan: Plan | None = None
         self.fixes: FixResults | None = None
         if request.uses_provider:
-            plugins = [load_plugin(spec) for spec in dict.fromkeys(request.options.plugins)]
+            plugins = load_plugins(request.options.plugins)
             options = replace(request.options, plugins=plugins)
             check = OutputCheck(lambda: trace.first, inputs, plugins)  # its inputs are set already
             with request.provider() as compiler:
@@ -58,7 +58,7 @@ class PartitionAnswer:
             pipeline = request.pipeline
             original = partial(apply_io_options, trace.first, request.options)
             check = OutputCheck(original, inputs, pipeline.plugins)
-            own = OwnPartitioner(trace, pipeline, partition)
+            own = OwnTrials(trace, pipeline, partition)
             self.plan = find_plan(own, known_rewrites(pipeline.plugins), check)
             self.fixes = find_fixes(trace, pipeline, partition)
 

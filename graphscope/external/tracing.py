@@ -11,7 +11,7 @@ from graphscope.base.errors import GraphscopeError, InvariantError, brief_error
 from graphscope.base.garbage import fewer_collections
 from graphscope.base.progress import report_progress
 from graphscope.compiler.driver import apply_io_options
-from graphscope.compiler.options import IO_OPTIONS, Options
+from graphscope.compiler.options import Options
 from graphscope.external.compiler_process import (
     CompilerProcess,
     CompilerSettings,
@@ -53,11 +53,7 @@ def prepare_model_file(
     process: CompilerProcess, graph: Graph, options: Options
 ) -> tuple[Graph, Path]:
     """Apply the input and output options, and return the graph and a file of it to compile."""
-    if name := next((name for name in options.changed_names() if name not in IO_OPTIONS), None):
-        raise GraphscopeError(
-            f"--with {process.name} takes the place of our compiler, so of its options only "
-            f"--shape, --output, --mean, --scale and --freeze apply, and not {name}."
-        )
+    options.refuse_for(f"--with {process.name}")
     prepared = apply_io_options(graph, options)
     return prepared, process.file_for(prepared, as_loaded=prepared is graph)
 

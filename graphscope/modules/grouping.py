@@ -60,7 +60,7 @@ class TreeBuilder:
                 self.homes[op.id] = next(filter(None, readers), self.root)
 
     def _runtime_sources(self) -> dict[int, list[int]]:
-        """For each op that depends on an input of the model, the ids of its like producers."""
+        """For each op that depends on an input, the ids of its producers that do too."""
         graph, producer = self._graph, self._graph.store.links.producer
         sources: dict[int, list[int]] = {op.id: [] for op in self._inputs}
         for op in self._ops:
@@ -232,7 +232,7 @@ class TreeBuilder:
         """Sort items into groups that edges join, leaving out the ops that compute sizes."""
         ops = {op.id: n for n, item in enumerate(items) for op in self._ops_of(item)}
         ops = {key: n for key, n in ops.items() if key not in self._size_ops}
-        groups = {n: [n] for n in ops.values()}
+        groups = {n: [n] for n in ops.values()}  # importing networkx would delay the first frame
         for key, n in ops.items():
             for other in (ops[source] for source in self._sources[key] if source in ops):
                 smaller, larger = sorted((groups[n], groups[other]), key=len)

@@ -35,13 +35,13 @@ from graphscope.trace.index.trace_index import TraceIndex
 
 T = TypeVar("T", bound=Hashable)
 _FOREVER = 1 << 62
-_histories: WeakKeyDictionary[TraceIndex, OpHistory] = WeakKeyDictionary()
+_histories: WeakKeyDictionary[TraceIndex, OpTableHistory] = WeakKeyDictionary()
 
 
 def op_table(index: TraceIndex, position: int) -> OpTable:
     """The table of ops after `position` steps. Before shapes are inferred, it has those to come."""
     if index not in _histories:
-        _histories[index] = OpHistory(proxy(index))
+        _histories[index] = OpTableHistory(proxy(index))
     return _histories[index].table_at(position, max(position, index.typed_from))
 
 
@@ -84,7 +84,7 @@ class _Rows:
         return rows.take(np.flatnonzero((starts <= position) & (position < stops)), axis=0).T
 
 
-class OpHistory:
+class OpTableHistory:
     """Follows a trace as far as it is asked about, and makes an OpTable for any position."""
 
     def __init__(self, index: TraceIndex) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 from graphscope.base.errors import GraphscopeWarning, OptionError, did_you_mean
@@ -11,11 +11,15 @@ from graphscope.ir.records import ROOT
 from graphscope.rewrite.editor import Editor
 
 
+def names_matching(glob: str, names: Collection[str]) -> list[str]:
+    """The names that a glob matches. One that is itself among them is taken literally."""
+    return [glob] if glob in names else [name for name in names if fnmatchcase(name, glob)]
+
+
 def match_globs(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, str]:
     """Map the id of each op that a glob matches to that glob's value; the last glob wins.
 
-    An op also matches by the names of those that it was made from. A glob that is exactly some op's
-    name is taken literally.
+    An op also matches by the names of those that it was made from.
     """
     if not globs:
         return {}
@@ -28,7 +32,7 @@ def match_globs(ed: Editor, option: str, globs: Mapping[str, str]) -> dict[int, 
     inner = {op.name: op for op in ed.graph.ops() if op.body != ROOT}
     picked: dict[int, str] = {}
     for glob, choice in globs.items():
-        names = [glob] if glob in bearers else [n for n in bearers if fnmatchcase(n, glob)]
+        names = names_matching(glob, bearers)
         if not names:
             raise OptionError(f"{option} {glob!r} matches no op; {did_you_mean(glob, bearers)}")
         if all(name in inner for name in names):

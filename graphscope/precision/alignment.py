@@ -15,8 +15,8 @@ import numpy as np
 from graphscope.ir.records import Op
 from graphscope.ir.types import dtype_name
 from graphscope.precision.encodings import Encoding, is_recoding, quantised_encodings
+from graphscope.precision.model_runner import ModelRunner
 from graphscope.precision.output_error import tensor_error
-from graphscope.precision.side import Side
 
 _ALIKE, _VERY_ALIKE = 0.3, 0.15  # relative errors, for ops of one kind and for any two
 _MOST_OPS = 48  # between one aligned tensor and a candidate for the next
@@ -34,7 +34,7 @@ class Twin(NamedTuple):
 
 
 def align(
-    original: Side, converted: Side, data: Mapping[int, Any], ends: Mapping[int, int]
+    original: ModelRunner, converted: ModelRunner, data: Mapping[int, Any], ends: Mapping[int, int]
 ) -> dict[int, Twin]:
     """Return the twin of each of the original's values that has one.
 
@@ -47,7 +47,11 @@ class _Aligner:
     """The state of one alignment."""
 
     def __init__(
-        self, original: Side, converted: Side, data: Mapping[int, Any], ends: Mapping[int, int]
+        self,
+        original: ModelRunner,
+        converted: ModelRunner,
+        data: Mapping[int, Any],
+        ends: Mapping[int, int],
     ) -> None:
         self._a, self._b, self._data, self._ends = original, converted, data, ends
         self._encodings = quantised_encodings(converted.graph)

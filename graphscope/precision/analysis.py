@@ -21,12 +21,12 @@ from graphscope.numerics.tolerance import Tolerance
 from graphscope.precision.causes import Cause, changed_constant, find_cause
 from graphscope.precision.conversions import DEFAULT_TOLERANCE, Conversion
 from graphscope.precision.encodings import Encoding, convert_floats, quantised_encodings
-from graphscope.precision.hybrid import AlignedPair, Ends, Hybrid
-from graphscope.precision.keep_search import KeepSearch, Trial
+from graphscope.precision.keep_search import KeepSearch, KeepTrial
 from graphscope.precision.mending import mend
+from graphscope.precision.mixed_run import AlignedPair, Ends, MixedPrecisionRun
+from graphscope.precision.model_runner import ModelRunner
 from graphscope.precision.output_error import OutputError, OutputJudge
 from graphscope.precision.ranking import Candidate, find_candidates, rank_by_harm
-from graphscope.precision.side import Side
 from graphscope.precision.units import Unaligned
 
 _LARGEST_UNIT = 0.5  # of a model's ops; with more in one unit, the models are not aligned
@@ -77,8 +77,8 @@ class ConversionAnalysis:
         self.ranking: list[Candidate] = []
         self.causes: dict[Candidate, Cause] = {}
         self.harmless: list[tuple[Op, Cause]] = []
-        self.trade: list[Trial] = []
-        self.safer: Trial | None = None  # a set completed over repeated modules
+        self.trade: list[KeepTrial] = []
+        self.safer: KeepTrial | None = None  # a set completed over repeated modules
         self._search: KeepSearch | None = None
         self._is_completed = False
 
@@ -119,7 +119,9 @@ class ConversionAnalysis:
     @cached_property
     def pair(self) -> AlignedPair:
         """The two models, aligned on the worst inputs. Raises a GraphscopeError if that fails."""
-        pair = AlignedPair(Side(self.original), Side(self.converted), self.ends, self.feeds)
+        pair = AlignedPair(
+            ModelRunner(self.original), ModelRunner(self.converted), self.ends, self.feeds
+        )
         size = len(pair.original.order)
         largest = max(
             (
@@ -141,7 +143,7 @@ class ConversionAnalysis:
         """Rank the ops by their harm, find a set to keep, and name the causes."""
         report_progress("aligning the two models")
         try:
-            hybrid, candidates = self.pair.first, self.candidates
+            mixed, candidates = self.pair.first, self.candidates
         except WeightsError:
             raise
         except GraphscopeError as error:
@@ -154,9 +156,7 @@ class ConversionAnalysis:
             report_progress(
                 f"ranking {plural(len(candidates), 'op')} by harm: trial {(tried := tried + 1)}"
             )
-            return self.judge.worst(
-                hybrid.run({each.op.id for each in some}, with_ends=False)
-            ).error
+            return self.judge.worst(mixed.run({each.op.id for each in some}, with_ends=False)).error
 
         def try_keeping(kept: Collection[Candidate]) -> tuple[float, bool]:
             best = f"; {len(self.keep.kept):,} will do" if self.keep else ""
@@ -174,14 +174,17 @@ class ConversionAnalysis:
         self._find_harmless()
 
     @cached_property
-    def _hybrids(self) -> list[Hybrid]:
-        return [self.pair.first, *(Hybrid(self.pair, feeds) for feeds, _ in self._sets[1:])]
+    def _mixed_runs(self) -> list[MixedPrecisionRun]:
+        return [
+            self.pair.first,
+            *(MixedPrecisionRun(self.pair, feeds) for feeds, _ in self._sets[1:]),
+        ]
 
     def _try_keeping(self, kept: Collection[Candidate]) -> tuple[float, bool]:
         """The error with these kept, and whether that passes. It stops at a set that fails."""
         converted, error = {each.op.id for each in self.candidates if each not in kept}, 0.0
-        for hybrid, (_, judge) in zip(self._hybrids, self._sets, strict=True):
-            results = hybrid.run(converted, with_ends=True)
+        for mixed, (_, judge) in zip(self._mixed_runs, self._sets, strict=True):
+            results = mixed.run(converted, with_ends=True)
             error = max(error, judge.worst(results).error)
             if not judge.passes(results):
                 return error, False
@@ -219,7 +222,7 @@ class ConversionAnalysis:
                     self.harmless.append((each.op, cause))
 
     @property
-    def keep(self) -> Trial | None:
+    def keep(self) -> KeepTrial | None:
         """The set of ops to keep, as far as one has been found."""
         best = self._search.best if self._search else None
         return self.safer if self._is_completed else best
@@ -284,10 +287,10 @@ class ConversionAnalysis:
     def error_on_other_inputs(self, feeds: Feeds) -> float | None:
         """The error with the kept ops on inputs that the search has not seen, if they run."""
         with suppress(GraphscopeError):
-            hybrid = Hybrid(self.pair, feeds)
+            mixed = MixedPrecisionRun(self.pair, feeds)
             kept = set(self.keep.kept if self.keep else ())
-            results = hybrid.run(
+            results = mixed.run(
                 {each.op.id for each in self.candidates if each not in kept}, with_ends=True
             )
-            return self.judge_for(hybrid.run((), with_ends=False)).worst(results).error
+            return self.judge_for(mixed.run((), with_ends=False)).worst(results).error
         return None

@@ -15,10 +15,10 @@ from graphscope.numerics.tolerance import is_float, relative_error, typical_magn
 from graphscope.ops.kernels.table import dtype_limits
 from graphscope.precision.conversions import NARROW_FLOATS, Conversion, is_quantising
 from graphscope.precision.encodings import Encoding, quantiser_encoding
-from graphscope.precision.hybrid import Hybrid
+from graphscope.precision.mixed_run import MixedPrecisionRun
+from graphscope.precision.model_runner import ModelRunner
 from graphscope.precision.output_error import SURELY_MASKED, index_text, small_part, without_masks
 from graphscope.precision.ranking import Candidate
-from graphscope.precision.side import Side
 from graphscope.precision.units import Unit
 
 CauseKind = Literal["overflow", "underflow", "clipping", "outlier", "rounding"]
@@ -45,12 +45,12 @@ class Quantised(NamedTuple):
     encoding: Encoding | None  # None if the scale is not one constant
 
 
-def find_cause(hybrid: Hybrid, candidate: Candidate, conversion: Conversion) -> Cause:
+def find_cause(mixed: MixedPrecisionRun, candidate: Candidate, conversion: Conversion) -> Cause:
     """Name the cause of a candidate's harm, by the first test that holds."""
-    tensors = list(quantised_tensors(hybrid, candidate))
+    tensors = list(quantised_tensors(mixed, candidate))
     with suppress(GraphscopeError):
         for unit in candidate.own_units:
-            if cause := _float_cause(hybrid, unit):
+            if cause := _float_cause(mixed, unit):
                 return cause
     if cause := _clipping(tensors) or _outlier(tensors):
         return cause
@@ -63,11 +63,11 @@ def find_cause(hybrid: Hybrid, candidate: Candidate, conversion: Conversion) -> 
     )
 
 
-def changed_constant(hybrid: Hybrid, unit: Unit) -> Cause | None:
+def changed_constant(mixed: MixedPrecisionRun, unit: Unit) -> Cause | None:
     """Say how a constant of a unit was ruined on its way into a narrow float, if one was."""
     olds, news = (
-        _constants(hybrid.pair.original, unit.original),
-        _constants(hybrid.pair.converted, unit.converted),
+        _constants(mixed.pair.original, unit.original),
+        _constants(mixed.pair.converted, unit.converted),
     )
     narrow = [each for each in news if each.dtype.name in NARROW_FLOATS]
     for old in olds:
@@ -101,16 +101,16 @@ def changed_constant(hybrid: Hybrid, unit: Unit) -> Cause | None:
     return None
 
 
-def _float_cause(hybrid: Hybrid, unit: Unit) -> Cause | None:
+def _float_cause(mixed: MixedPrecisionRun, unit: Unit) -> Cause | None:
     """The overflow or underflow of a unit that computes in a narrow float, if there is any."""
     values: dict[int, Any] = {}
-    result, expected = hybrid.as_converted(unit, {}, values), hybrid.data[unit.value]
+    result, expected = mixed.as_converted(unit, {}, values), mixed.data[unit.value]
     dtypes = (dtype_name(data) for data in values.values() if isinstance(data, np.ndarray))
     if (dtype := next((each for each in dtypes if each in NARROW_FLOATS), None)) is None:
-        return changed_constant(hybrid, unit)
+        return changed_constant(mixed, unit)
     limit = dtype_limits(numpy_dtype(dtype))[1]
     end = f"{dtype} ends at {format_figure(limit)}"
-    for operand in (hybrid.data[value] for value in unit.original_reads):
+    for operand in (mixed.data[value] for value in unit.original_reads):
         if (largest := _largest(operand)) > limit:
             return Cause(
                 "overflow",
@@ -118,9 +118,9 @@ def _float_cause(hybrid: Hybrid, unit: Unit) -> Cause | None:
                 True,
                 f"is given {format_figure(largest)}",
             )
-    if cause := changed_constant(hybrid, unit):
+    if cause := changed_constant(mixed, unit):
         return cause
-    for data in (hybrid.data.get(value) for op in unit.original for value in op.outputs if value):
+    for data in (mixed.data.get(value) for op in unit.original for value in op.outputs if value):
         if (largest := _largest(data)) > limit:
             assert data is not None
             share = (
@@ -146,37 +146,37 @@ def _float_cause(hybrid: Hybrid, unit: Unit) -> Cause | None:
             )
             return Cause(
                 "underflow",
-                f"{text}; {dtype} has few digits or none below 6.1e-05",
+                f"{text}; {dtype} has few digits or none below {SMALLEST_NORMAL[dtype]:.2g}",
                 short=f"gives {typical}",
             )
     return None
 
 
-def quantised_tensors(hybrid: Hybrid, candidate: Candidate) -> Iterator[Quantised]:
+def quantised_tensors(mixed: MixedPrecisionRun, candidate: Candidate) -> Iterator[Quantised]:
     """Yield the operands, weights and results of a candidate that the conversion quantises."""
-    pair = hybrid.pair
+    pair = mixed.pair
     graph = pair.converted.graph
     for unit in candidate.units:
         quantisers = [op for op in unit.converted if is_quantising(op)]
         if unit.is_pair:
             what = "its result" if unit.value in candidate.op.outputs else "its input"
             first = next(op for op in quantisers if op.kind == "QuantizeLinear")
-            yield Quantised(what, hybrid.data[unit.value], quantiser_encoding(graph, first))
+            yield Quantised(what, mixed.data[unit.value], quantiser_encoding(graph, first))
             continue
         for value, slot in unit.converted_reads.items():
             source = pair.units[slot]
             readers = [op for op in quantisers if op.inputs[0] == value]
             if source.twin.encoding.scale is not None:
-                yield Quantised("its input", hybrid.data[source.value], source.twin.encoding)
+                yield Quantised("its input", mixed.data[source.value], source.twin.encoding)
             elif readers and "Quantize" in readers[0].kind:
                 yield Quantised(
-                    "its input", hybrid.data[source.value], quantiser_encoding(graph, readers[0])
+                    "its input", mixed.data[source.value], quantiser_encoding(graph, readers[0])
                 )
         for weights in _constants(pair.original, unit.original) if quantisers else ():
             if weights.ndim > 1:
                 yield Quantised("its weight tensor", weights, None)
         if unit.twin.encoding.scale is not None:
-            yield Quantised("its result", hybrid.data[unit.value], unit.twin.encoding)
+            yield Quantised("its result", mixed.data[unit.value], unit.twin.encoding)
 
 
 def _clipping(tensors: list[Quantised]) -> Cause | None:
@@ -246,7 +246,7 @@ def _outlier(tensors: list[Quantised]) -> Cause | None:
     return max(found, key=lambda each: each[0])[1] if found else None
 
 
-def _constants(side: Side, ops: Any) -> list[Array]:
+def _constants(side: ModelRunner, ops: Any) -> list[Array]:
     """The float constants that some ops read."""
     reads: Iterator[int] = (value for op in ops for value in op.inputs if value is not None)
     tensors = (side.graph.constant(value) for value in dict.fromkeys(reads))

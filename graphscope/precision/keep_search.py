@@ -12,7 +12,7 @@ _SHOWN_COUNTS = (1, 2, 5, 8, 16)
 _PRUNED_SINGLY = 32  # of a larger set, only whole roles are dropped
 
 
-class Trial(NamedTuple):
+class KeepTrial(NamedTuple):
     """The outcome of keeping some ops, on the worst set of inputs."""
 
     kept: Sequence[Candidate]
@@ -29,13 +29,13 @@ class KeepSearch:
         run: Callable[[Collection[Candidate]], tuple[float, bool]],
     ) -> None:
         self._ranking, self._run = ranking, run
-        self._trials: dict[frozenset[Candidate], Trial] = {}
-        self.best: Trial | None = None
+        self._trials: dict[frozenset[Candidate], KeepTrial] = {}
+        self.best: KeepTrial | None = None
 
-    def trial(self, kept: Sequence[Candidate]) -> Trial:
+    def trial(self, kept: Sequence[Candidate]) -> KeepTrial:
         """Try keeping these, unless that has been tried."""
         if (key := frozenset(kept)) not in self._trials:
-            found = self._trials[key] = Trial(kept, *self._run(key))
+            found = self._trials[key] = KeepTrial(kept, *self._run(key))
             if found.passes and (self.best is None or len(kept) < len(self.best.kept)):
                 self.best = found
         return self._trials[key]
@@ -61,13 +61,13 @@ class KeepSearch:
         if len(kept) <= _PRUNED_SINGLY:
             minimise(kept, lambda some: self.trial(some).passes)
 
-    def completed(self) -> Trial | None:
+    def completed(self) -> KeepTrial | None:
         """Try the best set with the same ops of all repeated modules, if that adds any."""
         kept = self.best.kept if self.best else ()
         roles = {each.role for each in kept if each.origin.module}
         more = [each for each in self._ranking if each.role in roles and each not in kept]
         return self.trial([*kept, *more]) if more else None
 
-    def trade(self) -> list[Trial]:
+    def trade(self) -> list[KeepTrial]:
         """Try keeping the first few of the ranking, to show what each further op buys."""
         return [self.trial(self._ranking[:n]) for n in _SHOWN_COUNTS if n <= len(self._ranking)]

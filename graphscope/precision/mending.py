@@ -13,7 +13,7 @@ from graphscope.ir.islands import without_placement
 from graphscope.ir.records import CONSTANT, OWN_DOMAIN, ROOT, Op, Value
 from graphscope.ir.tensor import Tensor
 from graphscope.precision.encodings import Encoding
-from graphscope.precision.hybrid import AlignedPair
+from graphscope.precision.mixed_run import AlignedPair
 from graphscope.precision.units import Unit
 
 

@@ -12,7 +12,7 @@ from graphscope.base.errors import GraphscopeError
 from graphscope.ir.records import Op
 from graphscope.modules.origins import Origin, path_pattern, read_origins
 from graphscope.precision.conversions import is_quantising
-from graphscope.precision.hybrid import AlignedPair, Hybrid
+from graphscope.precision.mixed_run import AlignedPair, MixedPrecisionRun
 from graphscope.precision.output_error import tensor_error
 from graphscope.precision.units import Unit
 
@@ -32,8 +32,7 @@ class Candidate:
     role: Hashable  # which its repeats in other layers share
     units: list[Unit]  # its own, and the Q/DQ pairs beside it, in order
     local_error: float = 0  # of its result, on the original's operands
-    harm: float = 0  # the outputs' error with only this op converted
-    is_measured: bool = False  # or else its harm is a guess, from that of a group
+    harm: float = 0  # the outputs' error with only this op converted, or a share of its group's
 
     @property
     def is_ruined(self) -> bool:
@@ -51,9 +50,9 @@ class Candidate:
         return [self.op, *(op for op in ops.values() if op.id != self.op.id)]
 
 
-def find_candidates(hybrid: Hybrid) -> list[Candidate]:
+def find_candidates(mixed: MixedPrecisionRun) -> list[Candidate]:
     """The ops that the conversion has changed, in the model's order, with their local errors."""
-    pair, owned = hybrid.pair, dict[int, list[Unit]]()
+    pair, owned = mixed.pair, dict[int, list[Unit]]()
     for unit in pair.units.values():
         for owner in unit.owners:
             owned.setdefault(owner, []).append(unit)
@@ -62,9 +61,9 @@ def find_candidates(hybrid: Hybrid) -> list[Candidate]:
     for op in (op for op in pair.original.order if op.id in owned):
         candidate = Candidate(op, origins[op.id], roles[op.id], owned[op.id])
         try:
-            slots = hybrid.slots({op.id}, with_ends=False, only=candidate.units)
+            slots = mixed.slots({op.id}, with_ends=False, only=candidate.units)
             results = ((data, pair.units[s].value) for s, data in slots.items())
-            errors = (tensor_error(data, hybrid.data[v]) for data, v in results if v in op.outputs)
+            errors = (tensor_error(data, mixed.data[v]) for data, v in results if v in op.outputs)
             candidate.local_error = max(errors, default=0)
         except GraphscopeError:
             candidate.local_error = math.inf
@@ -115,7 +114,7 @@ def rank_by_harm(
         if len(kin) >= _SAMPLES_OF_A_ROLE:
             each.harm = min(other.harm for other in kin)
         elif tried < _TRIED_SINGLY or each.is_ruined:
-            each.harm, each.is_measured, tried = harm_of([each]), True, tried + 1
+            each.harm, tried = harm_of([each]), tried + 1
             kin.append(each)
         else:
             rest.append(each)
@@ -133,7 +132,7 @@ def _share_out_harm(
         for group in halves:
             harm, trials = harm_of(group), trials + 1
             for each in group:
-                each.harm, each.is_measured = harm / math.sqrt(len(group)), len(group) == 1
+                each.harm = harm / math.sqrt(len(group))
             if len(group) > 1 and harm > harmless:
                 heapq.heappush(groups, (-harm, trials, group))
         worst = heapq.heappop(groups)[2] if groups and trials < _MOST_GROUP_TRIALS else []

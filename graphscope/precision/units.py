@@ -15,7 +15,7 @@ from graphscope.ir.records import Op
 from graphscope.precision.alignment import Twin
 from graphscope.precision.conversions import is_quantising
 from graphscope.precision.encodings import Encoding, is_recoding
-from graphscope.precision.side import Side
+from graphscope.precision.model_runner import ModelRunner
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Unaligned(GraphscopeError):
     """Two models have too little in common to take parts from each."""
 
 
-def split_into_units(a: Side, b: Side, twins: Mapping[int, Twin]) -> dict[int, Unit]:
+def split_into_units(a: ModelRunner, b: ModelRunner, twins: Mapping[int, Twin]) -> dict[int, Unit]:
     """Return the units by slot, each after those that it reads. Raises Unaligned."""
     import networkx as nx
 
@@ -84,7 +84,9 @@ def split_into_units(a: Side, b: Side, twins: Mapping[int, Twin]) -> dict[int, U
         raise Unaligned("they compute their tensors in orders that contradict each other") from None
 
 
-def _only_decodes(b: Side, ops: Sequence[Op], reads: Sequence[int], original: Sequence[Op]) -> bool:
+def _only_decodes(
+    b: ModelRunner, ops: Sequence[Op], reads: Sequence[int], original: Sequence[Op]
+) -> bool:
     """Whether these ops widen their operands, and then are the original's: it was not converted."""
     rest = [
         op
@@ -95,7 +97,7 @@ def _only_decodes(b: Side, ops: Sequence[Op], reads: Sequence[int], original: Se
     return dtypes == {"float32"} and [op.kind for op in rest] == [op.kind for op in original]
 
 
-def _pairs_on(b: Side, value: int, twin: Twin, aligned: Mapping[int, int]) -> list[Unit]:
+def _pairs_on(b: ModelRunner, value: int, twin: Twin, aligned: Mapping[int, int]) -> list[Unit]:
     """The Q/DQ pairs that quantise a twin, as yet with no owners."""
     graph, pairs = b.graph, []
     for first in graph.readers(twin.value):

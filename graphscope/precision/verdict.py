@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphscope.base.wording import plural
 from graphscope.modules.origins import path_pattern
 from graphscope.precision.analysis import ConversionAnalysis
-from graphscope.precision.keep_search import Trial
+from graphscope.precision.keep_search import KeepTrial
 from graphscope.precision.ranking import Candidate
 from graphscope.text.page import Page
 from graphscope.text.spans import Span, join_first
@@ -30,6 +30,15 @@ _MOST_OPTIONS = 16  # words
 _MOST_PASTED = 400  # names
 
 
+class UsualRun(NamedTuple):
+    """What a user sees who runs the conversion in the usual way, and not op by op."""
+
+    runtime: str
+    how_it_hides: str  # a fault of precision
+    error: float
+    passes: bool
+
+
 @dataclass
 class ConversionVerdict:
     """An analysis, and what else is known. `title` names the converted model or the device."""
@@ -37,9 +46,7 @@ class ConversionVerdict:
     analysis: ConversionAnalysis
     title: str
     is_seeded: bool
-    usual_run: tuple[str, float, bool] | None = (
-        None  # who ran it as usual, the error, and if it passed
-    )
+    usual_run: UsualRun | None = None
     mirrored_error: float | None = None  # with the kept ops, on the user's inputs mirrored
     place_options: Sequence[str] = ()  # that keep the ops off a device
     is_interrupted: bool = False
@@ -89,10 +96,9 @@ class ConversionVerdict:
         """Yield what qualifies the verdict."""
         analysis = self.analysis
         if self.usual_run is not None:
-            who, error, passes = self.usual_run
+            who, how, error, passes = self.usual_run
             is_hidden = not analysis.passes and (passes or error < analysis.worst.error / 5)
             if is_hidden and analysis.conversion.method == "float":
-                how = "fuses these ops" if "graphscope" in who else "computes these ops in float32"
                 yield (
                     f"{who} hides {'this' if passes else 'most of this'} (off by "
                     f"{percent(error)}), as it {how}."
@@ -207,7 +213,7 @@ class ConversionVerdict:
         elif ops:
             write("converter", "--json has the line, with all the names")
 
-    def _tried(self, keep: Trial) -> str:
+    def _tried(self, keep: KeepTrial) -> str:
         """Say what error the kept ops leave, and on which inputs."""
         count = self.analysis.set_count
         text = f"off by {percent(keep.error)}" + f" at most, on {count} sets of inputs" * (
@@ -247,7 +253,7 @@ def percent(error: float) -> str:
     )
 
 
-def _describe_kept(keep: Trial) -> str:
+def _describe_kept(keep: KeepTrial) -> str:
     """Name a few ops, or else the kinds and the modules that many are."""
     kept = keep.kept
     if len(kept) <= 5:

@@ -9,7 +9,6 @@ import glob
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -17,7 +16,6 @@ from typing import Any
 from graphscope.base.errors import GraphscopeError
 from graphscope.compiler.driver import apply_io_options
 from graphscope.compiler.inputs import bind_inputs, new_shapes
-from graphscope.compiler.options import IO_OPTIONS, Options
 from graphscope.external.inductor.events import LIBRARY
 from graphscope.external.inductor.summary import ScriptSummary
 from graphscope.ir.decisions import as_store
@@ -28,7 +26,8 @@ from graphscope.ir.steps import Refusal, Step
 from graphscope.modules.origins import read_origins
 from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.ops.schema import schema_of
-from graphscope.report.content import Subject
+from graphscope.passes.globs import names_matching
+from graphscope.report.content import ReportSubject
 from graphscope.request.sources import Request, load
 from graphscope.trace.model import Trace
 from graphscope.trace.query import is_of_script
@@ -39,12 +38,17 @@ _KEPT_DETAILS = ("backend", "to")  # the details of a step that are text, and na
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
-def anonymous_subject(subject: Subject) -> Subject:
+def anonymous_subject(subject: ReportSubject) -> ReportSubject:
     """The same subject with no name of an op, a tensor, a module, a dimension or a file in it."""
     request, inputs, against = subject
     names, options = _Names(), request.options
     if request.is_trace or request.is_script:
-        return Subject(replace(Request("model"), recorded=names.trace(request.trace())))
+        if inputs or against is not None:
+            raise GraphscopeError(
+                f"{request.source}: with --anonymise only its steps are shown, and nothing is run, "
+                "so --inputs and --against do not apply."
+            )
+        return ReportSubject(replace(Request("model"), recorded=names.trace(request.trace())))
     if (
         request.provider_log
         or options.veto
@@ -63,18 +67,17 @@ def anonymous_subject(subject: Subject) -> Subject:
         graph = apply_io_options(source, options)
 
     def renamed(globs: Mapping[str, str] | None) -> dict[str, str]:
+        known = dict.fromkeys(op.name for op in graph.ops())
         pairs = (
-            (op.name, choice)
+            (name, choice)
             for each, choice in (globs or {}).items()
-            for op in graph.ops()
-            if op.name == each or fnmatchcase(op.name, each)
+            for name in names_matching(each, known)
         )
         return {glob.escape(names.of(name)): choice for name, choice in pairs}
 
     islands = {name: names.of(tag, "group") for name, tag in renamed(options.islands).items()}
-    applied = {name: getattr(Options(), name) for name in IO_OPTIONS}
     kept = replace(
-        options, place=renamed(options.place) or None, islands=islands or None, **applied
+        options.without_io_options(), place=renamed(options.place) or None, islands=islands or None
     )
     if request.uses_our_compiler and against is None:  # a sample has backends of its own
         kept = replace(kept, backends=request.pipeline.options.backends)
@@ -90,7 +93,9 @@ def anonymous_subject(subject: Subject) -> Subject:
         if isinstance(against, str)
         else None
     )
-    return Subject(anonymous, [{names.of(k): x for k, x in feeds.items()}] if feeds else (), other)
+    return ReportSubject(
+        anonymous, [{names.of(k): x for k, x in feeds.items()}] if feeds else (), other
+    )
 
 
 class _Names:

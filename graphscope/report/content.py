@@ -28,10 +28,11 @@ from graphscope.verification.script_check import NotChecked, ScriptVerification,
 from graphscope.verification.setup import Against
 from graphscope.verification.suspects.saved_tensors import holds_tensors
 
+VERDICT_TITLE = "Are the results right?"
 _PLOT_CELLS = 80
 
 
-class Subject(NamedTuple):
+class ReportSubject(NamedTuple):
     """What a report is about."""
 
     request: Request
@@ -51,7 +52,7 @@ class Content:
 
 
 def gather(
-    subject: Subject,
+    subject: ReportSubject,
     settings: VerifySettings,
     on_trace: Callable[[Trace], object],
 ) -> Content:
@@ -75,7 +76,7 @@ def gather(
 
 
 def _gather_for_script(
-    subject: Subject,
+    subject: ReportSubject,
     settings: VerifySettings,
     on_trace: Callable[[Trace], object],
 ) -> Content:
@@ -93,14 +94,14 @@ def _gather_for_script(
         page.paragraph(str(error), "changed")
     else:
         job.explain(page)
-    content = Content(job.trace, [("Are the results right?", page)], job.wrong is not None)
+    content = Content(job.trace, [(VERDICT_TITLE, page)], job.wrong is not None)
     content.wrong_step = job.step.number if job.step else None
     on_trace(content.trace)
     _add_causes(content, subject)
     return content
 
 
-def _trace_of(subject: Subject) -> Trace:
+def _trace_of(subject: ReportSubject) -> Trace:
     """The request's trace, or the differences to a second model. Saved tensors give no steps."""
     request, _, against = subject
     if against is None or request.is_trace:
@@ -114,7 +115,7 @@ def _trace_of(subject: Subject) -> Trace:
     return TraceBuilder(request.graph()).finish()
 
 
-def _add_verdict(content: Content, subject: Subject, settings: VerifySettings) -> None:
+def _add_verdict(content: Content, subject: ReportSubject, settings: VerifySettings) -> None:
     """Verify, and add the verdict; or, unless an option asks for one, why there is none."""
     request, page = subject.request, Page()
     is_wanted = subject.against is not None or settings != VerifySettings()
@@ -138,7 +139,7 @@ def _add_verdict(content: Content, subject: Subject, settings: VerifySettings) -
                 True,
                 finding.step.number if finding.step else None,
             )
-    content.answers.append(("Are the results right?", page))
+    content.answers.append((VERDICT_TITLE, page))
 
 
 def _explain_job(page: Page, job: Verification) -> None:
@@ -150,7 +151,7 @@ def _explain_job(page: Page, job: Verification) -> None:
     verdict.explain(page, lambda: plot_error_by_depth(page, verdict.analysis, _PLOT_CELLS))
 
 
-def _add_causes(content: Content, subject: Subject) -> None:
+def _add_causes(content: Content, subject: ReportSubject) -> None:
     """Add the answer of `why`, if the trace has more than one island or is about attention."""
     trace = content.trace
     if is_of_script(trace):

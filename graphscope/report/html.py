@@ -16,7 +16,7 @@ from graphscope.base.wording import plural, printable
 from graphscope.describe.summary import list_passes
 from graphscope.draw.graphviz.inline_svg import render_inline
 from graphscope.draw.scene.frame import Frame
-from graphscope.report.content import Content
+from graphscope.report.content import VERDICT_TITLE, Content
 from graphscope.report.modules import MOST_MODULES, ShownModule, show_modules
 from graphscope.report.overview import describe_subject, shown_frame
 from graphscope.report.steps import MOST_STEPS, ShownStep, choose_steps, count_left_out, show_step
@@ -130,7 +130,7 @@ def _answers(content: Content) -> str:
     """Each answer on a card, with a link to the step at fault below the verdict."""
     cards = []
     for title, page in content.answers:
-        is_verdict = title.startswith("Are") and content.has_finding
+        is_verdict = title == VERDICT_TITLE and content.has_finding
         link = f'<p><a href="#step-{content.wrong_step}">Go to the step at fault</a></p>'
         body = to_html(page) + link * (is_verdict and content.wrong_step is not None)
         cards.append(

@@ -17,7 +17,7 @@ from graphscope.base.errors import CompileError, GraphscopeError, did_you_mean
 from graphscope.compiler.driver import compile_pipeline
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import Pipeline, known_backends, plan
-from graphscope.compiler.plugin_files import PluginSpec, load_plugin
+from graphscope.compiler.plugin_files import PluginSpec, load_plugins
 from graphscope.compiler.program import Program
 from graphscope.external.compiler_process import CompilerProcess, CompilerSettings
 from graphscope.external.inductor.script import INDUCTOR, Script
@@ -280,7 +280,7 @@ def runnable_graph(trace: Trace, at: int | str) -> Graph:
 
 def _backends_of(trace: Trace, specs: Sequence[PluginSpec]) -> Sequence[Backend]:
     """Return backends that can run a trace. A profile is not stored, so its host stands in."""
-    plugins, hosts = [load_plugin(spec) for spec in specs], trace.header.backends
+    plugins, hosts = load_plugins(specs), trace.header.backends
     known = {each.name for each in known_backends(plugins)}
     real = [name for name, host in hosts.items() if not host and name in known]
     asked = trace.header.options.get("support", ())

@@ -23,9 +23,7 @@ from graphscope.describe.steps import explain_other_changes
 from graphscope.draw.scene.frame import Frame
 from graphscope.draw.scene.overlay import Overlay
 from graphscope.explain import questions as why
-from graphscope.explain.attention import AttentionAnswer, is_of_transformer_optimiser
-from graphscope.explain.kernels import KernelAnswer
-from graphscope.explain.model_answer import PartitionAnswer
+from graphscope.explain.answer import Question, answer_why
 from graphscope.explain.outcome import CompileSummary
 from graphscope.explain.pages.outcomes import compare_compilations
 from graphscope.external.inductor.summary import ScriptSummary
@@ -51,11 +49,12 @@ from graphscope.session.shared_trace import load_shared_trace
 from graphscope.session.values import TraceValues
 from graphscope.text.page import Page
 from graphscope.trace.model import Trace
-from graphscope.trace.query import is_of_script
-from graphscope.verification.bug_report import check_report_folder, write_bug_report
+from graphscope.verification.bug_report import write_bug_report
 from graphscope.verification.job import Verification
 from graphscope.verification.reference import VerifySettings
+from graphscope.verification.report_folder import check_report_folder
 from graphscope.verification.script_check import ScriptVerification
+from graphscope.verification.script_report import write_script_report
 
 _PROGRESS_SECONDS = 0.5  # between two reports of progress
 
@@ -95,12 +94,9 @@ class QuestionHandler:
         """Explain why the model has the islands that it has, with fixes."""
         yield "Trying fixes"
         self.page.compact = True
-        if is_of_script(self._trace):
-            KernelAnswer(self._request, self._trace).explain(self.page)
-        elif is_of_transformer_optimiser(self._trace):
-            AttentionAnswer(self._request, self._trace).explain(self.page)
-        else:
-            PartitionAnswer(self._request, self._trace, self._inputs).explain(self.page)
+        answer_why(
+            self._request, self._trace, Question(), self._inputs, page=self.page, offers_fix=False
+        )
 
     def why_op(self, op: int, rule: str | None) -> Iterator[str]:
         """Explain what happened to an op, or why `rule` did not apply to it."""
@@ -248,7 +244,7 @@ class QuestionHandler:
         yield "Verifying"
         if self._request.is_script:
             (script := ScriptVerification(self._request)).run(reduces=True)
-            result = script.write_bug_report(Path(folder))
+            result = write_script_report(script, Path(folder))
             return self.page.paragraph(result[0].upper() + result[1:])
         with Verification(
             self._request, self._inputs, None, VerifySettings(), self._shared_trace

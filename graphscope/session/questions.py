@@ -47,7 +47,7 @@ class AnswerPool:
         self._busy: list[ChildProcess] = []
         self._lock = threading.Lock()
 
-    def ask(self, method: str, **arguments: Any) -> Question:
+    def ask(self, method: str, **arguments: Any) -> PendingAnswer:
         """Have a child call a method of `answers.QuestionHandler`, without waiting for it."""
         with self._lock:
             if not self._idle:
@@ -55,7 +55,7 @@ class AnswerPool:
                 self._idle[0].channel.put(self._setup)
             self._busy.append(child := self._idle.pop())
         child.channel.put([method, arguments])
-        return Question(self, child)
+        return PendingAnswer(self, child)
 
     def close(self) -> None:
         """Stop every child, idle or busy."""
@@ -76,7 +76,7 @@ class AnswerPool:
         child.close()
 
 
-class Question:
+class PendingAnswer:
     """A question that a child process is working on."""
 
     def __init__(self, pool: AnswerPool, child: ChildProcess) -> None:

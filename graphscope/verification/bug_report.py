@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from string import Template
-from tempfile import TemporaryDirectory
 
-from graphscope.base.errors import GraphscopeError, reraise
-from graphscope.base.files import read_bytes, refuse_overwrite
+from graphscope.base.errors import GraphscopeError
+from graphscope.base.files import read_bytes
 from graphscope.base.wording import printable
 from graphscope.draw.graphviz.images import render_image
 from graphscope.draw.render import default_picture_view, frame_to_captioned_dot
@@ -23,17 +22,13 @@ from graphscope.request.output_files import flatten_outputs, save_arrays
 from graphscope.verification.case import ReproCase
 from graphscope.verification.finding import Finding, Suspect
 from graphscope.verification.page import culprit_phrase, finding_markdown
-
-_PICTURE = "model.svg"
-_FILES = (
-    "model.onnx",
-    "inputs.npz",
-    "expected.npz",
-    "test_repro.py",
-    "report.md",
-    "against.onnx",
-    _PICTURE,
+from graphscope.verification.report_folder import (
+    PICTURE,
+    REPORT_FILES,
+    check_report_folder,
+    staged_folder,
 )
+
 # Names from the model reach the test only through the .npz files, or as literals from `ascii`.
 _TEST = Template('''"""Fails for as long as the fault in report.md is there. Run it with pytest."""
 
@@ -68,18 +63,6 @@ def test_the_outputs_are_those_of_the_unoptimised_model():
 _FLATTEN_SEQUENCES = """
     sequences = {name: items for name, items in actual.items() if isinstance(items, list)}
     actual |= {f"{k}[{n}]": y for k, items in sequences.items() for n, y in enumerate(items)}"""
-
-
-def check_report_folder(
-    folder: Path, sources: Sequence[Path], names: Iterable[str] = _FILES
-) -> None:
-    """Raise unless files of these names can go in `folder` without overwriting `sources`."""
-    if os.path.lexists(folder) and not os.path.isdir(folder):
-        raise GraphscopeError(f"{folder}: --reduce takes a folder, and this is a file.")
-    for path in (folder / name for name in names):
-        refuse_overwrite(path, sources)
-        if os.path.isdir(path):
-            raise GraphscopeError(f"{path}: this is a folder, so choose another for --reduce.")
 
 
 def write_bug_report(
@@ -120,16 +103,16 @@ def write_bug_report(
         shown = replace(shown, culprits=["a value"], workarounds_in_python=())
     picture = _draw(case, shown) if rerun else b""
     report = finding_markdown(title, shown, revealed if anonymous else None)
-    report += f"\n![The model, with what goes wrong]({_PICTURE})\n" * bool(picture)
+    report += f"\n![The model, with what goes wrong]({PICTURE})\n" * bool(picture)
     files = {
         **_read_support_files(folder, [Path(path) for path in needed]),
         **({"against.onnx": case.other.SerializeToString()} if case.other else {}),
         "model.onnx": case.model.SerializeToString(),
         "test_repro.py": test.encode(),
         "report.md": report.encode(),
-        **({_PICTURE: picture} if picture else {}),
+        **({PICTURE: picture} if picture else {}),
     }
-    check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*_FILES, *files, *earlier])
+    check_report_folder(folder, [*suspect.sources, *map(Path, needed)], [*files, *earlier])
     with staged_folder(folder) as staged:
         for name, data in files.items():
             (staged / name).write_bytes(data)
@@ -151,44 +134,13 @@ def _draw(case: ReproCase, finding: Finding) -> bytes:
         dot = frame_to_captioned_dot(
             frame, default_picture_view(frame), verdict=verdict, wrong_ops=wrong
         )
-        return render_image(dot, "svg", _PICTURE)
+        return render_image(dot, "svg", PICTURE)
     return b""
 
 
 def _read_support_files(folder: Path, needed: Sequence[Path]) -> dict[str, bytes]:
     """Read the plugins and profiles that the test needs and `folder` does not hold yet."""
-    if clash := next((path for path in needed if path.name in _FILES), None):
+    if clash := next((path for path in needed if path.name in REPORT_FILES), None):
         raise GraphscopeError(f"{clash}: the report has a file of this name, so rename it.")
     elsewhere = (p for p in needed if os.path.realpath(p) != os.path.realpath(folder / p.name))
     return {path.name: read_bytes(path) for path in elsewhere}
-
-
-@contextmanager
-def staged_folder(folder: Path) -> Iterator[Path]:
-    """Yield a temporary folder, whose files move to `folder` only once all are written."""
-    base = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
-    with reraise(f"{folder}: cannot write the report", OSError):
-        with TemporaryDirectory(prefix=".graphscope-", dir=base) as scratch:
-            (staged := Path(scratch, "report")).mkdir()
-            try:
-                yield staged
-            except GraphscopeError as error:
-                raise GraphscopeError(str(error).replace(str(staged), str(folder))) from None
-            # An earlier report's second model and picture may not be anonymous.
-            if (folder / "report.md").exists():
-                for name in ("against.onnx", _PICTURE):
-                    (folder / name).unlink(missing_ok=True)
-            if base != folder:
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                staged.rename(folder)
-                return
-            try:
-                _move_files(staged, folder)
-            except KeyboardInterrupt:  # finish, or the folder would mix two reports
-                _move_files(staged, folder)
-                raise
-
-
-def _move_files(staged: Path, folder: Path) -> None:
-    for path in sorted(staged.iterdir()):
-        path.replace(folder / path.name)

@@ -25,8 +25,8 @@ from graphscope.numerics.tolerance import Difference, Tolerance, compare
 from graphscope.precision.analysis import ConversionAnalysis, Limits
 from graphscope.precision.conversions import Conversion, detect_conversion
 from graphscope.precision.device_twin import device_twin
-from graphscope.precision.hybrid import Ends
-from graphscope.precision.verdict import ConversionVerdict, percent
+from graphscope.precision.mixed_run import Ends
+from graphscope.precision.verdict import ConversionVerdict, UsualRun, percent
 from graphscope.request.inputs.matching import InputSpec
 from graphscope.request.inputs.seeded import seeded_feeds
 from graphscope.request.sources import save
@@ -73,7 +73,9 @@ class ConversionCheck:
         try:
             check = cls(setup, suspect.other, conversion, suspect.ends(), inputs)
             check._run_as_usual(
-                "ONNX Runtime's CPU provider", suspect.load_unmapped(setup.reference)
+                "ONNX Runtime's CPU provider",
+                "computes these ops in float32",
+                suspect.load_unmapped(setup.reference),
             )
         except WeightsError:
             raise
@@ -100,7 +102,9 @@ class ConversionCheck:
             twin = device_twin(suspect.graph, suspect.pipeline)
             check = cls(setup, twin, Conversion("float16", "float"), ends, inputs)
             check.verdict.title = " and ".join(devices)
-            check._run_as_usual("graphscope's own compilation", suspect.load(setup.reference))
+            check._run_as_usual(
+                "graphscope's own compilation", "fuses these ops", suspect.load(setup.reference)
+            )
             return check
         return None
 
@@ -118,12 +122,13 @@ class ConversionCheck:
             with suppress(GraphscopeError):
                 yield reference.run(seeded_feeds(reference.graph, trial, size))
 
-    def _run_as_usual(self, who: str, run: Callable[[Feeds], Any]) -> None:
+    def _run_as_usual(self, who: str, how_it_hides: str, run: Callable[[Feeds], Any]) -> None:
         """Note what the user would see who ran it in the usual way."""
         analysis = self.verdict.analysis
         results = analysis.run_as_converted(run, analysis.feeds, dict(analysis.judge.expected))
-        self.verdict.usual_run = (
+        self.verdict.usual_run = UsualRun(
             who,
+            how_it_hides,
             analysis.judge.worst(results).error,
             analysis.judge.passes(results),
         )

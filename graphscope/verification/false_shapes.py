@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -54,7 +54,7 @@ def find_false_shapes(model: ModelProto, ops: OpByOp, feeds: Feeds) -> list[Fals
     return list(found.values())
 
 
-def without_shapes(model: ModelProto, names: Collection[str]) -> ModelProto:
+def _without_shapes(model: ModelProto, names: Collection[str]) -> ModelProto:
     """A copy of a model that declares no shapes for these values."""
     copy = type(model)()
     copy.CopyFrom(model)
@@ -64,8 +64,18 @@ def without_shapes(model: ModelProto, names: Collection[str]) -> ModelProto:
     return copy
 
 
-def blame_false_shapes(finding: Finding, model: ModelProto, false: Sequence[FalseShape]) -> None:
-    """Make these declarations the culprit, once the model has proved right without them."""
+def blame_false_shapes(
+    finding: Finding,
+    model: ModelProto,
+    ops: OpByOp,
+    feeds: Feeds,
+    is_right: Callable[[bytes], bool],
+) -> bool:
+    """Blame a model's false declarations, if `is_right` says that it is right without them."""
+    if not (false := find_false_shapes(model, ops, feeds)):
+        return False
+    if not is_right(_without_shapes(model, [each.name for each in false]).SerializeToString()):
+        return False
     first, names = false[0], [each.name for each in false]
     finding.culprits, finding.culprit_kind, finding.ops = (
         [first.name],
@@ -79,6 +89,7 @@ def blame_false_shapes(finding: Finding, model: ModelProto, false: Sequence[Fals
     line = f'for v in {chosen}: v.type.tensor_type.ClearField("shape")'
     top_level = {info.name for info in (*model.graph.value_info, *model.graph.output)}
     finding.workarounds_in_python = [[line]] if top_level.issuperset(names) else []
+    return True
 
 
 def _declarations(model: ModelProto) -> list[ValueInfoProto]:

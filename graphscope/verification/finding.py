@@ -19,6 +19,8 @@ from graphscope.trace.query import subject_ids
 from graphscope.verification.case import ReproCase
 from graphscope.verification.reference import ModelRun, Reference, ReferenceRun
 
+_RELATIVE_STEPS = {10: 2.0**-10, 16: 2.0**-7}  # of float16 and bfloat16, by ONNX's numbers
+
 
 @dataclass
 class Finding:
@@ -108,9 +110,7 @@ def reason_if_intended(graph: Graph, difference: Difference, ops: Iterable[Op]) 
         scale = graph.constant(op.inputs[1]) if op.kind == "QuantizeLinear" else None
         if scale and (difference.max_abs_error or 0) <= np.abs(scale.array()).max():
             return "a round trip through a quantiser was dropped or moved, by under one step"
-        if op.kind == "Cast" and op.attr("to") in _NARROW_FLOATS:
+        step = _RELATIVE_STEPS.get(op.attr("to")) if op.kind == "Cast" else None
+        if step and difference.relative_error <= step:
             return "a round trip through a narrow float was dropped, which only adds precision"
     return None
-
-
-_NARROW_FLOATS = (10, 16)  # ONNX's numbers for float16 and bfloat16

@@ -18,6 +18,7 @@ from graphscope.request.inputs.seeded import is_mask, seeded_feeds, with_advice_
 from graphscope.text.spans import join_first
 from graphscope.verification.reference import Reference, ReferenceRun
 
+_SMALL, _ODD = "small, odd sizes", "odd or unequal sizes"  # the sets that have other sizes
 _SMALL_SIZES = (9, 7, 5, 11)
 _ODD_OFFSETS = (3, -3, 7, -5, 11, -1)
 
@@ -54,7 +55,7 @@ def seeded_sets(reference: Reference) -> Iterator[InputSet]:
         for feeds in candidates:
             with suppress(GraphscopeError):
                 later = _run_later_set(reference, feeds)
-                yield InputSet(later, text, has_other_sizes="sizes" in text)
+                yield InputSet(later, text, has_other_sizes=text in (_SMALL, _ODD))
                 break
 
 
@@ -62,7 +63,9 @@ def _run_later_set(reference: Reference, feeds: Feeds) -> ReferenceRun:
     """Run the reference, and note the outputs for which these inputs make no sense."""
     run = reference.run(feeds)
     run.ignored = {name: True for name, y in run.outputs.items() if not is_finite(y)}
-    masks = (x for name, x in feeds.items() if "mask" in name.lower() and x.ndim == 2 and x.size)
+    graph = reference.graph
+    given = (feeds[op.name] for op in graph.required_inputs() if is_mask(graph, op))
+    masks = (x for x in given if np.ndim(x) == 2 and x.size)
     for padding in (mask == 0 for mask in masks if not mask[-1, 0]):
         # A causal model's first tokens then attend to nothing, and what they give means nothing.
         for name, y in run.outputs.items():
@@ -90,10 +93,10 @@ def _later_sets(graph: Graph, size: int) -> Iterator[tuple[str, Iterator[Feeds]]
             {name: _SMALL_SIZES[n % len(_SMALL_SIZES)] for n, name in enumerate(reversed(inner))},
             {name: _SMALL_SIZES[axis % len(_SMALL_SIZES)] for name, axis in inner.items()},
         ]
-        yield "small, odd sizes", _made(graph, 3, small, size)
+        yield _SMALL, _made(graph, 3, small, size)
     if uses:
         usual = SizeBinding.of(declared, other=size).sizes
-        yield "odd or unequal sizes", _made(graph, 3, _other_sizes(uses, usual), size)
+        yield _ODD, _made(graph, 3, _other_sizes(uses, usual), size)
     if any(len(declared.get(name, ())) > 1 for name in masks):
         yield "masks padded on the left", _made(graph, 4, [{}], size)
 

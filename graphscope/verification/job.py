@@ -104,7 +104,7 @@ class Verification(ExitStack):
         if finding is None or (finding.intended and finding.pass_name == "convert-precision"):
             if check := ConversionCheck.of_device(setup, self.inputs):
                 verdict = check.verdict
-                is_right_as_compiled = verdict.usual_run is not None and verdict.usual_run[2]
+                is_right_as_compiled = verdict.usual_run is not None and verdict.usual_run.passes
                 if is_right_as_compiled or not verdict.analysis.passes:
                     self.conversion, self.finding = check, None
 

@@ -91,7 +91,7 @@ class Leeway:
         return found
 
     def settle(self, name: str, actual: Array) -> Array:
-        """Return a result for an open output with what is open about it as the reference has it."""
+        """Return `actual` with its unspecified elements, or their order, as in the reference."""
         _, elements, is_reordered = self.open_outputs[name]
         settled, expected = np.array(actual), self._outputs[name][elements]
         if is_reordered:  # each number takes the place of the reference's of the same rank

@@ -13,7 +13,7 @@ from fuzz.compare import assert_same, passes_checker
 from graphscope.compiler.options import Options
 from graphscope.compiler.pipeline import plan
 from graphscope.explain.partition import Partition
-from graphscope.explain.plan.trials import OwnPartitioner
+from graphscope.explain.plan.trials import OwnTrials
 from graphscope.formats.onnx.edited import SourceFile
 from graphscope.ir.binding import SizeBinding
 from graphscope.passes.respelling import REWRITES
@@ -32,7 +32,7 @@ def respell_in_source(source, target, rewrites):
     device = gs.Backend(name="picky", check=refuse_most, build=gs.interpret)
     graph, pipeline = gs.load(source), plan(Options(backends=[device]))
     trace = record_pipeline(graph, pipeline)
-    partitioner = OwnPartitioner(trace, pipeline, Partition.of(trace, SizeBinding()))
+    partitioner = OwnTrials(trace, pipeline, Partition.of(trace, SizeBinding()))
     with warnings.catch_warnings(action="ignore"):
         trial = partitioner.trial(Options(backends=[device], rewrites=rewrites))
     SourceFile(graph).save(trial.source(), target)

@@ -91,3 +91,8 @@ def test_the_notebook_runs_and_every_cell_shows_something(tmp_path, monkeypatch)
     ]
     assert ["<svg" in html for html in shown] == [True, True, False, False, True, False]
     assert "fuse-islands" in shown[1] and "blocking ops" in shown[2] and "Right" in shown[3]
+
+
+def test_why_refuses_a_second_op_without_a_first():
+    with pytest.raises(gs.GraphscopeError, match="give `op` too"):
+        gs.why(gs.load("sample:diamond"), other="conv")

@@ -121,3 +121,9 @@ def test_minilm_fits_a_mail_and_a_slide(cli):
     cli("dump", minilm_file(), "--backend", "npu", "-o", "m.png")
     width, height = Image.open("m.png").size
     assert width <= 1920 and height <= 1080
+
+
+def test_an_anonymous_trace_is_not_compared_with_anything(cli):
+    cli("record", "sample:diamond", "-o", "t.gstrace")
+    result = cli("report", "t.gstrace", "--against", "b.onnx", "--anonymise", "-o", "r.md")
+    assert result.code == 2 and "--against do not apply" in result.err

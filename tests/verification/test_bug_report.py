@@ -9,6 +9,7 @@ import onnx
 import pytest
 from markdown_it import MarkdownIt
 
+from graphscope.testing import parse, run_checked
 from graphscope_samples import PLUGINS
 from support import floats, model
 
@@ -94,3 +95,40 @@ def test_neither_weights_nor_a_plugin_are_overwritten(cli):
     result = cli("verify", "m.onnx", "--plugin", "out/test_repro.py", "--reduce", "out")
     assert result.code == 2 and "test_repro.py: the report has a file of this name" in result.err
     assert {k: v for k, v in contents(".").items() if "__pycache__" not in k.parts} == before
+
+
+WRONG_REWRITE = """import graphscope as gs
+@gs.rule("as-relu", gs.P.op("Softsign", "x"))
+def as_relu(m, b):
+    return b.op("Relu", m["x"])
+plugin = gs.Plugin(api=1, rewrites=[as_relu])
+"""
+SOFTSIGN = "g (float[9] x) => (float[9] y) { a = Sin(x) b = Softsign(a) y = Neg(b) }"
+
+
+def test_a_wrong_rewrite_is_named_and_reduced_to_a_test_that_fails(cli):
+    onnx.save(model(SOFTSIGN), "m.onnx")
+    Path("wrong.py").write_text(WRONG_REWRITE)
+    words = "--backend", "npu", "--plugin", "wrong.py", "--rewrite", "as-relu"
+    result = cli("verify", "m.onnx", *words, "--reduce", "report")
+    assert "the rule as-relu" in result.out and "wrong.py" in result.out
+    assert [node.op_type for node in onnx.load("report/model.onnx").graph.node] == ["Softsign"]
+    test = runpy.run_path("report/test_repro.py")
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        test["test_the_outputs_are_those_of_the_unoptimised_model"]()
+
+
+def test_run_checked_tries_a_plugins_rewrites():
+    exec(WRONG_REWRITE, names := {})
+    with pytest.raises(AssertionError, match="as-relu"):
+        run_checked(parse(SOFTSIGN), names["plugin"])
+
+
+def test_a_new_report_leaves_none_of_an_earlier_ones_inputs(cli):
+    onnx.save(model(TEXT.format(4)), "m.onnx")
+    cli(*VERIFY, "report")
+    for name in ("earlier1.npz", "inputs.pt", "earlier-notes.npz"):
+        Path("report", name).write_text("private")
+    cli(*VERIFY, "report", "--anonymise")
+    left = [path.name for path, data in contents("report").items() if data == b"private"]
+    assert left == ["earlier-notes.npz"]  # which is the user's own

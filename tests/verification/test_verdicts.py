@@ -290,3 +290,12 @@ def test_no_false_alarm_on_minilm(name, verify):
     assert verify(minilm_file(name), "--with", "onnxruntime")["ok"] or (
         known_faults.saturates_int8() and "quantized" in name
     )
+
+
+@pytest.mark.parametrize(("factor", "is_intended"), [(-1, True), (-0.5, False)])
+def test_a_dropped_round_trip_excuses_no_more_than_its_rounding(factor, is_intended):
+    ends = "g (float[64] x) => (float[64] y)"
+    original = model(f"{ends} {{ h = Cast <to = 16> (x) f = Cast <to = 1> (h) y = Neg(f) }}")
+    other = model(f"{ends} {{ y = Mul(x, k) }}", k=np.float32(factor))
+    report = gs.verify(gs.load(original), against=gs.load(other), rtol=1e-6, atol=0).to_dict()
+    assert (report["ok"], report["probably_intended"]) == (False, is_intended)

@@ -140,7 +140,7 @@ def test_minimise_finds_a_few_items_among_many_in_few_tries():
     ("words", "cause"),
     [
         ("--with onnxrunime", "did you mean 'onnxruntime'?"),
-        ("--with onnxruntime --backend npu", "and not backends"),
+        ("--with onnxruntime --backend npu", "and not --backend"),
         ("--against m.onnx --disable simplify", "--against compiles nothing"),
         ("--against absent.onnx", "absent.onnx: there is no such file"),
         ("--against g.dot", "g.dot: this graph comes from DOT"),

@@ -12,7 +12,7 @@ from textual.app import App
 
 from graphscope.request.command_line import command_for
 from graphscope.session.cursor import Cursor
-from graphscope.session.questions import Question, Reply
+from graphscope.session.questions import PendingAnswer, Reply
 from graphscope.session.session import Session
 from graphscope.text.spans import Line
 from graphscope_tui.appearance import Appearance, terminal_is_light
@@ -135,7 +135,9 @@ class UI(App[None]):
         inputs = [word for spec in specs for word in ("--inputs", spec)]
         return command_for(self.session.request, verb, *inputs, *words)
 
-    def ask(self, on_reply: Callable[[Reply], None], method: str, **arguments: Any) -> Question:
+    def ask(
+        self, on_reply: Callable[[Reply], None], method: str, **arguments: Any
+    ) -> PendingAnswer:
         """Put a question to a child process, and call `on_reply` on the UI thread for each reply.
 
         `method` and `arguments` are those of a method in `graphscope.session.answers`.

@@ -7,7 +7,7 @@ from itertools import count, pairwise
 
 import graphviz
 
-from graphscope.base.wording import format_bytes, plural
+from graphscope.base.wording import format_bytes
 from graphscope.draw.graphviz.style import (
     BOX_MARKS,
     HUES,
@@ -81,7 +81,7 @@ class _DotWriter:
         title = f"<b>{SIGNS.get(card.mark, '')}{escape(card.title + ' ≠' * card.is_wrong)}</b>"
         style = BOX_MARKS.get(card.mark, {})
         if card.tally is not None:
-            counts = _counts(card.tally) * (card.role == "module")
+            counts = card.tally.counts * (card.role == "module")
             lines = [title, small_text(counts, 9), _strip(card.tally)]
             lines.append(
                 small_text(
@@ -120,7 +120,7 @@ class _DotWriter:
         assert card.tally is not None
         layers = sum(len(group.layers) for group in card.groups)
         title = f"{card.title}  ×{layers:,}{' alike' * (not card.groups[1:])}"
-        notes = [_counts(card.tally), *(f"also reads {name}" for name in card.far_inputs[:3])]
+        notes = [card.tally.counts, *(f"also reads {name}" for name in card.far_inputs[:3])]
         lines = [f"<b>{escape(title)}</b>", small_text("; ".join(notes), 9)]
         stack = self._new_cluster(
             lines, **filled(WIRE, "#f6f7fa"), penwidth="2", **self._classes(card)
@@ -160,10 +160,6 @@ class _DotWriter:
         style = {key: name for key, name in (("ltail", upper[2]), ("lhead", lower[2])) if name}
         style |= {"minlen": "2"} if style else {}
         self._root.edge(upper[1], lower[0], html_label(lines) if lines else None, **style)
-
-
-def _counts(tally: Tally) -> str:
-    return plural(tally.ops, "op") + f", {plural(tally.islands, 'island')}" * bool(tally.islands)
 
 
 def _strip(tally: Tally) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from graphscope.base.wording import plural, printable
+from graphscope.base.wording import printable
 from graphscope.draw.layout.layout import Rect
 from graphscope.draw.layout.ordering import RowItem, build_layers
 from graphscope.draw.layout.placement import assign_columns
@@ -210,8 +210,9 @@ def module_heading(frame: Frame, scene: CardScene, binding: SizeBinding, width: 
     room = width - line_width(sizes) - 2
     while line_width(path) > room and len(path) > 1:  # the innermost names matter most
         path = [Span("…", "wire"), *path[2:]] if len(path) > 2 else path[1:]
-    counts = plural(tally.ops, "op") + f", {plural(tally.islands, 'island')}" * bool(tally.islands)
-    details = [Span(f"  {text}", "wire") for text in (counts, printable(scene.module.module_class))]
+    details = [
+        Span(f"  {text}", "wire") for text in (tally.counts, printable(scene.module.module_class))
+    ]
     for detail in details:
         path += [detail] * (line_width([*path, detail]) <= room)
     return justify([Span(" "), *path], sizes, width)

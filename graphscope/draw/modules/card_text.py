@@ -247,8 +247,7 @@ class CardWriter:
             Span(f"  ×{count:,}{' alike' * (not card.groups[1:])}", "accent"),
         ]
         total = [span.with_text(f" {span.text} ") for span in self._measure(card.subject)]
-        islands = f", {plural(card.tally.islands, 'island')}" * bool(card.tally.islands)
-        footer = [Span(f" {plural(card.tally.ops, 'op')}{islands} ", "soft"), *total]
+        footer = [Span(f" {card.tally.counts} ", "soft"), *total]
         lines = self._bordered(
             card, lines, "╔╗╚╝═║╤", title + self._far_inputs(card), footer, is_read
         )

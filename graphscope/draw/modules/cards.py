@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from graphscope.base.wording import plural
 from graphscope.draw.scene.scene import Mark
 from graphscope.modules.tree import Module
 from graphscope.text.spans import Span
@@ -36,6 +37,11 @@ class Tally(NamedTuple):
     islands: int
     cells: list[Span]  # its ops in order, shaded by backend; empty before they have any
     kinds: str  # its class or its commonest kinds; once there are backends, those declined
+
+    @property
+    def counts(self) -> str:
+        """Its ops, and its islands once there are any, in words."""
+        return plural(self.ops, "op") + f", {plural(self.islands, 'island')}" * bool(self.islands)
 
 
 class Output(NamedTuple):

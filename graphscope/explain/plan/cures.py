@@ -65,6 +65,9 @@ class Cure:
         return "make constants of the weights that are also inputs"
 
 
+_FREEZE = Cure()
+
+
 def cures_for(trial: Trial, rewrites: Sequence[Rewrite], binding: SizeBinding) -> Iterator[Cure]:
     """Yield the changes that would alter an op which a trial left on the host."""
     partition = trial.partition
@@ -75,7 +78,7 @@ def cures_for(trial: Trial, rewrites: Sequence[Rewrite], binding: SizeBinding) -
             yield Cure(sizes=tuple(sizes.items()), is_guess=sizes == free)
     operands = (value for op, _, _ in left for value in op.inputs if value is not None)
     if not trial.options.freeze and any(map(graph.is_overridable, operands)):
-        yield Cure()
+        yield _FREEZE
     graph, refused = trial.refused()
     if refused:
         ed = Editor(graph.copy(), lambda _: None)

@@ -9,7 +9,6 @@ from pathlib import Path
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_error
 from graphscope.base.wording import plural
 from graphscope.compiler.driver import run_passes
-from graphscope.compiler.options import IO_OPTIONS, Options
 from graphscope.compiler.pipeline import plan as plan_passes
 from graphscope.explain.partition import Partition
 from graphscope.explain.plan.search import Plan
@@ -33,8 +32,7 @@ def write_fixed_model(plan: Plan, loaded: Graph, path: Path, *, recompile: bool)
     if not recompile:
         result = f"{plural(promised.partitions, 'partition')} on {promised.device}"
         return f"{text}: {result}{', predicted' * (not plan.is_tried)}."
-    unset = {name: getattr(Options(), name) for name in IO_OPTIONS}
-    options = replace(plan.last.options, **unset)
+    options = plan.last.options.without_io_options()
     try:
         with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
             graph = load(path)

@@ -12,7 +12,7 @@ from graphscope.base.errors import GraphscopeError, GraphscopeWarning, brief_err
 from graphscope.base.progress import progress_stage
 from graphscope.explain.plan.cures import Cure, cures_for
 from graphscope.explain.plan.output_check import OutputChange, OutputCheck
-from graphscope.explain.plan.trials import Partitioner, Trial
+from graphscope.explain.plan.trials import Trial, TrialRunner
 from graphscope.external.providers.reasons import BY_DESIGN
 from graphscope.ir.graph import Graph
 from graphscope.passes.respelling.rewrite import Rewrite
@@ -60,7 +60,7 @@ class Plan:
         return self.entries[-1].trial if self.entries else self.first
 
 
-def find_plan(partitioner: Partitioner, rewrites: Sequence[Rewrite], check: OutputCheck) -> Plan:
+def find_plan(partitioner: TrialRunner, rewrites: Sequence[Rewrite], check: OutputCheck) -> Plan:
     """Search for the changes that put most of a model's work on the device, in few partitions."""
     with warnings.catch_warnings(action="ignore", category=GraphscopeWarning):
         return _Search(partitioner, rewrites, check).run()
@@ -70,7 +70,7 @@ class _Search:
     """A greedy search for a plan, within a budget of trials."""
 
     def __init__(
-        self, partitioner: Partitioner, rewrites: Sequence[Rewrite], check: OutputCheck
+        self, partitioner: TrialRunner, rewrites: Sequence[Rewrite], check: OutputCheck
     ) -> None:
         self._partitioner, self._rewrites, self._check = partitioner, rewrites, check
         self._plan = Plan(partitioner.first, partitioner.is_real)

@@ -40,7 +40,7 @@ class Trial:
     error: str | None = None  # why it does not compile, though it was partitioned
 
 
-class Partitioner(ABC):
+class TrialRunner(ABC):
     """Tries options on one model. `first` is the trial of the user's own."""
 
     first: Trial
@@ -55,7 +55,7 @@ class Partitioner(ABC):
         return None
 
 
-class OwnPartitioner(Partitioner):
+class OwnTrials(TrialRunner):
     """Our own compiler. It simplifies the model again only if its inputs change."""
 
     def __init__(self, trace: Trace, pipeline: Pipeline, partition: Partition) -> None:
@@ -133,7 +133,7 @@ def _io_key(options: Options) -> str:
     return repr([getattr(options, name) or None for name in IO_OPTIONS])
 
 
-class ProviderTrials(Partitioner):
+class ProviderTrials(TrialRunner):
     """An execution provider, or the predictions from its log."""
 
     def __init__(self, compiler: ProviderCompiler, options: Options, binding: SizeBinding) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from graphscope.external.providers.log_format import ON_PURPOSE, LoggedNode, Verdict
+from graphscope.external.providers.log_format import ON_PURPOSE, LoggedNode, NodeVerdict
 from graphscope.external.providers.node_names import NodeNames
 from graphscope.external.providers.reasons import ReasonWriter
 from graphscope.ir.graph import Graph
@@ -33,7 +33,7 @@ def answer_from(
     provider: str,
     taken: Iterable[tuple[LoggedNode, int | None]],
     refused: Iterable[LoggedNode],
-    verdicts: Sequence[Verdict],
+    verdicts: Sequence[NodeVerdict],
 ) -> ProviderAnswer:
     """Match the nodes that a provider took and left to a graph's ops, with the log's reasons.
 
@@ -48,7 +48,7 @@ def answer_from(
     for node in refused:
         if (op := names.find(node)) is None:
             continue
-        verdict = said.get(op.id, Verdict(node, False))
+        verdict = said.get(op.id, NodeVerdict(node, False))
         if verdict.reason == ON_PURPOSE:
             answer.size_ops.add(op.id)
             continue

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
 
-from graphscope.base.errors import GraphscopeError, InvariantError
+from graphscope.base.errors import InvariantError
 from graphscope.compiler.driver import apply_io_options
-from graphscope.compiler.options import IO_OPTIONS, Options
+from graphscope.compiler.options import Options
 from graphscope.compiler.partial import PartialCompilation
 from graphscope.compiler.pipeline import chosen_rewrites
-from graphscope.compiler.plugin_files import load_plugin
+from graphscope.compiler.plugin_files import load_plugins
 from graphscope.external.compiler_process import ExternalCompilerFailed
 from graphscope.external.inferred_trace import TraceBuilder, with_types
 from graphscope.external.providers.answer import ProviderAnswer
@@ -161,7 +161,7 @@ class ProviderCompiler:
             self.latest = model
             return fitted
 
-        plugins = [load_plugin(spec) for spec in dict.fromkeys(options.plugins)]
+        plugins = load_plugins(options.plugins)
         apply_in_rounds(
             self.loaded.source.name, chosen_rewrites(options.rewrites, plugins), run_round
         )
@@ -177,12 +177,7 @@ class ProviderCompiler:
 
     def _prepare(self, options: Options) -> EditedModel:
         """Return the model with only its inputs and outputs changed."""
-        allowed = (*IO_OPTIONS, "rewrites", "plugins")
-        if name := next((name for name in options.changed_names() if name not in allowed), None):
-            raise GraphscopeError(
-                f"{self.partitioner.name} takes the place of our compiler, so of its options only "
-                f"--shape, --output, --mean, --scale, --freeze and --rewrite apply, and not {name}."
-            )
+        options.refuse_for(self.partitioner.name, ("rewrites", "plugins"))
         if (key := repr(options.io_options().summary())) not in self._prepared:
             prepared = apply_io_options(self.loaded, options)
             is_edited = prepared is not self.loaded

@@ -50,7 +50,7 @@ class LoggedNode(NamedTuple):
     index_in_graph: int | None = None
 
 
-class Verdict(NamedTuple):
+class NodeVerdict(NamedTuple):
     """What a provider said of one node."""
 
     node: LoggedNode
@@ -63,7 +63,7 @@ class Verdict(NamedTuple):
 class LoggedSession:
     """What a log says about the loading of one model."""
 
-    verdicts: list[Verdict] = field(default_factory=list)  # a later one overrides an earlier
+    verdicts: list[NodeVerdict] = field(default_factory=list)  # a later one overrides an earlier
     placed: dict[str, list[LoggedNode]] = field(default_factory=dict)  # by provider
     counts: dict[str, int] = field(default_factory=dict)  # of the nodes placed, by provider
     partitions: dict[str, int] = field(default_factory=dict)  # from summaries, by our name
@@ -125,14 +125,15 @@ class _LogParser:
             session.partitions[(found[1] or found[3]).lower()] = int(count)
         elif found := _NO_KERNEL.search(message):
             self._add(
-                found[2].lower(), Verdict(LoggedNode(found[4].strip(), found[3]), False, found[1])
+                found[2].lower(),
+                NodeVerdict(LoggedNode(found[4].strip(), found[3]), False, found[1]),
             )
         elif found := _FORCED.search(message):
-            session.verdicts.append(Verdict(LoggedNode(found[1]), False, ON_PURPOSE))
+            session.verdicts.append(NodeVerdict(LoggedNode(found[1]), False, ON_PURPOSE))
         elif not self._read_validation(message) and not self._read_verdict(message):
             self._recent = [*self._recent[-3:], message.strip()]
 
-    def _add(self, provider: str, verdict: Verdict) -> None:
+    def _add(self, provider: str, verdict: NodeVerdict) -> None:
         session = self.sessions[-1]
         session.verdicts.append(verdict)
         if provider in PROVIDERS and provider not in session.speakers:
@@ -146,14 +147,16 @@ class _LogParser:
         elif found := _VALIDATED_NODE.search(message):
             self._unit.append(node := LoggedNode(found[2], found[1], int(found[3])))
             if self._unit_passed:
-                self._add("qnn", Verdict(node, True))
+                self._add("qnn", NodeVerdict(node, True))
         elif "REASON : " in message:
             reason = message.partition("REASON : ")[2].strip()
             if reason.startswith("Failed to add node") and self._validator_error:
                 reason = self._validator_error
             leader = next((node for node in self._unit if node.kind == self._unit_kind), None)
             for node in self._unit:
-                self._add("qnn", Verdict(node, False, reason, None if node == leader else leader))
+                self._add(
+                    "qnn", NodeVerdict(node, False, reason, None if node == leader else leader)
+                )
             self._unit, self._validator_error = [], ""
         elif found := _VALIDATOR_ERROR.search(message):
             self._validator_error = self._validator_error or found[1].strip()
@@ -167,13 +170,13 @@ class _LogParser:
             if found := pattern.search(message):
                 node = LoggedNode(found["name"], found["kind"], int(found["index"]))
                 reason = next(filter(_SOUNDS_LIKE_A_REASON.search, self._recent), "")
-                self._add(provider, Verdict(node, found["taken"] == "1", reason))
+                self._add(provider, NodeVerdict(node, found["taken"] == "1", reason))
                 self._recent = []
                 return True
         return False
 
 
-def latest_verdicts(verdicts: Iterable[Verdict]) -> tuple[list[LoggedNode], list[LoggedNode]]:
+def latest_verdicts(verdicts: Iterable[NodeVerdict]) -> tuple[list[LoggedNode], list[LoggedNode]]:
     """The nodes that were taken in the end, and those that were refused."""
     latest = {each.node.name or each.node: each for each in verdicts}.values()
     return [v.node for v in latest if v.is_taken], [v.node for v in latest if not v.is_taken]

@@ -18,8 +18,8 @@ ASSIGN_PASS, PARTITION_PASS = "assign-nodes", "partition"
 
 def decisions(graph: Graph, answer: ProviderAnswer, provider: str) -> Iterator[DecisionEvent]:
     """Yield the assignments, refusals and merges that put a graph's ops where the answer does."""
-    ops, stages = graph.ops(ROOT), _Stages(graph, answer).assign()
-    yield AssignEvent(ASSIGN_PASS, [op.name for op in ops if stages[op.id] % 2], provider)
+    ops, turns = graph.ops(ROOT), _Turns(graph, answer).assign()
+    yield AssignEvent(ASSIGN_PASS, [op.name for op in ops if turns[op.id] % 2], provider)
     alike: dict[tuple[str, str], list[str]] = {}
     for op in (op for op in ops if op.id in answer.refused):
         alike.setdefault((answer.refused[op.id].code, answer.refused[op.id].text), []).append(
@@ -27,15 +27,15 @@ def decisions(graph: Graph, answer: ProviderAnswer, provider: str) -> Iterator[D
         )
     for (code, text), names in alike.items():
         yield RefusalEvent(ASSIGN_PASS, names, code, text, provider)
-    yield AssignEvent(ASSIGN_PASS, [op.name for op in ops if not stages[op.id] % 2], HOST)
+    yield AssignEvent(ASSIGN_PASS, [op.name for op in ops if not turns[op.id] % 2], HOST)
     together: dict[int, list[str]] = {}
     for op in ops:
-        together.setdefault(stages[op.id], []).append(op.name)
+        together.setdefault(turns[op.id], []).append(op.name)
     for stage in sorted(together):
         yield MergeEvent(PARTITION_PASS, together[stage])
 
 
-class _Stages:
+class _Turns:
     """Numbers the turns in which a graph runs: even ones on the CPU, and odd ones on the device.
 
     A provider puts unconnected nodes in one partition, so a partition is a turn. Where its own are
@@ -54,25 +54,25 @@ class _Stages:
 
     def assign(self) -> dict[int, int]:
         """Return each op's stage, by its id."""
-        stages, fixed = dict[int, int](), self._stages_of_partitions()
+        turns, fixed = dict[int, int](), self._turns_of_partitions()
         last = max(fixed.values(), default=0)
         feeds_device = self._feeding(self._answer.taken) - self._feeding(self._answer.refused)
         for op in self._ops:
-            earliest = max((stages[key] for key in self._sources[op.id]), default=0)
+            earliest = max((turns[key] for key in self._sources[op.id]), default=0)
             if op.id in self._answer.refused:
-                stages[op.id] = earliest + earliest % 2
+                turns[op.id] = earliest + earliest % 2
             elif op.id in self._answer.taken:
-                stages[op.id] = fixed.get(op.id, earliest | 1)
+                turns[op.id] = fixed.get(op.id, earliest | 1)
             else:  # a part of some fused node, which must bring no partition of its own
                 joins = op.id in feeds_device and (not fixed or earliest < last)
-                stages[op.id] = earliest | 1 if joins else earliest
+                turns[op.id] = earliest | 1 if joins else earliest
         for op in reversed(self._ops):  # what prepares a weight runs just before its reader
-            readers = [stages[r.id] for r in self._graph.consumers(op) if r.computes]
+            readers = [turns[r.id] for r in self._graph.consumers(op) if r.computes]
             if readers and op.id not in self._at_run_time:
                 first = min(readers)
-                moved = first - (first - stages[op.id]) % 2 if self._answer.mentions(op) else first
-                stages[op.id] = moved if op.id not in fixed else stages[op.id]
-        return stages
+                moved = first - (first - turns[op.id]) % 2 if self._answer.mentions(op) else first
+                turns[op.id] = moved if op.id not in fixed else turns[op.id]
+        return turns
 
     def _feeding(self, readers: Container[int]) -> set[int]:
         """The ops that these read from, directly or through others that are not mentioned."""
@@ -82,7 +82,7 @@ class _Stages:
                 found.update(self._sources[op.id])
         return found
 
-    def _stages_of_partitions(self) -> Mapping[int, int]:
+    def _turns_of_partitions(self) -> Mapping[int, int]:
         """The stage of each op in a known partition; none if those do not fit our graph."""
         taken = self._answer.taken
         groups = {op.id: -1 - n for op in self._ops if (n := taken.get(op.id)) is not None}
@@ -93,8 +93,8 @@ class _Stages:
             sources.setdefault(own, []).extend(key for key in before if key != own)
         with suppress(CycleError):
             order = [key for key in topological_sort(sources, abs) if key < 0]
-            stages = {group: 2 * place + 1 for place, group in enumerate(order)}
-            return {key: stages[group] for key, group in groups.items()}
+            turns = {group: 2 * place + 1 for place, group in enumerate(order)}
+            return {key: turns[group] for key, group in groups.items()}
         return {}
 
     def _effective_sources(self, op: Op) -> list[int]:

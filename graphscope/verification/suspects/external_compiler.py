@@ -23,7 +23,6 @@ from graphscope.verification.case import ReproCase
 from graphscope.verification.false_shapes import (
     blame_false_shapes,
     find_false_shapes,
-    without_shapes,
 )
 from graphscope.verification.finding import Finding, Suspect, reason_if_intended, source_ops
 from graphscope.verification.reference import ModelRun, Reference, ReferenceRun
@@ -128,14 +127,14 @@ class ExternalCompilerSuspect(Suspect):
 
     def _blame_declarations(self, finding: Finding, baseline: ReferenceRun) -> bool:
         """If the compiler is right on the model without its false declared shapes, blame those."""
+
+        def is_right(model: bytes) -> bool:
+            return self._check(baseline, model=self.process.write_case_file(model)) is None
+
         with suppress(GraphscopeError):
             model = ReproCase.from_run(baseline, as_loaded=self.as_loaded).model
-            if false := find_false_shapes(model, baseline.reference.ops, baseline.feeds):
-                mended = without_shapes(model, [each.name for each in false])
-                path = self.process.write_case_file(mended.SerializeToString())
-                if self._check(baseline, model=path) is None:
-                    blame_false_shapes(finding, model, false)
-                    return True
+            ops = baseline.reference.ops
+            return blame_false_shapes(finding, model, ops, baseline.feeds, is_right)
         return False
 
     @cached_property

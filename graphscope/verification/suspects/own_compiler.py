@@ -9,7 +9,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
@@ -27,6 +26,7 @@ from graphscope.ir.steps import Step
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference, Symptom
 from graphscope.numerics.untouched import globs_of_kinds
+from graphscope.passes.globs import names_matching
 from graphscope.process.time_limit import time_limit
 from graphscope.rewrite.failures import HANG
 from graphscope.trace.model import Trace
@@ -118,7 +118,7 @@ class OwnCompilerSuspect(Suspect):
         step = finding.step = bisect_first_bad(steps, is_bad)
         finding.pass_name, finding.ops = trace.pass_of(step.number).name, source_ops(trace, step)
         finding.culprits, finding.culprit_kind = [finding.pass_name], "pass"
-        if is_rule_step(trace, step):
+        if is_rule_step(trace, step) or step.name in self.pipeline.options.rewrites:
             finding.culprits, finding.culprit_kind = [step.name], "rule"
         elif step.outcome == "applied" and (backend := placing_backend(step)):
             finding.culprits, finding.culprit_kind = [backend], "backend"
@@ -172,12 +172,13 @@ class OwnCompilerSuspect(Suspect):
         """
         options, names = self.pipeline.options, [op.name for op in case.graph.ops()]
 
-        def present(pattern: str) -> bool:
-            return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+        present = partial(names_matching, names=names)
 
         place = {key: each for key, each in (options.place or {}).items() if present(key)}
         islands = {key: each for key, each in (options.islands or {}).items() if present(key)}
-        kept = {k: getattr(options, k) for k in ("backends", "disable", "support", "fusion")}
+        kept = {
+            k: getattr(options, k) for k in ("backends", "disable", "support", "fusion", "rewrites")
+        }
         return Options(plugins=self.pipeline.plugins, place=place, islands=islands, **kept)
 
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:

@@ -27,16 +27,14 @@ from graphscope.ir.records import CONSTANT, ROOT, Op
 from graphscope.ir.steps import Step
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
-from graphscope.precision.hybrid import AlignedPair, Ends
+from graphscope.precision.mixed_run import AlignedPair, Ends
+from graphscope.precision.model_runner import ModelRunner
 from graphscope.precision.output_error import tensor_error
 from graphscope.precision.ranking import Candidate, find_candidates, rank_by_harm
-from graphscope.precision.side import Side
 from graphscope.trace.model import Trace
 from graphscope.verification.case import ReproCase
 from graphscope.verification.false_shapes import (
     blame_false_shapes,
-    find_false_shapes,
-    without_shapes,
 )
 from graphscope.verification.finding import Finding, Suspect, reason_if_intended, source_ops
 from graphscope.verification.reference import (
@@ -69,20 +67,20 @@ class SecondModelSuspect(Suspect):
         graph: Graph,
         name: str,
         other: _GraphOrError,
-        file: Sequence[Path],
+        files: Sequence[Path],
         *,
         as_loaded: bool,
     ) -> None:
-        """`file` has the second model's, unless it has none."""
+        """`files` holds the second model's file, or is empty if it was made in memory."""
         self.process, self.graph, self.title, self.other = process, graph, name, other
         self.as_loaded = as_loaded
         is_whole = as_loaded or not isinstance(other, Graph)
         # See `CompilerProcess.file_for`.
         is_undecoded = isinstance(other, Graph) and find_undecoded_name(other)
         self._file = (
-            next(filter(is_binary_onnx, file), None) if is_whole and not is_undecoded else None
+            next(filter(is_binary_onnx, files), None) if is_whole and not is_undecoded else None
         )
-        self.sources = [*graph.source.files, *file]
+        self.sources = [*graph.source.files, *files]
         if isinstance(other, Graph) and (weights := other.source.files[1:]):
             require_weights(other)
             self.sources += weights
@@ -158,15 +156,18 @@ class SecondModelSuspect(Suspect):
         """Of a large region, keep the ops behind the one tensor that does the most harm alone."""
         with suppress(GraphscopeError, KeyError):
             reference, name = baseline.reference, str(finding.difference.output)
-            sides = Side(reference.ops), Side(Reference(other, reference.settings).ops)
-            hybrid = AlignedPair(*sides, self.ends(), baseline.feeds).first
+            sides = (
+                ModelRunner(reference.ops),
+                ModelRunner(Reference(other, reference.settings).ops),
+            )
+            mixed = AlignedPair(*sides, self.ends(), baseline.feeds).first
 
             def harm_of(some: Sequence[Candidate]) -> float:
-                results = hybrid.run({each.op.id for each in some}, with_ends=False)
+                results = mixed.run({each.op.id for each in some}, with_ends=False)
                 return tensor_error(results.get(name), baseline.outputs[name])
 
             sought = finding.difference.relative_error
-            ranking = rank_by_harm(find_candidates(hybrid), harm_of, sought)
+            ranking = rank_by_harm(find_candidates(mixed), harm_of, sought)
             if ranking and ranking[0].harm >= sought / len(ranking):
                 finding.ops = sides[0].in_order(ranking[0].ops)
                 made = (op for unit in ranking[0].own_units for op in unit.converted)
@@ -178,17 +179,15 @@ class SecondModelSuspect(Suspect):
 
         if self._file is None or other.source.files[1:]:
             return False
+
+        def is_right(model: bytes) -> bool:
+            path = self.process.write_case_file(model)
+            return not baseline.judge(LazyRun(partial(self._load, other, path, baseline.reference)))
+
         model = ModelProto.FromString(read_bytes(self._file))
         with suppress(GraphscopeError):
             ops = Reference(other, baseline.reference.settings).ops
-            if false := find_false_shapes(model, ops, baseline.feeds):
-                mended = without_shapes(model, [each.name for each in false])
-                path = self.process.write_case_file(mended.SerializeToString())
-                if not baseline.judge(
-                    LazyRun(partial(self._load, other, path, baseline.reference))
-                ):
-                    blame_false_shapes(finding, model, false)
-                    return True
+            return blame_false_shapes(finding, model, ops, baseline.feeds, is_right)
         return False
 
     def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:

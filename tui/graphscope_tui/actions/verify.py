@@ -10,7 +10,7 @@ from graphscope.request.command_line import command_for
 from graphscope.session.bookmarks import Bookmark
 from graphscope.session.conversion import is_conversion
 from graphscope.session.exports import unused_file_name
-from graphscope.session.questions import Question, Reply
+from graphscope.session.questions import PendingAnswer, Reply
 from graphscope.session.session import RecordingVerdict
 from graphscope.text.page import Page
 from graphscope_tui.actions.stepping import Stepper
@@ -25,7 +25,7 @@ class BackgroundVerifier:
 
     def __init__(self, ui: UI, stepper: Stepper) -> None:
         self._ui, self._stepper = ui, stepper
-        self._question: Question | None = None
+        self._question: PendingAnswer | None = None
         self._reply: Reply | None = None
         self._has_looked_for_conversion = False
 

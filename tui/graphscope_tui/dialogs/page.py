@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from graphscope.session.questions import Question, Reply
+from graphscope.session.questions import PendingAnswer, Reply
 from graphscope.text.page import Page
 from graphscope.text.spans import Line, Span
 from graphscope.text.terminal import TerminalText
@@ -36,7 +36,7 @@ class PageDialog(Dialog):
         self.reply, self.pager, self.command = Reply(), Pager(), command
         self._static, self._links = static or Page(), links or {}
         self.has_static_on_top = False  # so that its links show however long the reply is
-        self._question: Question | None = None
+        self._question: PendingAnswer | None = None
         self._started_at, self._note = 0.0, ""
         self._rendered_for: object = None
         self._has_had_a_key = False

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from graphscope.base.bisection import bisect_first_bad
-from graphscope.external.inductor.child import decompositions
-from graphscope.external.inductor.child.compilation import Changes, GraphLog, Snapshot
+from graphscope.external.inductor.child import workarounds
+from graphscope.external.inductor.child.calls import GRADIENT_OF
+from graphscope.external.inductor.child.compilation import FxSnapshot, GraphLog, Overrides
 from graphscope.external.inductor.child.judge import Wrong, is_close, relative_floor
 from graphscope.external.inductor.child.nodes import origin_in
 from graphscope.external.inductor.child.session import SESSION
@@ -36,9 +37,9 @@ from graphscope.external.inductor.events import (
 from graphscope.external.inductor.vetoes import fusion_name, op_name
 
 T = TypeVar("T")
-_State = dict[GraphLog, Snapshot]  # what stands in for each graph's generated code
+_State = dict[GraphLog, FxSnapshot]  # what stands in for each graph's generated code
 
-_NO_JOINT_PASSES = Changes(options={"use_joint_graph_passes": False}, interprets=True)
+_NO_JOINT_PASSES = Overrides(options={"use_joint_graph_passes": False}, interprets=True)
 _SCALAR, _UNFUSED = {"cpp.simdlen": 1}, {"max_fusion_size": 1}
 _SWITCHES = {"constant_fold_uniform_value": {"joint_graph_constant_folding": False}}
 _MAX_LINES = 8  # to try one by one
@@ -48,7 +49,7 @@ class Culprit(NamedTuple):
     """A finding, and the changes that may cure it, the narrowest first."""
 
     blamed: Blamed
-    cures: Sequence[Changes]
+    cures: Sequence[Overrides]
 
 
 class Search:
@@ -64,6 +65,7 @@ class Search:
         """Run the search."""
         SESSION.send(Progress("running the graph between the passes"))
         states = list(self._states())
+        rewrites = [(log, state[log]) for log, state in states]
         verdicts: dict[int, bool | None] = {}
 
         def is_wrong(n: int) -> bool | None:
@@ -79,15 +81,15 @@ class Search:
             right = next((n for n in steps if is_wrong(n) is False), 0)
             turn = bisect_first_bad(range(right + 1, last + 1), lambda n: is_wrong(n) is not False)
             wrong = next(n for n in range(turn, last + 1) if is_wrong(n))
-            culprit = self._vetoed_rewrite(states[turn:wrong]) or self._rewrite_before(
+            culprit = self._vetoed_rewrite(rewrites[turn:wrong]) or self._rewrite_before(
                 states[wrong], states[turn - 1][1]
             )
             if culprit and (is_the_fault or any(self._cures(each) for each in culprit.cures)):
                 return culprit
-        if self._trials.compile(Changes(), "compiling again") is not True:
+        if self._trials.compile(Overrides(), "compiling again") is not True:
             return None
         return (
-            self._vetoed_rewrite(states[last + 1 :])
+            self._vetoed_rewrite(rewrites[last + 1 :])
             or self._fusion()
             or self._vectorisation()
             or self._lowering()
@@ -115,7 +117,7 @@ class Search:
             return found is not None and found.text == wrong.text
         return bool(is_close(found.values, wrong.values, 1e-2).all())
 
-    def _cures(self, changes: Changes, doing: str = "trying a cure") -> bool:
+    def _cures(self, changes: Overrides, doing: str = "trying a cure") -> bool:
         return self._trials.compile(changes, doing) is False
 
     # Decompositions, passes and patterns.
@@ -130,11 +132,15 @@ class Search:
         evidence = "run eagerly, the graph is right before this and wrong after it"
         return self._rewrite(log, snapshot, self._changed_at_fault(log, before, state[1]), evidence)
 
-    def _vetoed_rewrite(self, states: Sequence[tuple[GraphLog, _State]]) -> Culprit | None:
+    def _vetoed_rewrite(
+        self, rewrites: Sequence[tuple[GraphLog, FxSnapshot]], *, interprets: bool = False
+    ) -> Culprit | None:
         """Among rewrites whose results eager cannot run, blame one whose veto is a cure."""
-        suspects = {_veto(log, state[log]): (log, state[log]) for log, state in reversed(states)}
+        suspects = {_veto(*each): each for each in reversed(rewrites)}
         vetoes = [veto for veto in reversed(suspects) if veto]
-        if found := self._first_needed(vetoes, lambda off: Changes(tuple(off)), "vetoing rewrites"):
+        if found := self._first_needed(
+            vetoes, lambda off: Overrides(tuple(off), interprets=interprets), "vetoing rewrites"
+        ):
             log, snapshot = suspects[found]
             return self._rewrite(
                 log, snapshot, snapshot.changed, "the results are right without it"
@@ -144,19 +150,11 @@ class Search:
     def _joint_rewrite(self) -> Culprit | None:
         """Blame a rewrite of a training graph, by tracing it again without some of them."""
         log = self._compilation.forward
-        joint = [each for each in log.snapshots[: log.first_post_grad] if each.is_aten]
-        suspects = {_veto(log, each): each for each in reversed(joint)}
-        vetoes = [veto for veto in reversed(suspects) if veto]
-        if found := self._first_needed(
-            vetoes, lambda off: Changes(tuple(off), interprets=True), "vetoing rewrites"
-        ):
-            return self._rewrite(
-                log, suspects[found], suspects[found].changed, "the results are right without it"
-            )
-        return None
+        joint = [(log, each) for each in log.snapshots[: log.first_post_grad] if each.is_aten]
+        return self._vetoed_rewrite(joint, interprets=True)
 
     def _rewrite(
-        self, log: GraphLog, snapshot: Snapshot, nodes: Sequence[Node], evidence: str
+        self, log: GraphLog, snapshot: FxSnapshot, nodes: Sequence[Node], evidence: str
     ) -> Culprit | None:
         """The finding that the pass or pattern which led to a snapshot is at fault."""
         event, began = log.events[snapshot.event], log.pass_at(snapshot.event)
@@ -172,7 +170,7 @@ class Search:
         blamed = _blamed(
             log, "pattern" if event.pattern else "pass", name, evidence, nodes, snapshot.event
         )
-        return Culprit(blamed, [Changes(options=each) for each in options])
+        return Culprit(blamed, [Overrides(options=each) for each in options])
 
     def _changed_at_fault(self, log: GraphLog, before: _State, after: _State) -> Sequence[Node]:
         """Of the nodes that a rewrite changed, those nearest to the first value that it spoils."""
@@ -212,8 +210,8 @@ class Search:
         """Blame a decomposition, by tracing again with some ops kept whole."""
         depths, log = self._compilation.decompositions, self._compilation.forward
 
-        def keeping(ops: Sequence[Any]) -> Changes:
-            statements = (each for op in ops for each in decompositions.statements_to_keep(op))
+        def keeping(ops: Sequence[Any]) -> Overrides:
+            statements = (each for op in ops for each in workarounds.statements_to_keep(op))
             return replace(_NO_JOINT_PASSES, statements=tuple(statements))
 
         # Outer ones first: keeping one of those whole also hides the decompositions inside it.
@@ -241,7 +239,7 @@ class Search:
             file,
             line,
         )
-        return Culprit(blamed, [Changes(statements=decompositions.statements_to_keep(op))])
+        return Culprit(blamed, [Overrides(statements=workarounds.statements_to_keep(op))])
 
     def _wrong_line(self, places: Sequence[tuple[str, int]]) -> tuple[str, int]:
         """The first of these lines whose ops are traced wrongly alone, or else the first."""
@@ -264,12 +262,12 @@ class Search:
             for log, n, each in events
             if isinstance(each, Fusion) and not each.refusal
         ]
-        if not merges or not self._cures(Changes(max_merges=0), "turning fusion off"):
+        if not merges or not self._cures(Overrides(max_merges=0), "turning fusion off"):
             return None
 
         def is_wrong(limit: int) -> bool:
             return not self._cures(
-                Changes(max_merges=limit), f"allowing {limit} of {len(merges)} merges"
+                Overrides(max_merges=limit), f"allowing {limit} of {len(merges)} merges"
             )
 
         log, event, merge = merges[bisect_first_bad(range(1, len(merges) + 1), is_wrong) - 1]
@@ -281,11 +279,11 @@ class Search:
         blamed = _blamed(
             log, "fusion", fusion_name(merge.left, merge.right), evidence, nodes, event
         )
-        return Culprit(blamed, [Changes(options=_UNFUSED)])
+        return Culprit(blamed, [Overrides(options=_UNFUSED)])
 
     def _vectorisation(self) -> Culprit | None:
         """Blame the vector code, if scalar code is right."""
-        if not self._cures(cure := Changes(options=_SCALAR), "turning vectorisation off"):
+        if not self._cures(cure := Overrides(options=_SCALAR), "turning vectorisation off"):
             return None
         log, nodes = self._wrongly_lowered() or (self._logs[-1], [])
         evidence = "the graph is right after every pass, and so is scalar code for it"
@@ -302,9 +300,7 @@ class Search:
             "the graph is right after every pass; its kernels are wrong even unfused, but right "
             "with eager's kernel for this op"
         )
-        cures = [
-            Changes(statements=(decompositions.fallback_statement(decompositions.find_op(name)),))
-        ]
+        cures = [Overrides(statements=(workarounds.fallback_statement(workarounds.find_op(name)),))]
         # If a pass made the op, it can be avoided.
         for n, each in enumerate(log.events):
             if (
@@ -313,7 +309,7 @@ class Search:
                 and began.veto
                 and nodes[0] in each.nodes
             ):
-                cures.append(Changes(options={"disabled_passes": began.name}))
+                cures.append(Overrides(options={"disabled_passes": began.name}))
         return Culprit(_blamed(log, "lowering", name, evidence, nodes, event), cures)
 
     def _wrongly_lowered(self) -> tuple[GraphLog, list[Node]] | None:
@@ -330,22 +326,22 @@ class Search:
                 if node.name in looped and node.kind.count(".") == 2:
                     kinds.setdefault(f"lowering:{op_name(node.kind)}", []).append((log, node))
         veto = self._first_needed(
-            list(kinds), lambda off: Changes(tuple(off)), "calling eager's kernels"
+            list(kinds), lambda off: Overrides(tuple(off)), "calling eager's kernels"
         )
         if veto is None:
             return None
         found = kinds[veto]
         if len(lines := list(dict.fromkeys(_line(node) for _, node in found))) > 1:
             line = self._first_needed(
-                lines, lambda off: Changes((veto,), fallback_lines=off), "finding the line"
+                lines, lambda off: Overrides((veto,), fallback_lines=off), "finding the line"
             )
             found = [each for each in found if _line(each[1]) == line] or found
-        is_backward = self._wrong.result.startswith("the gradient")
+        is_backward = self._wrong.result.startswith(GRADIENT_OF)
         log = found[-1 if is_backward else 0][0]
         return log, [node for each, node in found if each is log]
 
     def _first_needed(
-        self, items: Sequence[T], without: Callable[[Sequence[T]], Changes], doing: str
+        self, items: Sequence[T], without: Callable[[Sequence[T]], Overrides], doing: str
     ) -> T | None:
         """The item with which the results turn wrong, as each in turn is allowed.
 
@@ -367,7 +363,7 @@ class Search:
         return next((each for each in singles if self._cures(without([each]), doing)), None)
 
 
-def _veto(log: GraphLog, snapshot: Snapshot) -> str | None:
+def _veto(log: GraphLog, snapshot: FxSnapshot) -> str | None:
     """The veto of the rewrite that led to a snapshot, if it has one."""
     event, began = log.events[snapshot.event], log.pass_at(snapshot.event)
     if not isinstance(event, Rewritten) or began is None:

@@ -16,6 +16,8 @@ Results = dict[str, Any]  # outputs, inputs afterwards and gradients, by what a 
 _MAX_CALLS, _MAX_BYTES = 4, 1 << 30  # the first call is kept whatever its size
 _SEED = 0
 
+GRADIENT_OF = "the gradient of"  # how the name of such a result begins
+
 
 class Call:
     """Copies of one call's arguments, with the modes that were on."""
@@ -93,7 +95,7 @@ class Call:
                     ends, list(wanted.values()), cotangents, materialize_grads=True
                 )
             results |= {
-                f"the gradient of {label}": each for label, each in zip(wanted, found, strict=True)
+                f"{GRADIENT_OF} {label}": each for label, each in zip(wanted, found, strict=True)
             }
         return results
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Changes:
+class Overrides:
     """How a compilation is to differ from what Inductor would do by itself."""
 
     vetoes: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Changes:
     interprets: bool = False  # so the graph is run eagerly before the post-grad passes
 
 
-class Snapshot(NamedTuple):
+class FxSnapshot(NamedTuple):
     """A copy of a graph just after an event."""
 
     event: int
@@ -62,7 +62,7 @@ def quiet_copy(graph: Any) -> Any:
 class Compilation:
     """A call of Inductor on one of Dynamo's graphs, which may compile a backward graph later."""
 
-    def __init__(self, name: str, changes: Changes, *, is_trial: bool) -> None:
+    def __init__(self, name: str, changes: Overrides, *, is_trial: bool) -> None:
         self.changes, self.is_trial = changes, is_trial
         self.forward, self.backward = GraphLog(self, name), GraphLog(self, name + BACKWARD)
         self.merges = 0
@@ -71,7 +71,7 @@ class Compilation:
         self.places: dict[Any, dict[tuple[str, int], str]] = {}  # each one's lines, with a node
         # For `verify`.
         self.source: Any = None  # a copy of Dynamo's graph
-        self.recompile: Callable[[Any, list[Any], Changes], Compilation] | None = None
+        self.recompile: Callable[[Any, list[Any], Overrides], Compilation] | None = None
         self.input_labels: list[str] = []
         self.settings: dict[str, Any] = {}
         self.run: Callable[..., Any] | None = None
@@ -89,7 +89,7 @@ class GraphLog:
     def __init__(self, compilation: Compilation, name: str) -> None:
         self.compilation, self.name = compilation, name
         self.events: list[GraphEvent] = []
-        self.snapshots: list[Snapshot] = []
+        self.snapshots: list[FxSnapshot] = []
         self.first_post_grad = 0  # the first snapshot that the compiled graph can be swapped for
         self.watcher = GraphWatcher()
         self.module: Any = None
@@ -221,5 +221,5 @@ class GraphLog:
         if SESSION.verifies and not self.compilation.is_trial:
             graph = quiet_copy(self.module.graph)
             self.snapshots.append(
-                Snapshot(len(self.events) - 1, self.module, graph, self.is_aten, changed)
+                FxSnapshot(len(self.events) - 1, self.module, graph, self.is_aten, changed)
             )

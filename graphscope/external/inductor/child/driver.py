@@ -12,9 +12,9 @@ import torch
 import torch._functorch.config
 from torch._inductor import compile_fx, config
 
-from graphscope.external.inductor.child import decompositions, patches
+from graphscope.external.inductor.child import decompositions, patches, workarounds
 from graphscope.external.inductor.child.calls import record_calls
-from graphscope.external.inductor.child.compilation import Changes, Compilation, quiet_copy
+from graphscope.external.inductor.child.compilation import Compilation, Overrides, quiet_copy
 from graphscope.external.inductor.child.dynamo import current_graph
 from graphscope.external.inductor.child.nodes import input_label
 from graphscope.external.inductor.child.session import SESSION
@@ -33,7 +33,7 @@ def compile_for_script(
     name = current_graph() or f"call{len(SESSION.compilations)}"
     SESSION.compilations = [each for each in SESSION.compilations if each.forward.name != name]
     SESSION.compilations.append(
-        compilation := Compilation(name, Changes(tuple(SESSION.vetoes)), is_trial=False)
+        compilation := Compilation(name, Overrides(tuple(SESSION.vetoes)), is_trial=False)
     )
     SESSION.chosen_graph = SESSION.chosen_graph or name
     if SESSION.verifies:
@@ -51,8 +51,8 @@ def _prepare() -> None:
         decompositions.watch_early_decompositions()
     for veto in (each for each in SESSION.vetoes if each.startswith("decomp:")):
         SESSION.used_vetoes.add(veto)
-        if op := decompositions.find_op(name := veto.partition(":")[2]):
-            decompositions.execute(decompositions.statements_to_keep(op))
+        if op := workarounds.find_op(name := veto.partition(":")[2]):
+            workarounds.execute(workarounds.statements_to_keep(op))
         else:
             SESSION.send(Note(f"--veto {veto} matched nothing, since torch has no op {name}"))
 
@@ -104,7 +104,7 @@ def _keep_for_trials(
         (torch._guards.TracingContext.try_get(), list(inputs)) if is_dynamic else (None, [])
     )
 
-    def recompile(source: Any, arguments: list[Any], changes: Changes) -> Compilation:
+    def recompile(source: Any, arguments: list[Any], changes: Overrides) -> Compilation:
         changes = replace(changes, vetoes=(*compilation.changes.vetoes, *changes.vetoes))
         trial = Compilation(compilation.forward.name, changes, is_trial=True)
         patched = {**keywords, "config_patches": {**compilation.settings, **changes.options}}

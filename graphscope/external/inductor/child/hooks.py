@@ -102,7 +102,7 @@ def lower_node(original: Original, lowering: Any, node: Any) -> Any:
     return original(lowering, node)
 
 
-def store(original: Original, lowering: Any, operation: Any) -> Any:
+def register_operation(original: Original, lowering: Any, operation: Any) -> Any:
     """A result that is stored, in place of being inlined into its readers."""
     name = original(lowering, operation)
     if (log := SESSION.active) and (node := lowering.current_node) is not None:
@@ -112,7 +112,7 @@ def store(original: Original, lowering: Any, operation: Any) -> Any:
     return name
 
 
-def fuse_all(original: Original, scheduler: Any, nodes: Any) -> Any:
+def fuse_nodes(original: Original, scheduler: Any, nodes: Any) -> Any:
     """All the rounds of fusion. A body has a scheduler of its own, which is not followed."""
     from torch._inductor.virtualized import V
 
@@ -205,10 +205,10 @@ def loop_nest(original: Original, group: Any, kernel: Any, nodes: Any) -> Any:
     return result
 
 
-def function(
+def define_kernel(
     original: Original, backend: Any, source: str, nodes: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """One use of a C++ function, which equal uses share."""
+    """One call of a generated C++ function. Kernels with equal code share a function."""
     name = original(backend, source, nodes, *args, **kwargs)
     if (log := SESSION.active) and not log.compilation.is_trial:
         with SESSION.observing("generated code"):

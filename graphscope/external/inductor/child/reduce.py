@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from graphscope.base.bisection import bisect_first_bad, minimise
-from graphscope.external.inductor.child.compilation import Changes
+from graphscope.external.inductor.child.compilation import Overrides
 from graphscope.external.inductor.child.judge import Wrong
 from graphscope.external.inductor.child.repro import write_repro
 from graphscope.external.inductor.child.session import SESSION
@@ -17,7 +17,7 @@ from graphscope.external.inductor.events import Reduced
 _SECONDS = 240  # after which no more trials are begun
 
 
-def reduce_graph(trials: Trials, wrong: Wrong, cure: Changes | None) -> None:
+def reduce_graph(trials: Trials, wrong: Wrong, cure: Overrides | None) -> None:
     """Send a script for each smaller set of nodes that is still wrong, and that `cure` mends."""
     deadline = time.monotonic() + _SECONDS
 
@@ -29,7 +29,7 @@ def reduce_graph(trials: Trials, wrong: Wrong, cure: Changes | None) -> None:
         except Exception:  # they do not run by themselves
             return False
         doing = f"trying {len(nodes)} ops"
-        if not trials.compile(Changes(), doing, part) or (found := trials.last_wrong) is None:
+        if not trials.compile(Overrides(), doing, part) or (found := trials.last_wrong) is None:
             return False
         if found.symptom != wrong.symptom or (
             cure and trials.compile(cure, doing, part) is not False

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from graphscope.external.inductor.child.calls import GRADIENT_OF
 from graphscope.external.inductor.child.judge import Judge, Wrong, relative_floor
 
 _MAX_INLINE = 2000  # elements; more go into inputs.pt
@@ -94,7 +95,7 @@ def write_repro(judge: Judge, wrong: Wrong, settings: Mapping[str, Any]) -> dict
         function=function,
         inputs=textwrap.indent(inputs, "    "),
         modes=", ".join(modes),
-        gradients=_GRADIENTS * any(name.startswith("the gradient") for name in judge.eager),
+        gradients=_GRADIENTS * any(name.startswith(GRADIENT_OF) for name in judge.eager),
         rtol=f"{floor:.2g}",
         atol=f"{max(4 * wrong.rounding, min(wrong.max_error or 0, 1) / 100):.2g}",
     )

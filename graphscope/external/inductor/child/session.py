@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Session:
+class ScriptState:
     """There is one, `SESSION`, since hooks have no other way to find it."""
 
     channel: Channel | None = None
@@ -50,4 +50,4 @@ class Session:
             self.note_loss(feature, f"{type(error).__name__}: {brief_error(error, 120)}")
 
 
-SESSION = Session()
+SESSION = ScriptState()

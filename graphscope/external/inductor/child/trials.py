@@ -8,11 +8,16 @@ from typing import Any
 
 import torch
 
-from graphscope.external.inductor.child.compilation import Changes, Compilation, GraphLog, Snapshot
-from graphscope.external.inductor.child.decompositions import temporarily
+from graphscope.external.inductor.child.compilation import (
+    Compilation,
+    FxSnapshot,
+    GraphLog,
+    Overrides,
+)
 from graphscope.external.inductor.child.judge import Judge, Wrong
 from graphscope.external.inductor.child.nodes import updates_list
 from graphscope.external.inductor.child.session import SESSION
+from graphscope.external.inductor.child.workarounds import temporarily
 from graphscope.external.inductor.events import Progress
 
 
@@ -23,7 +28,7 @@ class Trials:
         self.compilation, self.judge = compilation, judge
         self.last_wrong: Wrong | None = None
 
-    def compile(self, changes: Changes, doing: str, judge: Judge | None = None) -> bool | None:
+    def compile(self, changes: Overrides, doing: str, judge: Judge | None = None) -> bool | None:
         """Compile the graph with changes. Another `judge` brings a graph and a call of its own."""
         SESSION.send(Progress(doing))
         judge, recompile = judge or self.judge, self.compilation.recompile
@@ -38,13 +43,13 @@ class Trials:
 
         return self._is_wrong(judge, compile_and_run)
 
-    def interpret(self, snapshots: Mapping[GraphLog, Snapshot]) -> bool | None:
+    def interpret(self, snapshots: Mapping[GraphLog, FxSnapshot]) -> bool | None:
         """Run these snapshots eagerly, each in place of its graph's generated code."""
         return self._is_wrong(self.judge, lambda: self.run_snapshots(snapshots))
 
     def run_snapshots(
         self,
-        snapshots: Mapping[GraphLog, Snapshot],
+        snapshots: Mapping[GraphLog, FxSnapshot],
         watch: Callable[[str, Any], object] | None = None,
     ) -> Any:
         """Return the results of `interpret`. `watch` is given each node's name and value."""
@@ -67,7 +72,7 @@ class Trials:
 class _Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
     """Runs a snapshot node by node."""
 
-    def __init__(self, snapshot: Snapshot, watch: Callable[[str, Any], object] | None) -> None:
+    def __init__(self, snapshot: FxSnapshot, watch: Callable[[str, Any], object] | None) -> None:
         super().__init__(snapshot.module, graph=snapshot.graph)
         self._watch = watch
 

@@ -7,7 +7,7 @@ import warnings
 
 from graphscope.base.errors import brief_error
 from graphscope.external.inductor.child.blame import Search
-from graphscope.external.inductor.child.compilation import Changes, Compilation
+from graphscope.external.inductor.child.compilation import Compilation, Overrides
 from graphscope.external.inductor.child.judge import Judge, Wrong
 from graphscope.external.inductor.child.reduce import reduce_graph
 from graphscope.external.inductor.child.session import SESSION
@@ -59,7 +59,7 @@ def _check(compilation: Compilation) -> tuple[Trials, Wrong] | None:
         trials = Trials(compilation, judge)
         if judge.is_random:
             if (
-                trials.compile(Changes(options={"fallback_random": True}), "compiling again")
+                trials.compile(Overrides(options={"fallback_random": True}), "compiling again")
                 is False
             ):
                 checked, note = (
@@ -103,7 +103,7 @@ def _check(compilation: Compilation) -> tuple[Trials, Wrong] | None:
     return None
 
 
-def _blame(trials: Trials, wrong: Wrong) -> Changes | None:
+def _blame(trials: Trials, wrong: Wrong) -> Overrides | None:
     """Send the culprit, and then a workaround. Returns the changes that it makes."""
     if wrong.symptom == "error" or (culprit := Search(trials, wrong).find()) is None:
         return None

@@ -12,7 +12,7 @@ from graphscope.ir.types import dtype_name
 from graphscope.numerics.probe import Feeds
 from graphscope.precision.alignment import align
 from graphscope.precision.encodings import convert_floats, is_recoding
-from graphscope.precision.side import Side
+from graphscope.precision.model_runner import ModelRunner
 from graphscope.precision.units import Unaligned, Unit, split_into_units
 
 
@@ -24,9 +24,11 @@ class Ends(NamedTuple):
 
 
 class AlignedPair:
-    """A model and its conversion, split into units. `first` is the hybrid on the first inputs."""
+    """A model and its conversion, split into units. `first` mixes them on the first inputs."""
 
-    def __init__(self, original: Side, converted: Side, ends: Ends, feeds: Feeds) -> None:
+    def __init__(
+        self, original: ModelRunner, converted: ModelRunner, ends: Ends, feeds: Feeds
+    ) -> None:
         self.original, self.converted, self.ends = original, converted, ends
         a, b, data = original.graph, converted.graph, _run_whole(original, feeds)
         inputs = {op.name: b.value(op.outputs[0]).id for op in b.inputs()}
@@ -51,7 +53,7 @@ class AlignedPair:
         self.output_dtypes = {
             name: b.value(outputs[ends.outputs[name]]).dtype for name in self.outputs
         }
-        self.first = Hybrid(self, feeds, data)
+        self.first = MixedPrecisionRun(self, feeds, data)
 
     def _slot_behind(self, value: int, original: int) -> int:
         """The slot that one of the converted model's outputs is recoded from."""
@@ -63,15 +65,18 @@ class AlignedPair:
         return self._slots.get(value, original)
 
 
-def _run_whole(side: Side, feeds: Feeds) -> dict[int, Any]:
+def _run_whole(side: ModelRunner, feeds: Feeds) -> dict[int, Any]:
     """Compute all of a model's values."""
     values = side.inputs_from(feeds)
     side.compute(side.order, values)
     return values
 
 
-class Hybrid:
-    """Mixtures of an aligned pair on one set of inputs. `data` has all the original's values."""
+class MixedPrecisionRun:
+    """Runs the model on one set of inputs, with chosen ops converted and the rest original.
+
+    `data` has all the original's values.
+    """
 
     def __init__(self, pair: AlignedPair, feeds: Feeds, data: dict[int, Any] | None = None) -> None:
         self.pair, self.data = pair, data or _run_whole(pair.original, feeds)

@@ -14,7 +14,7 @@ from graphscope.numerics.probe import Feeds
 _CACHED_BYTES = 1 << 29  # of what is computed from weights alone, such as dequantised ones
 
 
-class Side:
+class ModelRunner:
     """A graph's top-level ops, computed singly so that each result is really rounded."""
 
     def __init__(self, ops: OpByOp) -> None:
