@@ -83,4 +83,6 @@ def require_model_file(path: Path, sources: Sequence[Path]) -> None:
     require_file(path, "--fix writes a model, perhaps with a data file")
     if not suits(path, "onnx"):
         raise GraphscopeError(f"{path}: --fix writes ONNX, so name it .onnx.")
+    if not os.path.isdir(path.parent):
+        raise GraphscopeError(f"{path}: cannot write it, as there is no folder {path.parent}.")
     refuse_overwrite(path, sources)

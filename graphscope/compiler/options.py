@@ -147,6 +147,7 @@ def _flag(option: str) -> str:
 
 def _parse_shape(name: str, sizes: Any) -> Shape:
     """Validate the shape given for an input, and return it with None for each -1."""
+    sizes = [sizes] if isinstance(sizes, Integral) else sizes  # as for a dimension's name
     if not isinstance(sizes, list | tuple) or not all(map(_is_dim, sizes)):
         text = "a list of sizes, each a number from 0 up, a name or None"
         raise GraphscopeError(f"the shape of {name!r} must be {text}, not {sizes!r}.")

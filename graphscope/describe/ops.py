@@ -315,13 +315,14 @@ def explain_loaded_model(page: Page, trace: Trace, graph: Graph, binding: SizeBi
             type_ = Type(value.dtype, binding.short_shape(value.shape))
             page.field(label, f"{op.name}  {format_type(type_)}")
     for name, size in page.limited(list(binding.sizes.items())):
-        page.field(binding.letters[name], f"{name}, taken as {size}")
+        letter = binding.letters[name]
+        page.field(letter, f"{name}, " * (letter != name) + f"taken as {size}")
     page.gap()
     if binding.sizes and trace.header.backends and not is_of_script(trace):
         page.paragraph("sets a size", lead=Span("S ", "accent!"))
     if is_drawing(graph) and not trace.steps:
         page.paragraph("selects a node and shows its label", lead=Span("↓ ", "accent!"))
-    else:
+    elif trace.steps or trace.status == "unfinished":
         page.paragraph("takes the first step", lead=Span("j ", "accent!"))
     if is_of_script(trace):
         page.paragraph("explains its graphs and kernels", lead=Span("w ", "accent!"))

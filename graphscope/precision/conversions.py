@@ -125,6 +125,11 @@ def parse_tolerance(text: str) -> float:
     """Read a relative error that is written as `0.01` or as `1%`."""
     with suppress(ValueError):
         number = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+        if 1 < number < math.inf and "%" not in text:
+            raise GraphscopeError(
+                f"--tolerance {text} would allow an error of {number:.0%}; "
+                f"write {text}% or {number:.0%}."
+            )
         if 0 <= number < math.inf:
             return number
     raise GraphscopeError(f"--tolerance takes a relative error, such as 0.01 or 1%, not {text!r}.")

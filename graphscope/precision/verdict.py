@@ -73,7 +73,9 @@ class ConversionVerdict:
         analysis, form = self.analysis, self.analysis.conversion.format
         if analysis.passes:
             text = f"{self.title}: with every result rounded as {form} has it, {self.summary}."
-            page.paragraph(text, lead=Span("✓ Right  ", "good!"))
+            is_wrong_here = self.usual_run is not None and not self.usual_run.passes
+            lead = "✓ Sound, but wrong here  " if is_wrong_here else "✓ Right  "
+            page.paragraph(text, lead=Span(lead, "changed!" if is_wrong_here else "good!"))
         else:
             kind = analysis.cause.kind if analysis.cause else None
             headline = _HEADLINES[kind] if kind else "Wrong values"

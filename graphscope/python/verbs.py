@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from graphscope.base.errors import CompileError
+from graphscope.base.errors import CompileError, GraphscopeError
 from graphscope.compare.comparison import compare_graphs
 from graphscope.compare.comparison_page import comparison_report, explain_comparison
 from graphscope.compare.divergence import first_divergence
@@ -147,6 +147,9 @@ def _request(
 
 def _input_specs(inputs: Inputs) -> list[InputSpec]:
     """The inputs as --inputs would give them."""
-    if isinstance(inputs, str | os.PathLike):
-        return [os.fspath(inputs)]
-    return [] if inputs is None else [inputs] if isinstance(inputs, Mapping) else list(inputs)
+    specs: list[Any] = (
+        [] if inputs is None else list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    )
+    if not all(isinstance(each, str | os.PathLike | Mapping) for each in specs):
+        raise GraphscopeError("inputs takes arrays by name, as in inputs={'x': array}, or a file.")
+    return [each if isinstance(each, Mapping) else os.fspath(each) for each in specs]

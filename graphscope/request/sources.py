@@ -30,6 +30,7 @@ from graphscope.external.providers.partitioner import LivePartitioner, ProviderP
 from graphscope.external.snapshot_folders import trace_folder
 from graphscope.external.tracing import trace_compiler
 from graphscope.formats import is_view_only, read_model
+from graphscope.formats.pytorch.archive import is_exported_program
 from graphscope.ir.graph import Graph, Source, require_graph
 from graphscope.plugin import Backend
 from graphscope.process.time_limit import time_limit
@@ -213,6 +214,11 @@ class Request:
             settings = self.all_passes, on_pass, self.compiler_settings
             return trace_compiler(self.compiler, self.graph(), self.options, *settings)
         if set(self.options.changed_names()) - {"plugins"} or self.compiler or self.provider_log:
+            if is_exported_program(Path(self.source)):
+                raise GraphscopeError(
+                    f"{self.source}: an exported program takes no compile options; it can be "
+                    f"viewed, or compiled as it is with --with {INDUCTOR}."
+                )
             raise GraphscopeError(
                 f"{self.source}: a trace or a dump is already compiled, so compile options cannot "
                 "apply; give its model instead."

@@ -33,6 +33,7 @@ from graphscope.verification.page import (
     explain_finding,
     explain_no_difference,
     explain_provider_share,
+    provider_share,
     verdict_json,
 )
 from graphscope.verification.reference import ModelRun, Reference, ReferenceRun, VerifySettings
@@ -90,6 +91,8 @@ class Verification(ExitStack):
                 self._opinion.upheld += disputes
                 reference = reference.distrusting(each.op.qualified_kind for each in disputes)
             self._check_devices(setup._replace(reference=reference))
+            if self.finding is None and self.request.uses_provider:
+                self._require_work_on_provider()
         if self.conversion is not None:
             self.baseline = self.conversion.baseline
             if not self.conversion.verdict.analysis.passes:
@@ -97,6 +100,15 @@ class Verification(ExitStack):
                     self.conversion.explain_failure()
                 finally:
                     self.finding = self.conversion.finding()
+
+    def _require_work_on_provider(self) -> None:
+        """Raise if the CPU ran the whole model, since its being right then says nothing."""
+        provider, taken, count = provider_share(self.suspect.trace)
+        if count and not taken:
+            raise GraphscopeError(
+                f"{self.request.source}: {provider} takes none of its ops, so nothing was checked; "
+                f"`why --with {provider}` gives the reasons and a cure."
+            )
 
     def _check_devices(self, setup: Setup) -> None:
         """Give the verdict on a float16 device's precision, unless the compiler is at fault."""

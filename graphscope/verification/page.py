@@ -137,12 +137,18 @@ def explain_no_difference(
         page.paragraph(note)
 
 
-def explain_provider_share(page: Page, trace: Trace) -> None:
-    """Write how many of a model's ops an execution provider ran, if it did not run them all."""
+def provider_share(trace: Trace) -> tuple[str, int, int]:
+    """An execution provider's name, the number of ops that it takes, and the number of all."""
     graph, provider = trace.at("end"), next(iter(trace.header.backends))
     ops = graph.ops(ROOT)
-    if (taken := sum(backend_of(graph, op) == provider for op in ops)) < len(ops):
-        text = f"{provider} ran {taken:,} of {plural(len(ops), 'op')}, and the CPU the rest"
+    return provider, sum(backend_of(graph, op) == provider for op in ops), len(ops)
+
+
+def explain_provider_share(page: Page, trace: Trace) -> None:
+    """Write how many of a model's ops an execution provider ran, if it did not run them all."""
+    provider, taken, count = provider_share(trace)
+    if taken < count:
+        text = f"{provider} ran {taken:,} of {plural(count, 'op')}, and the CPU the rest"
         page.paragraph(f"{text}; `why` gives the reasons.", "changed")
 
 

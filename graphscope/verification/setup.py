@@ -23,13 +23,18 @@ from graphscope.external.compiler_process import (
 from graphscope.external.providers.compilation import ProviderCompiler
 from graphscope.external.providers.partitioner import LivePartitioner
 from graphscope.external.tracing import prepare_model_file
+from graphscope.formats.pytorch.archive import is_exported_program
+from graphscope.ir.binding import Shapes
 from graphscope.ir.graph import Graph
+from graphscope.ir.types import format_shape
 from graphscope.numerics.feeds import read_feeds_widening_uint8
 from graphscope.ops.dialects import require_model
 from graphscope.request.inputs.matching import InputSpec
 from graphscope.request.sources import Request, load, with_own_files
+from graphscope.text.spans import join_first
 from graphscope.trace.model import Trace
 from graphscope.verification.finding import Suspect
+from graphscope.verification.model_pair import prepare_like, require_related, shapes_fixed_by
 from graphscope.verification.reference import Reference, VerifySettings
 from graphscope.verification.suspects.external_compiler import ExternalCompilerSuspect
 from graphscope.verification.suspects.own_compiler import OwnCompilerSuspect
@@ -81,6 +86,13 @@ def set_up(
     request, feeds = _read_inputs(
         request, source, inputs or (saved.input_specs(source) if saved else ())
     )
+    other = _load_second_model(against) if isinstance(against, str | Graph) and not saved else None
+    fixed: Shapes = {}
+    if isinstance(other, Graph):
+        require_related(source, other)
+        fixed = shapes_fixed_by(other, apply_io_options(source, request.options))
+        if fixed:
+            request = request.with_options(shapes={**request.options.input_shapes(), **fixed})
     options, settings = request.options, settings_for(request, settings)
     graph = apply_io_options(source, options)
     suspect: Suspect
@@ -96,15 +108,24 @@ def set_up(
             trace if request is given else None,
             as_loaded=graph is source,
         )
-    elif isinstance(against, str | Graph):
-        other = _load_second_model(against, options)
+    elif other is not None and isinstance(against, str | Graph):
+        prepared = prepare_like(source, other, options) if isinstance(other, Graph) else other
         title = against if isinstance(against, str) else against.source.name
         files = (
             (Path(against),) if isinstance(against, str) else with_own_files(against).source.files
         )
         suspect = SecondModelSuspect(
-            process, graph, title, other, files[:1], as_loaded=graph is source
+            process,
+            graph,
+            title,
+            prepared,
+            files[:1],
+            as_loaded=graph is source,
+            is_other_as_loaded=prepared is other,
         )
+        if fixed:
+            sizes = join_first([f"{name} {format_shape(each)}" for name, each in fixed.items()], 3)
+            suspect.notes = [f"{title} takes only {sizes}, so no other sizes were compared."]
     else:
         adapter = process.adapter
         settings = replace(settings, precision=adapter.precision, keeps_types=adapter.keeps_types)
@@ -133,7 +154,12 @@ def settings_for(request: Request, given: VerifySettings | None = None) -> Verif
 def _check_request(request: Request, against: Against) -> None:
     """Raise if the request gives nothing to verify, or options that cannot apply."""
     if request.is_trace:
-        raise GraphscopeError(f"{request.source}: verify compiles, so give it the model.")
+        advice = (
+            "add --with inductor"
+            if is_exported_program(Path(request.source))
+            else "give it the model"
+        )
+        raise GraphscopeError(f"{request.source}: verify compiles and runs, so {advice}.")
     if request.provider_log is not None:
         raise GraphscopeError("a log holds no results, so verify cannot use --provider-log.")
     if against is not None and (
@@ -162,7 +188,7 @@ def _respelt(process: CompilerProcess, source: Graph, options: Options) -> Graph
         raise GraphscopeError(f"{source.source.name}: {process.name} failed: {failure}.") from None
 
 
-def _load_second_model(source: str | Graph, options: Options) -> Graph | GraphscopeError:
+def _load_second_model(source: str | Graph) -> Graph | GraphscopeError:
     """Load the model of --against, or return the error if it is ONNX but invalid.
 
     A model that parses but is invalid is a finding; one that does not parse is bad input.
@@ -177,4 +203,4 @@ def _load_second_model(source: str | Graph, options: Options) -> Graph | Graphsc
         parse_model(read_bytes(path), str(source))
         return error
     require_model(other)
-    return apply_io_options(other, options)
+    return other

@@ -154,7 +154,7 @@ def test_a_log_of_too_low_a_level_says_how_to_take_the_right_one(why, name, leve
     lines = real_log(name).splitlines()
     log = "\n".join(line for line in lines if any(f"[{each}:onnx" in line for each in levels))
     result = why(log, FOLDER / name / "model.onnx")
-    assert result.code == 2 and "too low a level" in result.err
+    assert result.code == 2 and "not verbose enough" in result.err
     assert "log_severity_level = 0" in result.err and "set_default_logger_severity(0)" in result.err
 
 

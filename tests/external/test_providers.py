@@ -181,3 +181,46 @@ def test_minilm_goes_wholly_onto_the_device(cli, file, before):
     after = cli("why", "out.onnx", "--with", "qnn", "--json").json()
     assert (after["partitions"], after["host_ops"]) == (1, [])
     assert os.path.getsize("out.onnx") < 1.01 * os.path.getsize("m.onnx")
+
+
+TAKE_A_LOG = """
+import sys, onnxruntime as ort, onnxruntime_qnn as qnn
+ort.set_default_logger_severity(0)
+(options := ort.SessionOptions()).log_severity_level = 0
+ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path())
+devices = [each for each in ort.get_ep_devices() if each.ep_name == qnn.get_ep_name()]
+settings = {"backend_path": qnn.get_qnn_htp_path(), "soc_model": "57", "htp_arch": "75"}
+options.add_provider_for_devices(devices, settings)
+ort.InferenceSession(sys.argv[1], options)
+"""
+
+
+@pytest.mark.parametrize("source", ["--with=qnn", "--provider-log=log.txt"])
+def test_an_op_that_onnx_runtime_inlines_after_its_refusal_is_a_cut_with_a_cure(cli, source):
+    text = """g (float[1,8] x) => (float[1,8] y) {
+        [one] a = MatMul(x, w)  [mish] b = Mish(a)  [two] y = MatMul(b, w) }"""
+    onnx.save(model(text, opset=18, w=floats(8, 8)), "m.onnx")
+    with open("log.txt", "w") as log:
+        subprocess.run(
+            [sys.executable, "-c", TAKE_A_LOG, "m.onnx"], stdout=log, stderr=log, check=True
+        )
+    report = cli("why", "m.onnx", source, "--json").json()
+    assert (report["partitions"], kinds(report)) == (3, {"Mish": 1})
+    assert [(each["options"], each["partitions"]) for each in report["plan"]] == [
+        (["--rewrite", "expand-mish"], 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("soc_modle=57", "no option 'soc_modle'"), ("soc_model=abc", "'abc'"), ("htp_arch=1", ": 1")],
+)
+def test_a_misspelt_chip_is_refused(cli, option, cause):
+    result = cli("why", TWO_CAUSES, "--with", "qnn", "--option", option)
+    assert (result.code, result.out) == (2, "") and cause in result.err
+
+
+def test_verify_gives_no_verdict_on_a_provider_that_ran_nothing(cli):
+    onnx.save(model("g (float[n,8] x) => (float[n,8] y) { y = Relu(x) }"), "m.onnx")
+    result = cli("verify", "m.onnx", "--with", "qnn")
+    assert (result.code, result.out) == (2, "") and "nothing was checked" in result.err

@@ -96,3 +96,8 @@ def test_the_notebook_runs_and_every_cell_shows_something(tmp_path, monkeypatch)
 def test_why_refuses_a_second_op_without_a_first():
     with pytest.raises(gs.GraphscopeError, match="give `op` too"):
         gs.why(gs.load("sample:diamond"), other="conv")
+
+
+def test_inputs_must_have_names():
+    with pytest.raises(gs.GraphscopeError, match="arrays by name"):
+        gs.verify(gs.load("sample:diamond"), inputs=floats(2, 3))

@@ -238,3 +238,36 @@ def test_the_command_to_look_opens_the_culprit_at_the_sizes_of_the_inputs(cli, v
     step = verify(*words)["step"]
     wanted = f"graphscope tui m.onnx --plugin p.py --shape x=n,5 --at {step}"
     assert wanted in cli("verify", *words, "--rtol", "0.01").out
+
+
+@pytest.mark.parametrize("shape", [(), ("--shape", "n=1"), ("--shape", "x=1x4")])
+@pytest.mark.parametrize(("kind", "is_right"), [("Neg", True), ("Abs", False)])
+def test_a_second_model_with_fixed_sizes_is_compared_at_those(shape, kind, is_right, verify):
+    models = pair(
+        "g (float[n,4] x) => (float[n,4] y) { y = Neg(x) }",
+        f"g (float[1,4] x) => (float[1,4] y) {{ y = {kind}(x) }}",
+    )
+    report = verify(*models, *shape)
+    assert (report["ok"], report.get("symptom")) == (is_right, None if is_right else "values")
+    assert any("takes only x 1×4" in note for note in report["notes"]) == (is_right and not shape)
+
+
+def test_an_unrelated_model_is_no_finding(cli):
+    models = pair("g (float[2,4] x) => (y) { y = Neg(x) }", "g (float[4] a) => (y) { y = Neg(a) }")
+    result = cli("verify", *models)
+    assert result.code == 2 and "not two versions of one model" in result.err
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--against b.onnx --tolerance 5", "write 5% or 500%"),
+        ("--against b.onnx --fix nowhere/c.onnx", "there is no folder nowhere"),
+        ("--against in.npz --inputs in.npz", "only inputs"),
+    ],
+)
+def test_a_slip_is_refused_before_any_work(words, cause, cli):
+    source, *_ = pair(*["g (float[4] x) => (y) { y = Neg(x) }"] * 2)
+    np.savez("in.npz", x=floats(4))
+    result = cli("verify", source, *words.split())
+    assert result.code == 2 and cause in result.err

@@ -43,7 +43,9 @@ def explain_title(page: Page, trace: Trace, partition: Partition) -> None:
         drawn = partition.by_backend().get(partition.device, (0, 0))[0]
         if drawn != partition.partitions:
             page.paragraph(
-                f"That count is the provider's; its refusals alone imply {drawn:,}.", "changed"
+                f"{partition.device} counts {plural(partition.partitions, 'partition')}. "
+                f"Its refusals account for {drawn:,}, which are the islands shown.",
+                "changed",
             )
         if type(size_ops := options.get("size_ops_on_cpu")) is int and size_ops:
             page.paragraph(

@@ -26,7 +26,8 @@ def write_fixed_model(plan: Plan, loaded: Graph, path: Path, *, recompile: bool)
     SourceFile(loaded).save(plan.last.source(), path)
     promised = plan.last.partition
     cures = [cure for entry in plan.entries for cure in entry.cures]
-    text = f"wrote {path}, with {plural(len(cures), 'change') if cures else 'an empty plan'}"
+    changes = plural(len(cures), "change") if cures else "no change, as none to the model helps"
+    text = f"wrote {path}, with {changes}"
     if sizes := [f"{name}={size}" for cure in cures for name, size in cure.sizes]:
         text += f", for {', '.join(sizes)} only"
     if not recompile:

@@ -51,6 +51,7 @@ class OrtTransformers(OptimiserAdapter):
 
     def start(self) -> str:
         version = str(runtime().__version__)
+        import_module("sympy")  # without which it fails only in its last pass
         self._optimizer: Any = import_module("onnxruntime.transformers.optimizer")
         # Its modules import each other by their bare names.
         if "fusion_base" not in sys.modules:

@@ -10,6 +10,8 @@ from graphscope.ir.facts import SourceModule
 BACKWARD = "-backward"  # after the id of a forward graph
 LIBRARY = "extern"  # the backend of a call of a library's kernel
 
+NEEDS_TORCH = 'needs torch, which is not installed beside graphscope; run pip install "torch>=2.13"'
+
 
 class Node(NamedTuple):
     """An FX node. A `getitem` of several results is no node, but an operand's port."""

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -19,6 +20,7 @@ from graphscope.base.progress import report_progress
 from graphscope.external.adapters.base import CompilerAdapter
 from graphscope.external.inductor import events
 from graphscope.external.inductor.events import (
+    NEEDS_TORCH,
     Blamed,
     Checked,
     Event,
@@ -32,6 +34,7 @@ from graphscope.external.inductor.events import (
     ScriptEnded,
 )
 from graphscope.external.inductor.vetoes import normalise_veto
+from graphscope.formats import read_model
 from graphscope.formats.pytorch.archive import is_exported_program
 from graphscope.process.child import ChildProcess
 from graphscope.text.spans import join_first
@@ -81,6 +84,8 @@ class ScriptRun:
             "timeout": (seconds := script.timeout or CompilerAdapter.timeout),
             "goal": goal,
         }
+        if job["is_program"] and not find_spec("torch"):
+            raise GraphscopeError(f"{script.path}: compiling it {NEEDS_TORCH}.")
         with closing(ChildProcess(_MAIN)) as child:
             child.channel.put(job)
             with _forwarding(child.folder / "stderr"):
@@ -164,6 +169,8 @@ def _is_program(path: Path) -> bool:
     start = read_bytes(path, 2)
     if is_exported_program(path):
         return True
+    if path.suffix == ".pt2":
+        read_model(path)  # which says what is wrong with it
     if path.suffix != ".py" and start != b"#!":
         raise GraphscopeError(
             f"{path}: --with {INDUCTOR} takes a Python script (.py), or a .pt2 file."

@@ -31,6 +31,10 @@ _ERROR = 3  # a severity of ONNX Runtime's log
 _TRACING = re.compile(r"\s*<[VID]>|Qnn_OpConfig|QNN node builder")  # most of QNN's log
 _COMPILER_ERROR = re.compile(r"<E> (.*could not create op)")  # names the op that QNN fails on
 _QNN_DEVICE = {"soc_model": "57", "htp_arch": "75"}  # a Snapdragon 8 Gen 3
+_QNN_DEFAULTS = " and ".join(f"{key}={value}" for key, value in _QNN_DEVICE.items())
+_BAD_VALUE = re.compile(  # after which QNN goes on with a default
+    r"(?m)^(?:Unrecognized|Invalid HTP).*"
+)
 _NO_ADAPTER = (
     "it finds no GPU; install a Vulkan driver, or Mesa's lavapipe 26 or later to use the CPU"
 )
@@ -81,8 +85,12 @@ class ProviderAdapter(CompilerAdapter):
         ort.set_default_logger_severity(_ERROR)
         if not self._devices:
             raise Unavailable(f"{title} finds no device on this machine")
-        arch = (_QNN_DEVICE | dict(self.options))["htp_arch"]
-        return f"{title}, HTP v{arch}" if self.name == "qnn" else title
+        if self.name != "qnn":
+            return title
+        chip = _with_qnn_chip(self.options)
+        if "soc_model" in self.options:  # which decides, whatever htp_arch says
+            return f"{title}, SoC {chip['soc_model']}"
+        return f"{title}, HTP v{chip['htp_arch']}"
 
     def events(self, model: str, folder: str) -> Iterator[CompilerEvent]:
         """Yield nothing: the parent makes a provider's events of what `partition` gives."""
@@ -116,6 +124,11 @@ class ProviderAdapter(CompilerAdapter):
         finally:
             ort.set_default_logger_callback(None)
         text = "\n".join(message for _, message in log)
+        for complaint in _BAD_VALUE.findall(text):
+            if any(
+                re.search(rf"\b{re.escape(each)}\b", complaint) for each in self.options.values()
+            ):
+                raise Unavailable(f"it does not take that --option ({complaint.rstrip('. ')})")
         if failure and (detail := _COMPILER_ERROR.search(text)):
             failure = f"{detail[1]}; {failure}"
         if all(name == CPU for name, _ in groups) and not any(s.verdicts for s in parse_log(text)):
@@ -128,7 +141,13 @@ class ProviderAdapter(CompilerAdapter):
         return base.loaded_session(self._open(model, options, tempfile.gettempdir(), True))
 
     def check_options(self) -> None:
-        """Leave it to the first partition, whose errors say more."""
+        """Raise for a key that QNN would ignore. Values are left to the first partition."""
+        if self.name == "qnn" and self._plugin is not None:
+            # It has no list of its options, but the name of each is a string in its library.
+            library = Path(self._plugin.get_library_path()).read_bytes()
+            for key in _split_options(self.options)[1]:
+                if f"{key}\0".encode() not in library:
+                    raise Unavailable(f"it has no option {key!r}; its defaults are {_QNN_DEFAULTS}")
 
     @cached_property
     def _devices(self) -> list[Any]:
@@ -165,7 +184,7 @@ class ProviderAdapter(CompilerAdapter):
 
     def _qnn_options(self, given: Mapping[str, str], folder: str, in_full: bool) -> dict[str, str]:
         """The options for Qualcomm's HTP, with `op_affinity` in a file if it is given as JSON."""
-        options = {"backend_path": self._plugin.get_qnn_htp_path(), **_QNN_DEVICE, **given}
+        options = {"backend_path": self._plugin.get_qnn_htp_path(), **_with_qnn_chip(given)}
         if options.get("op_affinity", "").startswith("{"):
             (path := Path(folder, "affinity.json")).write_text(options["op_affinity"])
             options["op_affinity"] = str(path)
@@ -183,7 +202,7 @@ class ProviderAdapter(CompilerAdapter):
             lines.append(f"session = ort.InferenceSession(path, options, [({name!r}, {own!r})])")
         else:
             lines[1:1] = [f"import {self.provider.plugin} as plugin"]
-            lines.append(f"settings = {(_QNN_DEVICE if self.name == 'qnn' else {}) | own!r}")
+            lines.append(f"settings = {_with_qnn_chip(own) if self.name == 'qnn' else own!r}")
             lines += ['settings["backend_path"] = plugin.get_qnn_htp_path()'] * (self.name == "qnn")
             lines += [
                 f"ort.register_execution_provider_library({name!r}, plugin.get_library_path())",
@@ -192,6 +211,11 @@ class ProviderAdapter(CompilerAdapter):
                 "session = ort.InferenceSession(path, options)",
             ]
         return base.repro_function(*lines, *base.RETURN_SESSION)
+
+
+def _with_qnn_chip(given: Mapping[str, str]) -> dict[str, str]:
+    """QNN's options, with the default chip unless they name one."""
+    return (_QNN_DEVICE if _QNN_DEVICE.keys().isdisjoint(given) else {}) | dict(given)
 
 
 def _split_options(given: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from graphscope.external.providers.log_format import ON_PURPOSE, LoggedNode, NodeVerdict
 from graphscope.external.providers.node_names import NodeNames
@@ -11,6 +12,7 @@ from graphscope.external.providers.reasons import ReasonWriter
 from graphscope.ir.graph import Graph
 from graphscope.ir.records import Op
 from graphscope.ir.steps import Refusal
+from graphscope.ops.schema import schema_of
 
 
 @dataclass
@@ -42,7 +44,9 @@ def answer_from(
     """
     names, answer, writer = NodeNames(graph), ProviderAnswer(), ReasonWriter(graph, provider)
     said = {op.id: v for v in verdicts if not v.is_taken and (op := names.find(v.node))}
+    has_nameless = False
     for node, partition in taken:
+        has_nameless |= not node.name
         if op := names.find(node):
             answer.taken.setdefault(op.id, partition)
     for node in refused:
@@ -62,4 +66,17 @@ def answer_from(
         answer.taken.pop(op.id, None)
         if op.kind == "MatMul" and node.kind == "Gemm":  # and the Add that was fused into it
             answer.refused |= {reader.id: reason for reader in graph.consumers(op)}
+    for op in map(graph.op, said) if has_nameless else ():
+        if not answer.mentions(op) and may_be_inlined(graph, op):  # and so it still made a cut
+            answer.refused[op.id] = writer.refusal(op, said[op.id].reason)
     return answer
+
+
+def may_be_inlined(graph: Graph, op: Op) -> bool:
+    """Whether ONNX defines the op by other ops.
+
+    If a provider refuses such an op and the CPU has no kernel for it, ONNX Runtime puts those in
+    its place, with no names. The provider may then take them, but as a partition of their own.
+    """
+    schema: Any = schema_of(graph, op)  # whose stubs lack these two
+    return schema is not None and (schema.has_function or schema.has_context_dependent_function)

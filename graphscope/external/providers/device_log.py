@@ -9,8 +9,8 @@ from graphscope.base.decoding import decode_text
 from graphscope.base.errors import GraphscopeError, GraphscopeWarning
 from graphscope.base.files import read_bytes
 from graphscope.external.inferred_trace import with_types
-from graphscope.external.providers.answer import ProviderAnswer, answer_from
-from graphscope.external.providers.catalogue import CPU, PROVIDERS, Provider, find_provider
+from graphscope.external.providers.answer import ProviderAnswer, answer_from, may_be_inlined
+from graphscope.external.providers.catalogue import CPU, PROVIDERS, SUFFIX, Provider, find_provider
 from graphscope.external.providers.log_format import (
     LoggedNode,
     LoggedSession,
@@ -40,7 +40,11 @@ class LogPartitioner(ProviderPartitioner):
     def __init__(self, path: Path, graph: Graph) -> None:
         self.title, graph = f"from {path.name}", with_types(graph)
         self._path, self._graph, self._names = path, graph, NodeNames(graph)
-        self._session = self._choose(parse_log(decode_text(read_bytes(path))))
+        if not (text := decode_text(read_bytes(path))).strip():
+            raise self._error(
+                f"it is empty, so it is not verbose enough, or is not of stderr; {_HOW}"
+            )
+        self._session = self._choose(parse_log(text))
         provider = _provider_of(self._session)
         assert provider is not None
         self.name = provider.name
@@ -58,7 +62,7 @@ class LogPartitioner(ProviderPartitioner):
         full = [each for each in sessions if each.counts or _judges_every_node(each)]
         if not full:
             raise self._error(
-                "it does not say where each node went, so it was taken at too low a level, is cut "
+                "it does not say where each node went, so it is not verbose enough, is cut "
                 f"short, or is not ONNX Runtime's; {_HOW}"
             )
         if not (full := [each for each in full if _provider_of(each)]):
@@ -85,6 +89,9 @@ class LogPartitioner(ProviderPartitioner):
         telling = [n for n in dict.fromkeys(nodes) if n.name or n.index_in_graph is not None]
         found = {node: self._names.find(node) for node in telling if node.name not in inner}
         strangers = [n for n, op in found.items() if op is None and not _may_be_added(n, kinds)]
+        refused = (found.get(each.node) for each in session.verdicts if not each.is_taken)
+        if any(op and may_be_inlined(self._graph, op) for op in refused):
+            strangers = [node for node in strangers if node.name]
         if not (known := sum(op is not None for op in found.values())) and not strangers:
             return _MIN_KNOWN, "it names no node, so it may be of another model"
         if strangers and (share := known / (known + len(strangers))) < 0.9:
@@ -168,4 +175,5 @@ def _may_be_added(node: LoggedNode, kinds: set[str]) -> bool:
         ("Bias", "Skip", "Quick", "QLinear")
     )
     is_renamed = "_token_" in node.name or (not node.name and node.kind in kinds)
-    return node.kind in ADDED_KINDS or is_fusion or is_renamed or node.name.startswith("fused ")
+    is_partition = node.name.startswith("fused ") or SUFFIX in node.kind
+    return node.kind in ADDED_KINDS or is_fusion or is_renamed or is_partition

@@ -81,6 +81,10 @@ class SavedTensorsSuspect(Suspect):
         self._outputs = self._match_outputs()
         values = {op.name: graph.value(op.inputs[0]).id for op in graph.outputs()}
         judged = {name: values[name] for name in self._outputs} or dict([*self._inner.items()][-1:])
+        if not self._arrays:
+            raise GraphscopeError(
+                f"{saved.path}: it holds only inputs of {self.title}, and no results."
+            )
         if not judged:
             raise GraphscopeError(
                 f"{saved.path}: none of its arrays ({join_first(list(self._arrays), 4)}) is an "

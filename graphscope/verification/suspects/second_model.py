@@ -23,7 +23,7 @@ from graphscope.external.inferred_trace import TraceBuilder
 from graphscope.formats import find_undecoded_name
 from graphscope.ir.graph import Graph
 from graphscope.ir.islands import extract_subgraph, slot_name
-from graphscope.ir.records import CONSTANT, ROOT, Op
+from graphscope.ir.records import CONSTANT, ROOT
 from graphscope.ir.steps import Step
 from graphscope.numerics.probe import Feeds
 from graphscope.numerics.tolerance import Difference
@@ -37,6 +37,7 @@ from graphscope.verification.false_shapes import (
     blame_false_shapes,
 )
 from graphscope.verification.finding import Finding, Suspect, reason_if_intended, source_ops
+from graphscope.verification.model_pair import match_by_position, renamed_inputs
 from graphscope.verification.reference import (
     ModelRun,
     Reference,
@@ -70,15 +71,17 @@ class SecondModelSuspect(Suspect):
         files: Sequence[Path],
         *,
         as_loaded: bool,
+        is_other_as_loaded: bool,
     ) -> None:
         """`files` holds the second model's file, or is empty if it was made in memory."""
         self.process, self.graph, self.title, self.other = process, graph, name, other
         self.as_loaded = as_loaded
-        is_whole = as_loaded or not isinstance(other, Graph)
         # See `CompilerProcess.file_for`.
         is_undecoded = isinstance(other, Graph) and find_undecoded_name(other)
         self._file = (
-            next(filter(is_binary_onnx, files), None) if is_whole and not is_undecoded else None
+            next(filter(is_binary_onnx, files), None)
+            if is_other_as_loaded and not is_undecoded
+            else None
         )
         self.sources = [*graph.source.files, *files]
         if isinstance(other, Graph) and (weights := other.source.files[1:]):
@@ -91,8 +94,8 @@ class SecondModelSuspect(Suspect):
     def ends(self) -> Ends:
         """The second model's names for the first's inputs and outputs."""
         assert isinstance(self.other, Graph)
-        inputs = _match_by_position(self.graph.required_inputs(), self.other.required_inputs())
-        outputs = _match_by_position(self.graph.outputs(), self.other.outputs())
+        inputs = match_by_position(self.graph.required_inputs(), self.other.required_inputs())
+        outputs = match_by_position(self.graph.outputs(), self.other.outputs())
         return Ends(inputs, outputs or {op.name: op.name for op in self.graph.outputs()})
 
     def load_unmapped(self, reference: Reference) -> ModelRun:
@@ -107,9 +110,9 @@ class SecondModelSuspect(Suspect):
         if isinstance(other, GraphscopeError):
             raise ExternalCompilerFailed(brief_error(other).removeprefix(f"{self.title}: "))
         graph = reference.graph
-        inputs = _match_by_position(graph.required_inputs(), other.required_inputs())
-        outputs = _match_by_position(other.outputs(), graph.outputs())
-        renamed = {} if inputs else _renamed_inputs(graph, other)
+        inputs = match_by_position(graph.required_inputs(), other.required_inputs())
+        outputs = match_by_position(other.outputs(), graph.outputs())
+        renamed = {} if inputs else renamed_inputs(graph, other)
         loaded = (
             load_model_file(self.process, file, reference, other)
             if file
@@ -220,23 +223,6 @@ class SecondModelSuspect(Suspect):
 
     def repro_source(self, case: ReproCase) -> tuple[str, Sequence[str]]:
         return _REPRO, ()
-
-
-def _match_by_position(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
-    """Map the names of `ops` to those of `others` by position, if all were renamed."""
-    names, other_names = [op.name for op in ops], [op.name for op in others]
-    renamed = len(names) == len(other_names) and set(names).isdisjoint(other_names)
-    return dict(zip(names, other_names, strict=True)) if renamed else {}
-
-
-def _renamed_inputs(graph: Graph, other: Graph) -> dict[str, str]:
-    """Map the inputs that `other` has lost to its new ones by position, if they are as many."""
-    old, new = ([op.name for op in each.required_inputs()] for each in (graph, other))
-    lost, gained = (
-        [name for name in old if name not in new],
-        [name for name in new if name not in old],
-    )
-    return dict(zip(lost, gained, strict=True)) if len(lost) == len(gained) else {}
 
 
 def _extract_region(trace: Trace, step: Step, baseline: ReferenceRun) -> ReproCase:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import io
 import os
 import runpy
@@ -15,7 +14,7 @@ from typing import cast
 from graphscope.base.errors import TimeIsUp, brief_error
 from graphscope.external.inductor.child import patches
 from graphscope.external.inductor.child.session import SESSION
-from graphscope.external.inductor.events import Note, ScriptEnded
+from graphscope.external.inductor.events import NEEDS_TORCH, Note, ScriptEnded
 from graphscope.process.channel import connect_to_parent
 from graphscope.process.child import lasting_temporary_folder
 
@@ -63,14 +62,12 @@ def _run(path: str, arguments: list[str], seconds: float, *, is_program: bool) -
             return f"exited with code {exit_.code}" if exit_.code else ""
         return f"exited, saying: {brief_error(str(exit_.code))}"
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            return NEEDS_TORCH
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != path and not is_program:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
-        if isinstance(error, ModuleNotFoundError) and not importlib.util.find_spec("torch"):
-            return (
-                "needs torch, which is not installed beside graphscope; install the extra `torch`"
-            )
         said = brief_error(str(error).strip().partition("\n")[0], 200) if str(error) else ""
         return f"raised {type(error).__name__}{_place(error, path)}{f' ({said})' * bool(said)}"
     finally:
