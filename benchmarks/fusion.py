@@ -18,7 +18,7 @@ from graphs import SHAPES, Node, as_model, residual_blocks
 from harness import medians, report, timed
 
 import graphscope as gs
-from graphscope.cli.app import app
+from graphscope.cli.app import build_app
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 
@@ -138,7 +138,7 @@ def why() -> Iterator[bool]:
 
         def ask() -> None:
             with contextlib.redirect_stdout(nowhere):
-                app(["why", str(path), "--backend", "npu"], standalone_mode=False)
+                build_app("why")(["why", str(path), "--backend", "npu"], standalone_mode=False)
 
         once, asked = medians(
             7,

@@ -52,6 +52,7 @@ class Verification(ExitStack):
 
     suspect: Suspect
     baseline: ReferenceRun
+    _loaded: ModelRun  # the suspect
 
     def __init__(
         self,
@@ -164,12 +165,12 @@ class Verification(ExitStack):
     def _check(self, reference: Reference) -> list[Dispute]:
         """Check the suspect, unless the reference has disputed ops; then stop and return those."""
         self._sets, self.finding = [], None
-        loaded = self.suspect.load(reference)
+        self._loaded = self.suspect.load(reference)
         try:
             for inputs in self._input_sets(reference):
                 self.baseline = inputs.baseline
                 report_progress(f"running input set {len(self._sets) + 1}")
-                difference = self._judge(loaded)
+                difference = self._judge()
                 if difference or not self._sets or self._opinion.has_budget:
                     if disputes := self._audit(is_confirmed=difference is None):
                         return disputes
@@ -180,12 +181,12 @@ class Verification(ExitStack):
             if not self._sets and (disputes := self._ops_that_only_numpy_runs(reference)):
                 return disputes
             raise
-        return self._check_again(loaded, reference)
+        return self._check_again(reference)
 
-    def _judge(self, loaded: ModelRun) -> Difference | None:
+    def _judge(self) -> Difference | None:
         """Judge the loaded suspect. If a fresh one is right, note which earlier runs upset it."""
         baseline = self.baseline
-        difference = baseline.judge(loaded)
+        difference = baseline.judge(self._loaded)
         earlier = [each.baseline.feeds for each in self._sets]
         if difference and earlier:
             for baseline.earlier_feeds in ([], *([feeds] for feeds in earlier), earlier):
@@ -193,14 +194,15 @@ class Verification(ExitStack):
                     return found
         return difference
 
-    def _check_again(self, loaded: ModelRun, reference: Reference) -> list[Dispute]:
+    def _check_again(self, reference: Reference) -> list[Dispute]:
         """Run the first set of inputs again, and then one with other sizes on a fresh load."""
         report_progress("running earlier inputs again")
         self.baseline = self._sets[0].baseline
-        if difference := self._judge(loaded):
+        if difference := self._judge():
             return self._blame(difference, self._sets[0])
         for inputs in [each for each in self._sets if each.has_other_sizes][-1:]:
-            if difference := inputs.baseline.judge(self.suspect.load(reference)):
+            self._loaded = self.suspect.load(reference)  # which frees the last one's weights
+            if difference := inputs.baseline.judge(self._loaded):
                 return self._blame(difference, inputs)
         return []
 

@@ -43,29 +43,35 @@ class OutputCheck:
         self._expected: dict[str, dict[str, Any]] = {}  # by the inputs' set and shapes
 
     @cached_property
+    def _graph(self) -> Graph:
+        return self._make_original()
+
+    @cached_property
     def _original(self) -> Program:
-        return compile_unoptimised(self._make_original(), self._plugins)
+        return compile_unoptimised(self._graph, self._plugins)
 
     def measure(self, edited: Graph, *, is_harsh: bool) -> OutputChange:
         """Compare an edited model's outputs. If `is_harsh`, also on inputs of a wider range."""
         if any(is_random(edited, op) for op in edited.ops()):
             return OutputChange(unchecked="the model draws random numbers")
-        changes: list[OutputChange] = []
-        program = compile_unoptimised(edited, self._plugins)
-        for number in range(1 + (is_harsh and not self._inputs)):
-            try:
-                feeds, expected = self._run_original_at_any_size(edited, number)
-            except GraphscopeError as error:
+        runs: list[_Run] = []
+        try:
+            for number in range(1 + (is_harsh and not self._inputs)):
+                runs.append(self._run_original_at_any_size(edited, number))
+        except GraphscopeError as error:
+            if not runs:
                 cause = brief_error(error, 120).removeprefix(f"{edited.source.name}: ")
-                return changes[0] if changes else OutputChange(unchecked=cause)
+                return OutputChange(unchecked=cause)
+        vars(self).pop("_original", None)  # a loaded model holds a copy of its weights
+        program, changes = compile_unoptimised(edited, self._plugins), list[OutputChange]()
+        for feeds, expected in runs:
             taken = {op.name: feeds[op.name] for op in edited.inputs() if op.name in feeds}
             try:
                 actual = dict(flatten_outputs(program.run(taken)))
             except GraphscopeError:
                 return OutputChange(np.inf, 0, np.inf)
             changes += [_change(actual.get(name), data) for name, data in expected.items()]
-            changes = [max(changes, key=lambda each: each.relative, default=OutputChange())]
-        return changes[0]
+        return max(changes, key=lambda each: each.relative, default=OutputChange())
 
     def _run_original_at_any_size(self, edited: Graph, number: int) -> _Run:
         """Run the original on one set of inputs; with longer dynamic axes, if it needs those."""
@@ -77,7 +83,7 @@ class OutputCheck:
     def _run_original(self, edited: Graph, number: int, free_size: int) -> _Run:
         """Make one set of inputs that suits the edited model, and the original's outputs for it."""
         if self._inputs:
-            feeds = read_feeds_widening_uint8(self._original.graph, self._inputs)
+            feeds = read_feeds_widening_uint8(self._graph, self._inputs)
         else:
             feeds = seeded_feeds(edited, number, free_size)
         key = repr(
