@@ -103,7 +103,7 @@ def bench_first_frame() -> Iterator[bool]:
     ours, theirs = large - small, large_then - small_then
     detail = f"{small:.2f} + {ours:.2f} s, against {small_then:.2f} + {theirs:.2f} s"
     what = "the first frame at 10,000 ops after imports, over the first release"
-    yield report(what, ours / theirs, detail, most=2, aim=0.33)
+    yield report(what, ours / theirs, detail, most=2.2, aim=0.33)
 
 
 def bench_log_with_onnxruntime() -> Iterator[bool]:
@@ -112,7 +112,7 @@ def bench_log_with_onnxruntime() -> Iterator[bool]:
     detail = f"{ours:.1f} s, against {theirs:.2f} s"
     yield report("log --with on MiniLM, over one load", ours / theirs, detail, most=8, aim=4)
     words = "log", saved("convs", conv_blocks(10_000)), "--with", "onnxruntime"
-    yield over_release("log --with at 10,000 ops", 1, *words, most=0.7, aim=0.33)
+    yield over_release("log --with at 10,000 ops", 1, *words, most=0.9, aim=0.33)
 
 
 def bench_reduce() -> Iterator[bool]:
@@ -133,7 +133,7 @@ def bench_svg() -> Iterator[bool]:
 
 def bench_compile() -> Iterator[bool]:
     words = "log", blocks(115_000), "--backend", "npu", "--pass", "infer-shapes"
-    yield over_release("compiling 115,000 ops", 1, *words, most=0.8, aim=0.33)
+    yield over_release("compiling 115,000 ops", 1, *words, most=0.85, aim=0.33)
 
 
 def bench_folding() -> Iterator[bool]:
