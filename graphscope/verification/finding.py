@@ -46,6 +46,7 @@ class Finding:
     quantisation_step: float | None = None  # of the wrong output
     intended: str | None = None  # why the difference is probably intended
     smallest_case: ReproCase | None = None  # the smallest so far that reproduces it
+    is_reduced_partly: bool = False  # time ran out, so `ops` may hold some that play no part
 
 
 class Suspect(ABC):

@@ -43,6 +43,7 @@ _CULPRIT_PHRASES = {
     "model": "{}",
 }
 LABEL_WIDTH = 12
+_PARTLY_REDUCED = "The search for the fewest ops ran out of time; --reduce DIR takes it to the end."
 
 
 def explain_finding(page: Page, title: str, finding: Finding, command: str) -> None:
@@ -66,6 +67,8 @@ def explain_finding(page: Page, title: str, finding: Finding, command: str) -> N
         made = join_names([f"{op.name} ({op.kind})" for op in finding.replacements])
         field("culprit", f"{made}, in {title}", "text!")
     _explain_ops(page, finding, "replaces" if finding.replacements else "ops")
+    if finding.is_reduced_partly:
+        field("note", _PARTLY_REDUCED, "soft")
     if difference.max_abs_error is not None:
         field("error", _error_phrase(finding))
     if finding.opinions:
@@ -195,7 +198,8 @@ def verdict_json(finding: Finding | None, notes: Sequence[str]) -> dict[str, Any
         "workaround_options": dict(finding.curing_options),
         "workaround_python": ["\n".join(lines) for lines in finding.workarounds_in_python],
         "inputs": finding.inputs or None,
-        "notes": [text for text in (finding.cause, finding.opinions, *notes) if text],
+        "notes": [text for text in (finding.cause, finding.opinions, *notes) if text]
+        + [_PARTLY_REDUCED] * finding.is_reduced_partly,
     }
 
 

@@ -6,6 +6,8 @@ used in two bodies, may be just what trips another compiler. Importing it import
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -33,15 +35,32 @@ _LARGE_SHARE = 0.1  # of the whole model's relative error
 _FEW_NODES, _MAX_PLACES = 32, 4
 
 
-def reduce_case(suspect: Suspect, finding: Finding, whole: ReproCase) -> None:
+class _OutOfTime(Exception):
+    """The reduction has used the time that it was given."""
+
+
+def reduce_case(
+    suspect: Suspect, finding: Finding, whole: ReproCase, seconds: float = math.inf
+) -> None:
     """Remove nodes from `whole` while it reproduces the finding; set `finding.smallest_case`.
 
-    Each part is fed with the values that the whole model computes.
+    Each part is fed with the values that the whole model computes. After `seconds`, the case so
+    far is kept, and `finding.is_reduced_partly` is set.
     """
+    finding.is_reduced_partly = False
+    try:
+        _reduce(suspect, finding, whole, time.monotonic() + seconds)
+    except _OutOfTime:
+        finding.is_reduced_partly = True
+
+
+def _reduce(suspect: Suspect, finding: Finding, whole: ReproCase, deadline: float) -> None:
     finding.smallest_case, cutter = whole, _CaseCutter(whole)
 
     def fails(case: ReproCase | None, least_error: float = 0) -> bool:
         """Tell whether a case reproduces the finding, and if so record it."""
+        if time.monotonic() > deadline:
+            raise _OutOfTime
         report_progress(
             f"reducing, at {plural(len((finding.smallest_case or whole).nodes), 'node')}"
         )

@@ -213,3 +213,11 @@ def test_no_false_alarm_on_real_models(folder, verify):
     given = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
     report = verify(*given, "--with", "onnxruntime")
     assert report["ok"] and verify(*given)["ok"]
+
+
+def test_a_slow_search_for_the_ops_does_not_hold_up_the_verdict(verify, monkeypatch):
+    monkeypatch.setattr("graphscope.verification.suspects.external_compiler.LOCATING_SECONDS", 0)
+    report = verify(*live("ort-identity-times-reciprocal-buried"), "--reduce", "report")
+    assert sorted(report["culprits"]) == ["DivMulFusion", "EliminateIdentity"]
+    assert "ran out of time" in report["notes"][-1]
+    assert len(onnx.load("report/model.onnx").graph.node) == 3

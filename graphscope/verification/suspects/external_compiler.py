@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -34,6 +35,7 @@ from graphscope.verification.suspects.model_file import (
 )
 from graphscope.verification.suspects.switches import Culprits, SwitchSearch
 
+LOCATING_SECONDS = 45  # for cutting the model down before the verdict; --reduce goes on after it
 _LEAST_PATIENCE = 5  # seconds, after which a trial is taken to hang as the whole model did
 _PATIENCE_FACTOR = 30  # times as long as a run that did not hang
 
@@ -182,6 +184,9 @@ class ExternalCompilerSuspect(Suspect):
         if finding.pass_name is not None:
             steps = self._steps_on(finding.ops)
             finding.step = next((s for s in steps if s.name == finding.pass_name), None)
+            if finding.is_reduced_partly and finding.step is not None:
+                rewritten = {op.name for op in source_ops(self.trace, finding.step)}
+                finding.ops = [op for op in finding.ops if op.name in rewritten] or finding.ops
         elif finding.culprit_kind == "compiler" and not self._switches:
             if step := next(filter(_removes_ops, self._steps_on(finding.ops)), None):
                 finding.step, finding.pass_name, finding.culprit_kind = step, step.name, "guess"
@@ -202,7 +207,10 @@ class ExternalCompilerSuspect(Suspect):
 
     def _reduce_to_ops(self, finding: Finding, baseline: ReferenceRun) -> None:
         """Reduce the model, and set the finding's ops to the source ops that remain."""
-        self.reduce(finding, baseline)
+        if finding.smallest_case is None:
+            # Without a pass to blame the ops decide the culprit, and each trial of a hang is slow.
+            may_stop = self._culprits is not None and finding.difference.symptom != "hang"
+            self._reduce(finding, baseline, LOCATING_SECONDS if may_stop else math.inf)
         case = finding.smallest_case
         assert case is not None
         names = {name for node in case.nodes for name in (node.name, *node.output)}
@@ -240,10 +248,15 @@ class ExternalCompilerSuspect(Suspect):
         return any(step.name == name for step in filter(_removes_ops, steps))
 
     def reduce(self, finding: Finding, baseline: ReferenceRun) -> None:
+        if finding.smallest_case is None or finding.is_reduced_partly:
+            self._reduce(finding, baseline, math.inf)
+
+    def _reduce(self, finding: Finding, baseline: ReferenceRun, seconds: float) -> None:
+        """Reduce the finding's case further, or else the whole model, for at most `seconds`."""
         from graphscope.verification.reduction import reduce_case
 
-        if finding.smallest_case is None:
-            reduce_case(self, finding, ReproCase.from_run(baseline, as_loaded=self.as_loaded))
+        case = finding.smallest_case or ReproCase.from_run(baseline, as_loaded=self.as_loaded)
+        reduce_case(self, finding, case, seconds)
 
     def likely_ops(self, finding: Finding) -> Iterator[Sequence[Op]]:
         """Yield what each step of the culprit's pass rewrote."""
