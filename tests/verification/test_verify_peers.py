@@ -211,7 +211,9 @@ def test_a_compiler_that_is_missing_or_cannot_be_stepped(module, source, cause, 
 def test_no_false_alarm_on_real_models(folder, verify):
     folder = public_folder() / "onnx" / folder
     given = [folder / "model.onnx", "--inputs", folder / "inputs.npz"]
-    report = verify(*given, "--with", "onnxruntime")
+    # Without this option, int8 products saturate on x86 with no VNNI, which is a true finding.
+    precise = ["--option", "session.x64quantprecision=1"] * (folder.name == "yunet-s-qdq")
+    report = verify(*given, "--with", "onnxruntime", *precise)
     assert report["ok"] and verify(*given)["ok"]
 
 
