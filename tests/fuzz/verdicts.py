@@ -99,9 +99,15 @@ def second_judge(model, job):
     a, e = (np.ravel(each).astype(float) for each in (actual, expected))
     bound = CLEARLY.get(expected.itemsize, 0) if expected.dtype.kind == "f" else 0
     scale = np.median(np.abs(e[np.isfinite(e)])) if np.isfinite(e).any() else 0
-    return (
-        "false alarm" if np.allclose(a, e, bound / 2, bound / 2 * scale, True) else "true finding"
-    )
+    if not np.allclose(a, e, bound / 2, bound / 2 * scale, True):
+        return "true finding"
+    return "unconfirmed" if has_grouped_conv_transpose(model) else "false alarm"
+
+
+def has_grouped_conv_transpose(model):
+    """The evaluator gets that op wrong, as torch confirms, and onnxscript folds with it."""
+    nodes = (node for node in model.graph.node if node.op_type == "ConvTranspose")
+    return any(each.name == "group" and each.i > 1 for node in nodes for each in node.attribute)
 
 
 def main():
