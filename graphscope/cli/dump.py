@@ -76,13 +76,13 @@ def dump(
         raise GraphscopeError("--each writes numbered files, so name their folder with -o.")
     if module is not None and view not in (None, "modules"):
         raise GraphscopeError(f"--module opens a module, so it cannot go with --view {view}.")
-    is_view_open = view is None and file_format in ("svg", "png") and not around
+    chooses_view = view is None and module is None and file_format in ("svg", "png") and not around
     view = view or ("ops" if module is None else "modules")
     if file_format == "onnx" and (around or view != "ops"):
         raise GraphscopeError("--onnx writes the whole model, so it takes no --around or --view.")
     refuse_binary_on_terminal(file_format, output)
     with request_trace(request) as trace:
-        if is_view_open and module is None:
+        if chooses_view:
             view = default_picture_view(Frame(trace.at(at)))
         writer = _Dumper(trace, file_format, view, around, module)
         if each and output is not None:

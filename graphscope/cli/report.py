@@ -20,8 +20,7 @@ from graphscope.report.content import ReportSubject, gather
 from graphscope.report.html import HtmlReport
 from graphscope.report.markdown import markdown_report
 from graphscope.report.overview import without_folders
-from graphscope.request.code_files import plugin_and_profile_files
-from graphscope.request.inputs.matching import possible_input_files
+from graphscope.request.code_files import files_read
 from graphscope.request.sources import Request
 
 _IS_HTML = {".html": True, ".htm": True, ".md": False}
@@ -45,12 +44,7 @@ def report(
     """Write the answers of verify and why, the graph and the steps as one file to send."""
     if (is_html := _IS_HTML.get(output.suffix.lower())) is None:
         raise GraphscopeError(f"{output}: a report is HTML or Markdown, so name it .html or .md.")
-    named = (request.source, request.weights, request.provider_log, against)
-    sources = [
-        *(Path(each) for each in named if each),
-        *possible_input_files(inputs or ()),
-        *plugin_and_profile_files(request),
-    ]
+    sources = files_read(request, inputs or (), against)
     refuse_overwrite(output, sources)
     settings, subject = (
         verify.settings_from(rtol, atol, tolerance),
@@ -63,10 +57,7 @@ def report(
         text = page.finish(content) if is_html else markdown_report(content)
     data = without_folders(text, sources).encode()
     write_bytes(output, data, content.trace.source.files)
-    note(
-        f"wrote {output}, {format_bytes(len(data))}"
-        + "; it has a finding." * content.has_finding
-        + "." * (not content.has_finding)
-    )
+    finding = "; it has a finding" if content.has_finding else ""
+    note(f"wrote {output}, {format_bytes(len(data))}{finding}.")
     if content.trace.error is not None and not content.has_finding:
         raise CompileError(content.trace.error)

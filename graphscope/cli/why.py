@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -16,8 +15,7 @@ from graphscope.cli.notes import note
 from graphscope.cli.output import json_bytes, page_bytes, request_trace, spinner_while, write_output
 from graphscope.explain.answer import Question, answer_why
 from graphscope.ir.islands import IslandModel
-from graphscope.request.code_files import plugin_and_profile_files
-from graphscope.request.inputs.matching import possible_input_files
+from graphscope.request.code_files import files_read
 from graphscope.request.sources import Request
 from graphscope.trace.query import is_of_provider
 
@@ -51,10 +49,7 @@ def why(
     (question := Question(op, other, rule)).check()
     if fix is not None:
         _check_fix(request, fix, inputs or (), is_about_an_op=op is not None)
-    with ExitStack() as stack:
-        if request.uses_provider:  # so that the plan goes on from the trace's answer
-            stack.enter_context(request.provider())
-        trace = stack.enter_context(request_trace(request))
+    with request.sharing_provider(), request_trace(request) as trace:
         if (
             trace.error is not None
             and is_of_provider(trace)
@@ -82,7 +77,4 @@ def _check_fix(
         raise GraphscopeError(
             "--fix needs the model and a partitioner: --backend, --with PROVIDER or --provider-log."
         )
-    named = [Path(each) for each in (request.source, request.weights, request.provider_log) if each]
-    require_model_file(
-        path, [*named, *possible_input_files(inputs), *plugin_and_profile_files(request)]
-    )
+    require_model_file(path, files_read(request, inputs))

@@ -230,7 +230,7 @@ class KernelAnswer:
             "graph_breaks": [
                 {
                     "reason": each.reason,
-                    "source": {"file": each.file, "line": each.line},
+                    "source": place_report(CodeLocation(each.file, each.line)),
                     "graph": each.graph,
                 }
                 for each in summary.breaks
@@ -238,7 +238,7 @@ class KernelAnswer:
             "recompiles": [
                 {
                     "reasons": each.reasons,
-                    "source": {"file": each.file, "line": each.line},
+                    "source": place_report(CodeLocation(each.file, each.line)),
                     "graph": each.graph,
                 }
                 for each in summary.recompiles

@@ -70,8 +70,10 @@ class FoldConstants(Rewriter):
         A step records each op that it changes, so a step for each operand would be quadratic.
         """
         wide = (each for each in self.graph.consumers(op) if len(each.inputs) > _WIDE)
-        is_vetoed = veto_id("fold", [op], self.ed.provenance) in self.ed.vetoes.ids
-        return not is_vetoed and any(each.id not in self._visited_wide for each in wide)
+        return (
+            any(each.id not in self._visited_wide for each in wide)
+            and veto_id("fold", [op], self.ed.provenance) not in self.ed.vetoes.ids
+        )
 
     def _fold(self, folded: Sequence[tuple[Op, list[Array]]]) -> None:
         """Replace ops by their results, in one step."""

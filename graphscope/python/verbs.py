@@ -6,7 +6,6 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from graphscope.base.errors import CompileError, GraphscopeError
@@ -81,9 +80,7 @@ def why(
     """
     request, question = _request("why", graph, compiler, options), Question(op, other, rule)
     question.check()
-    with ExitStack() as stack:
-        if request.uses_provider:  # so that the plan goes on from the trace's answer
-            stack.enter_context(request.provider())
+    with request.sharing_provider():
         trace = request.trace()
         if trace.error is not None and op is None:
             raise CompileError(trace.error)

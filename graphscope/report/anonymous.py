@@ -56,12 +56,11 @@ def anonymous_subject(subject: ReportSubject) -> ReportSubject:
     ):
         raise GraphscopeError(
             "--anonymise cannot go with --provider-log, --veto or saved tensors, which go by "
-            "names; "
-            "`record` a trace, and report that."
+            "names; `record` a trace, and report that."
         )
     source = request.graph()
-    feeds = read_feeds_widening_uint8(apply_io_options(source, options), inputs) if inputs else {}
     graph = apply_io_options(source, options)
+    feeds = read_feeds_widening_uint8(graph, inputs) if inputs else {}
     if feeds and (shapes := new_shapes(graph, bind_inputs(graph, feeds))):
         options = replace(options, shapes=shapes)
         graph = apply_io_options(source, options)

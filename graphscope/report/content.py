@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -60,9 +60,7 @@ def gather(
     request = subject.request
     if request.is_script:
         return _gather_for_script(subject, settings, on_trace)
-    with ExitStack() as stack:
-        if request.uses_provider:
-            stack.enter_context(request.provider())
+    with request.sharing_provider():
         content = Content(_trace_of(subject))
         on_trace(content.trace)
         if content.trace.error is not None:
@@ -106,11 +104,11 @@ def _trace_of(subject: ReportSubject) -> Trace:
     request, _, against = subject
     if against is None or request.is_trace:
         return request.trace()
-    if isinstance(against, Graph | str) and not holds_tensors(against):
-        try:
-            other = against if isinstance(against, Graph) else load(against)
-        except GraphscopeError:  # which the verdict is about
-            return TraceBuilder(request.graph()).finish()
+    other = against if isinstance(against, Graph) else None
+    if isinstance(against, str) and not holds_tensors(against):
+        with suppress(GraphscopeError):  # which the verdict is about
+            other = load(against)
+    if other is not None:
         return trace_differences(request.graph(), other, Path(other.source.name).name)
     return TraceBuilder(request.graph()).finish()
 

@@ -53,9 +53,8 @@ class HtmlReport(ThreadPoolExecutor):
         """Return the page."""
         index, more = self._index, []
         if content.wrong_step and content.wrong_step not in self._steps:
-            more.append(
-                self._steps.setdefault(content.wrong_step, show_step(index, content.wrong_step)).dot
-            )
+            self._steps[content.wrong_step] = step = show_step(index, content.wrong_step)
+            more.append(step.dot)
         frame = shown_frame(content, index)
         modules, ops = show_modules(frame, content.wrong_ops)
         dots = [*more, *(module.dot for module in modules)]
@@ -71,10 +70,8 @@ class HtmlReport(ThreadPoolExecutor):
             "ops": [[op.id, printable(op.name), printable(op.kind), op.module] for op in ops],
             "wrongStep": content.wrong_step,
         }
-        script, assets = (
-            files(__package__).joinpath("report.js").read_text("utf-8"),
-            files(__package__),
-        )
+        assets = files(__package__)
+        script = assets.joinpath("report.js").read_text("utf-8")
         return Template(assets.joinpath("report.html").read_text("utf-8")).substitute(
             title=_text(index.trace.source.name),
             subtitle=_text(describe_subject(index.trace)),

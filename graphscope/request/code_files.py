@@ -1,4 +1,4 @@
-"""Finds, watches and opens the files that plugins and device profiles are written in."""
+"""Finds, watches and opens the files that a request reads: its plugins, profiles and sources."""
 
 from __future__ import annotations
 
@@ -6,14 +6,22 @@ import linecache
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from graphscope.ir.steps import CodeLocation
+from graphscope.request.inputs.matching import possible_input_files
 from graphscope.request.sources import Request
 from graphscope_samples import PLUGINS
 
 _PACKAGE = Path(__file__).parent.parent
+
+
+def files_read(request: Request, inputs: Sequence[str], against: str | None = None) -> list[Path]:
+    """The files that a command names as its sources, which its output must not overwrite."""
+    named = (request.source, request.weights, request.provider_log, against)
+    paths = (Path(each) for each in named if each)
+    return [*paths, *possible_input_files(inputs), *plugin_and_profile_files(request)]
 
 
 def plugin_and_profile_files(request: Request) -> list[Path]:

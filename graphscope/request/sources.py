@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -180,6 +180,10 @@ class Request:
             compiler = vars(self)[_OPEN_PROVIDER] = ProviderCompiler(partitioner, graph)
             stack.callback(vars(self).pop, _OPEN_PROVIDER)
             yield compiler
+
+    def sharing_provider(self) -> AbstractContextManager[object]:
+        """Keep any provider open, so that a plan goes on from the trace's answer."""
+        return self.provider() if self.uses_provider else nullcontext()
 
     def graph(self) -> Graph:
         """Load the source model."""

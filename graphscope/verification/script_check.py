@@ -25,7 +25,7 @@ from graphscope.text.page import Page
 from graphscope.text.spans import Span, join_first, join_names
 from graphscope.trace.model import Trace
 from graphscope.trace.query import ops_in_step
-from graphscope.verification.page import HEADLINES, LABEL_WIDTH
+from graphscope.verification.page import HEADLINES, LABEL_WIDTH, verdict_json
 
 _CULPRIT_PHRASES = {
     "lowering": "the lowering of {}",
@@ -180,7 +180,7 @@ class ScriptVerification:
         """The verdict as JSON data."""
         if (wrong := self.wrong) is None:
             unknown = dict.fromkeys(("stage", "graph", "source"))
-            return {"schema": SCHEMA, "ok": True, "notes": self._notes(), **unknown}
+            return verdict_json(None, self._notes()) | unknown
         blamed, step, workaround = self.script_run.blamed, self.step, self.workaround()
         return {
             "schema": SCHEMA,

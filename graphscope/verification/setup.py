@@ -87,14 +87,14 @@ def set_up(
         request, source, inputs or (saved.input_specs(source) if saved else ())
     )
     other = _load_second_model(against) if isinstance(against, str | Graph) and not saved else None
+    graph = apply_io_options(source, request.options)
     fixed: Shapes = {}
     if isinstance(other, Graph):
         require_related(source, other)
-        fixed = shapes_fixed_by(other, apply_io_options(source, request.options))
-        if fixed:
+        if fixed := shapes_fixed_by(other, graph):
             request = request.with_options(shapes={**request.options.input_shapes(), **fixed})
+            graph = apply_io_options(source, request.options)
     options, settings = request.options, settings_for(request, settings)
-    graph = apply_io_options(source, options)
     suspect: Suspect
     if saved is not None:
         feeds = feeds or {}

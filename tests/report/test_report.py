@@ -10,8 +10,15 @@ from PIL import Image
 
 from support import DATA, floats, minilm_file, model
 
-BUG = [DATA / "live/ort-layernorm-swapped-sub/model.onnx", "--with", "onnxruntime"]
 HALF = DATA / "precision/norm-overflow"
+OVERFLOW = [
+    HALF / "model.onnx",
+    "--against",
+    HALF / "converted.onnx",
+    "--inputs",
+    HALF / "inputs.npz",
+]
+BUG = [DATA / "live/ort-layernorm-swapped-sub/model.onnx", "--with", "onnxruntime"]
 
 
 def report(cli, *words, name="r.html"):
@@ -22,14 +29,7 @@ def report(cli, *words, name="r.html"):
 
 @pytest.mark.parametrize("name", ["r.html", "r.md"])
 def test_it_leads_with_the_answers_and_holds_no_path(name, cli, tmp_path):
-    words = [
-        HALF / "model.onnx",
-        "--against",
-        HALF / "converted.onnx",
-        "--inputs",
-        HALF / "inputs.npz",
-    ]
-    text = report(cli, *words, name=name)
+    text = report(cli, *OVERFLOW, name=name)
     assert text.index("Overflow in float16") < text.index("The graph")
     assert str(DATA) not in text and str(tmp_path) not in text
     text = report(cli, "sample:inception", name=name)
@@ -72,14 +72,7 @@ def test_anonymise_leaves_no_name(source, cli):
 
 
 def test_an_anonymous_report_has_the_same_finding(cli):
-    words = [
-        HALF / "model.onnx",
-        "--against",
-        HALF / "converted.onnx",
-        "--inputs",
-        HALF / "inputs.npz",
-    ]
-    assert "Overflow in float16" in report(cli, *words, "--anonymise")
+    assert "Overflow in float16" in report(cli, *OVERFLOW, "--anonymise")
     assert (
         "LayerNormFusion" in (text := report(cli, *BUG, "--anonymise"))
         and "reducemean_1" not in text

@@ -31,8 +31,8 @@ def decisions(graph: Graph, answer: ProviderAnswer, provider: str) -> Iterator[D
     together: dict[int, list[str]] = {}
     for op in ops:
         together.setdefault(turns[op.id], []).append(op.name)
-    for stage in sorted(together):
-        yield MergeEvent(PARTITION_PASS, together[stage])
+    for turn in sorted(together):
+        yield MergeEvent(PARTITION_PASS, together[turn])
 
 
 class _Turns:
@@ -53,7 +53,7 @@ class _Turns:
                 self._at_run_time.add(op.id)
 
     def assign(self) -> dict[int, int]:
-        """Return each op's stage, by its id."""
+        """Return each op's turn, by its id."""
         turns, fixed = dict[int, int](), self._turns_of_partitions()
         last = max(fixed.values(), default=0)
         feeds_device = self._feeding(self._answer.taken) - self._feeding(self._answer.refused)
@@ -83,7 +83,7 @@ class _Turns:
         return found
 
     def _turns_of_partitions(self) -> Mapping[int, int]:
-        """The stage of each op in a known partition; none if those do not fit our graph."""
+        """The turn of each op in a known partition; none if those do not fit our graph."""
         taken = self._answer.taken
         groups = {op.id: -1 - n for op in self._ops if (n := taken.get(op.id)) is not None}
         sources: dict[int, list[int]] = {}

@@ -47,11 +47,16 @@ def run_decomposition(op: Any, function: Callable[..., Any], /, *args: Any, **kw
 @functools.cache
 def watch_early_decompositions() -> None:
     """Wrap the Python dispatcher's decompositions, once, so that their use is noted."""
-    for op in overloads([getattr(torch.ops.aten, name) for name in torch.ops.aten]):
+    for op in aten_overloads():
         for key in EARLY_KEYS:
             if key in op.py_kernels:
                 op.py_kernels[key] = functools.partial(run_decomposition, op, op.py_kernels[key])
                 op._dispatch_cache.clear()
+
+
+def aten_overloads() -> list[Any]:
+    """Every overload of every ATen op."""
+    return overloads([getattr(torch.ops.aten, name) for name in torch.ops.aten])
 
 
 def overloads(packets: Sequence[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from graphscope.external.inductor.child.decompositions import EARLY_KEYS, overloads
+from graphscope.external.inductor.child.decompositions import EARLY_KEYS, aten_overloads, overloads
 
 
 def find_op(name: str) -> Any:
@@ -58,11 +58,7 @@ def temporarily(statements: Sequence[str]) -> Iterator[None]:
         return
     from torch._inductor import decomposition, lowering
 
-    ops = [
-        op
-        for op in overloads([getattr(torch.ops.aten, name) for name in torch.ops.aten])
-        if op.py_kernels
-    ]
+    ops = [op for op in aten_overloads() if op.py_kernels]
     tables = [
         decomposition.decompositions,
         lowering.lowerings,
